@@ -1,0 +1,412 @@
+//! A pass bound to its tensors, and the loops that run it over a block.
+
+use super::{
+    Job, RUN,
+    address::{Base, Binder, Counter, Cursor, LocalMemory, Place, Position, Purpose, Run},
+    loops::{self, Axis, Extent},
+    routine::REGISTER_BYTES,
+};
+use crate::{
+    cpu::{
+        blocks::{Block, Blocks},
+        frame::Frame,
+        simd::{FOLD_STATE_BYTES, Folder, Lanes, WIDTH, lane},
+    },
+    raw::RawTensor,
+};
+use indicial_ir::{
+    IndexId,
+    plan::{Combine, Fold, Input, Source},
+    sizes::Dims,
+};
+use smallvec::SmallVec;
+
+/// The lanes of a block whose operands disagree about which axis is contiguous.
+const TILE_WIDTH: usize = 64;
+
+pub struct Nest<'a> {
+    job: Job<'a>,
+    counters: Vec<Counter>,
+    inputs: Vec<Operand>,
+    sinks: Vec<BoundSink>,
+    /// Whether the formula writes straight over one of its inputs.
+    is_in_place: bool,
+    /// The rest is set by [`Self::arrange`].
+    axes: SmallVec<[Axis; 4]>,
+    sizes: Dims,
+    /// For each axis of a block, its position in the pass's indices.
+    slots: Dims,
+}
+
+// SAFETY: a nest only describes memory; `run` states who may touch it.
+unsafe impl Sync for Nest<'_> {}
+
+struct Operand {
+    source: Reader,
+    /// Whether a sink takes it as it is, and so needs every lane even if they are all the same.
+    is_sunk: bool,
+}
+
+enum Reader {
+    Place(Place),
+    Position(Position),
+}
+
+struct BoundSink {
+    place: Place,
+    combine: Combine,
+    source: Source,
+    /// The steps of a fold or a scan, and the number of its state.
+    folder: Option<(Folder, usize)>,
+    /// Whether the formula may write straight to the tensor.
+    may_be_direct: bool,
+    /// The distance between the partial results of a cut reduction.
+    piece_bytes: usize,
+}
+
+/// How a pass would order its loops if nothing were cut.
+pub struct Order {
+    /// Innermost first.
+    pub indices: Dims,
+    /// How many lanes a block should have, if they are better kept short.
+    pub tile_width: Option<usize>,
+}
+
+impl<'a> Nest<'a> {
+    /// Every tensor of the pass must have memory, in the frame or among `locals`.
+    pub fn bind(frame: &Frame, job: Job<'a>, locals: &[LocalMemory]) -> Self {
+        let pass = job.pass;
+        let counters = Vec::with_capacity(pass.inputs.len() + pass.sinks.len());
+        let mut binder = Binder { frame, indices: &pass.indices, locals, counters };
+        let operand = |(number, input): (usize, &Input)| Operand {
+            source: match input {
+                Input::Load(access) => Reader::Place(binder.place(access, Purpose::Address)),
+                Input::Uniform(slot) => Reader::Place(binder.uniform(*slot)),
+                Input::Position(subscript) => Reader::Position(binder.position(subscript)),
+            },
+            is_sunk: pass.sinks.iter().any(|sink| sink.source == Source::Input(number)),
+        };
+        let inputs = pass.inputs.iter().enumerate().map(operand).collect();
+
+        let (mut sinks, mut is_in_place) = (Vec::<BoundSink>::with_capacity(pass.sinks.len()), false);
+        for sink in &pass.sinks {
+            let purpose =
+                if let Combine::Fold(_) = sink.combine { Purpose::Result } else { Purpose::Address };
+            let place = binder.place(&sink.access, purpose);
+            let fold = match sink.combine {
+                Combine::Fold(fold) => Some(fold),
+                Combine::Scan => Some(Fold::Sum),
+                Combine::Store | Combine::Add => None,
+            };
+            let states = sinks.iter().filter(|sink| sink.folder.is_some()).count();
+            let folder = fold.map(|fold| (Folder::new(fold, place.dtype, frame.isa), states));
+            let is_read = pass
+                .inputs
+                .iter()
+                .any(|input| matches!(input, Input::Load(read) if read.tensor == sink.access.tensor));
+            let may_be_direct = matches!((sink.combine, sink.source), (Combine::Store, Source::Output(_)))
+                && place.is_proved()
+                && place.dtype == place.dtype.compute()
+                && (!is_read || job.routine.runs_in_place());
+            is_in_place |= is_read && may_be_direct;
+            sinks.push(BoundSink {
+                place,
+                combine: sink.combine,
+                source: sink.source,
+                folder,
+                may_be_direct,
+                piece_bytes: 0,
+            });
+        }
+        let sizes = pass.indices.iter().map(|&index| frame.size(index)).collect();
+        Self {
+            job,
+            counters: binder.counters,
+            inputs,
+            sinks,
+            is_in_place,
+            axes: SmallVec::new(),
+            sizes,
+            slots: Dims::new(),
+        }
+    }
+
+    fn whole_extents(&self) -> SmallVec<[Extent; 8]> {
+        let extent =
+            |(index, &len)| Extent { len, is_cut: false, is_serial: self.job.pass.serial.contains(index) };
+        self.job.pass.indices.iter().zip(&self.sizes).map(extent).collect()
+    }
+
+    pub fn preferred_order(&self) -> Order {
+        let axes = loops::arrange(&self.counters, &self.whole_extents());
+        let members = axes.iter().flat_map(|axis| &axis.members);
+        Order {
+            indices: members.map(|&member| self.job.pass.indices[member]).collect(),
+            tile_width: (axes.len() > 1 && axes[0].is_scattered(&self.counters)).then_some(TILE_WIDTH),
+        }
+    }
+
+    /// Chooses the loops for `blocks`, whose axes are the indices `slots`.
+    pub fn arrange(&mut self, slots: &[IndexId], blocks: &Blocks) {
+        let (indices, mut extents) = (&self.job.pass.indices, self.whole_extents());
+        self.slots = slots
+            .iter()
+            .map(|slot| indices.iter().position(|index| index == slot).expect("a slot is an index"))
+            .collect();
+        for (axis, &index) in self.slots.iter().enumerate() {
+            assert_eq!(blocks.sizes[axis], self.sizes[index], "the passes of a kernel agree on its slots");
+            extents[index].len = blocks.extents[axis].min(blocks.sizes[axis]);
+            extents[index].is_cut = blocks.pieces(axis) > 1;
+        }
+        self.axes = loops::arrange(&self.counters, &extents);
+    }
+
+    /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.
+    pub fn redirect(&mut self, sink: usize, partials: &RawTensor) {
+        self.sinks[sink].place.base = Base::Shared(partials.origin());
+        self.sinks[sink].piece_bytes = partials.layout().strides()[0] as usize * partials.dtype().size();
+    }
+
+    fn registers(&self) -> usize {
+        self.inputs.len() + self.job.pass.formula.outputs.len() + self.job.routine.registers()
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.registers() * REGISTER_BYTES
+            + self.sinks.iter().filter(|sink| sink.folder.is_some()).count() * FOLD_STATE_BYTES
+    }
+
+    /// # Safety
+    /// `block` must be one of those that the nest was arranged for, and the frame that it was bound in
+    /// must still hold its tensors. `scratch` must be initialised memory that holds the locals, and
+    /// [`Self::scratch_bytes`] more from `own` on. No other thread may touch what this block writes, or
+    /// write what it reads.
+    pub unsafe fn run(&self, block: &Block, piece: usize, scratch: *mut u8, own: usize) {
+        let mut extents = self.sizes.clone();
+        let mut cursor: Cursor = self.counters.iter().map(|counter| counter.start).collect();
+        for (axis, &index) in self.slots.iter().enumerate() {
+            extents[index] = block.extents[axis];
+            for (at, counter) in cursor.iter_mut().zip(&self.counters) {
+                *at = at.wrapping_add(counter.steps[index].1.wrapping_mul(block.origin[axis] as i64));
+            }
+        }
+        // Outermost first: the loops over results, then those over what folds into each.
+        let mut levels = SmallVec::<[Level; 6]>::new();
+        for is_serial in [false, true] {
+            for (number, axis) in
+                self.axes.iter().enumerate().rev().filter(|(_, axis)| axis.is_serial == is_serial)
+            {
+                let len = axis.members.iter().fold(1usize, |len, &index| len.saturating_mul(extents[index]));
+                levels.push(Level { len, steps: &axis.steps, has_lanes: number == 0 });
+            }
+        }
+        let registers = scratch.wrapping_add(own);
+        let mut walker = Walker {
+            nest: self,
+            result_levels: self.axes.iter().filter(|axis| !axis.is_serial).count(),
+            has_folds: self.sinks.iter().any(|sink| sink.folder.is_some()),
+            levels: &levels,
+            cursor: &mut cursor,
+            inputs: &mut SmallVec::<[Lanes; 12]>::from_elem(Lanes::UNUSED, self.inputs.len()),
+            outputs: &mut SmallVec::<[*mut u8; 4]>::from_elem(registers, self.job.pass.formula.outputs.len()),
+            scratch,
+            registers,
+            piece,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { walker.enter(0, 1) };
+    }
+}
+
+struct Level<'a> {
+    len: usize,
+    steps: &'a [i64],
+    has_lanes: bool,
+}
+
+/// The state of one [`Nest::run`]. Its unsafe methods rely on that function's promise, and on the
+/// cursor being at a point of the block with `len` lanes left in it.
+struct Walker<'a> {
+    nest: &'a Nest<'a>,
+    levels: &'a [Level<'a>],
+    result_levels: usize,
+    has_folds: bool,
+    cursor: &'a mut [i64],
+    inputs: &'a mut [Lanes],
+    outputs: &'a mut [*mut u8],
+    scratch: *mut u8,
+    registers: *mut u8,
+    piece: usize,
+}
+
+impl Walker<'_> {
+    fn register(&self, number: usize) -> *mut u8 {
+        self.registers.wrapping_add(number * REGISTER_BYTES)
+    }
+
+    fn state(&self, number: usize) -> *mut u8 {
+        self.register(self.nest.registers()).wrapping_add(number * FOLD_STATE_BYTES)
+    }
+
+    fn run(&self, len: usize) -> Run<'_> {
+        Run { cursor: self.cursor, steps: &self.nest.axes[0].steps, len, scratch: self.scratch }
+    }
+
+    fn advance(&mut self, steps: &[i64], count: i64) {
+        self.cursor
+            .iter_mut()
+            .zip(steps)
+            .for_each(|(at, step)| *at = at.wrapping_add(step.wrapping_mul(count)));
+    }
+
+    /// Runs the loops from `depth` inward, and the folds too if their results are settled here.
+    #[inline]
+    unsafe fn enter(&mut self, depth: usize, len: usize) {
+        // SAFETY: see the type. A fold's result is a new tensor of the compute type, covered by its place.
+        unsafe {
+            if depth != self.result_levels || !self.has_folds {
+                return self.walk(depth, len);
+            }
+            for (folder, state) in self.nest.sinks.iter().filter_map(|sink| sink.folder.as_ref()) {
+                (folder.start)(self.state(*state), len);
+            }
+            self.walk(depth, len);
+            for sink in &self.nest.sinks {
+                if let (Combine::Fold(_), Some((folder, state))) = (sink.combine, &sink.folder) {
+                    let (run, counter) = (self.run(len), sink.place.counter);
+                    let out = sink.place.pointer(run, run.cursor[counter]).add(self.piece * sink.piece_bytes);
+                    (folder.finish)(self.state(*state), len, out, run.steps[counter] as isize);
+                }
+            }
+        }
+    }
+
+    unsafe fn walk(&mut self, depth: usize, len: usize) {
+        let Some(level) = self.levels.get(depth) else {
+            // SAFETY: see the type.
+            return unsafe { self.compute(len) };
+        };
+        let mut left = level.len;
+        while left > 0 {
+            let count = match left.min(RUN) {
+                _ if !level.has_lanes => 1,
+                // Overlapping the last group of lanes would apply the formula twice to some.
+                lanes if self.nest.is_in_place && lanes > WIDTH => lanes - lanes % WIDTH,
+                lanes => lanes,
+            };
+            // SAFETY: see the type.
+            unsafe { self.enter(depth + 1, if level.has_lanes { count } else { len }) };
+            self.advance(level.steps, count as i64);
+            left -= count;
+        }
+        self.advance(level.steps, (level.len as i64).wrapping_neg());
+    }
+
+    #[inline]
+    unsafe fn compute(&mut self, len: usize) {
+        let nest = self.nest;
+        // A formula reads and writes whole groups of lanes, which a short run only has in registers.
+        let is_short = len < WIDTH && !self.outputs.is_empty();
+        // SAFETY: see the type. Registers hold a run of any type, and each loop matches its operands' types.
+        unsafe {
+            for (number, operand) in nest.inputs.iter().enumerate() {
+                self.inputs[number] = operand.stage(self.run(len), is_short, self.register(number));
+            }
+            // These go first: the formula may overwrite its inputs.
+            for sink in &nest.sinks {
+                if let Source::Input(number) = sink.source {
+                    self.sink(sink, self.inputs[number].start.cast_mut(), len);
+                }
+            }
+            if self.outputs.is_empty() {
+                return;
+            }
+            for number in 0..self.outputs.len() {
+                self.outputs[number] = self.register(nest.inputs.len() + number);
+            }
+            for sink in &nest.sinks {
+                if let (Source::Output(number), Some(target)) = (sink.source, self.direct(sink, len)) {
+                    self.outputs[number] = target;
+                }
+            }
+            nest.job.routine.run(
+                self.inputs,
+                self.outputs,
+                len,
+                self.register(nest.inputs.len() + self.outputs.len()),
+            );
+            for sink in &nest.sinks {
+                match sink.source {
+                    Source::Output(number) if self.direct(sink, len) != Some(self.outputs[number]) => {
+                        self.sink(sink, self.outputs[number], len);
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Where the formula can write this sink's lanes itself.
+    #[inline]
+    fn direct(&self, sink: &BoundSink, len: usize) -> Option<*mut u8> {
+        let (run, counter) = (self.run(len), sink.place.counter);
+        (sink.may_be_direct && len >= WIDTH && run.steps[counter] == 1)
+            .then(|| sink.place.pointer(run, run.cursor[counter]))
+    }
+
+    #[inline]
+    unsafe fn sink(&self, sink: &BoundSink, lanes: *mut u8, len: usize) {
+        let (run, place, is_across) = (self.run(len), &sink.place, self.nest.axes[0].is_serial);
+        // SAFETY: see the type. A scan's result is a new tensor of the compute type, covered by its place.
+        unsafe {
+            match (sink.combine, &sink.folder) {
+                (Combine::Scan, Some((folder, state))) => {
+                    let (out, stride) =
+                        (place.pointer(run, run.cursor[place.counter]), run.steps[place.counter]);
+                    (folder.scan)(self.state(*state), lanes, len, is_across, out, stride as isize);
+                }
+                (_, Some((folder, state))) => {
+                    (if is_across { folder.across } else { folder.along })(self.state(*state), lanes, len)
+                }
+                (Combine::Add, _) => place.transfer(run, lane::adder(place.dtype), lanes),
+                _ => place.transfer(run, lane::storer(place.dtype), lanes),
+            }
+        }
+    }
+}
+
+impl Operand {
+    /// The operand's lanes: where they lie if that will do, and otherwise copied to `register`.
+    ///
+    /// # Safety
+    /// That of [`Place::gather`].
+    #[inline]
+    unsafe fn stage(&self, run: Run, is_short: bool, register: *mut u8) -> Lanes {
+        let is_uniform = !self.is_sunk
+            && match &self.source {
+                Reader::Place(place) => place.is_uniform(run),
+                Reader::Position(position) => position.is_uniform(run),
+            };
+        let run = if is_uniform { Run { len: WIDTH, ..run } } else { run };
+        // SAFETY: the caller's promise. A uniform operand has the same element in any number of lanes.
+        unsafe {
+            match &self.source {
+                Reader::Position(position) => {
+                    position.fill(run, std::slice::from_raw_parts_mut(register.cast(), run.len))
+                }
+                Reader::Place(place) => match place.stretch(run) {
+                    Some((inside, start, 1))
+                        if inside.len() == run.len && !is_short && place.dtype == place.dtype.compute() =>
+                    {
+                        return Lanes { start, step: 1 };
+                    }
+                    Some((inside, start, stride)) if inside.len() == run.len => {
+                        lane::loader(place.dtype)(start, stride, register, run.len)
+                    }
+                    _ => place.gather(run, register),
+                },
+            }
+        }
+        Lanes { start: register, step: usize::from(!is_uniform) }
+    }
+}

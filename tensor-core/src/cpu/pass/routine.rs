@@ -1,0 +1,169 @@
+//! A formula made runnable: its compiled body, or the block interpreter, which applies one operation
+//! at a time to a whole run so that dispatch costs next to nothing.
+
+use crate::cpu::simd::{Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop};
+use indicial_ir::{
+    formula::{Formula, Step},
+    function::Class,
+};
+use smallvec::SmallVec;
+
+/// Room for a run of any type. The extra line keeps registers apart in the cache.
+pub const REGISTER_BYTES: usize = RUN * 8 + 64;
+
+pub struct Routine {
+    body: Option<MapLoop>,
+    instructions: Vec<Instruction>,
+    constants: Vec<[u64; WIDTH]>,
+    registers: usize,
+    outputs: usize,
+    cost: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Input(usize),
+    Constant(usize),
+    Register(usize),
+    Output(usize),
+}
+
+struct Instruction {
+    run: MapLoop,
+    arguments: SmallVec<[Slot; 3]>,
+    result: Slot,
+}
+
+impl Routine {
+    pub fn new(formula: &Formula, body: Option<MapLoop>, isa: Isa) -> Self {
+        let cost = |(step, _): &(Step, _)| match step {
+            Step::Call(op, _) if op.class() == Class::Float => 8,
+            _ => 1,
+        };
+        let (cost, outputs) = (formula.steps.iter().map(cost).sum(), formula.outputs.len());
+        let mut routine = Self { body, instructions: vec![], constants: vec![], registers: 0, outputs, cost };
+        if body.is_none() {
+            routine.assemble(formula, isa);
+        }
+        routine
+    }
+
+    fn assemble(&mut self, formula: &Formula, isa: Isa) {
+        let operands = |step: &Step| match step {
+            Step::Call(_, arguments) => arguments.clone(),
+            Step::Cast(_, from) => vec![*from],
+            Step::Input(_) | Step::Const(_) => vec![],
+        };
+        let mut last_use = vec![0; formula.steps.len()];
+        for (position, (step, _)) in formula.steps.iter().enumerate() {
+            operands(step).into_iter().for_each(|operand| last_use[operand] = position);
+        }
+
+        let (mut slots, mut free) = (Vec::new(), Vec::new());
+        for (position, (step, dtype)) in formula.steps.iter().enumerate() {
+            let output = formula.outputs.iter().position(|&output| output == position).map(Slot::Output);
+            let operands = operands(step);
+            let operand_type = operands.last().map_or(*dtype, |&operand| formula.steps[operand].1);
+            let run = match step {
+                Step::Call(op, _) => op_loop(*op, operand_type, isa),
+                Step::Cast(to, _) => cast_loop(operand_type, *to, isa),
+                Step::Input(input) => {
+                    slots.push(
+                        self.leaf(Slot::Input(*input), output.map(|to| (to, cast_loop(*dtype, *dtype, isa)))),
+                    );
+                    continue;
+                }
+                Step::Const(value) => {
+                    self.constants.push(lane::splat(*value, *dtype));
+                    let slot = Slot::Constant(self.constants.len() - 1);
+                    slots.push(self.leaf(slot, output.map(|to| (to, cast_loop(*dtype, *dtype, isa)))));
+                    continue;
+                }
+            };
+            // The result is placed before its operands are freed, so no loop runs in place.
+            let result = output.or_else(|| free.pop()).unwrap_or_else(|| {
+                self.registers += 1;
+                Slot::Register(self.registers - 1)
+            });
+            self.instructions.push(Instruction {
+                run,
+                arguments: operands.iter().map(|&n| slots[n]).collect(),
+                result,
+            });
+            for operand in operands {
+                let slot = slots[operand];
+                if last_use[operand] == position && matches!(slot, Slot::Register(_)) && !free.contains(&slot)
+                {
+                    free.push(slot);
+                }
+            }
+            slots.push(result);
+        }
+    }
+
+    /// An input or constant needs an instruction only to be copied to an output.
+    fn leaf(&mut self, slot: Slot, copy: Option<(Slot, MapLoop)>) -> Slot {
+        self.instructions.extend(copy.map(|(result, run)| Instruction {
+            run,
+            arguments: [slot][..].into(),
+            result,
+        }));
+        slot
+    }
+
+    pub fn is_compiled(&self) -> bool {
+        self.body.is_some()
+    }
+
+    /// Whether an output may be one of the inputs: each lane is then read for the last time before it
+    /// is written.
+    pub fn runs_in_place(&self) -> bool {
+        self.is_compiled() || self.outputs == 1
+    }
+
+    pub fn registers(&self) -> usize {
+        self.registers
+    }
+
+    /// A rough count of simple operations per lane.
+    pub fn cost(&self) -> usize {
+        self.cost
+    }
+
+    /// # Safety
+    /// That of [`MapLoop`], with the formula's types. `registers` must be initialised memory for
+    /// [`Self::registers`] registers.
+    #[inline]
+    pub unsafe fn run(&self, inputs: &[Lanes], outputs: &[*mut u8], len: usize, registers: *mut u8) {
+        if let Some(body) = self.body {
+            // SAFETY: the caller's promise; the body was matched to the formula's counts and types.
+            return unsafe { body(inputs.as_ptr(), outputs.as_ptr(), len) };
+        }
+        let register = |number: usize| registers.wrapping_add(number * REGISTER_BYTES);
+        let mut steps = SmallVec::<[u8; 32]>::from_elem(0, self.registers);
+        for instruction in &self.instructions {
+            let mut arguments = [Lanes::UNUSED; 3];
+            for (lanes, slot) in arguments.iter_mut().zip(&instruction.arguments) {
+                *lanes = match *slot {
+                    Slot::Input(number) => inputs[number],
+                    Slot::Constant(number) => {
+                        Lanes { start: self.constants[number].as_ptr().cast(), step: 0 }
+                    }
+                    Slot::Register(number) => Lanes { start: register(number), step: steps[number].into() },
+                    Slot::Output(number) => Lanes { start: outputs[number], step: 1 },
+                };
+            }
+            let (out, len) = match instruction.result {
+                Slot::Output(number) => (outputs[number], len),
+                Slot::Register(number) => {
+                    // What is the same in every lane is computed for one group only.
+                    steps[number] = arguments.iter().any(|lanes| lanes.step != 0).into();
+                    (register(number), if steps[number] == 0 { WIDTH } else { len })
+                }
+                Slot::Input(_) | Slot::Constant(_) => unreachable!("results go to registers and outputs"),
+            };
+            // SAFETY: each loop was chosen for its operands' types, and a register holds a run of any.
+            unsafe { (instruction.run)(arguments.as_ptr(), &out, len) };
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Products with very few rows, such as each step of token decoding. Packing the large operand would
+//! cost as much as the product, so it is read where it lies.
+
+use super::{Method, geometry::Geometry, packed::Reader};
+use crate::{
+    DType,
+    cpu::{
+        Isa,
+        blocks::Block,
+        simd::{Matvec, matvec},
+    },
+};
+
+const MOST_ROWS: usize = 4;
+/// The depth summed before it is added to the result, when each column is one run and when each row is.
+const DEPTH_BY_COLUMNS: usize = 4096;
+const DEPTH_BY_ROWS: usize = 256;
+
+pub struct Direct {
+    /// The large operand's strides along the depth and the columns.
+    strides: (isize, isize),
+    isa: Isa,
+}
+
+impl Direct {
+    pub fn new(geometry: &Geometry, isa: Isa) -> Option<Self> {
+        let strides =
+            (geometry.even_stride(1, &geometry.depth)?, geometry.even_stride(1, &geometry.columns)?);
+        let suits = geometry.volume(&geometry.rows) <= MOST_ROWS && geometry.operands[1].dtype == DType::F32;
+        (suits && (strides.0 == 1 || strides.1 == 1)).then_some(Self { strides, isa })
+    }
+
+    fn depth_step(&self) -> usize {
+        if self.strides.1 == 1 { DEPTH_BY_ROWS } else { DEPTH_BY_COLUMNS }
+    }
+}
+
+impl Method for Direct {
+    fn tile(&self) -> (usize, usize) {
+        (1, 16)
+    }
+
+    fn limits(&self) -> (usize, usize) {
+        (MOST_ROWS, if self.strides.1 == 1 { 4096 } else { 512 })
+    }
+
+    fn work(&self, steps: usize) -> usize {
+        steps
+    }
+
+    fn scratch_bytes(&self, _: &Geometry, rows: usize, columns: usize) -> usize {
+        (rows * self.depth_step() + columns) * size_of::<f32>()
+    }
+
+    unsafe fn compute(
+        &self,
+        geometry: &Geometry,
+        block: &Block,
+        out: *mut u8,
+        pitch: usize,
+        scratch: *mut u8,
+    ) {
+        let (rows, width) = (geometry.len(&geometry.rows, block), geometry.len(&geometry.columns, block));
+        let (total, step) = (geometry.volume(&geometry.depth), self.depth_step());
+        let (mut reader, vectors) = (Reader::new(geometry, 0, block), scratch.cast::<f32>());
+        // SAFETY: the promise of `Method`; the scratch memory holds the rows' vectors and one partial result.
+        unsafe {
+            let partial = vectors.add(rows * step);
+            for first in (0..total).step_by(step) {
+                let depth = step.min(total - first);
+                geometry.offsets(0, &geometry.depth, first..first + depth, &mut reader.depth);
+                reader.pack_rows(0..rows, vectors, step);
+                let matrix = geometry.origin(1, block).cast::<f32>().offset(first as isize * self.strides.0);
+                for row in 0..rows {
+                    let result = out.cast::<f32>().add(row * pitch);
+                    let out = if first == 0 { result } else { partial };
+                    out.write_bytes(0, width);
+                    matvec(
+                        Matvec {
+                            vector: vectors.add(row * step),
+                            matrix,
+                            depth,
+                            width,
+                            strides: self.strides,
+                            out,
+                        },
+                        self.isa,
+                    );
+                    if first > 0 {
+                        (0..width).for_each(|n| *result.add(n) += *partial.add(n));
+                    }
+                }
+            }
+        }
+    }
+}

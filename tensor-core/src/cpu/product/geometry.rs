@@ -1,0 +1,146 @@
+//! A product of strided operands, seen as a batch of matrix products.
+
+use crate::{
+    cpu::{
+        blocks::{Block, Blocks},
+        frame::{Frame, Strided, even_stride},
+    },
+    layout::Strides,
+};
+use indicial_ir::{IndexId, sizes::Dims};
+use smallvec::SmallVec;
+
+/// Axes are positions in a list of indices: first those of the result, then those summed over. Each
+/// group of axes is outermost first, and is walked as one flat axis.
+pub struct Geometry {
+    pub sizes: Dims,
+    /// The number of the result's axes.
+    pub kept: usize,
+    pub operands: SmallVec<[Strided; 2]>,
+    /// Bit `n` says that operand `n` varies along the columns; the others vary along the rows.
+    pub sides: u32,
+    pub batch: Dims,
+    pub rows: Dims,
+    pub columns: Dims,
+    pub depth: Dims,
+}
+
+impl Geometry {
+    /// No size may be zero.
+    pub fn new(
+        frame: &Frame,
+        indices: &[IndexId],
+        kept: usize,
+        operands: SmallVec<[Strided; 2]>,
+        sides: u32,
+    ) -> Self {
+        let sizes = indices.iter().map(|&index| frame.size(index)).collect();
+        let none = Dims::new;
+        let mut geometry = Self {
+            sizes,
+            kept,
+            operands,
+            sides,
+            batch: none(),
+            rows: none(),
+            columns: none(),
+            depth: none(),
+        };
+        for axis in (0..indices.len()).filter(|&axis| frame.size(indices[axis]) > 1) {
+            let varies = |is_column| geometry.side(is_column).any(|(_, operand)| operand.strides[axis] != 0);
+            match (varies(false), varies(true)) {
+                _ if axis >= kept => geometry.depth.push(axis),
+                (true, true) => geometry.batch.push(axis),
+                (false, true) => geometry.columns.push(axis),
+                (_, false) => geometry.rows.push(axis),
+            }
+        }
+        geometry.orient();
+        geometry
+    }
+
+    /// Orders the depth as it lies in the operands of the larger side.
+    fn orient(&mut self) {
+        let is_column = self.volume(&self.columns) > self.volume(&self.rows);
+        let mut depth = std::mem::take(&mut self.depth);
+        depth.sort_by_key(|&axis| {
+            std::cmp::Reverse(self.side(is_column).map(|(_, it)| it.strides[axis].unsigned_abs()).max())
+        });
+        self.depth = depth;
+    }
+
+    /// Swaps the two factors of a product, and so its rows and columns.
+    pub fn transpose(&mut self) {
+        self.operands.swap(0, 1);
+        std::mem::swap(&mut self.rows, &mut self.columns);
+    }
+
+    pub fn is_column(&self, operand: usize) -> bool {
+        self.sides >> operand & 1 == 1
+    }
+
+    pub fn side(&self, is_column: bool) -> impl Iterator<Item = (usize, &Strided)> {
+        self.operands.iter().enumerate().filter(move |&(number, _)| self.is_column(number) == is_column)
+    }
+
+    pub fn volume(&self, axes: &[usize]) -> usize {
+        axes.iter().fold(1, |volume, &axis| volume.saturating_mul(self.sizes[axis]))
+    }
+
+    /// The stride of an operand along a group, if it has just one.
+    pub fn even_stride(&self, operand: usize, axes: &[usize]) -> Option<isize> {
+        even_stride(axes.iter().map(|&axis| (self.sizes[axis], self.operands[operand].strides[axis])))
+    }
+
+    /// The address of an operand at the block's origin and depth zero.
+    pub fn origin(&self, operand: usize, block: &Block) -> *const u8 {
+        let Strided { origin, dtype, strides } = &self.operands[operand];
+        let offset: isize = block.origin.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
+        origin.wrapping_offset(offset * dtype.size() as isize)
+    }
+
+    /// The positions of a group within a block. Only its outermost moving axis is ever clipped, so
+    /// they are the first so many of the flat axis.
+    pub fn len(&self, axes: &[usize], block: &Block) -> usize {
+        axes.iter().map(|&axis| block.extents[axis]).product()
+    }
+
+    /// An operand's offsets at `range` of a flat group, counted from a point where all its axes but the
+    /// outermost moving one are at zero.
+    pub fn offsets(
+        &self,
+        operand: usize,
+        axes: &[usize],
+        range: std::ops::Range<usize>,
+        offsets: &mut Vec<isize>,
+    ) {
+        offsets.clear();
+        if let Some(stride) = self.even_stride(operand, axes) {
+            return offsets.extend(range.map(|at| at as isize * stride));
+        }
+        let strides = &self.operands[operand].strides;
+        let (inner, mut at) = (axes[axes.len() - 1], range.start);
+        while at < range.end {
+            let (mut rest, mut first) = (at, 0);
+            for &axis in axes.iter().rev() {
+                (rest, first) =
+                    (rest / self.sizes[axis], first + (rest % self.sizes[axis]) as isize * strides[axis]);
+            }
+            let count = (self.sizes[inner] - at % self.sizes[inner]).min(range.end - at);
+            offsets.extend((0..count as isize).map(|n| first + n * strides[inner]));
+            at += count;
+        }
+    }
+
+    /// The strides of the result's axes in a block's memory.
+    pub fn block_strides(&self, blocks: &Blocks, pitch: usize) -> Strides {
+        let mut strides = Strides::from_elem(0, self.kept);
+        for (axes, mut stride) in [(&self.rows, pitch), (&self.columns, 1)] {
+            for &axis in axes.iter().rev() {
+                strides[axis] = stride as isize;
+                stride *= blocks.extents[axis];
+            }
+        }
+        strides
+    }
+}

@@ -1,0 +1,183 @@
+//! The loops that are compiled in the caller's crate, around the scalar formulas that the macro emits.
+
+use super::{
+    Isa, Lanes, MapLoop, ROW_PITCH, Tiler, WIDTH,
+    fold::{combine, identity},
+    isa::{self, Target, vectorised},
+    sweep,
+};
+use crate::DType;
+use indicial_ir::{
+    Op, formula,
+    function::Function,
+    plan::{Combine, Pass},
+};
+
+/// A scalar formula on `f32`. It is a type, so it is compiled once even inside a generic function.
+pub trait Formula<const INPUTS: usize, const OUTPUTS: usize> {
+    fn eval(inputs: [f32; INPUTS]) -> [f32; OUTPUTS];
+}
+
+/// The rows of a compiled tile; its columns are two vectors.
+const TILE_ROWS: usize = 4;
+
+/// One formula, compiled for each instruction set that has a fused multiply-add.
+pub struct Body {
+    fingerprint: u64,
+    inputs: usize,
+    loops: Loops,
+}
+
+enum Loops {
+    Map { outputs: usize, loops: &'static [(Isa, MapLoop)] },
+    Tile { fold: Op, columns: u32, tilers: &'static [(Isa, Tiler)] },
+}
+
+/// A list with an entry per instruction set, given its type and the lanes in two of its vectors.
+macro_rules! per_isa {
+    ($entry:ident) => {
+        const {
+            &[
+                #[cfg(target_arch = "x86_64")]
+                (Isa::Avx2, $entry!(isa::Avx2, 16)),
+                #[cfg(target_arch = "x86_64")]
+                (Isa::Avx512, $entry!(isa::Avx512, 32)),
+                #[cfg(target_arch = "aarch64")]
+                (Isa::Baseline, $entry!(isa::Baseline, 8)),
+            ]
+        }
+    };
+}
+
+impl Body {
+    pub const fn map<F: Formula<N, M>, const N: usize, const M: usize>(fingerprint: u64) -> Self {
+        macro_rules! entry {
+            ($S:ty, $lanes:literal) => {
+                map::<$S, F, N, M> as MapLoop
+            };
+        }
+        Self { fingerprint, inputs: N, loops: Loops::Map { outputs: M, loops: per_isa!(entry) } }
+    }
+
+    pub const fn tile<F: Formula<N, 1>, R: Function, const N: usize, const COLUMNS: u32>(
+        fingerprint: u64,
+    ) -> Self {
+        macro_rules! entry {
+            ($S:ty, $lanes:literal) => {
+                Tiler { rows: TILE_ROWS, columns: $lanes, run: tile::<$S, F, R, N, COLUMNS, $lanes> }
+            };
+        }
+        Self {
+            fingerprint,
+            inputs: N,
+            loops: Loops::Tile { fold: R::OP, columns: COLUMNS, tilers: per_isa!(entry) },
+        }
+    }
+
+    /// The bodies for `formula`. Soundness rests on the counts and types, not on the fingerprint.
+    fn matching<'a>(bodies: &'a [Self], formula: &formula::Formula) -> impl Iterator<Item = &'a Loops> {
+        let is_single = formula.input_types().chain(formula.output_types()).all(|dtype| dtype == DType::F32);
+        let key =
+            (is_single && !bodies.is_empty()).then(|| (formula.fingerprint(), formula.input_types().count()));
+        bodies.iter().filter(move |body| Some((body.fingerprint, body.inputs)) == key).map(|body| &body.loops)
+    }
+
+    pub(crate) fn find_map(bodies: &[Self], formula: &formula::Formula, isa: Isa) -> Option<MapLoop> {
+        Self::matching(bodies, formula).find_map(|loops| match loops {
+            Loops::Map { outputs, loops } if *outputs == formula.outputs.len() => for_isa(loops, isa),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn find_tile(bodies: &[Self], pass: &Pass, sides: u32, isa: Isa) -> Option<Tiler> {
+        let Combine::Fold(wanted) = pass.sinks[0].combine else { return None };
+        Self::matching(bodies, &pass.formula).find_map(|loops| match loops {
+            Loops::Tile { fold, columns, tilers } if (*fold, *columns) == (wanted.op(), sides) => {
+                for_isa(tilers, isa)
+            }
+            _ => None,
+        })
+    }
+}
+
+fn for_isa<T: Copy>(entries: &[(Isa, T)], isa: Isa) -> Option<T> {
+    entries.iter().find(|entry| entry.0 == isa).map(|entry| entry.1)
+}
+
+/// All lanes of a group are read before any is written, and the results go through a local array:
+/// storing them one by one would stop vectorisation.
+unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
+    inputs: *const Lanes,
+    outputs: *const *mut u8,
+    len: usize,
+) {
+    // SAFETY: the promise of `MapLoop`.
+    unsafe {
+        let (inputs, outputs) = (inputs.cast::<[Lanes; N]>().read(), outputs.cast::<[*mut f32; M]>().read());
+        vectorised!(S, _ => sweep(len, #[inline(always)] |at| {
+            let mut results = [[0.0f32; WIDTH]; M];
+            for lane in 0..WIDTH {
+                let mut arguments = [0.0; N];
+                for n in 0..N {
+                    arguments[n] = inputs[n].start.cast::<f32>().add(at * inputs[n].step + lane).read();
+                }
+                let values = F::eval(arguments);
+                for m in 0..M {
+                    results[m][lane] = values[m];
+                }
+            }
+            for m in 0..M {
+                outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
+            }
+        }));
+    }
+}
+
+unsafe fn tile<
+    S: Target,
+    F: Formula<N, 1>,
+    R: Function,
+    const N: usize,
+    const COLUMNS: u32,
+    const LANES: usize,
+>(
+    panels: *const *const f32,
+    depth: usize,
+    out: *mut f32,
+    pitch: usize,
+    is_first: bool,
+) {
+    // SAFETY: the promise of `Tiler`.
+    unsafe {
+        let panels = panels.cast::<[*const f32; N]>().read();
+        vectorised!(S, _ => {
+            let mut totals = [[identity::<R, f32>(); LANES]; TILE_ROWS];
+            for k in 0..depth {
+                // Written out, because the totals stay in registers only if every index is a constant.
+                macro_rules! rows {
+                    ($($row:literal)*) => {$(
+                        for lane in 0..LANES {
+                            let mut arguments = [0.0; N];
+                            for n in 0..N {
+                                let at = if COLUMNS >> n & 1 == 1 { k * LANES + lane } else { $row * ROW_PITCH + k };
+                                arguments[n] = panels[n].add(at).read();
+                            }
+                            totals[$row][lane] = combine::<R, f32>(totals[$row][lane], F::eval(arguments)[0]);
+                        }
+                    )*};
+                }
+                rows!(0 1 2 3);
+            }
+            for (row, totals) in totals.iter().enumerate() {
+                let out = &mut *out.add(row * pitch).cast::<[f32; LANES]>();
+                if is_first {
+                    *out = *totals;
+                } else {
+                    for lane in 0..LANES {
+                        out[lane] = combine::<R, f32>(out[lane], totals[lane]);
+                    }
+                }
+            }
+        });
+    }
+}

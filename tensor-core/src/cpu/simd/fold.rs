@@ -1,0 +1,206 @@
+//! Reductions and running sums.
+//!
+//! A sum has three levels: the lanes of one run, a short total in the compute type, and a long total
+//! in the widest type. So its error does not grow with its length.
+
+use super::{
+    Isa, RUN,
+    isa::{Target, vectorised, with_target},
+    lane::{Lane, convert, with_lane},
+};
+use crate::DType;
+use indicial_ir::{
+    Op,
+    function::{Add, Function, Maximum, Minimum, Mul},
+    plan::Fold,
+};
+
+/// The runs that a short total takes before it is added to the long one.
+const SHORT_TOTAL: usize = 64;
+/// Independent accumulators, enough to hide the latency of one step.
+const ACCUMULATORS: usize = 32;
+
+#[repr(C)]
+struct State<T: Lane> {
+    short: [T; RUN],
+    long: [T::Wide; RUN],
+    /// Runs taken since the start.
+    runs: usize,
+}
+
+pub const FOLD_STATE_BYTES: usize = size_of::<State<f64>>().next_multiple_of(64);
+
+/// The steps of one kind of reduction. `width` results are computed at a time, at most [`RUN`].
+///
+/// # Safety
+/// `state` must point to [`FOLD_STATE_BYTES`] initialised bytes, aligned for any lane. Other pointers
+/// must be valid for as many elements of the compute type as the step takes or gives.
+#[derive(Clone, Copy)]
+pub struct Folder {
+    pub start: unsafe fn(state: *mut u8, width: usize),
+    /// Folds `len` lanes into the one result.
+    pub across: unsafe fn(state: *mut u8, lanes: *const u8, len: usize),
+    /// Folds one lane into each of `width` results.
+    pub along: unsafe fn(state: *mut u8, lanes: *const u8, width: usize),
+    pub finish: unsafe fn(state: *mut u8, width: usize, out: *mut u8, stride: isize),
+    /// Adds `len` lanes to the one running sum, or each to its own, and writes every total.
+    pub scan:
+        unsafe fn(state: *mut u8, lanes: *const u8, len: usize, is_across: bool, out: *mut u8, stride: isize),
+}
+
+impl Folder {
+    pub fn new(fold: Fold, dtype: DType, isa: Isa) -> Self {
+        with_target!(isa, S => match dtype {
+            DType::F32 => Self::typed::<S, f32>(fold),
+            _ => with_lane!(dtype, T => Self::typed::<<S as Target>::Modest, <T as Lane>::Compute>(fold)),
+        })
+    }
+
+    fn typed<S: Target, T: Lane>(fold: Fold) -> Self {
+        match fold {
+            Fold::Sum => Self::of::<S, Add, T>(),
+            Fold::Prod => Self::of::<S, Mul, T>(),
+            Fold::Max => Self::of::<S, Maximum, T>(),
+            Fold::Min => Self::of::<S, Minimum, T>(),
+        }
+    }
+
+    fn of<S: Target, F: Function, T: Lane>() -> Self {
+        Self {
+            start: start::<F, T>,
+            across: across::<S, F, T>,
+            along: along::<S, F, T>,
+            finish: finish::<F, T>,
+            scan: scan::<T>,
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn combine<F: Function, T: Lane>(a: T, b: T) -> T {
+    T::apply::<F, false>([a, b, b])
+}
+
+#[inline(always)]
+pub(super) fn identity<F: Function, T: Lane>() -> T {
+    let fold = match F::OP {
+        Op::Add => Fold::Sum,
+        Op::Mul => Fold::Prod,
+        Op::Maximum => Fold::Max,
+        _ => Fold::Min,
+    };
+    T::of(fold.identity(T::DTYPE))
+}
+
+impl<T: Lane> State<T> {
+    /// # Safety
+    /// That of [`Folder`].
+    #[inline(always)]
+    unsafe fn at<'a>(state: *mut u8) -> &'a mut Self {
+        // SAFETY: any initialised bytes are a valid state, and each task has its own.
+        unsafe { &mut *state.cast() }
+    }
+
+    #[inline(always)]
+    fn count_run<F: Function>(&mut self, width: usize) {
+        self.runs += 1;
+        if const { matches!(F::OP, Op::Add) && T::DTYPE.is_float() } && self.runs.is_multiple_of(SHORT_TOTAL)
+        {
+            for (short, long) in self.short[..width].iter_mut().zip(&mut self.long) {
+                *long = combine::<F, _>(*long, convert(std::mem::take(short)));
+            }
+        }
+    }
+}
+
+unsafe fn start<F: Function, T: Lane>(state: *mut u8, width: usize) {
+    // SAFETY: the promise of `Folder`.
+    let state = unsafe { State::<T>::at(state) };
+    state.runs = 0;
+    state.short[..width].fill(identity::<F, T>());
+    if const { matches!(F::OP, Op::Add) } {
+        state.long[..width].fill(Default::default());
+    }
+}
+
+unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, len: usize) {
+    // SAFETY: the promise of `Folder`.
+    let (state, lanes) =
+        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len)) };
+    vectorised!(S, _ => {
+        let mut totals = [identity::<F, T>(); ACCUMULATORS];
+        let (groups, rest) = lanes.as_chunks::<ACCUMULATORS>();
+        for group in groups {
+            for n in 0..ACCUMULATORS {
+                totals[n] = combine::<F, T>(totals[n], group[n]);
+            }
+        }
+        let mut few: [T; 8] = std::array::from_fn(|n| {
+            combine::<F, T>(combine::<F, T>(totals[n], totals[n + 8]), combine::<F, T>(totals[n + 16], totals[n + 24]))
+        });
+        let (groups, rest) = rest.as_chunks::<8>();
+        for group in groups {
+            for n in 0..8 {
+                few[n] = combine::<F, T>(few[n], group[n]);
+            }
+        }
+        // Left visible, the last steps make the compiler split the vectors above into pairs.
+        let few = std::hint::black_box(few);
+        let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
+        let total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
+        let total = rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane));
+        state.short[0] = combine::<F, T>(state.short[0], total);
+        state.count_run::<F>(1);
+    });
+}
+
+unsafe fn along<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, width: usize) {
+    // SAFETY: the promise of `Folder`.
+    let (state, lanes) =
+        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), width)) };
+    vectorised!(S, _ => {
+        for (total, &lane) in state.short.iter_mut().zip(lanes) {
+            *total = combine::<F, T>(*total, lane);
+        }
+        state.count_run::<F>(width);
+    });
+}
+
+unsafe fn finish<F: Function, T: Lane>(state: *mut u8, width: usize, out: *mut u8, stride: isize) {
+    // SAFETY: the promise of `Folder`.
+    let state = unsafe { State::<T>::at(state) };
+    if const { matches!(F::OP, Op::Add) } && state.runs >= SHORT_TOTAL {
+        for (short, long) in state.short[..width].iter_mut().zip(&state.long) {
+            *short = convert(combine::<F, _>(*long, convert(*short)));
+        }
+    }
+    for (n, &total) in state.short[..width].iter().enumerate() {
+        // SAFETY: the promise of `Folder`.
+        unsafe { out.cast::<T>().offset(n as isize * stride).write(total) };
+    }
+}
+
+unsafe fn scan<T: Lane>(
+    state: *mut u8,
+    lanes: *const u8,
+    len: usize,
+    is_across: bool,
+    out: *mut u8,
+    stride: isize,
+) {
+    // SAFETY: the promise of `Folder`.
+    let (state, lanes) =
+        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len)) };
+    let step = |total: &mut T::Wide, n: usize| {
+        *total = combine::<Add, _>(*total, convert(lanes[n]));
+        // SAFETY: the promise of `Folder`.
+        unsafe { out.cast::<T>().offset(n as isize * stride).write(convert(*total)) };
+    };
+    if is_across {
+        let mut total = state.long[0];
+        (0..len).for_each(|n| step(&mut total, n));
+        state.long[0] = total;
+    } else {
+        state.long[..len].iter_mut().enumerate().for_each(|(n, total)| step(total, n));
+    }
+}

@@ -1,0 +1,62 @@
+//! The innermost loops, each compiled once per instruction set.
+
+mod body;
+mod fold;
+mod isa;
+pub mod lane;
+mod matmul;
+mod matvec;
+mod ops;
+
+pub use body::{Body, Formula};
+pub use fold::{FOLD_STATE_BYTES, Folder};
+pub use isa::Isa;
+pub use matmul::{DEPTH, ROW_PITCH, Tiler};
+pub use matvec::{Matvec, matvec};
+pub use ops::{cast_loop, op_loop};
+
+/// Elementwise loops work on this many lanes at a time.
+pub const WIDTH: usize = 16;
+/// The longest run that such a loop is given.
+pub const RUN: usize = 1024;
+
+/// An operand of an elementwise loop.
+#[derive(Clone, Copy)]
+pub struct Lanes {
+    pub start: *const u8,
+    /// 1, or 0 if every lane is the same; [`WIDTH`] copies of it are then at `start`.
+    pub step: usize,
+}
+
+impl Lanes {
+    pub const UNUSED: Self = Self { start: std::ptr::null(), step: 0 };
+
+    /// # Safety
+    /// The [`WIDTH`] lanes from `at` on must be readable as `T`.
+    #[inline(always)]
+    unsafe fn read<T>(self, at: usize) -> [T; WIDTH] {
+        // SAFETY: the caller's promise.
+        unsafe { self.start.cast::<T>().add(at * self.step).cast::<[T; WIDTH]>().read_unaligned() }
+    }
+}
+
+/// An elementwise loop over `len` lanes.
+///
+/// # Safety
+/// There must be as many inputs and outputs as the loop has, of its types, each with room for `len`
+/// lanes and at least [`WIDTH`]. An output may be one of the inputs only if `len` is a multiple of
+/// [`WIDTH`] or below it, because the last group of lanes overlaps the one before.
+pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize);
+
+/// Calls `group` with the start of each group of lanes.
+#[inline(always)]
+fn sweep(len: usize, mut group: impl FnMut(usize)) {
+    let (last, mut at) = (len.saturating_sub(WIDTH), 0);
+    loop {
+        group(at);
+        if at == last {
+            break;
+        }
+        at = last.min(at + WIDTH);
+    }
+}

@@ -1,0 +1,70 @@
+//! The one error type.
+
+use std::fmt;
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, with a message that names the cause and the values.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Box<str>,
+}
+
+/// The category of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Sizes or ranks that must agree do not, or a reduction that needs an element has none.
+    Shape,
+    /// The element type is not the one asked for.
+    DType,
+    /// A subscript lies outside its axis.
+    OutOfRange,
+    /// An integer was divided by zero.
+    DivisionByZero,
+    /// A tensor is too large to address or to allocate.
+    OutOfMemory,
+    /// The operating system refused a file operation.
+    Io,
+    /// A file is damaged, or is not of the expected format.
+    Format,
+    /// A file has no tensor of the name asked for.
+    NotFound,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into().into() }
+    }
+
+    /// The category, for code that reacts to it. The message is for people.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// `main` and `unwrap` print this form, so it reads like the message too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns a mistake in the program into a panic at the caller's line.
+#[track_caller]
+pub fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}

@@ -1,0 +1,5 @@
+//! Tensors in files.
+
+mod safetensors;
+
+pub use safetensors::Safetensors;

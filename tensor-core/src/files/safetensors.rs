@@ -1,0 +1,163 @@
+//! Reads safetensors files by mapping them.
+
+use crate::{
+    DType, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor, storage::Storage, tensor::describe,
+};
+use indicial_shapes::Shape;
+use memmap2::Mmap;
+use safetensors::{
+    Dtype, SafeTensorError, SafeTensors,
+    tensor::{Metadata, TensorInfo},
+};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+/// The header's length is stored in this many bytes.
+const PREFIX: usize = 8;
+
+/// An open safetensors file. Its tensors are mapped, so pages are read when they are first used.
+///
+/// As with any mapped file, no process may change or truncate it while one of its tensors is alive.
+/// Replacing it by renaming another file over it is fine.
+pub struct Safetensors {
+    path: PathBuf,
+    file: Mutex<File>,
+    map: Arc<Mmap>,
+    data_start: usize,
+    header: Metadata,
+}
+
+impl Safetensors {
+    /// Opens the file and validates its header.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is cut short, or is not a safetensors file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let io_error = |error| Error::new(ErrorKind::Io, format!("cannot open {}: {error}", path.display()));
+        let file = File::open(path).map_err(io_error)?;
+        if file.metadata().map_err(io_error)?.is_dir() {
+            return Err(io_error(io::ErrorKind::IsADirectory.into()));
+        }
+        // SAFETY: the map is read-only and only types for which any bits are valid are read through it.
+        // That the file stays as it is, no library can enforce; the type's documentation requires it.
+        let map = unsafe { Mmap::map(&file) }.map_err(io_error)?;
+        let (header_len, header) = SafeTensors::read_metadata(&map).map_err(|error| {
+            Error::new(ErrorKind::Format, format!("{} {}", path.display(), diagnose(&map, &error)))
+        })?;
+        Ok(Self {
+            path: path.into(),
+            file: file.into(),
+            map: map.into(),
+            data_start: PREFIX + header_len,
+            header,
+        })
+    }
+
+    /// The names of the tensors, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let mut names = self.header.offset_keys();
+        names.sort();
+        names
+    }
+
+    /// Whether the file has a tensor of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.header.info(name).is_some()
+    }
+
+    /// The tensor of this name, checked against the type asked for.
+    ///
+    /// # Errors
+    /// If there is no such tensor, or its shape or element type differs.
+    pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
+        let error =
+            |kind, what: String| Error::new(kind, format!("{}: tensor `{name}` {what}", self.path.display()));
+        let info = self.header.info(name).ok_or_else(|| error(ErrorKind::NotFound, "is missing".into()))?;
+        if S::from_sizes(&info.shape).is_none() {
+            return Err(error(
+                ErrorKind::Shape,
+                format!("has shape {:?}, expected {}", info.shape, describe::<S>()),
+            ));
+        }
+        if dtype(info.dtype) != Some(E::DTYPE) {
+            let found = dtype(info.dtype).map_or_else(|| info.dtype.to_string(), |dtype| dtype.to_string());
+            return Err(error(ErrorKind::DType, format!("holds {found}, expected {}", E::DTYPE)));
+        }
+        self.load(info, E::DTYPE)
+            .map(Tensor::from_raw)
+            .map_err(|cause| error(cause.kind(), format!("cannot be read: {cause}")))
+    }
+
+    fn load(&self, info: &TensorInfo, dtype: DType) -> Result<RawTensor> {
+        let range = self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1;
+        if dtype == DType::Bool {
+            return RawTensor::from_vec(self.map[range].iter().map(|&byte| byte != 0).collect(), &info.shape);
+        }
+        if range.start.is_multiple_of(dtype.size()) && cfg!(target_endian = "little") {
+            // SAFETY: the map starts on a page, so the range is aligned; any bits are a valid number.
+            return unsafe {
+                RawTensor::from_storage(Storage::mapped(self.map.clone(), range), dtype, &info.shape)
+            };
+        }
+        // SAFETY: the new tensor is row-major and ours alone, and it is zeroed before it is borrowed.
+        let (tensor, bytes) = unsafe {
+            let tensor = RawTensor::uninitialised(dtype, &info.shape)?;
+            let (start, len) = (tensor.origin(), tensor.layout().len() * dtype.size());
+            start.write_bytes(0, len);
+            (tensor, std::slice::from_raw_parts_mut(start, len))
+        };
+        // Going through the map would keep a second copy resident.
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = file.seek(SeekFrom::Start(range.start as u64)).and_then(|_| file.read_exact(bytes));
+        read.map_err(|error| Error::new(ErrorKind::Io, error.to_string()))?;
+        if cfg!(target_endian = "big") {
+            bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        }
+        Ok(tensor)
+    }
+}
+
+impl fmt::Debug for Safetensors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Safetensors").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+fn dtype(stored: Dtype) -> Option<DType> {
+    Some(match stored {
+        Dtype::F32 => DType::F32,
+        Dtype::F64 => DType::F64,
+        Dtype::F16 => DType::F16,
+        Dtype::BF16 => DType::BF16,
+        Dtype::I8 => DType::I8,
+        Dtype::U8 => DType::U8,
+        Dtype::I32 => DType::I32,
+        Dtype::I64 => DType::I64,
+        Dtype::BOOL => DType::Bool,
+        _ => return None,
+    })
+}
+
+/// Says what is wrong with a file, as the rest of a sentence that starts with its name.
+fn diagnose(bytes: &[u8], error: &SafeTensorError) -> String {
+    let len = bytes.len();
+    match error {
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            "is a git-lfs pointer, not the file itself; run `git lfs pull`".into()
+        }
+        _ if bytes.get(PREFIX).is_some_and(|&byte| byte != b'{') => "is not a safetensors file".into(),
+        SafeTensorError::HeaderTooSmall | SafeTensorError::InvalidHeaderLength => {
+            format!("is cut short: its {len} bytes end inside the header")
+        }
+        SafeTensorError::MetadataIncompleteBuffer => {
+            format!("is cut short or has trailing data: its {len} bytes are not what its header describes")
+        }
+        other => format!("has a damaged header: {other}"),
+    }
+}

@@ -1,0 +1,78 @@
+//! What the expansion of `tensor!` and this workspace's tests need. None of it is a stable interface.
+
+pub use crate::{
+    cpu::{Body, Formula, Isa, Settings},
+    element::Number,
+    error::or_panic,
+    raw::RawTensor,
+    site::{Argument, Results, Site},
+};
+pub use core::{marker::PhantomData, primitive::f32 as Single};
+pub use indicial_ir::function;
+pub use indicial_shapes::{Const, expression, rules};
+
+use crate::{Element, Float, Integer, Numeric, Tensor, element::Fits};
+use indicial_shapes::{Shape, rules::Rule};
+
+/// Unoptimised, a compiled body is far slower than the interpreter.
+pub const BODIES_IN_DEBUG_BUILDS: bool = cfg!(feature = "__test-bodies");
+
+/// The element types, under names that the caller cannot shadow.
+pub mod types {
+    pub use core::primitive::{bool, f32, f64, i8, i32, i64, u8};
+    pub use half::{bf16, f16};
+}
+
+/// `(E,)`: the type is in the class.
+pub struct IsFloat;
+impl<E: Float> Rule<(E,)> for IsFloat {}
+pub struct IsNumeric;
+impl<E: Numeric> Rule<(E,)> for IsNumeric {}
+pub struct IsInteger;
+impl<E: Integer> Rule<(E,)> for IsInteger {}
+
+/// `(N, E)`: the number converts to the element type.
+pub struct Meets;
+impl<N: Number<Kind: Fits<E>>, E> Rule<(N, E)> for Meets {}
+
+/// `(N, E)`: the element type of a number that meets no other.
+pub struct Alone;
+impl<N: Number<Alone = E>, E> Rule<(N, E)> for Alone {}
+
+pub fn number<N: Number>(number: &N) -> (Argument, PhantomData<N::Alone>) {
+    (Argument::new(*number), PhantomData)
+}
+
+/// Passes an element type, as a number of that type.
+pub fn element_type<E: Element>() -> (Argument, PhantomData<E>) {
+    (Argument::new(E::default()), PhantomData)
+}
+
+pub fn operand<S, E>(tensor: &Tensor<S, E>) -> (&RawTensor, PhantomData<S>, PhantomData<E>) {
+    (tensor.raw(), PhantomData, PhantomData)
+}
+
+/// Like [`operand`], but ends the borrow, for a read from the same variable as a write.
+pub fn detached_operand<S, E>(tensor: &Tensor<S, E>) -> (RawTensor, PhantomData<S>, PhantomData<E>) {
+    (tensor.raw().clone(), PhantomData, PhantomData)
+}
+
+/// A method, so that a `&mut Tensor` is reborrowed even from a binding that is not `mut`.
+pub trait Place<S, E> {
+    fn __indicial_place(&mut self) -> (&mut RawTensor, PhantomData<S>, PhantomData<E>);
+}
+
+impl<S, E> Place<S, E> for Tensor<S, E> {
+    fn __indicial_place(&mut self) -> (&mut RawTensor, PhantomData<S>, PhantomData<E>) {
+        (self.raw_mut(), PhantomData, PhantomData)
+    }
+}
+
+/// Takes the next of the results.
+pub fn result<S: Shape, E: Element>(
+    results: &mut Results,
+    _: PhantomData<S>,
+    _: PhantomData<E>,
+) -> Tensor<S, E> {
+    Tensor::from_raw(results.remove(0))
+}

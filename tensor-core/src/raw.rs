@@ -1,0 +1,105 @@
+//! A tensor whose shape and element type are values. Everything below the typed API works on these.
+
+use crate::{DType, Element, Error, ErrorKind, Result, layout::Layout, storage::Storage};
+use std::sync::Arc;
+
+/// Invariants: every address of the layout lies in the storage, which is aligned for the element type;
+/// and once a kernel has finished with it, every such element is a valid value.
+#[derive(Clone)]
+pub struct RawTensor {
+    storage: Arc<Storage>,
+    layout: Layout,
+    dtype: DType,
+}
+
+impl RawTensor {
+    /// # Safety
+    /// Every element must be written before it is read or the tensor reaches safe code.
+    pub(crate) unsafe fn uninitialised(dtype: DType, sizes: &[usize]) -> Result<Self> {
+        let layout = Layout::row_major(sizes)?;
+        let Some(storage) = layout.len().checked_mul(dtype.size()).and_then(Storage::uninitialised) else {
+            let bytes = layout.len() as u128 * dtype.size() as u128;
+            let message =
+                format!("cannot allocate {bytes} bytes for a tensor of {dtype} with shape {sizes:?}");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        };
+        Ok(Self { storage: Arc::new(storage), layout, dtype })
+    }
+
+    /// # Safety
+    /// `storage` must be aligned for `dtype` and hold only valid values of it.
+    pub(crate) unsafe fn from_storage(storage: Storage, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        let (layout, count) = (Layout::row_major(sizes)?, storage.bytes() / dtype.size());
+        if layout.len() != count {
+            let message = format!("shape {sizes:?} holds {} elements, but {count} were given", layout.len());
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        Ok(Self { storage: Arc::new(storage), layout, dtype })
+    }
+
+    pub fn from_vec<E: Element>(elements: Vec<E>, sizes: &[usize]) -> Result<Self> {
+        // SAFETY: a vector of `E` is aligned for it and holds valid values.
+        unsafe { Self::from_storage(Storage::from_vec(elements), E::DTYPE, sizes) }
+    }
+
+    /// Another arrangement of the same storage.
+    pub fn view(&self, sizes: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
+        let (layout, held) = (Layout::new(sizes, strides, offset)?, self.storage.bytes() / self.dtype.size());
+        if layout.required_len() > held {
+            let message =
+                format!("a view reaches element {} of a storage of {held}", layout.required_len() - 1);
+            return Err(Error::new(ErrorKind::OutOfRange, message));
+        }
+        Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype })
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn sizes(&self) -> &[usize] {
+        self.layout.sizes()
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The address of the element at position zero, which an empty tensor does not have.
+    pub(crate) fn origin(&self) -> *mut u8 {
+        self.storage.start().wrapping_add(self.layout.offset().wrapping_mul(self.dtype.size()))
+    }
+
+    /// Whether a write would be seen through this tensor alone, and at one position.
+    pub(crate) fn is_writable(&mut self) -> bool {
+        Arc::get_mut(&mut self.storage).is_some_and(|storage| storage.is_writable())
+            && !self.layout.may_overlap()
+    }
+
+    pub(crate) fn get<E: Element>(&self, position: &[usize]) -> Option<E> {
+        assert_eq!(self.dtype, E::DTYPE);
+        // SAFETY: by the invariants, an address of the layout holds a valid, aligned `E`.
+        self.layout
+            .address(position)
+            .map(|address| unsafe { self.storage.start().cast::<E>().add(address).read() })
+    }
+
+    pub(crate) fn as_slice<E: Element>(&self) -> Option<&[E]> {
+        assert_eq!(self.dtype, E::DTYPE);
+        if self.layout.is_empty() {
+            return Some(&[]);
+        }
+        // SAFETY: row-major elements are adjacent, and valid by the invariants. They cannot be written
+        // meanwhile, as that takes a mutable borrow of the storage's only tensor.
+        self.layout
+            .is_row_major()
+            .then(|| unsafe { std::slice::from_raw_parts(self.origin().cast(), self.layout.len()) })
+    }
+
+    pub fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
+        match self.as_slice() {
+            Some(elements) => Ok(elements.to_vec()),
+            None => crate::site::copy(self, self.dtype)?.to_vec(),
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Specialises a program to its operands: `..` becomes real indices and every conversion a cast.
+//!
+//! Typing never fails here. The macro has already refused mixed types where the notation forbids them,
+//! so what is still mixed, as in a comparison, is promoted.
+
+use crate::{function::Class, *};
+use std::collections::HashMap;
+
+/// What a plan depends on, beyond the program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// The element type and rank of each of [`Program::operands`].
+    pub operands: Vec<(DType, usize)>,
+    pub numbers: Vec<DType>,
+}
+
+/// A program with no `..`, in which the arguments of each operation have one compute type.
+///
+/// A literal or a number on its own has the widest type of its kind. A cast to a half type rounds the
+/// value and leaves it an `f32`.
+#[derive(Clone, Debug)]
+pub struct Typed {
+    pub program: Program,
+    /// Each tensor's element type, as the user sees it.
+    pub dtypes: Vec<DType>,
+    pub numbers: Vec<DType>,
+}
+
+/// Takes a program that passed [`verify`].
+pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, String> {
+    if program.operands().count() != signature.operands.len() || program.numbers != signature.numbers.len() {
+        return Err("the operands do not match the program".into());
+    }
+    let mut elaborator = Elaborator {
+        typed: Typed {
+            program: Program { statements: vec![], ..program.clone() },
+            dtypes: vec![DType::F32; program.tensors.len()],
+            numbers: signature.numbers.clone(),
+        },
+        ranks: vec![0; program.tensors.len()],
+        leading: HashMap::new(),
+    };
+    for (tensor, &(dtype, rank)) in program.operands().zip(&signature.operands) {
+        (elaborator.typed.dtypes[tensor], elaborator.ranks[tensor]) = (dtype, rank);
+    }
+    program.statements.iter().try_for_each(|statement| elaborator.statement(statement))?;
+    Ok(elaborator.typed)
+}
+
+/// The widest type of a kind.
+pub(crate) fn widest(dtype: DType) -> DType {
+    Scalar::Int(0).cast(dtype).dtype()
+}
+
+#[derive(Clone, Copy)]
+struct Kind {
+    dtype: DType,
+    /// A weak value takes the type that it meets; `dtype` is then what it is when it meets none.
+    strength: Strength,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Strength {
+    Literal,
+    Number,
+    Strong,
+}
+
+impl Kind {
+    fn strong(dtype: DType) -> Self {
+        Self { dtype, strength: Strength::Strong }
+    }
+
+    fn is_strong(self) -> bool {
+        self.strength == Strength::Strong
+    }
+
+    fn join(self, other: Self) -> Self {
+        let (major, minor) = if other.strength > self.strength { (other, self) } else { (self, other) };
+        let any_float = major.dtype.is_float() || minor.dtype.is_float();
+        match (major.is_strong(), minor.is_strong()) {
+            _ if major.dtype == minor.dtype => major,
+            (true, true) => Self::strong(if any_float { DType::F64 } else { DType::I64 }),
+            (true, false) if minor.dtype.is_float() => major.floating(),
+            (true, false) => major.numeric(),
+            _ if minor.dtype.is_float() && !major.dtype.is_float() => minor,
+            _ => major,
+        }
+    }
+
+    fn floating(self) -> Self {
+        match self.strength {
+            _ if self.dtype.is_float() => self,
+            Strength::Strong => Self::strong(DType::F64),
+            _ => Self { dtype: DType::F32, strength: Strength::Literal },
+        }
+    }
+
+    fn numeric(self) -> Self {
+        if self.dtype == DType::Bool { Self::strong(DType::I64) } else { self }
+    }
+
+    /// The type to compute in when nothing asks for one.
+    fn unconstrained(self) -> DType {
+        if self.is_strong() { self.dtype.compute() } else { widest(self.dtype) }
+    }
+}
+
+struct Elaborator {
+    typed: Typed,
+    ranks: Vec<usize>,
+    /// The indices that each `..` stands for.
+    leading: HashMap<IndexId, Vec<IndexId>>,
+}
+
+impl Elaborator {
+    fn statement(&mut self, statement: &Statement) -> Result<(), String> {
+        let Statement { target, mode, value } = statement;
+        let mut accesses = Vec::new();
+        statement.for_each_access(&mut |access| accesses.push(access));
+        if *mode == Mode::Define {
+            accesses.pop();
+        }
+        accesses.into_iter().try_for_each(|access| self.match_rank(access))?;
+
+        let target = self.access(target);
+        if *mode == Mode::Define {
+            self.typed.dtypes[target.tensor] = self.kind(value).dtype;
+            self.ranks[target.tensor] = target.subscripts.len();
+        }
+        let dtype = self.typed.dtypes[target.tensor];
+        if dtype == DType::Bool && matches!(mode, Mode::Update(_)) {
+            return Err("arithmetic on a tensor of `bool`".into());
+        }
+        let value = self.convert(value, dtype.compute());
+        self.typed.program.statements.push(Statement { target, mode: *mode, value });
+        Ok(())
+    }
+
+    /// Checks an access against its tensor's rank, which also tells what `..` stands for.
+    fn match_rank(&mut self, access: &Access) -> Result<(), String> {
+        let (program, rank) = (&mut self.typed.program, self.ranks[access.tensor]);
+        let mut given = access.subscripts.len();
+        if let Some(&Subscript::Whole(first)) = access.subscripts.first()
+            && program.indices[first].range == Range::Leading
+        {
+            let axes = 0..(rank + 1).saturating_sub(given);
+            let fresh = || axes.map(|axis| program.add_index(format!("..{axis}"), Range::Axis)).collect();
+            given = given - 1 + self.leading.entry(first).or_insert_with(fresh).len();
+        }
+        let mut integers = true;
+        for subscript in &access.subscripts {
+            subscript
+                .for_each_lookup(&mut |lookup| integers &= self.typed.dtypes[lookup.tensor].is_integer());
+        }
+        let name = &program.tensors[access.tensor].name;
+        match (given == rank, integers) {
+            (true, true) => Ok(()),
+            (false, _) => Err(format!("`{name}` has {rank} axes but is given {given} subscripts")),
+            (_, false) => Err(format!("a subscript of `{name}` reads a tensor that does not hold integers")),
+        }
+    }
+
+    fn indices(&self, indices: &[IndexId]) -> Vec<IndexId> {
+        indices.iter().flat_map(|index| self.leading.get(index).cloned().unwrap_or(vec![*index])).collect()
+    }
+
+    fn access(&self, access: &Access) -> Access {
+        let expand = |subscript: &Subscript| match subscript {
+            Subscript::Whole(index) => self.indices(&[*index]).into_iter().map(Subscript::Whole).collect(),
+            other => vec![other.rewrite(&|index| index, &mut |lookup| self.access(lookup))],
+        };
+        Access { tensor: access.tensor, subscripts: access.subscripts.iter().flat_map(expand).collect() }
+    }
+
+    fn common(&self, arguments: &[Expr]) -> Kind {
+        arguments
+            .iter()
+            .map(|argument| self.kind(argument))
+            .reduce(Kind::join)
+            .expect("operations have arguments")
+    }
+
+    fn kind(&self, expr: &Expr) -> Kind {
+        let weak = |dtype, strength| Kind {
+            dtype,
+            strength: if dtype == DType::Bool { Strength::Strong } else { strength },
+        };
+        let element = |access: &Access| Kind::strong(self.typed.dtypes[access.tensor]);
+        match expr {
+            Expr::Literal(Scalar::Float(_)) => weak(DType::F32, Strength::Literal),
+            Expr::Literal(value) => weak(value.dtype(), Strength::Literal),
+            Expr::Number(slot) => weak(self.typed.numbers[*slot], Strength::Number),
+            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => Kind::strong(DType::I64),
+            Expr::Read(access) => element(access),
+            Expr::Pad(access, fill) => element(access).join(self.kind(fill)),
+            Expr::Cast(Type::Fixed(dtype), _) => Kind::strong(*dtype),
+            Expr::Cast(Type::OfNumber(slot), _) => Kind::strong(self.typed.numbers[*slot]),
+            Expr::Call(op, arguments) => match op.class() {
+                Class::Numeric => self.common(arguments).numeric(),
+                Class::Float => self.common(arguments).floating(),
+                Class::Compare | Class::Logic => Kind::strong(DType::Bool),
+                Class::Select => self.common(&arguments[1..]),
+            },
+            Expr::Reduce(Reducer::Any | Reducer::All, ..) => Kind::strong(DType::Bool),
+            Expr::Reduce(Reducer::Mean | Reducer::LogSumExp, _, body)
+            | Expr::Along(Along::Softmax | Along::LogSoftmax, _, body) => self.kind(body).floating(),
+            Expr::Reduce(_, _, body) | Expr::Along(_, _, body) => self.kind(body).numeric(),
+        }
+    }
+
+    /// The elaborated expression, as a value of the compute type `to`.
+    fn convert(&self, expr: &Expr, to: DType) -> Expr {
+        let kind = self.kind(expr);
+        let mut is_uniform = true;
+        expr.walk(&mut |inner| {
+            is_uniform &= matches!(inner, Expr::Literal(_) | Expr::Number(_) | Expr::Call(..))
+        });
+        let own = match expr {
+            _ if kind.is_strong() => kind.dtype.compute(),
+            Expr::Literal(_) | Expr::Number(_) => widest(kind.dtype),
+            _ if to == DType::Bool || (kind.dtype.is_float() && !to.is_float()) => widest(kind.dtype),
+            // Arithmetic on the caller's numbers happens once, so it may as well be exact.
+            _ if is_uniform => widest(to),
+            _ => to,
+        };
+        let built = self.build(expr, own);
+        if own == to { built } else { built.cast(to) }
+    }
+
+    /// The elaborated expression, given the compute type of its own value.
+    fn build(&self, expr: &Expr, own: DType) -> Expr {
+        let boxed = |inner: &Expr, to| Box::new(self.convert(inner, to));
+        match expr {
+            Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) => expr.clone(),
+            Expr::Read(access) => Expr::Read(self.access(access)),
+            Expr::Pad(access, fill) => Expr::Pad(self.access(access), boxed(fill, own)),
+            Expr::Cast(_, inner) => {
+                self.convert(inner, self.kind(inner).unconstrained()).cast(self.kind(expr).dtype)
+            }
+            Expr::Call(op, arguments) => {
+                let compared = (op.class() == Class::Compare).then(|| self.compared_as(arguments));
+                let argument = |(position, argument)| match op.class() {
+                    Class::Select if position == 0 => self.convert(argument, DType::Bool),
+                    _ => self.convert(argument, compared.unwrap_or(own)),
+                };
+                Expr::Call(*op, arguments.iter().enumerate().map(argument).collect())
+            }
+            Expr::Reduce(reducer, bound, body) => {
+                let positions = matches!(reducer, Reducer::ArgMax | Reducer::ArgMin);
+                let inner = if positions { self.kind(body).numeric().unconstrained() } else { own };
+                Expr::Reduce(*reducer, self.indices(bound), boxed(body, inner))
+            }
+            Expr::Along(along, indices, body) => Expr::Along(*along, self.indices(indices), boxed(body, own)),
+        }
+    }
+
+    /// Integers meet the caller's numbers as `i64`, so that `bytes[i] < 300` means what it says.
+    fn compared_as(&self, arguments: &[Expr]) -> DType {
+        let common = self.common(arguments).numeric();
+        let all_strong = arguments.iter().all(|argument| self.kind(argument).is_strong());
+        if all_strong || common.dtype.is_float() { common.unconstrained() } else { DType::I64 }
+    }
+}

@@ -1,0 +1,27 @@
+//! The compiler inside `indicial`. Nothing here is a stable interface.
+//!
+//! A [`Program`] is what the user wrote, with names resolved. [`verify`] checks that it is well formed,
+//! [`elaborate`] specialises it to ranks and element types, and [`plan::Plan`] turns the result into
+//! fused kernels. [`evaluate`] runs an elaborated program naively in `f64`, as an oracle for tests.
+#![forbid(unsafe_code)]
+
+pub mod body;
+mod dtype;
+mod elaborate;
+pub mod evaluate;
+pub mod formula;
+pub mod function;
+pub mod order;
+pub mod plan;
+mod program;
+pub mod sizes;
+mod subscript;
+mod verify;
+mod wire;
+
+pub use dtype::{DType, Scalar};
+pub use elaborate::{Signature, Typed, elaborate};
+pub use function::Op;
+pub use program::{Along, Expr, Index, Mode, Program, Range, Reducer, Role, Statement, TensorDecl, Type};
+pub use subscript::{Access, Atom, IndexId, Int, Subscript, TensorId, Term};
+pub use verify::verify;

@@ -1,0 +1,53 @@
+//! Turns everything that can fail at run time into a check of its own.
+
+use super::*;
+use crate::plan::{Check, Combine, Fold};
+
+impl Lowering {
+    /// Checks the computed subscripts of this access alone. Bare ones are covered by the size rules.
+    pub(super) fn check_range(&mut self, access: &Access) {
+        for (axis, subscript) in access.subscripts.iter().enumerate() {
+            if let Subscript::Sum(_) = subscript {
+                let fault = Fault::OutOfRange { tensor: access.tensor, axis };
+                self.check_position(subscript.clone(), Int::Axis(access.tensor, axis), fault);
+            }
+        }
+    }
+
+    pub(super) fn check_not_empty(&mut self, reducer: Reducer, indices: &[IndexId]) {
+        let fault = Fault::Empty { reducer, indices: indices.to_vec() };
+        self.check_position(Subscript::constant(Int::Literal(0)), Int::count(indices), fault);
+    }
+
+    pub(super) fn check_divisor(&mut self, divisor: Value) {
+        let is_safe = matches!(self.draft.values[divisor].node, Node::Const(value) if value.to_bool());
+        if self.dtype(divisor).is_integer() && !is_safe {
+            let zero = self.constant(0.0, self.dtype(divisor));
+            let is_zero = self.call(Op::Eq, [divisor, zero]);
+            let value = self.draft.values.cast(is_zero, DType::I64);
+            self.check(Some(value), None, Int::Literal(1), Fault::DivisionByZero { target: self.target });
+        }
+    }
+
+    fn check_position(&mut self, position: Subscript, limit: Int, fault: Fault) {
+        let needs_probe = self.guard.is_some() || !position.is_affine();
+        let value = needs_probe.then(|| self.position(position.clone()));
+        self.check(value, Some(position), limit, fault);
+    }
+
+    fn check(&mut self, probe: Option<Value>, position: Option<Subscript>, limit: Int, fault: Fault) {
+        let mut writes = Vec::new();
+        for (value, fold) in probe.into_iter().flat_map(|value| [(value, Fold::Min), (value, Fold::Max)]) {
+            let neutral = self.draft.values.constant(fold.identity(DType::I64), DType::I64);
+            let value = self.guard.map_or(value, |guard| self.call(Op::Select, [guard, value, neutral]));
+            writes.push(Write {
+                access: self.draft.temporary(DType::I64, []),
+                value,
+                combine: Combine::Fold(fold),
+            });
+        }
+        let indices = writes.first().map_or(vec![], |write| self.draft.natural_order(write.value));
+        let kind = Kind::Check(Check { position, limit, scope: self.scope.clone(), fault });
+        self.draft.stages.push(Stage { kind, serial: indices.clone(), indices, writes });
+    }
+}

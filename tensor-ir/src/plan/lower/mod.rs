@@ -1,0 +1,144 @@
+//! Breaks statements into stages.
+
+mod checks;
+mod reduce;
+mod write;
+
+use super::{Fault, stage::*, value::*};
+use crate::{elaborate::widest, sizes::SizeRules, *};
+
+pub fn lower(Typed { mut program, dtypes, numbers }: Typed) -> Draft {
+    let rules = SizeRules::new(&program);
+    let statements = std::mem::take(&mut program.statements);
+    let mutated = statements.iter().filter(|s| s.mode != Mode::Define).map(|s| s.target.tensor).collect();
+    let draft = Draft { program, dtypes, rules, values: Values::default(), stages: vec![] };
+    let mut lowering = Lowering { draft, numbers, mutated, target: 0, scope: vec![], guard: None };
+    for statement in &statements {
+        lowering.statement(statement);
+    }
+    lowering.draft.program.statements = statements;
+    lowering.draft
+}
+
+struct Lowering {
+    draft: Draft,
+    numbers: Vec<DType>,
+    mutated: Vec<TensorId>,
+    /// The tensor that the current statement writes.
+    target: TensorId,
+    scope: Vec<IndexId>,
+    /// Where the current expression is evaluated at all, if not everywhere.
+    guard: Option<Value>,
+}
+
+impl Lowering {
+    fn call<const N: usize>(&mut self, op: Op, arguments: [Value; N]) -> Value {
+        self.draft.values.call(op, arguments)
+    }
+
+    fn constant(&mut self, value: f64, dtype: DType) -> Value {
+        self.draft.values.constant(Scalar::Float(value), dtype)
+    }
+
+    fn dtype(&self, value: Value) -> DType {
+        self.draft.values[value].dtype
+    }
+
+    fn position(&mut self, subscript: Subscript) -> Value {
+        self.draft.values.add(Node::Position(subscript), DType::I64)
+    }
+
+    fn value(&mut self, expr: &Expr) -> Value {
+        match expr {
+            Expr::Literal(value) => self.draft.values.constant(*value, value.dtype()),
+            Expr::Number(slot) => self.draft.values.add(Node::Number(*slot), widest(self.numbers[*slot])),
+            Expr::Index(index) => self.position(Subscript::Whole(*index)),
+            Expr::Read(access) => {
+                access.for_each_access(&mut |access| self.check_range(access));
+                self.draft.load(access.clone())
+            }
+            Expr::Pad(access, fill) => self.padded(access, fill),
+            Expr::Cast(to, inner) => {
+                let to = match *to {
+                    Type::Fixed(dtype) => dtype,
+                    Type::OfNumber(slot) => self.numbers[slot],
+                };
+                let inner = self.value(inner);
+                self.draft.values.cast(inner, to)
+            }
+            Expr::Call(op, arguments) => self.operation(*op, arguments),
+            Expr::Reduce(reducer, bound, body) => self.reduce(*reducer, bound, body),
+            Expr::Along(along, indices, body) => self.along(*along, indices, body),
+        }
+    }
+
+    /// Lowers an expression that counts only where `condition` is `expected`.
+    fn branch(&mut self, condition: Value, expected: bool, expr: &Expr) -> Value {
+        let outer = self.guard;
+        let taken = if expected { condition } else { self.call(Op::Not, [condition]) };
+        self.guard = Some(outer.map_or(taken, |outer| self.call(Op::And, [outer, taken])));
+        let value = self.value(expr);
+        self.guard = outer;
+        value
+    }
+
+    fn operation(&mut self, op: Op, arguments: &[Expr]) -> Value {
+        let first = self.value(&arguments[0]);
+        let mut values = vec![first];
+        for (position, argument) in arguments.iter().enumerate().skip(1) {
+            values.push(match op {
+                Op::Select => self.branch(first, position == 1, argument),
+                Op::And | Op::Or => self.branch(first, op == Op::And, argument),
+                _ => self.value(argument),
+            });
+        }
+        let last = values[values.len() - 1];
+        match op {
+            Op::Detach => return first,
+            Op::Div | Op::Rem => self.check_divisor(last),
+            _ => {}
+        }
+        let dtype = op.result(self.dtype(last));
+        self.draft.values.add(Node::Call(op, values), dtype)
+    }
+
+    fn padded(&mut self, access: &Access, fill: &Expr) -> Value {
+        let mut inside = self.constant(1.0, DType::Bool);
+        for (axis, subscript) in
+            access.subscripts.iter().enumerate().filter(|(_, s)| matches!(s, Subscript::Sum(_)))
+        {
+            subscript.for_each_lookup(&mut |lookup| self.check_range(lookup));
+            let (position, zero) = (self.position(subscript.clone()), self.constant(0.0, DType::I64));
+            let size = self.draft.values.add(Node::Int(Int::Axis(access.tensor, axis)), DType::I64);
+            let bounds = [self.call(Op::Ge, [position, zero]), self.call(Op::Lt, [position, size])];
+            inside = bounds.into_iter().fold(inside, |all, bound| self.call(Op::And, [all, bound]));
+        }
+        let fill = self.branch(inside, false, fill);
+        let (dtype, load) = (self.dtype(fill), self.draft.load(access.clone()));
+        let load = self.draft.values.cast(load, dtype);
+        if fill == self.constant(0.0, dtype) { load } else { self.call(Op::Select, [inside, load, fill]) }
+    }
+
+    /// Adds a stage, after moving out of it what depends only on an earlier, smaller result. This is
+    /// why `rsqrt(var[r] + eps)` is computed once per row.
+    fn push(&mut self, mut stage: Stage) {
+        let Draft { values, program, .. } = &self.draft;
+        let root = stage.writes[0].value;
+        let invariants = values.find(root, |value| {
+            let Facts { node, indices, .. } = &values[value];
+            let spans_it = |access: &&Access| {
+                program.tensors[access.tensor].role == Role::Defined && access.indices() == *indices
+            };
+            !node.children().is_empty()
+                && indices.len() < stage.indices.len()
+                && values.accesses(value).iter().any(spans_it)
+        });
+        let mut replacements = std::collections::HashMap::new();
+        for invariant in invariants {
+            let access = self.draft.materialise(invariant);
+            replacements.insert(invariant, self.draft.load(access));
+        }
+        stage.writes[0].value = self.draft.values.substitute(root, &mut replacements);
+        self.draft.stages.push(stage);
+    }
+}

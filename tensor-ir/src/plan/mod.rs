@@ -1,0 +1,200 @@
+//! From an elaborated program to fused kernels.
+//!
+//! 1. `lower` breaks statements into stages: one loop nest each, with at most one reduction.
+//! 2. `merge` joins stages over the same points, so that values pass in registers.
+//! 3. `product` recognises contractions and tiles.
+//! 4. `schedule` groups stages that can run one cache-sized block at a time into kernels.
+//! 5. `emit` writes the result in the form below.
+//!
+//! A plan holds for all sizes and strides. Every read in it is total: out of range it gives zero. What
+//! the notation calls an error is found by a [`Check`], which runs before the kernel that it protects.
+
+mod emit;
+mod lower;
+mod merge;
+mod product;
+mod schedule;
+mod stage;
+mod value;
+
+use crate::{formula::Formula, sizes::SizeRules, *};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The elaborated program, with the planner's own tensors and indices added.
+    pub program: Program,
+    /// How each tensor is stored.
+    pub dtypes: Vec<DType>,
+    pub rules: SizeRules,
+    /// Computes from `hosts` the values that are the same at every point.
+    pub uniforms: Formula,
+    pub hosts: Vec<Host>,
+    pub steps: Vec<Step>,
+}
+
+impl Plan {
+    pub fn new(typed: Typed) -> Self {
+        let mut draft = lower::lower(typed);
+        schedule::advance_checks(&mut draft);
+        merge::merge(&mut draft);
+        product::recognise(&mut draft);
+        let groups = schedule::group(&mut draft);
+        emit::emit(draft, groups)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Host {
+    Number(usize),
+    Int(Int),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub work: Work,
+    /// Tensors that no later step needs.
+    pub release: Vec<TensorId>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    /// A check, and the pass that finds the least and greatest checked value if sizes alone cannot.
+    Check(Check, Option<Pass>),
+    /// A copy that is left out wherever strides can express it.
+    View(Pass),
+    Kernel(Kernel),
+}
+
+/// Requires `0 <= value < limit` wherever the value is used.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// The value, if it is a position.
+    pub position: Option<Subscript>,
+    pub limit: Int,
+    /// The enclosing indices. If one has an empty range, nothing is evaluated.
+    pub scope: Vec<IndexId>,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Debug)]
+pub enum Fault {
+    OutOfRange { tensor: TensorId, axis: usize },
+    DivisionByZero { target: TensorId },
+    Empty { reducer: Reducer, indices: Vec<IndexId> },
+}
+
+/// Passes that share some indices, the slots, and can all run on one block of those before the next.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The tensors it makes or writes, for traces.
+    pub name: String,
+    pub head: Option<Head>,
+    pub passes: Vec<Pass>,
+    /// Tensors that nothing outside reads, so that one block of each is enough.
+    pub locals: Vec<Local>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub tensor: TensorId,
+    /// The slot that each axis follows, if any.
+    pub slots: Vec<Option<usize>>,
+}
+
+/// A reduction with reuse, which has a driver of its own. The kernel's passes are its epilogue, and
+/// its slots are the axes of the target.
+#[derive(Clone, Debug)]
+pub enum Head {
+    /// A sum of products of affine reads.
+    Contraction { factors: Vec<Access>, target: Access },
+    /// Any other reduction whose inputs each lack some index of the result. Bit `n` of `columns` says
+    /// that input `n` varies along the result's columns; the other inputs vary along its rows.
+    Tile { pass: Pass, columns: u32 },
+}
+
+impl Head {
+    pub fn target(&self) -> &Access {
+        match self {
+            Self::Contraction { target, .. } => target,
+            Self::Tile { pass, .. } => &pass.sinks[0].access,
+        }
+    }
+}
+
+/// One loop nest: at each point, read the inputs, apply the formula and hand values to the sinks.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    pub indices: Vec<IndexId>,
+    /// The indices along which points meet in one element, and so cannot go to different threads.
+    pub serial: Vec<IndexId>,
+    /// This pass's index for each slot of its kernel.
+    pub slots: Vec<IndexId>,
+    pub inputs: Vec<Input>,
+    pub formula: Formula,
+    pub sinks: Vec<Sink>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Load(Access),
+    Position(Subscript),
+    /// An output of [`Plan::uniforms`].
+    Uniform(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Sink {
+    pub access: Access,
+    pub combine: Combine,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Input(usize),
+    Output(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    /// Each element is written once.
+    Store,
+    /// Reduces over the serial indices, into a new tensor of the compute type.
+    Fold(Fold),
+    /// The running sum along the one serial index, into a new tensor of the compute type.
+    Scan,
+    /// Adds to an element that other points may hit too.
+    Add,
+}
+
+/// On `bool`, `Max` is "any" and `Min` is "all".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    Sum,
+    Prod,
+    Max,
+    Min,
+}
+
+impl Fold {
+    pub fn op(self) -> Op {
+        match self {
+            Self::Sum => Op::Add,
+            Self::Prod => Op::Mul,
+            Self::Max => Op::Maximum,
+            Self::Min => Op::Minimum,
+        }
+    }
+
+    /// The result over no elements.
+    #[inline(always)]
+    pub fn identity(self, dtype: DType) -> Scalar {
+        let value = match (self, dtype) {
+            (Self::Sum, _) | (Self::Max, DType::Bool) => 0.0,
+            (Self::Prod, _) => 1.0,
+            (Self::Max, _) => f64::NEG_INFINITY,
+            (Self::Min, _) => f64::INFINITY,
+        };
+        Scalar::Float(value).cast(dtype)
+    }
+}

@@ -1,0 +1,129 @@
+//! The planner's working form of a program: a list of simple loop nests.
+
+use super::{Check, Combine, value::*};
+use crate::{sizes::SizeRules, *};
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub access: Access,
+    pub value: Value,
+    pub combine: Combine,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Pass,
+    View,
+    Check(Check),
+    Contraction(Vec<Access>),
+    /// With the inputs that vary along the columns.
+    Tile(Vec<Value>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub kind: Kind,
+    pub indices: Vec<IndexId>,
+    pub serial: Vec<IndexId>,
+    pub writes: Vec<Write>,
+}
+
+impl Stage {
+    pub fn new(kind: Kind, serial: Vec<IndexId>, write: Write) -> Self {
+        let mut indices: Vec<_> =
+            write.access.indices().into_iter().filter(|i| !serial.contains(i)).collect();
+        indices.extend(&serial);
+        Self { kind, indices, serial, writes: vec![write] }
+    }
+
+    pub fn is_pass(&self) -> bool {
+        matches!(self.kind, Kind::Pass)
+    }
+
+    pub fn kept(&self) -> impl Iterator<Item = IndexId> {
+        self.indices.iter().copied().filter(|index| !self.serial.contains(index))
+    }
+
+    pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
+        let mut reads = Vec::new();
+        for write in &self.writes {
+            reads.extend(values.accesses(write.value));
+            write.access.subscripts.iter().for_each(|s| s.for_each_lookup(&mut |lookup| reads.push(lookup)));
+        }
+        reads
+    }
+
+    /// Reads, then writes.
+    pub fn accesses<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
+        self.reads(values).into_iter().chain(self.writes.iter().map(|write| &write.access)).collect()
+    }
+
+    pub fn write_to(&self, tensor: TensorId) -> Option<&Write> {
+        self.writes.iter().find(|write| write.access.tensor == tensor)
+    }
+
+    /// The accesses of this stage and of `later` that meet in a tensor which one of the two writes.
+    pub fn hazards<'a>(&'a self, later: &'a Self, values: &'a Values) -> Vec<(&'a Access, &'a Access)> {
+        let (mut pairs, theirs) = (Vec::new(), later.accesses(values));
+        for ours in self.accesses(values) {
+            if self.write_to(ours.tensor).or(later.write_to(ours.tensor)).is_some() {
+                pairs.extend(
+                    theirs.iter().filter(|access| access.tensor == ours.tensor).map(|&access| (ours, access)),
+                );
+            }
+        }
+        pairs
+    }
+}
+
+pub struct Draft {
+    pub program: Program,
+    pub dtypes: Vec<DType>,
+    pub rules: SizeRules,
+    pub values: Values,
+    pub stages: Vec<Stage>,
+}
+
+impl Draft {
+    /// A tensor with no name, with one axis per index.
+    pub fn temporary(&mut self, dtype: DType, indices: impl IntoIterator<Item = IndexId>) -> Access {
+        let access = Access::whole(self.program.add_tensor("", Role::Defined), indices);
+        self.dtypes.push(dtype);
+        self.rules.shape(&access);
+        access
+    }
+
+    pub fn load(&mut self, access: Access) -> Value {
+        let dtype = self.dtypes[access.tensor].compute();
+        self.values.add(Node::Load(access), dtype)
+    }
+
+    /// The indices of `value`, ordered as in its largest read so that a copy of it walks memory alike.
+    pub fn natural_order(&self, value: Value) -> Vec<IndexId> {
+        let mut indices: Vec<_> = self.values[value].indices.iter().copied().collect();
+        if let Some(largest) =
+            self.values.accesses(value).into_iter().max_by_key(|access| access.indices().len())
+        {
+            let order = largest.ordered_indices();
+            indices.sort_by_key(|index| order.iter().position(|other| other == index));
+        }
+        indices
+    }
+
+    /// Adds a stage that stores `value`, and returns the access to it.
+    pub fn materialise(&mut self, value: Value) -> Access {
+        let access = self.temporary(self.values[value].dtype, self.natural_order(value));
+        let write = Write { access: access.clone(), value, combine: Combine::Store };
+        self.stages.push(Stage::new(Kind::Pass, vec![], write));
+        access
+    }
+
+    /// Whether `later` must stay after `earlier`. A failed check must leave the caller's tensors alone,
+    /// so no write to one may overtake it.
+    pub fn must_follow(&self, earlier: &Stage, later: &Stage) -> bool {
+        let writes_place =
+            later.writes.iter().any(|w| self.program.tensors[w.access.tensor].role == Role::Place);
+        (matches!(earlier.kind, Kind::Check(_)) && writes_place)
+            || !earlier.hazards(later, &self.values).is_empty()
+    }
+}

@@ -1,0 +1,274 @@
+//! Finds every index's range and every tensor's shape for one call, and checks that they agree.
+
+use crate::*;
+use smallvec::SmallVec;
+
+pub type Dims = SmallVec<[usize; 8]>;
+
+/// The sizes of one call.
+#[derive(Debug)]
+pub struct Sizes<'a> {
+    pub indices: SmallVec<[usize; 16]>,
+    pub shapes: SmallVec<[Dims; 8]>,
+    pub numbers: &'a [Scalar],
+}
+
+impl Sizes<'_> {
+    /// Saturates, so that an absurd value fails its check instead of wrapping into range.
+    pub fn int(&self, int: &Int) -> i64 {
+        let signed = |size: usize| i64::try_from(size).unwrap_or(i64::MAX);
+        match int {
+            Int::Literal(value) => *value,
+            Int::Number(slot) => self.numbers[*slot].to_i64(),
+            Int::Size(index) => signed(self.indices[*index]),
+            Int::Axis(tensor, axis) => signed(self.shapes[*tensor][*axis]),
+            Int::Product(factors) => {
+                factors.iter().fold(1, |all, factor| all.saturating_mul(self.int(factor)))
+            }
+        }
+    }
+
+    /// Bounds on a position over non-empty ranges; exact for an affine one.
+    pub fn span(&self, subscript: &Subscript) -> (i128, i128) {
+        let last = |count: i64| (0, i128::from(count) - 1);
+        let terms = match subscript {
+            Subscript::Whole(index) => return last(self.int(&Int::Size(*index))),
+            Subscript::Group(members, _) => {
+                return last(
+                    members.iter().fold(1, |all, &index| all.saturating_mul(self.int(&Int::Size(index)))),
+                );
+            }
+            Subscript::Sum(terms) => terms,
+        };
+        let factor = |term: &Term| i128::from(self.int(&term.factor));
+        let (mut low, mut high) = (0i128, 0i128);
+        for (position, term) in terms.iter().enumerate() {
+            let (from, to) = match &term.atom {
+                Atom::One => (1, 1),
+                Atom::Index(index) => last(self.int(&Int::Size(*index))),
+                Atom::Lookup(_) => (i64::MIN.into(), i64::MAX.into()),
+                Atom::Quotient(inner, by) => {
+                    let ((from, to), by) = (self.span(inner), self.int(by).max(1).into());
+                    (from.div_euclid(by), to.div_euclid(by))
+                }
+                Atom::Remainder(_, by) => last(self.int(by).max(1)),
+            };
+            // Terms of one index move together.
+            if terms[..position].iter().all(|earlier| earlier.atom != term.atom) {
+                let factor: i128 = terms.iter().filter(|other| other.atom == term.atom).map(factor).sum();
+                let (a, b) = (from.saturating_mul(factor), to.saturating_mul(factor));
+                (low, high) = (low.saturating_add(a.min(b)), high.saturating_add(a.max(b)));
+            }
+        }
+        (low, high)
+    }
+
+    /// Whether a position is proved to lie in `0..size`.
+    pub fn fits(&self, subscript: &Subscript, size: usize) -> bool {
+        if let Subscript::Whole(index) = subscript {
+            return self.indices[*index] <= size;
+        }
+        let (low, high) = self.span(subscript);
+        low >= 0 && high < size as i128
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Rule {
+    Declare(IndexId, Int),
+    Adopt {
+        index: IndexId,
+        tensor: TensorId,
+        axis: usize,
+    },
+    /// `source` is the tensor that gave the index its range, if it was not declared.
+    Match {
+        index: IndexId,
+        tensor: TensorId,
+        axis: usize,
+        source: Option<TensorId>,
+    },
+    Cover {
+        members: Vec<IndexId>,
+        size: Int,
+        tensor: TensorId,
+    },
+    Shape(TensorId, Vec<Int>),
+    Divisor(Int, TensorId),
+    Step(Int, TensorId),
+}
+
+/// What to compute and compare for each call of an elaborated program.
+#[derive(Clone, Debug, Default)]
+pub struct SizeRules(Vec<Rule>);
+
+impl SizeRules {
+    pub fn new(program: &Program) -> Self {
+        let mut rules = Self::default();
+        let mut sources = vec![None; program.indices.len()];
+        for (id, index) in program.indices.iter().enumerate() {
+            if let Range::Given(size) = &index.range {
+                rules.0.push(Rule::Declare(id, size.clone()));
+                sources[id] = Some(None);
+            }
+        }
+        program.statements.iter().for_each(|statement| rules.statement(statement, &mut sources));
+        rules
+    }
+
+    fn statement(&mut self, statement: &Statement, sources: &mut [Option<Option<TensorId>>]) {
+        let Statement { target, mode, .. } = statement;
+        let mut axes = Vec::new();
+        statement.for_each_access(&mut |access| {
+            if *mode != Mode::Define || access.tensor != target.tensor {
+                axes.extend(access.subscripts.iter().enumerate().map(|(axis, s)| (access.tensor, axis, s)));
+            }
+        });
+        for &(tensor, axis, subscript) in &axes {
+            if let &Subscript::Whole(index) = subscript {
+                self.0.push(match sources[index] {
+                    Some(source) => Rule::Match { index, tensor, axis, source },
+                    None => Rule::Adopt { index, tensor, axis },
+                });
+                sources[index].get_or_insert(Some(tensor));
+            }
+        }
+        for &(tensor, axis, subscript) in &axes {
+            if let Subscript::Group(members, _) = subscript {
+                self.0.push(Rule::Cover { members: members.clone(), size: Int::Axis(tensor, axis), tensor });
+            }
+            self.divisors(subscript, tensor);
+        }
+        let tensor = target.tensor;
+        for subscript in &target.subscripts {
+            if let Subscript::Group(members, Some(size)) = subscript {
+                self.0.push(Rule::Cover { members: members.clone(), size: size.clone(), tensor });
+            }
+            let steps = subscript.terms().iter().filter(|term| {
+                !mode.accumulates()
+                    && matches!(term.atom, Atom::Index(_))
+                    && !matches!(term.factor, Int::Literal(_))
+            });
+            self.0.extend(steps.map(|term| Rule::Step(term.factor.clone(), tensor)));
+        }
+        if *mode == Mode::Define {
+            self.shape(target);
+        }
+    }
+
+    fn divisors(&mut self, subscript: &Subscript, tensor: TensorId) {
+        for term in subscript.terms() {
+            if let Atom::Quotient(inner, by) | Atom::Remainder(inner, by) = &term.atom {
+                self.0.push(Rule::Divisor(by.clone(), tensor));
+                self.divisors(inner, tensor);
+            }
+        }
+    }
+
+    /// Gives the tensor that `definition` defines its shape.
+    pub(crate) fn shape(&mut self, definition: &Access) {
+        let size = |subscript: &Subscript| match subscript {
+            Subscript::Whole(index) => Int::Size(*index),
+            Subscript::Group(members, _) => Int::count(members),
+            Subscript::Sum(_) => unreachable!("a definition has no computed subscripts"),
+        };
+        self.0.push(Rule::Shape(definition.tensor, definition.subscripts.iter().map(size).collect()));
+    }
+
+    pub(crate) fn adopt(&mut self, index: IndexId, tensor: TensorId, axis: usize) {
+        self.0.push(Rule::Adopt { index, tensor, axis });
+    }
+
+    /// Takes the operands' shapes, which have the ranks that the program was elaborated for.
+    pub fn resolve<'a, 'b>(
+        &self,
+        program: &Program,
+        operands: impl Iterator<Item = &'b [usize]>,
+        numbers: &'a [Scalar],
+    ) -> Result<Sizes<'a>, String> {
+        let mut sizes = Sizes {
+            indices: SmallVec::from_elem(1, program.indices.len()),
+            shapes: program.tensors.iter().map(|_| Dims::new()).collect(),
+            numbers,
+        };
+        for (tensor, shape) in program.operands().zip(operands) {
+            sizes.shapes[tensor].extend_from_slice(shape);
+        }
+        for rule in &self.0 {
+            if !rule.apply(&mut sizes) {
+                return Err(rule.complaint(program, &sizes));
+            }
+        }
+        Ok(sizes)
+    }
+}
+
+impl Rule {
+    fn apply(&self, sizes: &mut Sizes) -> bool {
+        match self {
+            Self::Declare(index, size) => match usize::try_from(sizes.int(size)) {
+                Ok(size) => sizes.indices[*index] = size,
+                Err(_) => return false,
+            },
+            Self::Adopt { index, tensor, axis } => sizes.indices[*index] = sizes.shapes[*tensor][*axis],
+            Self::Match { index, tensor, axis, .. } => {
+                return sizes.indices[*index] == sizes.shapes[*tensor][*axis];
+            }
+            Self::Cover { members, size, .. } => {
+                let count =
+                    members.iter().try_fold(1usize, |all, &index| all.checked_mul(sizes.indices[index]));
+                return count.is_some() && count == usize::try_from(sizes.int(size)).ok();
+            }
+            Self::Shape(tensor, dims) => {
+                let size = |dim| usize::try_from(sizes.int(dim)).unwrap_or(usize::MAX);
+                sizes.shapes[*tensor] = dims.iter().map(size).collect();
+            }
+            Self::Divisor(by, _) => return sizes.int(by) > 0,
+            Self::Step(step, _) => return sizes.int(step) != 0,
+        }
+        true
+    }
+
+    #[cold]
+    fn complaint(&self, program: &Program, sizes: &Sizes) -> String {
+        let tensor = |id: &TensorId| &program.tensors[*id].name;
+        let index = |id: &IndexId| match program.indices[*id].name.strip_prefix("..") {
+            Some(axis) => format!("axis {axis} of `..`"),
+            None => format!("index `{}`", program.indices[*id].name),
+        };
+        match self {
+            Self::Declare(id, size) => {
+                format!("the range of {} is too large: {}", index(id), sizes.int(size) as u64)
+            }
+            Self::Match { index: id, tensor: other, axis, source } => {
+                let (first, second) = (sizes.indices[*id], sizes.shapes[*other][*axis]);
+                match source {
+                    Some(source) => {
+                        format!(
+                            "{} is {first} in `{}` but {second} in `{}`",
+                            index(id),
+                            tensor(source),
+                            tensor(other)
+                        )
+                    }
+                    None => {
+                        format!("{} has the range {first} but is {second} in `{}`", index(id), tensor(other))
+                    }
+                }
+            }
+            Self::Cover { members, size, tensor: id } => {
+                let names: Vec<_> = members.iter().map(|&id| program.indices[id].name.as_str()).collect();
+                let counts: Vec<_> = members.iter().map(|&id| sizes.indices[id].to_string()).collect();
+                let (names, counts, size) = (names.join(", "), counts.join(" * "), sizes.int(size));
+                format!("group `({names})` is {counts}, but its axis of `{}` is {size}", tensor(id))
+            }
+            Self::Divisor(by, id) => {
+                format!("a subscript of `{}` divides by {}, which is not positive", tensor(id), sizes.int(by))
+            }
+            Self::Step(_, id) => {
+                format!("a step of 0 would write one element of `{}` repeatedly", tensor(id))
+            }
+            Self::Adopt { .. } | Self::Shape(..) => unreachable!("these rules cannot fail"),
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Which element of a tensor a point of the loops refers to.
+
+use std::collections::BTreeSet;
+
+/// A position in [`Program::tensors`](crate::Program::tensors).
+pub type TensorId = usize;
+/// A position in [`Program::indices`](crate::Program::indices).
+pub type IndexId = usize;
+
+/// An integer that is known before any loop starts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Int {
+    Literal(i64),
+    /// One of the caller's numbers.
+    Number(usize),
+    /// The range of an index.
+    Size(IndexId),
+    /// The size of a tensor's axis.
+    Axis(TensorId, usize),
+    Product(Vec<Int>),
+}
+
+impl Int {
+    /// The number of points that the indices span together.
+    pub fn count(indices: &[IndexId]) -> Self {
+        Self::Product(indices.iter().copied().map(Self::Size).collect())
+    }
+}
+
+/// A tensor with one subscript per axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub tensor: TensorId,
+    pub subscripts: Vec<Subscript>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subscript {
+    /// An index that covers the whole axis.
+    Whole(IndexId),
+    /// Indices that cover the axis together in row-major order, and the size declared for them.
+    Group(Vec<IndexId>, Option<Int>),
+    /// A computed position, which may cover a part of the axis or leave it.
+    Sum(Vec<Term>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Term {
+    pub factor: Int,
+    pub atom: Atom,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Atom {
+    One,
+    Index(IndexId),
+    /// An element of an integer tensor.
+    Lookup(Access),
+    /// Division that rounds down, by a positive integer.
+    Quotient(Subscript, Int),
+    /// What is left by [`Atom::Quotient`]; never negative.
+    Remainder(Subscript, Int),
+}
+
+impl Subscript {
+    pub fn constant(position: Int) -> Self {
+        Self::Sum(vec![Term { factor: position, atom: Atom::One }])
+    }
+
+    /// The indices that cover the axis; none if the position is computed.
+    pub fn members(&self) -> &[IndexId] {
+        match self {
+            Self::Whole(index) => std::slice::from_ref(index),
+            Self::Group(members, _) => members,
+            Self::Sum(_) => &[],
+        }
+    }
+
+    pub fn terms(&self) -> &[Term] {
+        match self {
+            Self::Sum(terms) => terms,
+            _ => &[],
+        }
+    }
+
+    /// Whether the position is a linear function of the indices.
+    pub fn is_affine(&self) -> bool {
+        self.terms().iter().all(|term| matches!(term.atom, Atom::One | Atom::Index(_)))
+    }
+
+    /// Adds every index that the position depends on.
+    pub fn collect_indices(&self, into: &mut BTreeSet<IndexId>) {
+        match self {
+            Self::Whole(index) => into.extend([index]),
+            Self::Group(members, _) => into.extend(members),
+            Self::Sum(terms) => terms.iter().for_each(|term| match &term.atom {
+                Atom::One => {}
+                Atom::Index(index) => into.extend([index]),
+                Atom::Lookup(access) => into.extend(access.indices()),
+                Atom::Quotient(inner, _) | Atom::Remainder(inner, _) => inner.collect_indices(into),
+            }),
+        }
+    }
+
+    /// Visits every read of an integer tensor in this subscript, inner ones first.
+    pub fn for_each_lookup<'a>(&'a self, visit: &mut dyn FnMut(&'a Access)) {
+        for term in self.terms() {
+            match &term.atom {
+                Atom::One | Atom::Index(_) => {}
+                Atom::Lookup(access) => access.for_each_access(visit),
+                Atom::Quotient(inner, _) | Atom::Remainder(inner, _) => inner.for_each_lookup(visit),
+            }
+        }
+    }
+
+    /// A copy with `index` applied to the indices and `lookup` to the outermost lookups.
+    pub fn rewrite(
+        &self,
+        index: &dyn Fn(IndexId) -> IndexId,
+        lookup: &mut dyn FnMut(&Access) -> Access,
+    ) -> Self {
+        let mut atom = |atom: &Atom| match atom {
+            Atom::One => Atom::One,
+            Atom::Index(old) => Atom::Index(index(*old)),
+            Atom::Lookup(access) => Atom::Lookup(lookup(access)),
+            Atom::Quotient(inner, by) => Atom::Quotient(inner.rewrite(index, lookup), by.clone()),
+            Atom::Remainder(inner, by) => Atom::Remainder(inner.rewrite(index, lookup), by.clone()),
+        };
+        match self {
+            Self::Whole(old) => Self::Whole(index(*old)),
+            Self::Group(members, size) => {
+                Self::Group(members.iter().map(|&old| index(old)).collect(), size.clone())
+            }
+            Self::Sum(terms) => Self::Sum(
+                terms
+                    .iter()
+                    .map(|term| Term { factor: term.factor.clone(), atom: atom(&term.atom) })
+                    .collect(),
+            ),
+        }
+    }
+
+    pub fn rename(&self, index: &dyn Fn(IndexId) -> IndexId) -> Self {
+        self.rewrite(index, &mut |access| access.rename(index))
+    }
+}
+
+impl Access {
+    /// The access in which each index covers one axis.
+    pub fn whole(tensor: TensorId, indices: impl IntoIterator<Item = IndexId>) -> Self {
+        Self { tensor, subscripts: indices.into_iter().map(Subscript::Whole).collect() }
+    }
+
+    pub fn indices(&self) -> BTreeSet<IndexId> {
+        let mut indices = BTreeSet::new();
+        self.subscripts.iter().for_each(|subscript| subscript.collect_indices(&mut indices));
+        indices
+    }
+
+    /// The indices in the order of the axes that first use them.
+    pub fn ordered_indices(&self) -> Vec<IndexId> {
+        let (mut ordered, mut seen) = (Vec::new(), BTreeSet::new());
+        for subscript in &self.subscripts {
+            subscript.collect_indices(&mut seen);
+            let fresh: Vec<_> = seen.iter().filter(|index| !ordered.contains(*index)).collect();
+            ordered.extend(fresh);
+        }
+        ordered
+    }
+
+    pub fn is_affine(&self) -> bool {
+        self.subscripts.iter().all(Subscript::is_affine)
+    }
+
+    /// Visits the lookups in the subscripts, then this access.
+    pub fn for_each_access<'a>(&'a self, visit: &mut dyn FnMut(&'a Access)) {
+        self.subscripts.iter().for_each(|subscript| subscript.for_each_lookup(visit));
+        visit(self);
+    }
+
+    pub fn rename(&self, index: &dyn Fn(IndexId) -> IndexId) -> Self {
+        Self { tensor: self.tensor, subscripts: self.subscripts.iter().map(|s| s.rename(index)).collect() }
+    }
+
+    /// The indices whose values follow from the element addressed. If that is all of them, no element
+    /// is hit twice.
+    ///
+    /// `range` gives the literal ranges. With `trust_numbers`, a factor that the caller supplies is
+    /// taken to be non-zero, which must then be checked at run time.
+    pub fn determined(
+        &self,
+        range: &dyn Fn(IndexId) -> Option<i64>,
+        trust_numbers: bool,
+    ) -> BTreeSet<IndexId> {
+        let mut known = BTreeSet::new();
+        loop {
+            let before = known.len();
+            for subscript in &self.subscripts {
+                if separates(subscript.terms(), &known, range, trust_numbers) {
+                    subscript.collect_indices(&mut known);
+                }
+            }
+            if known.len() == before {
+                return known;
+            }
+        }
+    }
+}
+
+/// Whether different values of the indices outside `known` always give different sums.
+fn separates(
+    terms: &[Term],
+    known: &BTreeSet<IndexId>,
+    range: &dyn Fn(IndexId) -> Option<i64>,
+    trust_numbers: bool,
+) -> bool {
+    let mut open = Vec::new();
+    for term in terms {
+        let mut indices = BTreeSet::new();
+        Subscript::Sum(vec![term.clone()]).collect_indices(&mut indices);
+        match term.atom {
+            _ if indices.is_subset(known) => {}
+            Atom::Index(index) => open.push((&term.factor, index)),
+            _ => return false,
+        }
+    }
+    let mut digits = Vec::new();
+    for &(factor, index) in &open {
+        match factor {
+            Int::Literal(factor) => digits.push((i128::from(*factor).abs(), index)),
+            _ => return trust_numbers && open.len() == 1,
+        }
+    }
+    // As in a positional number system, each step must exceed all that the smaller ones can add.
+    digits.sort_unstable();
+    let mut reach = Some(0i128);
+    digits.into_iter().all(|(step, index)| {
+        let clear = reach.is_some_and(|reach| step > reach);
+        reach =
+            reach.zip(range(index)).map(|(reach, n)| reach.saturating_add(step * i128::from(n.max(1) - 1)));
+        clear
+    })
+}

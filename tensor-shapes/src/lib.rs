@@ -1,0 +1,26 @@
+//! Dims, shapes and their type-level rules. Use them through the `indicial` crate.
+#![no_std]
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod arithmetic;
+mod dim;
+#[doc(hidden)]
+pub mod expression;
+mod leading;
+#[doc(hidden)]
+pub mod message;
+#[doc(hidden)]
+pub mod rules;
+mod shape;
+#[allow(missing_docs)]
+mod table;
+
+pub use arithmetic::{DimAdd, DimDiv, DimMul, DimOf, DimWindow};
+pub use dim::{Const, Dim, Dyn, One};
+pub use leading::{Last, Last2, Lead, Lead2, WithLast};
+pub use shape::{ConstShape, R0, R1, R2, R3, R4, R5, R6, R7, R8, Shape};
+
+mod sealed {
+    pub trait Sealed {}
+}
