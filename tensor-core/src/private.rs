@@ -1,17 +1,21 @@
 //! What the expansion of `tensor!` and this workspace's tests need. None of it is a stable interface.
 
 pub use crate::{
+    Tensor,
     cpu::{Body, Formula, Isa, Settings},
     element::Number,
     error::or_panic,
     raw::RawTensor,
     site::{Argument, Results, Site},
 };
-pub use core::{marker::PhantomData, primitive::f32 as Single};
+pub use core::{
+    marker::PhantomData,
+    primitive::{f32 as Single, str as Text, usize as Count},
+};
 pub use indicial_ir::function;
 pub use indicial_shapes::{Const, expression, rules};
 
-use crate::{Element, Float, Integer, Numeric, Tensor, element::Fits};
+use crate::{Element, Float, Integer, Numeric, element::Fits};
 use indicial_shapes::{Shape, rules::Rule};
 
 /// Unoptimised, a compiled body is far slower than the interpreter.
@@ -31,20 +35,32 @@ impl<E: Numeric> Rule<(E,)> for IsNumeric {}
 pub struct IsInteger;
 impl<E: Integer> Rule<(E,)> for IsInteger {}
 
+pub struct IsBool;
+impl Rule<(bool,)> for IsBool {}
+
 /// `(N, E)`: the number converts to the element type.
 pub struct Meets;
 impl<N: Number<Kind: Fits<E>>, E> Rule<(N, E)> for Meets {}
 
-/// `(N, E)`: the element type of a number that meets no other.
-pub struct Alone;
-impl<N: Number<Alone = E>, E> Rule<(N, E)> for Alone {}
+/// The traits whose methods an expansion calls.
+pub mod methods {
+    pub use super::{
+        Place as _,
+        rules::{Undecided as _, Unranked as _},
+    };
+}
 
-pub fn number<N: Number>(number: &N) -> (Argument, PhantomData<N::Alone>) {
+pub fn range<R: rules::Range<Dim = D>, D>(range: R) -> (Argument, PhantomData<D>) {
+    (Argument::new(range.count()), PhantomData)
+}
+
+/// A number, and the element type that it has when it meets no other.
+pub fn number<N: Number<Alone = E>, E>(number: &N) -> (Argument, PhantomData<E>) {
     (Argument::new(*number), PhantomData)
 }
 
 /// Passes an element type, as a number of that type.
-pub fn element_type<E: Element>() -> (Argument, PhantomData<E>) {
+pub fn element_type<E: Element>() -> (Argument, PhantomData<E::Alone>) {
     (Argument::new(E::default()), PhantomData)
 }
 

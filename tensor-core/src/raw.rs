@@ -76,7 +76,7 @@ impl RawTensor {
             && !self.layout.may_overlap()
     }
 
-    pub(crate) fn get<E: Element>(&self, position: &[usize]) -> Option<E> {
+    pub fn get<E: Element>(&self, position: &[usize]) -> Option<E> {
         assert_eq!(self.dtype, E::DTYPE);
         // SAFETY: by the invariants, an address of the layout holds a valid, aligned `E`.
         self.layout

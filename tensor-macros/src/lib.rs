@@ -1,1 +1,29 @@
+//! The procedural macro behind `tensor!`. Use it through the `indicial` crate.
+//!
+//! `parse` reads the notation, `resolve` turns it into IR, `check` writes the code with which rustc
+//! proves shapes and element types, and `expand` puts the call together.
+#![forbid(unsafe_code)]
 
+mod ast;
+mod bodies;
+mod check;
+mod expand;
+mod parse;
+mod resolve;
+
+use proc_macro::TokenStream;
+
+/// Takes the path of the `indicial` crate, `panic` or `try`, and then the notation.
+#[proc_macro]
+pub fn expand(input: TokenStream) -> TokenStream {
+    expand::call(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Returns an error at a span, with a formatted message.
+macro_rules! bail {
+    ($span:expr, $($message:tt)*) => {
+        return Err(syn::Error::new($span, format!($($message)*)))
+    };
+}
+
+use bail;

@@ -1,10 +1,10 @@
 //! The size of one axis, as a type and as a value.
 
-use crate::sealed::Sealed;
+use crate::sealed::IsDim;
 use core::{fmt, hash::Hash};
 
 /// The size of one axis: [`Const`], [`Dyn`] or [`One`].
-pub trait Dim: Sealed + Copy + Eq + Hash + fmt::Debug + Send + Sync + 'static {
+pub trait Dim: IsDim<Itself = Self> + Copy + Eq + Hash + fmt::Debug + Send + Sync + 'static {
     /// The size, if the type fixes it.
     const SIZE: Option<usize>;
 
@@ -30,7 +30,10 @@ pub struct Dyn<const LABEL: char>(pub usize);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct One;
 
-impl<const N: usize> Sealed for Const<N> {}
+impl<const N: usize> IsDim for Const<N> {
+    type Itself = Self;
+}
+
 impl<const N: usize> Dim for Const<N> {
     const SIZE: Option<usize> = Some(N);
 
@@ -43,7 +46,10 @@ impl<const N: usize> Dim for Const<N> {
     }
 }
 
-impl<const LABEL: char> Sealed for Dyn<LABEL> {}
+impl<const LABEL: char> IsDim for Dyn<LABEL> {
+    type Itself = Self;
+}
+
 impl<const LABEL: char> Dim for Dyn<LABEL> {
     const SIZE: Option<usize> = None;
 
@@ -56,7 +62,10 @@ impl<const LABEL: char> Dim for Dyn<LABEL> {
     }
 }
 
-impl Sealed for One {}
+impl IsDim for One {
+    type Itself = Self;
+}
+
 impl Dim for One {
     const SIZE: Option<usize> = Some(1);
 

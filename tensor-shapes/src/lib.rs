@@ -23,4 +23,9 @@ pub use shape::{ConstShape, R0, R1, R2, R3, R4, R5, R6, R7, R8, Shape};
 
 mod sealed {
     pub trait Sealed {}
+
+    /// Names a dim in a way that fails for any other type, so that inference stops at a mistake.
+    pub trait IsDim {
+        type Itself;
+    }
 }

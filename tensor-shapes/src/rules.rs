@@ -5,6 +5,7 @@ use crate::{
     Const, Dim, Dyn, Last, Last2, Lead, Lead2, One, Shape,
     expression::{Solve, ToNumber, Value},
     message::Message,
+    sealed::IsDim,
 };
 use core::marker::PhantomData;
 use typenum::B1;
@@ -46,7 +47,7 @@ impl Rule<(B1, ())> for Holds {}
     label = "convert it, as in `{{n as usize}}`"
 )]
 pub trait Range: Copy {
-    type Dim: Dim;
+    type Dim;
     fn count(self) -> usize;
 }
 
@@ -60,14 +61,10 @@ impl Range for usize {
 
 #[diagnostic::do_not_recommend]
 impl<D: Dim> Range for D {
-    type Dim = D;
+    type Dim = <D as IsDim>::Itself;
     fn count(self) -> usize {
         self.size()
     }
-}
-
-pub fn range<R: Range>(range: R) -> (usize, PhantomData<R::Dim>) {
-    (range.count(), PhantomData)
 }
 
 /// A tuple of `PhantomData`s.

@@ -5,13 +5,16 @@ use crate::{Element, Result, error::or_panic, raw::RawTensor};
 use indicial_ir::Scalar;
 use indicial_shapes::{ConstShape, R0, R1, R2, R3, R4, Shape};
 
-impl<S: ConstShape, E: Element> Tensor<S, E> {
+impl<S: Shape, E: Element> Tensor<S, E> {
     /// A tensor of zeros.
     ///
     /// # Panics
     /// If memory runs out.
     #[track_caller]
-    pub fn zeros() -> Self {
+    pub fn zeros() -> Self
+    where
+        S: ConstShape,
+    {
         Self::zeros_of(S::default())
     }
 
@@ -20,7 +23,10 @@ impl<S: ConstShape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If memory runs out.
     #[track_caller]
-    pub fn ones() -> Self {
+    pub fn ones() -> Self
+    where
+        S: ConstShape,
+    {
         Self::ones_of(S::default())
     }
 
@@ -29,12 +35,13 @@ impl<S: ConstShape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If memory runs out.
     #[track_caller]
-    pub fn full(value: E) -> Self {
+    pub fn full(value: E) -> Self
+    where
+        S: ConstShape,
+    {
         Self::full_of(S::default(), value)
     }
-}
 
-impl<S: Shape, E: Element> Tensor<S, E> {
     /// A tensor of zeros with the given shape.
     ///
     /// # Panics

@@ -23,6 +23,11 @@ impl Isa {
         [Self::Baseline].into_iter().chain(extensions.into_iter().flatten())
     }
 
+    /// Whether it has a fused multiply-add. Bodies are compiled only for those that do.
+    pub fn has_fma(self) -> bool {
+        with_target!(self, S => S::FMA)
+    }
+
     pub fn best() -> Self {
         Self::available().last().unwrap_or(Self::Baseline)
     }

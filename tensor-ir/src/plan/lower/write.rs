@@ -30,11 +30,32 @@ impl Lowering {
             _ if is_result => {}
             _ => dtypes[self.target] = dtypes[self.target].compute(),
         }
+        if self.adopt_reduction(&statement.target, value) {
+            return;
+        }
         self.push(Stage::new(
             kind,
             vec![],
             Write { access: statement.target.clone(), value, combine: Combine::Store },
         ));
+    }
+
+    /// If the value is just what the last stage reduced to, lets that stage write the target itself.
+    fn adopt_reduction(&mut self, target: &Access, value: Value) -> bool {
+        let Draft { program, dtypes, values, stages, .. } = &mut self.draft;
+        let (Node::Load(result), Some([write])) =
+            (&values[value].node, stages.last_mut().map(|stage| &mut stage.writes[..]))
+        else {
+            return false;
+        };
+        let suits = write.access == *result
+            && program.tensors[result.tensor].name.is_empty()
+            && result.subscripts == target.subscripts
+            && dtypes[result.tensor] == dtypes[target.tensor];
+        if suits {
+            write.access = target.clone();
+        }
+        suits
     }
 
     fn update(&mut self, target: &Access, mode: Mode, value: Value) {

@@ -1,0 +1,313 @@
+//! Element types. They follow the rules by which the IR is elaborated, but refuse what it would promote.
+
+use super::{Checks, Complaint, Demand, Known, Var};
+use crate::{ast::*, resolve::Number};
+use indicial_ir::{Along, DType, Op, Reducer, Scalar, function::Class};
+use proc_macro2::Span;
+use quote::{format_ident, quote};
+use std::collections::{HashMap, HashSet};
+
+/// Returns the element type of each definition. `tensors` starts with those of the caller's.
+pub(super) fn check(
+    checks: &mut Checks,
+    block: &Block,
+    known: &Known,
+    tensors: HashMap<HostId, Var>,
+) -> Vec<Var> {
+    let mut elements = Elements {
+        checks,
+        hosts: &block.hosts,
+        known,
+        tensors,
+        done: HashSet::new(),
+        met: HashSet::new(),
+        is_compared: false,
+    };
+    block.statements.iter().filter_map(|statement| elements.statement(statement)).collect()
+}
+
+/// A value whose type is settled.
+#[derive(Clone)]
+struct Typed {
+    var: Var,
+    /// The start of a sentence that ends with the type, such as "`a` holds".
+    subject: String,
+    span: Span,
+}
+
+/// What a value that takes the type it meets asks of that type.
+enum Wish {
+    Number(HostUse),
+    /// A class of types, who asks for it, and where.
+    Class(Set, String, Span),
+}
+
+enum Value {
+    Typed(Typed),
+    Adaptable(Vec<Wish>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Set {
+    Numeric,
+    Float,
+    Integer,
+    Bool,
+}
+
+struct Elements<'a> {
+    checks: &'a mut Checks,
+    hosts: &'a [Host],
+    known: &'a Known,
+    tensors: HashMap<HostId, Var>,
+    /// The types whose class has been checked. A type that fails once is not blamed again.
+    done: HashSet<(Var, Set)>,
+    /// The numbers that have met a type.
+    met: HashSet<(Var, Var)>,
+    /// Inside a comparison, types may mix.
+    is_compared: bool,
+}
+
+impl Elements<'_> {
+    fn statement(
+        &mut self,
+        Statement { is_mut, target, update, equals, value, .. }: &Statement,
+    ) -> Option<Var> {
+        let value = self.value(value);
+        if !is_mut {
+            let var = self.settle(value).var;
+            self.tensors.insert(target.operand.id, var);
+            return Some(var);
+        }
+        let place = self.read(target);
+        let value = self.join(Value::Typed(place), value);
+        if let Some(op) = update {
+            self.ask(value, Set::Numeric, format!("`{}=`", op.name()), *equals);
+        }
+        None
+    }
+
+    fn fixed(&mut self, dtype: DType, subject: impl Into<String>, span: Span) -> Typed {
+        let name = format_ident!("{}", dtype.name());
+        Typed { var: self.checks.of_type(&quote!(__indicial::types::#name)), subject: subject.into(), span }
+    }
+
+    fn number(&self, host: HostUse) -> Typed {
+        let subject = format!("`{}` is", self.hosts[host.id].text);
+        Typed { var: self.known.of(Number::Value, host.id), subject, span: host.span }
+    }
+
+    fn tensor(&self, host: HostUse) -> Typed {
+        Typed {
+            var: self.tensors[&host.id],
+            subject: format!("`{}` holds", self.hosts[host.id].text),
+            span: host.span,
+        }
+    }
+
+    fn read(&mut self, access: &Access) -> Typed {
+        access.for_each_part(&mut |part| {
+            let typed = match part {
+                Part::Index(_) => return,
+                Part::Lookup(lookup) => self.tensor(lookup.operand),
+                Part::Number(host) => self.number(host),
+            };
+            self.require(&typed, Set::Integer, "a subscript", typed.span);
+        });
+        self.tensor(access.operand)
+    }
+
+    fn value(&mut self, expr: &Expr) -> Value {
+        let span = expr.span;
+        let typed = match &expr.kind {
+            Kind::Literal(Scalar::Bool(value)) => self.fixed(DType::Bool, format!("`{value}` is"), span),
+            Kind::Literal(Scalar::Int(value)) => {
+                return Value::Adaptable(vec![Wish::Class(Set::Numeric, format!("`{value}`"), span)]);
+            }
+            Kind::Literal(Scalar::Float(value)) => {
+                return Value::Adaptable(vec![Wish::Class(Set::Float, format!("`{value:?}`"), span)]);
+            }
+            Kind::Number(host) => return Value::Adaptable(vec![Wish::Number(*host)]),
+            Kind::Index(name) => self.fixed(DType::I64, format!("`index({})` is", name.text), span),
+            Kind::Read(access) => self.read(access),
+            Kind::Pad(access, fill) => {
+                let (read, fill) = (self.read(access), self.value(fill));
+                return self.join(Value::Typed(read), fill);
+            }
+            Kind::Call(op, arguments) => return self.call(expr, *op, arguments),
+            Kind::Cast(to, inner) => {
+                self.value(inner);
+                match *to {
+                    Type::Fixed(dtype) => self.fixed(dtype, "the cast gives", span),
+                    Type::Named(host) => Typed {
+                        var: self.known.of(Number::Type, host),
+                        subject: "the cast gives".into(),
+                        span,
+                    },
+                }
+            }
+            Kind::Reduce(Reduction { reducer, .. }, body) => return self.reduce(*reducer, body, span),
+            Kind::Along(along, _, body) => {
+                let (set, body) =
+                    (if *along == Along::CumSum { Set::Numeric } else { Set::Float }, self.value(body));
+                return self.ask(body, set, format!("`{}`", along.name()), span);
+            }
+            Kind::Group(inner) => return self.value(inner),
+        };
+        Value::Typed(typed)
+    }
+
+    fn call(&mut self, expr: &Expr, op: Op, arguments: &[Expr]) -> Value {
+        let (name, span) = (format!("`{}`", op.name()), expr.span);
+        let conditions = match op.class() {
+            Class::Logic => arguments.len(),
+            Class::Select => 1,
+            _ => 0,
+        };
+        arguments[..conditions].iter().for_each(|condition| self.condition(condition, &name));
+
+        let outer = self.is_compared;
+        self.is_compared |= expr.is_comparison();
+        let mut common = Value::Adaptable(vec![]);
+        for argument in &arguments[conditions..] {
+            let value = self.value(argument);
+            common = self.join(common, value);
+        }
+        self.is_compared = outer;
+        match op.class() {
+            Class::Numeric => self.ask(common, Set::Numeric, name, span),
+            Class::Float => self.ask(common, Set::Float, name, span),
+            Class::Select => common,
+            Class::Compare | Class::Logic => {
+                Value::Typed(self.fixed(DType::Bool, format!("{name} gives"), span))
+            }
+        }
+    }
+
+    fn reduce(&mut self, reducer: Reducer, body: &Expr, span: Span) -> Value {
+        let name = format!("`{}`", reducer.name());
+        let gives = format!("{name} gives");
+        if let Reducer::Any | Reducer::All = reducer {
+            self.condition(body, &name);
+            return Value::Typed(self.fixed(DType::Bool, gives, span));
+        }
+        let set = if let Reducer::Mean | Reducer::LogSumExp = reducer { Set::Float } else { Set::Numeric };
+        let body = self.value(body);
+        let body = self.ask(body, set, name, span);
+        if let Reducer::ArgMax | Reducer::ArgMin = reducer {
+            Value::Typed(self.fixed(DType::I64, gives, span))
+        } else {
+            body
+        }
+    }
+
+    fn condition(&mut self, condition: &Expr, asker: &str) {
+        let outer = std::mem::take(&mut self.is_compared);
+        let value = self.value(condition);
+        let typed = self.settle(value);
+        self.require(&typed, Set::Bool, asker, typed.span);
+        self.is_compared = outer;
+    }
+
+    /// The type of a value that meets no other: that of its first number, else `f32` or `i64`.
+    fn settle(&mut self, value: Value) -> Typed {
+        let wishes = match value {
+            Value::Typed(typed) => return typed,
+            Value::Adaptable(wishes) => wishes,
+        };
+        let first =
+            wishes.iter().find_map(|wish| if let Wish::Number(host) = wish { Some(*host) } else { None });
+        let typed = match (first, &wishes[0]) {
+            (Some(host), _) | (_, &Wish::Number(host)) => self.number(host),
+            (None, Wish::Class(_, literal, span)) => {
+                let is_float = wishes.iter().any(|wish| matches!(wish, Wish::Class(Set::Float, ..)));
+                self.fixed(if is_float { DType::F32 } else { DType::I64 }, format!("{literal} is"), *span)
+            }
+        };
+        self.grant(&typed, wishes);
+        typed
+    }
+
+    fn join(&mut self, first: Value, second: Value) -> Value {
+        match (first, second) {
+            (Value::Adaptable(mut wishes), Value::Adaptable(more)) => {
+                wishes.extend(more);
+                Value::Adaptable(wishes)
+            }
+            (Value::Typed(typed), Value::Adaptable(wishes))
+            | (Value::Adaptable(wishes), Value::Typed(typed)) => {
+                self.grant(&typed, wishes);
+                Value::Typed(typed)
+            }
+            (Value::Typed(first), Value::Typed(_)) if self.is_compared => Value::Typed(first),
+            (Value::Typed(first), Value::Typed(second)) => {
+                let message = format!("{} `#0` but {} `#1`", first.subject, second.subject);
+                let complaint = Complaint::new(second.span, message, "element types differ")
+                    .note("convert one of them with `as`");
+                let parts = [first.var, second.var].map(|var| self.checks.current(var));
+                let (var, _) = self.checks.agree(first.var, second.var, None, &complaint);
+                let inherited =
+                    self.done.iter().filter(|(part, _)| parts.contains(part)).map(|&(_, set)| (var, set));
+                self.done.extend(inherited.collect::<Vec<_>>());
+                Value::Typed(Typed { var, ..first })
+            }
+        }
+    }
+
+    fn ask(&mut self, value: Value, set: Set, asker: String, span: Span) -> Value {
+        self.join(value, Value::Adaptable(vec![Wish::Class(set, asker, span)]))
+    }
+
+    fn grant(&mut self, typed: &Typed, wishes: Vec<Wish>) {
+        if self.is_compared {
+            return;
+        }
+        for wish in wishes {
+            match wish {
+                Wish::Class(set, asker, span) => self.require(typed, set, &asker, span),
+                Wish::Number(host) => {
+                    let number = self.number(host);
+                    let message = format!("{} `#0` but {} `#1`", number.subject, typed.subject);
+                    let complaint =
+                        Complaint::new(host.span, message, "this number does not convert by itself")
+                            .note("convert one of them with `as`");
+                    let (number, var) = (self.checks.current(number.var), self.checks.current(typed.var));
+                    if number != var && self.met.insert((number, var)) {
+                        let demand =
+                            Demand { rule: quote!(Meets), arguments: vec![number, var], ..Demand::default() };
+                        self.checks.require("Converts", demand, &complaint);
+                    }
+                }
+            }
+        }
+    }
+
+    fn require(&mut self, typed: &Typed, set: Set, asker: &str, span: Span) {
+        let var = self.checks.current(typed.var);
+        let is_implied = set == Set::Numeric && self.done.contains(&(var, Set::Float));
+        if is_implied || !self.done.insert((var, set)) {
+            return;
+        }
+        let (rule, wanted, advice) = match set {
+            Set::Numeric => (
+                quote!(IsNumeric),
+                "a number",
+                "convert it with `as`; in generic code, add the bound `E: Numeric`",
+            ),
+            Set::Float => (
+                quote!(IsFloat),
+                "a float",
+                "convert it with `as`; in generic code, add the bound `E: Float`",
+            ),
+            Set::Integer => (
+                quote!(IsInteger),
+                "an integer",
+                "convert it first; in generic code, add the bound `E: Integer`",
+            ),
+            Set::Bool => (quote!(IsBool), "a `bool`", "compare it, as in `x[i] != 0`"),
+        };
+        let message = format!("{asker} needs {wanted}, but {} `#0`", typed.subject);
+        let complaint = Complaint::new(span, message, format!("not {wanted}")).note(advice);
+        self.checks.require("Class", Demand { rule, arguments: vec![var], ..Demand::default() }, &complaint);
+    }
+}

@@ -1,0 +1,141 @@
+//! Puts one call together: its static data, the caller's values, the checks, and the run.
+
+use crate::{
+    ast::{Block, Host},
+    bodies,
+    check::{self, Proof, blame},
+    parse,
+    resolve::{self, Number, Resolved},
+};
+use indicial_ir::{Role, body::LIBRARY};
+use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Error, Result};
+
+pub fn call(input: TokenStream) -> Result<TokenStream> {
+    let mut input = input.into_iter();
+    let (root, may_fail) = (input.next(), input.next().is_some_and(|mode| mode.to_string() == "try"));
+    let mut block = parse::block(input.collect())?;
+    resolve::elaborate(&mut block)?;
+    let mut resolved = resolve::resolve(&block)?;
+    let proof = check::prove(&block, &mut resolved)?;
+    indicial_ir::verify(&resolved.program).map_err(|fault| Error::new(Span::call_site(), fault))?;
+
+    let library = format_ident!("{LIBRARY}");
+    let program = Literal::byte_string(&resolved.program.to_bytes());
+    let bodies: TokenStream = bodies::likely(&resolved.program).parse()?;
+    let (numbers, arguments) = numbers(&block, &resolved, &proof);
+    let (inputs, borrowed) = inputs(&block, &resolved, &proof);
+    let (places, lent) = places(&block, &resolved, &proof);
+    let checks = &proof.code;
+
+    let run = quote!(__INDICIAL_SITE.run(&[#(#borrowed),*], &mut [#(#lent),*], &[#(#arguments),*]));
+    let take = results(&block, &resolved, &proof);
+    let outcome = quote!(#run.map(#take));
+    let value = if may_fail { outcome } else { quote!(#library::or_panic(#outcome)) };
+    let name = local("value", 0, Span::call_site());
+    Ok(quote!({
+        use #root::__private as #library;
+        use #library::methods::*;
+        const __INDICIAL_BODIES: &[#library::Body] = #bodies;
+        static __INDICIAL_SITE: #library::Site = #library::Site::new(
+            #program,
+            if ::core::cfg!(debug_assertions) && !#library::BODIES_IN_DEBUG_BUILDS { &[] } else { __INDICIAL_BODIES },
+        );
+        #numbers #inputs #places #checks
+        // Through a variable, a wrong annotation on the result is a plain mismatch of two tensor types.
+        let #name = #value;
+        #name
+    }))
+}
+
+fn local(kind: &str, number: usize, span: Span) -> Ident {
+    format_ident!("__indicial_{kind}{number}", span = blame(span))
+}
+
+fn span_of(host: &Host) -> Span {
+    host.tokens.clone().into_iter().last().map_or_else(Span::call_site, |token| token.span())
+}
+
+/// Numbers are read first, so that they may look at a tensor which is then borrowed mutably.
+fn numbers(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Vec<TokenStream>) {
+    let (mut code, mut arguments) = (TokenStream::new(), Vec::new());
+    for (slot, (number, var)) in resolved.numbers.iter().zip(&proof.numbers).enumerate() {
+        let (Number::Value(host) | Number::Range(host) | Number::Type(host)) = *number else {
+            arguments.push(quote!(__indicial::Argument::new(__indicial::rules::computed_size(#var))));
+            continue;
+        };
+        let (tokens, span) = (&block.hosts[host].tokens, span_of(&block.hosts[host]));
+        let value = match number {
+            Number::Value(_) => quote_spanned!(blame(span)=> __indicial::number(&#tokens)),
+            Number::Range(_) => quote_spanned!(blame(span)=> __indicial::range(#tokens)),
+            _ => quote_spanned!(blame(span)=> __indicial::element_type::<#tokens>()),
+        };
+        let argument = local("number", slot, span);
+        code.extend(quote!(let (#argument, #var) = #value;));
+        arguments.push(quote!(#argument));
+    }
+    (code, arguments)
+}
+
+fn with_role<'a>(
+    block: &'a Block,
+    resolved: &'a Resolved,
+    role: Role,
+) -> impl Iterator<Item = (usize, &'a Host)> {
+    let tensors =
+        resolved.program.operands().filter(move |&tensor| resolved.program.tensors[tensor].role == role);
+    tensors.map(|tensor| (tensor, &block.hosts[resolved.tensors[tensor].id]))
+}
+
+fn names(tokens: TokenStream) -> Vec<String> {
+    let inside = |token| match token {
+        TokenTree::Ident(name) => vec![name.to_string()],
+        TokenTree::Group(group) => names(group.stream()),
+        _ => vec![],
+    };
+    tokens.into_iter().flat_map(inside).collect()
+}
+
+fn inputs(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Vec<TokenStream>) {
+    let written: Vec<_> =
+        with_role(block, resolved, Role::Place).flat_map(|(_, host)| names(host.tokens.clone())).collect();
+    let (mut code, mut borrowed) = (TokenStream::new(), Vec::new());
+    for (tensor, host @ Host { tokens, .. }) in with_role(block, resolved, Role::Input) {
+        let (span, (shape, element)) = (span_of(host), proof.tensors[tensor]);
+        let name = local("tensor", tensor, span);
+        // The borrow checker cannot tell `layers[0].w` from `layers[1].w`, so such a read ends its borrow.
+        let is_detached = names(tokens.clone()).iter().any(|name| written.contains(name));
+        let function =
+            format_ident!("{}operand", if is_detached { "detached_" } else { "" }, span = blame(span));
+        code.extend(quote_spanned!(blame(span)=>
+            let #name: &__indicial::Tensor<_, _> = &#tokens;
+            let (#name, #shape, #element) = __indicial::#function(#name);
+        ));
+        borrowed.push(if is_detached { quote!(&#name) } else { quote!(#name) });
+    }
+    (code, borrowed)
+}
+
+fn places(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Vec<Ident>) {
+    let place = |(tensor, host @ Host { tokens, .. }): (usize, &Host)| {
+        let (span, (shape, element)) = (span_of(host), proof.tensors[tensor]);
+        let name = local("tensor", tensor, span);
+        (quote_spanned!(blame(span)=> let (#name, #shape, #element) = #tokens.__indicial_place();), name)
+    };
+    with_role(block, resolved, Role::Place).map(place).unzip()
+}
+
+/// A closure that gives the raw results their types.
+fn results(block: &Block, resolved: &Resolved, proof: &Proof) -> TokenStream {
+    let all = local("results", 0, Span::call_site());
+    let typed = resolved.program.results.iter().map(|&tensor| {
+        let (shape, element) = proof.tensors[tensor];
+        quote!(__indicial::result(&mut #all, #shape, #element))
+    });
+    match (block.is_tuple, block.results.is_empty()) {
+        (_, true) => quote!(::core::mem::drop),
+        (true, _) => quote!(move |mut #all| (#(#typed,)*)),
+        (false, _) => quote!(move |mut #all| #(#typed)*),
+    }
+}

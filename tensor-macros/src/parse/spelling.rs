@@ -1,0 +1,68 @@
+//! Errors for what the notation does not have, with the nearest thing that it does.
+
+use indicial_ir::{Along, Op, Reducer};
+use proc_macro2::Span;
+use syn::{Error, Token, parse::ParseStream};
+
+/// What other libraries call some of the functions.
+const SYNONYMS: [(&str, &str); 9] = [
+    ("max", "maximum"),
+    ("min", "minimum"),
+    ("log", "ln"),
+    ("log1p", "ln_1p"),
+    ("silu", "swish"),
+    ("clip", "clamp"),
+    ("signum", "sign"),
+    ("reciprocal", "recip"),
+    ("power", "pow"),
+];
+
+fn reducers() -> impl Iterator<Item = &'static str> {
+    Reducer::ALL.iter().map(|reducer| reducer.name()).chain(Along::ALL.iter().map(|along| along.name()))
+}
+
+pub fn unknown_function(name: &str, span: Span) -> Error {
+    let functions = Op::ALL.iter().filter(|op| op.is_named()).map(|op| op.name()).chain(["index", "pad"]);
+    let synonym = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map(|&(_, ours)| ours);
+    let message = match (reducers().any(|reducer| reducer == name), synonym) {
+        (true, Some(ours)) => {
+            format!("write `{name}[k](…)` to reduce over an index, or `{ours}(a, b)` for two values")
+        }
+        (true, None) => format!("`{name}` needs an index, as in `{name}[k](…)`"),
+        (false, _) => match synonym.or_else(|| nearest(name, functions)) {
+            Some(ours) => format!("unknown function `{name}`; did you mean `{ours}`?"),
+            None => format!("unknown function `{name}`; to call Rust, put it in braces: `{{{name}(…)}}`"),
+        },
+    };
+    Error::new(span, message)
+}
+
+pub fn unknown_reducer(name: &str, span: Span) -> Error {
+    let hint = match nearest(name, reducers()) {
+        Some(ours) => format!("did you mean `{ours}`?"),
+        None => format!("there are {}", reducers().collect::<Vec<_>>().join(", ")),
+    };
+    Error::new(span, format!("unknown reducer `{name}`; {hint}"))
+}
+
+/// For a token that cannot continue what came before it.
+pub fn unexpected(input: ParseStream) -> Error {
+    input.error(if input.peek(Token![^]) {
+        "write a power as `pow(x, y)` or `square(x)`"
+    } else if input.peek(Token![&]) || input.peek(Token![|]) {
+        "combine conditions with `&&` and `||`"
+    } else if input.peek(Token![.]) {
+        "the notation has no methods: write `exp(x[i])`, not `x[i].exp()`"
+    } else {
+        "expected an operator, or the `,` or `;` that ends this"
+    })
+}
+
+/// The closest candidate, unless most of the name would have to change.
+fn nearest(name: &str, candidates: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+    let scored = candidates.map(|candidate| (strsim::osa_distance(name, candidate), candidate));
+    scored
+        .min_by_key(|&(distance, _)| distance)
+        .filter(|&(distance, _)| distance <= name.len().div_ceil(2))
+        .map(|(_, best)| best)
+}

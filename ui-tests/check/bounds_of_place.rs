@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case(v: &Tensor<R1<3>>, x: &mut Tensor<R1<10>>) {
+    tensor!(mut x[8 + i] = v[i]);
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case() {
+    Tensor::<(Dyn<'n'>,)>::zeros();
+}
+
+fn main() {}

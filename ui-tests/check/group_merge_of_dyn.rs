@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case(rows: &Tensor<(Dyn<'r'>, Const<3>)>) {
+    tensor!(y[(r, k)] = rows[r, k]);
+}
+
+fn main() {}

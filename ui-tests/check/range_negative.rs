@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case(x: &Tensor<R1<10>>) {
+    tensor!(y[i < -1] = x[0 + i]);
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use indicial::prelude::*;
+
+pub fn case(v: &Tensor<R1<3>>) {
+    tensor! {
+        y[i] = v[i];
+        (y, z)
+    };
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case() {
+    tensor!(y[..] = index(..));
+}
+
+fn main() {}
