@@ -3,7 +3,7 @@
 /// A set of indices, one bit each.
 pub type Mask = u64;
 
-/// Up to this many factors, every order is considered; beyond it the cheapest next pair is taken.
+/// Up to this many factors, every order is considered; beyond it the best next pair is taken.
 const EXHAUSTIVE: usize = 8;
 
 /// One product. Factors are numbered in order, and each step's result gets the next number.
@@ -30,7 +30,8 @@ pub fn cheapest(factors: &[Mask], result: Mask, sizes: &[usize]) -> Vec<Pair> {
     match factors.len() {
         2 => vec![Pair { left: 0, right: 1, kept: result }],
         count if count <= EXHAUSTIVE => exhaustive(factors, result, &cost),
-        _ => greedy(factors, result, &|left, right, kept| volume(kept) - volume(left) - volume(right)),
+        _ => greedy(factors, result, &|left, right, kept| {
+(volume(kept) - volume(left) - volume(right), cost(left, right, kept)) }),
     }
 }
 
@@ -66,16 +67,17 @@ fn exhaustive(factors: &[Mask], result: Mask, cost: Cost) -> Vec<Pair> {
     pairs
 }
 
-fn greedy(factors: &[Mask], result: Mask, growth: Cost) -> Vec<Pair> {
+/// `rank` orders pairs by how much they add to the operands' size, and then by their cost.
+fn greedy(factors: &[Mask], result: Mask, rank: &dyn Fn(Mask, Mask, Mask) -> (f64, f64)) -> Vec<Pair> {
     let mut live: Vec<(usize, Mask)> = factors.iter().copied().enumerate().collect();
     let mut pairs = Vec::new();
     loop {
         let candidates = (0..live.len()).flat_map(|b| (0..b).map(move |a| (a, b))).map(|(a, b)| {
             let others = live.iter().enumerate().filter(|&(n, _)| n != a && n != b);
             let kept = (live[a].1 | live[b].1) & others.fold(result, |mask, (_, factor)| mask | factor.1);
-            (growth(live[a].1, live[b].1, kept), a, b, kept)
+            (rank(live[a].1, live[b].1, kept), a, b, kept)
         });
-        let Some((_, a, b, kept)) = candidates.min_by(|x, y| x.0.total_cmp(&y.0)) else { return pairs };
+        let Some((_, a, b, kept)) = candidates.min_by(|x, y| x.0.0.total_cmp(&y.0.0).then(x.0.1.total_cmp(&y.0.1))) else { return pairs };
         pairs.push(Pair { left: live[a].0, right: live.remove(b).0, kept });
         live[a] = (factors.len() + pairs.len() - 1, kept);
     }

@@ -38,7 +38,7 @@ pub fn run(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     let lead = *jobs.iter().rev().max_by_key(volume).expect("a kernel has passes");
     let row = (volume(&&lead) / frame.volume(slots)).max(1);
     let is_one_sweep = jobs.iter().filter(|job| volume(job) > frame.volume(slots)).count() == 1;
-    let is_column_wise = grow_rows(frame, lead, locals, row, &mut blocks)?;
+    let is_column_wise = grow_rows(frame, jobs, lead, locals, row, &mut blocks)?;
 
     let is_oversized = row.saturating_mul(blocks.span(0..slots.len())) > OVERSIZED_BLOCK;
     if is_oversized && (blocks.count() < ENOUGH_BLOCKS || (is_column_wise && is_one_sweep)) {
@@ -60,8 +60,7 @@ pub fn run(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
 
 /// Sizes the blocks to suit the largest pass. Returns whether that pass runs its vectors along a slot.
 fn grow_rows(
-    frame: &mut Frame,
-    lead: Job,
+    frame: &mut Frame, jobs: &[Job], lead: Job,
     locals: &[Local],
     row: usize,
     blocks: &mut Blocks,
@@ -75,7 +74,7 @@ fn grow_rows(
     let whole = Blocks { sizes: blocks.sizes.clone(), extents: blocks.sizes.clone() };
     let memories: Vec<_> =
         locals.iter().map(|local| LocalMemory::dense(frame, local, &whole, &mut Arena::default())).collect();
-    pass::allocate_outputs(frame, lead, &memories)?;
+    jobs.iter().try_for_each(|&job| pass::allocate_outputs(frame, job, &memories))?;
     let order = Nest::bind(frame, lead, &memories).preferred_order();
     let is_column_wise = order.indices.first().is_some_and(|index| slots.contains(index));
     let least = if is_column_wise { 64 } else { 1 };

@@ -7,7 +7,7 @@ use indicial_ir::{
     evaluate::{Array, evaluate},
 };
 use indicial_random_tests::{CLASSES, Case, Description, POSITIONS};
-use std::collections::HashSet;
+use std::{collections::HashSet, panic::{AssertUnwindSafe, catch_unwind}};
 use tensors::{
     __private::{self as __indicial, Argument, Body, Number, RawTensor, Settings, Site},
     Element, KernelKind, bf16, f16, trace,
@@ -179,7 +179,7 @@ fn random_programs_match_the_evaluator() {
     let range =
         asked.as_deref().map(|range| range.split_once("..").expect("SEEDS is a range, such as 0..1000"));
     let seeds = range.map_or(0..1200, |(from, to)| from.parse().unwrap()..to.parse().unwrap());
-    let mut seen = HashSet::new();
+    let (mut seen, mut faults) = (HashSet::new(), Vec::new());
     for seed in seeds {
         let case = Case::new(seed);
         let program = Program::from_bytes(&case.program.to_bytes()).unwrap();
@@ -187,13 +187,16 @@ fn random_programs_match_the_evaluator() {
         let (site, mut rng) =
             (Site::of(program, BODIES.get(seed as usize).unwrap_or(&&[][..])), Rng::with_seed(seed));
         for budget in [2_000, 30_000, if seed % 4 == 0 { 1_000_000 } else { 300 }] {
-            match check(&case, &site, budget, &mut rng) {
+            let outcome = catch_unwind(AssertUnwindSafe(|| check(&case, &site, budget, &mut rng)));
+match outcome.unwrap_or_else(|_| Err("the panic above".into())) {
                 Ok(kernels) => seen.extend(kernels),
-                Err(fault) => panic!("seed {seed}, {}: {fault}\n{:?}", case.dtype, case.program.statements),
+                Err(fault) => faults.push(format!("seed {seed}, {}: {fault}\n{:?}", case.dtype, case.program.statements)),
             }
         }
     }
-    if asked.is_none() {
+    faults.sort_by_key(String::len);
+assert!(faults.is_empty(), "{} faults; the shortest:\n{}", faults.len(), faults[..faults.len().min(5)].join("\n\n"));
+if asked.is_none() {
         use KernelKind::*;
         assert!(
             [Map, Row, Contraction, Tile, Scatter, Copy].iter().all(|&kind| seen.contains(&(kind, false)))
