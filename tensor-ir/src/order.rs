@@ -31,7 +31,8 @@ pub fn cheapest(factors: &[Mask], result: Mask, sizes: &[usize]) -> Vec<Pair> {
         2 => vec![Pair { left: 0, right: 1, kept: result }],
         count if count <= EXHAUSTIVE => exhaustive(factors, result, &cost),
         _ => greedy(factors, result, &|left, right, kept| {
-(volume(kept) - volume(left) - volume(right), cost(left, right, kept)) }),
+            (volume(kept) - volume(left) - volume(right), cost(left, right, kept))
+        }),
     }
 }
 
@@ -77,7 +78,11 @@ fn greedy(factors: &[Mask], result: Mask, rank: &dyn Fn(Mask, Mask, Mask) -> (f6
             let kept = (live[a].1 | live[b].1) & others.fold(result, |mask, (_, factor)| mask | factor.1);
             (rank(live[a].1, live[b].1, kept), a, b, kept)
         });
-        let Some((_, a, b, kept)) = candidates.min_by(|x, y| x.0.0.total_cmp(&y.0.0).then(x.0.1.total_cmp(&y.0.1))) else { return pairs };
+        let Some((_, a, b, kept)) =
+            candidates.min_by(|x, y| x.0.0.total_cmp(&y.0.0).then(x.0.1.total_cmp(&y.0.1)))
+        else {
+            return pairs;
+        };
         pairs.push(Pair { left: live[a].0, right: live.remove(b).0, kept });
         live[a] = (factors.len() + pairs.len() - 1, kept);
     }

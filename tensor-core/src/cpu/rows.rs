@@ -60,7 +60,9 @@ pub fn run(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
 
 /// Sizes the blocks to suit the largest pass. Returns whether that pass runs its vectors along a slot.
 fn grow_rows(
-    frame: &mut Frame, jobs: &[Job], lead: Job,
+    frame: &mut Frame,
+    jobs: &[Job],
+    lead: Job,
     locals: &[Local],
     row: usize,
     blocks: &mut Blocks,

@@ -7,7 +7,10 @@ use indicial_ir::{
     evaluate::{Array, evaluate},
 };
 use indicial_random_tests::{CLASSES, Case, Description, POSITIONS};
-use std::{collections::HashSet, panic::{AssertUnwindSafe, catch_unwind}};
+use std::{
+    collections::HashSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 use tensors::{
     __private::{self as __indicial, Argument, Body, Number, RawTensor, Settings, Site},
     Element, KernelKind, bf16, f16, trace,
@@ -119,6 +122,7 @@ fn compare(found: &Array, expected: &Array, dtype: DType) -> Result<(), String> 
         .filter(|it| it.is_finite())
         .fold(1.0, f64::max);
     let agree = |a: Scalar, b: Scalar| match (a, b) {
+        _ if a == b.cast(dtype) => true,
         (Scalar::Float(a), Scalar::Float(b)) => {
             a == b || (a - b).abs() <= tolerance * scale || (a.is_nan() && b.is_nan())
         }
@@ -188,15 +192,21 @@ fn random_programs_match_the_evaluator() {
             (Site::of(program, BODIES.get(seed as usize).unwrap_or(&&[][..])), Rng::with_seed(seed));
         for budget in [2_000, 30_000, if seed % 4 == 0 { 1_000_000 } else { 300 }] {
             let outcome = catch_unwind(AssertUnwindSafe(|| check(&case, &site, budget, &mut rng)));
-match outcome.unwrap_or_else(|_| Err("the panic above".into())) {
+            match outcome.unwrap_or_else(|_| Err("the panic above".into())) {
                 Ok(kernels) => seen.extend(kernels),
-                Err(fault) => faults.push(format!("seed {seed}, {}: {fault}\n{:?}", case.dtype, case.program.statements)),
+                Err(fault) => faults
+                    .push(format!("seed {seed}, {}: {fault}\n{:?}", case.dtype, case.program.statements)),
             }
         }
     }
     faults.sort_by_key(String::len);
-assert!(faults.is_empty(), "{} faults; the shortest:\n{}", faults.len(), faults[..faults.len().min(5)].join("\n\n"));
-if asked.is_none() {
+    assert!(
+        faults.is_empty(),
+        "{} faults; the shortest:\n{}",
+        faults.len(),
+        faults[..faults.len().min(5)].join("\n\n")
+    );
+    if asked.is_none() {
         use KernelKind::*;
         assert!(
             [Map, Row, Contraction, Tile, Scatter, Copy].iter().all(|&kind| seen.contains(&(kind, false)))
