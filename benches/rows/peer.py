@@ -28,10 +28,10 @@ def gpt2():
 
 def gpt2_decode(ids):
     model, ids = gpt2(), ids.long()[None]
-    cache = model(ids[:, :-1]).past_key_values
+    cache = model(ids[:, :-1]).cache
 
     def step():
-        logits = model(ids[:, -1:], past_key_values=cache).logits
+        logits = model(ids[:, -1:], cache=cache).logits
         cache.crop(-1)
         return logits
 

@@ -5,10 +5,12 @@ use indicial::prelude::*;
 use indicial_models::gpt2::{Config, Gpt2};
 use std::hint::black_box;
 
+/// On both sides, inputs lie in memory that the library allocated.
 fn random<S: ConstShape>() -> Tensor<S> {
     let len = S::default().sizes().as_ref().iter().product();
-    Tensor::from_vec((0..len).map(|_| fastrand::f32() * 2.0 - 1.0).collect(), S::default())
-        .expect("the length fits")
+    let unit =
+        Tensor::from_vec((0..len).map(|_| fastrand::f32()).collect(), S::default()).expect("the length fits");
+    tensor!(x[..] = 2.0 * unit[..] - 1.0)
 }
 
 fn exported<S: Shape>(tensor: &Tensor<S>) -> (Vec<usize>, Vec<f32>) {

@@ -10,6 +10,7 @@ mod pass;
 mod product;
 mod rows;
 mod simd;
+mod streams;
 mod threads;
 
 pub use simd::{Body, Formula, Isa};

@@ -6,6 +6,7 @@ use super::{
     blocks::Blocks,
     frame::Frame,
     pass::{self, Job, LocalMemory, Nest},
+    streams::Streams,
     threads::{self, Arena},
 };
 use crate::Result;
@@ -17,7 +18,7 @@ use indicial_ir::{
 use smallvec::SmallVec;
 
 /// The points in a block of a kernel with several passes: it should stay in the nearest caches.
-const ROW_BLOCK: usize = 8192;
+const ROW_BLOCK: usize = 16_384;
 /// The points in a block of a single pass, which only has to outweigh the cost of starting it.
 const LONE_BLOCK: usize = 32_768;
 /// Beyond this many points a block no longer stays in cache, so running pass by pass loses nothing.
@@ -50,11 +51,15 @@ pub fn run(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     let nests = pass::bind_all(frame, jobs, &memories, &blocks)?;
     let work = jobs.iter().fold(0usize, |work, job| work.saturating_add(job.work(frame)));
     let registers = arena.reserve(nests.iter().map(Nest::scratch_bytes).max().unwrap_or(0));
+    let streams = Streams::find(frame, jobs, locals).filter(|_| !is_column_wise);
     threads::for_each_task(blocks.count(), work, arena.bytes, &|number, scratch| {
         let block = blocks.get(number);
-        // SAFETY: the nests were bound for these blocks and this scratch layout. Tasks differ in a
-        // slot, and the plan keeps every dependence within one position of each slot.
-        nests.iter().for_each(|nest| unsafe { nest.run(&block, 0, scratch, registers) });
+        for (position, nest) in nests.iter().enumerate() {
+            let ahead = streams.as_ref().and_then(|streams| streams.ahead(position, &block));
+            // SAFETY: the nests were bound for these blocks and this scratch layout. Tasks differ in a
+            // slot, and the plan keeps every dependence within one position of each slot.
+            unsafe { nest.run(&block, 0, scratch, registers, ahead) };
+        }
     })
 }
 
@@ -127,7 +132,7 @@ pub fn run_alone(frame: &mut Frame, job: Job) -> Result<()> {
             .fold(0, |piece, &axis| piece * blocks.pieces(axis) + block.origin[axis] / blocks.extents[axis]);
         // SAFETY: the nest was arranged for these blocks. Tasks differ in an index that is not serial,
         // and so write different elements, or else fold into different partial results.
-        unsafe { nest.run(&block, piece, scratch, 0) };
+        unsafe { nest.run(&block, piece, scratch, 0, None) };
     })?;
     for (partial, sink) in partials {
         pass::transfer(frame, &partial, &sink.access, sink.combine)?;

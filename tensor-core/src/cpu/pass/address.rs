@@ -70,10 +70,23 @@ pub struct Counter {
     pub steps: SmallVec<[(i64, i64); 6]>,
 }
 
+/// Where offsets count from.
 #[derive(Clone, Copy)]
-pub enum Base {
-    Shared(*mut u8),
-    Scratch(usize),
+pub struct Base {
+    /// Null for a local, which lies at `local` in the task's scratch memory.
+    shared: *mut u8,
+    local: usize,
+    element_bytes: isize,
+}
+
+impl Base {
+    pub fn shared(origin: *mut u8, dtype: DType) -> Self {
+        Self { shared: origin, local: 0, element_bytes: dtype.size() as isize }
+    }
+
+    fn local(offset: usize, dtype: DType) -> Self {
+        Self { local: offset, ..Self::shared(std::ptr::null_mut(), dtype) }
+    }
 }
 
 /// An access, ready to run.
@@ -134,7 +147,7 @@ impl Binder<'_, '_> {
     pub fn uniform(&mut self, slot: usize) -> Place {
         let value = self.frame.uniform(slot, 0);
         Place {
-            base: Base::Shared(value.origin.cast_mut()),
+            base: Base::shared(value.origin.cast_mut(), value.dtype),
             dtype: value.dtype,
             counter: self.counter(Purpose::Address),
             tested: vec![],
@@ -145,9 +158,9 @@ impl Binder<'_, '_> {
         let (frame, locals) = (self.frame, self.locals);
         let local = locals.iter().find(|local| local.tensor == access.tensor);
         let (base, strides) = match local {
-            Some(local) => (Base::Scratch(local.offset), &local.strides[..]),
+            Some(local) => (Base::local(local.offset, frame.dtype(access.tensor)), &local.strides[..]),
             None => (
-                Base::Shared(frame.tensor(access.tensor).origin()),
+                Base::shared(frame.tensor(access.tensor).origin(), frame.dtype(access.tensor)),
                 frame.tensor(access.tensor).layout().strides(),
             ),
         };
@@ -264,13 +277,17 @@ impl Place {
         run.steps[self.counter] == 0 && self.tested.iter().all(|axis| axis.position.is_uniform(run))
     }
 
-    #[inline]
-    pub fn pointer(&self, run: Run, offset: i64) -> *mut u8 {
-        let base = match self.base {
-            Base::Shared(pointer) => pointer,
-            Base::Scratch(offset) => run.scratch.wrapping_add(offset),
-        };
-        base.wrapping_offset((offset as isize).wrapping_mul(self.dtype.size() as isize))
+    #[inline(always)]
+    fn pointer(&self, scratch: *mut u8, offset: i64) -> *mut u8 {
+        let Base { shared, local, element_bytes } = self.base;
+        let base = if shared.is_null() { scratch.wrapping_add(local) } else { shared };
+        base.wrapping_offset((offset as isize).wrapping_mul(element_bytes))
+    }
+
+    /// The element at the cursor, for a place that is proved to be in range.
+    #[inline(always)]
+    pub fn first(&self, cursor: &[i64], scratch: *mut u8) -> *mut u8 {
+        self.pointer(scratch, cursor[self.counter])
     }
 
     /// The element of one lane, unless it is out of range.
@@ -286,7 +303,7 @@ impl Place {
                 (0..axis.size).contains(&position).then(|| position.wrapping_mul(axis.stride))?,
             );
         }
-        Some(self.pointer(run, offset))
+        Some(self.pointer(run.scratch, offset))
     }
 
     /// The lanes that are in range, the first one's element and their stride, if they are evenly spaced.
@@ -322,7 +339,7 @@ impl Place {
             stride = stride.wrapping_add(step.wrapping_mul(axis.stride));
         }
         let inside = if from < to { from as usize..to as usize } else { 0..0 };
-        let first = self.pointer(run, offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
+        let first = self.pointer(run.scratch, offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
         Some((inside, first, stride as isize))
     }
 

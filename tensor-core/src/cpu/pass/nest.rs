@@ -7,10 +7,11 @@ use super::{
     routine::REGISTER_BYTES,
 };
 use crate::{
+    DType,
     cpu::{
         blocks::{Block, Blocks},
         frame::Frame,
-        simd::{FOLD_STATE_BYTES, Folder, Lanes, WIDTH, lane},
+        simd::{Ahead, FOLD_STATE_BYTES, Folder, Lanes, WIDTH, lane},
     },
     raw::RawTensor,
 };
@@ -45,6 +46,17 @@ struct Operand {
     source: Reader,
     /// Whether a sink takes it as it is, and so needs every lane even if they are all the same.
     is_sunk: bool,
+    shortcut: Shortcut,
+}
+
+/// The commonest operands are recognised once, so that each run finds them in a few instructions.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    None,
+    /// The lanes lie next to each other, in the compute type.
+    Adjacent,
+    /// Every lane is the same `f32`.
+    Single,
 }
 
 enum Reader {
@@ -85,6 +97,7 @@ impl<'a> Nest<'a> {
                 Input::Position(subscript) => Reader::Position(binder.position(subscript)),
             },
             is_sunk: pass.sinks.iter().any(|sink| sink.source == Source::Input(number)),
+            shortcut: Shortcut::None,
         };
         let inputs = pass.inputs.iter().enumerate().map(operand).collect();
 
@@ -159,11 +172,24 @@ impl<'a> Nest<'a> {
             extents[index].is_cut = blocks.pieces(axis) > 1;
         }
         self.axes = loops::arrange(&self.counters, &extents);
+
+        let steps = &self.axes[0].steps;
+        for Operand { source, is_sunk, shortcut } in &mut self.inputs {
+            *shortcut = match source {
+                Reader::Place(place) if place.is_proved() => match steps[place.counter] {
+                    0 if place.dtype == DType::F32 && !*is_sunk => Shortcut::Single,
+                    1 if place.dtype == place.dtype.compute() => Shortcut::Adjacent,
+                    _ => Shortcut::None,
+                },
+                _ => Shortcut::None,
+            };
+        }
+        self.sinks.iter_mut().for_each(|sink| sink.may_be_direct &= steps[sink.place.counter] == 1);
     }
 
     /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.
     pub fn redirect(&mut self, sink: usize, partials: &RawTensor) {
-        self.sinks[sink].place.base = Base::Shared(partials.origin());
+        self.sinks[sink].place.base = Base::shared(partials.origin(), partials.dtype());
         self.sinks[sink].piece_bytes = partials.layout().strides()[0] as usize * partials.dtype().size();
     }
 
@@ -181,7 +207,14 @@ impl<'a> Nest<'a> {
     /// must still hold its tensors. `scratch` must be initialised memory that holds the locals, and
     /// [`Self::scratch_bytes`] more from `own` on. No other thread may touch what this block writes, or
     /// write what it reads.
-    pub unsafe fn run(&self, block: &Block, piece: usize, scratch: *mut u8, own: usize) {
+    pub unsafe fn run(
+        &self,
+        block: &Block,
+        piece: usize,
+        scratch: *mut u8,
+        own: usize,
+        ahead: Option<Ahead>,
+    ) {
         let mut extents = self.sizes.clone();
         let mut cursor: Cursor = self.counters.iter().map(|counter| counter.start).collect();
         for (axis, &index) in self.slots.iter().enumerate() {
@@ -206,12 +239,16 @@ impl<'a> Nest<'a> {
             result_levels: self.axes.iter().filter(|axis| !axis.is_serial).count(),
             has_folds: self.sinks.iter().any(|sink| sink.folder.is_some()),
             levels: &levels,
+            lane_steps: &self.axes[0].steps,
+            is_across: self.axes[0].is_serial,
+            states: registers.wrapping_add(self.registers() * REGISTER_BYTES),
             cursor: &mut cursor,
             inputs: &mut SmallVec::<[Lanes; 12]>::from_elem(Lanes::UNUSED, self.inputs.len()),
             outputs: &mut SmallVec::<[*mut u8; 4]>::from_elem(registers, self.job.pass.formula.outputs.len()),
             scratch,
             registers,
             piece,
+            ahead,
         };
         // SAFETY: the caller's promise.
         unsafe { walker.enter(0, 1) };
@@ -229,6 +266,10 @@ struct Level<'a> {
 struct Walker<'a> {
     nest: &'a Nest<'a>,
     levels: &'a [Level<'a>],
+    lane_steps: &'a [i64],
+    /// Whether the lanes of a run fold into one result.
+    is_across: bool,
+    states: *mut u8,
     result_levels: usize,
     has_folds: bool,
     cursor: &'a mut [i64],
@@ -237,6 +278,8 @@ struct Walker<'a> {
     scratch: *mut u8,
     registers: *mut u8,
     piece: usize,
+    /// Memory to prefetch while the formula runs.
+    ahead: Option<Ahead>,
 }
 
 impl Walker<'_> {
@@ -245,22 +288,24 @@ impl Walker<'_> {
     }
 
     fn state(&self, number: usize) -> *mut u8 {
-        self.register(self.nest.registers()).wrapping_add(number * FOLD_STATE_BYTES)
+        self.states.wrapping_add(number * FOLD_STATE_BYTES)
     }
 
     fn run(&self, len: usize) -> Run<'_> {
-        Run { cursor: self.cursor, steps: &self.nest.axes[0].steps, len, scratch: self.scratch }
+        Run { cursor: self.cursor, steps: self.lane_steps, len, scratch: self.scratch }
     }
 
     fn advance(&mut self, steps: &[i64], count: i64) {
-        self.cursor
-            .iter_mut()
-            .zip(steps)
-            .for_each(|(at, step)| *at = at.wrapping_add(step.wrapping_mul(count)));
+        let counters = self.cursor.iter_mut().zip(steps);
+        match count {
+            0 => {}
+            1 => counters.for_each(|(at, step)| *at = at.wrapping_add(*step)),
+            _ => counters.for_each(|(at, step)| *at = at.wrapping_add(step.wrapping_mul(count))),
+        }
     }
 
     /// Runs the loops from `depth` inward, and the folds too if their results are settled here.
-    #[inline]
+    #[inline(always)]
     unsafe fn enter(&mut self, depth: usize, len: usize) {
         // SAFETY: see the type. A fold's result is a new tensor of the compute type, covered by its place.
         unsafe {
@@ -274,18 +319,32 @@ impl Walker<'_> {
             for sink in &self.nest.sinks {
                 if let (Combine::Fold(_), Some((folder, state))) = (sink.combine, &sink.folder) {
                     let (run, counter) = (self.run(len), sink.place.counter);
-                    let out = sink.place.pointer(run, run.cursor[counter]).add(self.piece * sink.piece_bytes);
+                    let out = sink.place.first(run.cursor, run.scratch).add(self.piece * sink.piece_bytes);
                     (folder.finish)(self.state(*state), len, out, run.steps[counter] as isize);
                 }
             }
         }
     }
 
+    #[inline(always)]
     unsafe fn walk(&mut self, depth: usize, len: usize) {
-        let Some(level) = self.levels.get(depth) else {
-            // SAFETY: see the type.
-            return unsafe { self.compute(len) };
-        };
+        // SAFETY: see the type.
+        unsafe {
+            match self.levels[depth..] {
+                [] => self.compute(len),
+                // One run of lanes needs no loop.
+                [Level { len: lanes @ 1..=RUN, has_lanes: true, .. }]
+                    if !self.nest.is_in_place && (depth >= self.result_levels || !self.has_folds) =>
+                {
+                    self.compute(lanes);
+                }
+                _ => self.repeat(depth, len),
+            }
+        }
+    }
+
+    unsafe fn repeat(&mut self, depth: usize, len: usize) {
+        let level = &self.levels[depth];
         let mut left = level.len;
         while left > 0 {
             let count = match left.min(RUN) {
@@ -296,13 +355,15 @@ impl Walker<'_> {
             };
             // SAFETY: see the type.
             unsafe { self.enter(depth + 1, if level.has_lanes { count } else { len }) };
-            self.advance(level.steps, count as i64);
             left -= count;
+            // After the last step, the cursor goes back to the first.
+            self.advance(
+                level.steps,
+                if left > 0 { count as i64 } else { (count as i64).wrapping_sub(level.len as i64) },
+            );
         }
-        self.advance(level.steps, (level.len as i64).wrapping_neg());
     }
 
-    #[inline]
     unsafe fn compute(&mut self, len: usize) {
         let nest = self.nest;
         // A formula reads and writes whole groups of lanes, which a short run only has in registers.
@@ -310,66 +371,76 @@ impl Walker<'_> {
         // SAFETY: see the type. Registers hold a run of any type, and each loop matches its operands' types.
         unsafe {
             for (number, operand) in nest.inputs.iter().enumerate() {
-                self.inputs[number] = operand.stage(self.run(len), is_short, self.register(number));
+                let register = self.register(number);
+                self.inputs[number] = match (operand.shortcut, &operand.source) {
+                    (Shortcut::Adjacent, Reader::Place(place)) if !is_short => {
+                        Lanes { start: place.first(self.cursor, self.scratch), step: 1 }
+                    }
+                    (Shortcut::Single, Reader::Place(place)) => {
+                        let value = place.first(self.cursor, self.scratch).cast::<f32>().read();
+                        register.cast::<[f32; WIDTH]>().write([value; WIDTH]);
+                        Lanes { start: register, step: 0 }
+                    }
+                    _ => operand.stage(self.run(len), is_short, register),
+                };
             }
-            // These go first: the formula may overwrite its inputs.
+            // Inputs are sunk first: the formula may overwrite them.
+            let free = nest.inputs.len();
+            for number in 0..self.outputs.len() {
+                self.outputs[number] = self.register(free + number);
+            }
             for sink in &nest.sinks {
-                if let Source::Input(number) = sink.source {
-                    self.sink(sink, self.inputs[number].start.cast_mut(), len);
+                match sink.source {
+                    Source::Input(number) => self.sink(sink, self.inputs[number].start.cast_mut(), len),
+                    Source::Output(number) if sink.may_be_direct && !is_short => {
+                        self.outputs[number] = sink.place.first(self.cursor, self.scratch);
+                    }
+                    Source::Output(_) => {}
                 }
             }
             if self.outputs.is_empty() {
                 return;
             }
-            for number in 0..self.outputs.len() {
-                self.outputs[number] = self.register(nest.inputs.len() + number);
-            }
-            for sink in &nest.sinks {
-                if let (Source::Output(number), Some(target)) = (sink.source, self.direct(sink, len)) {
-                    self.outputs[number] = target;
-                }
-            }
+            let ahead = self.ahead.unwrap_or([self.registers.cast_const().cast(); 2]);
+            self.ahead = self.ahead.map(|streams| streams.map(|stream| stream.wrapping_add(len)));
             nest.job.routine.run(
                 self.inputs,
                 self.outputs,
                 len,
-                self.register(nest.inputs.len() + self.outputs.len()),
+                self.register(free + self.outputs.len()),
+                ahead,
             );
             for sink in &nest.sinks {
-                match sink.source {
-                    Source::Output(number) if self.direct(sink, len) != Some(self.outputs[number]) => {
-                        self.sink(sink, self.outputs[number], len);
-                    }
-                    _ => {}
+                if let Source::Output(number) = sink.source
+                    && !(sink.may_be_direct
+                        && self.outputs[number] == sink.place.first(self.cursor, self.scratch))
+                {
+                    self.sink(sink, self.outputs[number], len);
                 }
             }
         }
     }
 
-    /// Where the formula can write this sink's lanes itself.
-    #[inline]
-    fn direct(&self, sink: &BoundSink, len: usize) -> Option<*mut u8> {
-        let (run, counter) = (self.run(len), sink.place.counter);
-        (sink.may_be_direct && len >= WIDTH && run.steps[counter] == 1)
-            .then(|| sink.place.pointer(run, run.cursor[counter]))
-    }
-
-    #[inline]
+    #[inline(always)]
     unsafe fn sink(&self, sink: &BoundSink, lanes: *mut u8, len: usize) {
-        let (run, place, is_across) = (self.run(len), &sink.place, self.nest.axes[0].is_serial);
+        let place = &sink.place;
         // SAFETY: see the type. A scan's result is a new tensor of the compute type, covered by its place.
         unsafe {
             match (sink.combine, &sink.folder) {
                 (Combine::Scan, Some((folder, state))) => {
                     let (out, stride) =
-                        (place.pointer(run, run.cursor[place.counter]), run.steps[place.counter]);
-                    (folder.scan)(self.state(*state), lanes, len, is_across, out, stride as isize);
+                        (place.first(self.cursor, self.scratch), self.lane_steps[place.counter]);
+                    (folder.scan)(self.state(*state), lanes, len, self.is_across, out, stride as isize);
                 }
                 (_, Some((folder, state))) => {
-                    (if is_across { folder.across } else { folder.along })(self.state(*state), lanes, len)
+                    (if self.is_across { folder.across } else { folder.along })(
+                        self.state(*state),
+                        lanes,
+                        len,
+                    );
                 }
-                (Combine::Add, _) => place.transfer(run, lane::adder(place.dtype), lanes),
-                _ => place.transfer(run, lane::storer(place.dtype), lanes),
+                (Combine::Add, _) => place.transfer(self.run(len), lane::adder(place.dtype), lanes),
+                _ => place.transfer(self.run(len), lane::storer(place.dtype), lanes),
             }
         }
     }
@@ -380,7 +451,7 @@ impl Operand {
     ///
     /// # Safety
     /// That of [`Place::gather`].
-    #[inline]
+    #[inline(never)]
     unsafe fn stage(&self, run: Run, is_short: bool, register: *mut u8) -> Lanes {
         let is_uniform = !self.is_sunk
             && match &self.source {

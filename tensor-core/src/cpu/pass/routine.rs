@@ -1,7 +1,7 @@
 //! A formula made runnable: its compiled body, or the block interpreter, which applies one operation
 //! at a time to a whole run so that dispatch costs next to nothing.
 
-use crate::cpu::simd::{Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop};
+use crate::cpu::simd::{Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop};
 use indicial_ir::{
     formula::{Formula, Step},
     function::Class,
@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 pub const REGISTER_BYTES: usize = RUN * 8 + 64;
 
 pub struct Routine {
-    body: Option<MapLoop>,
+    body: Option<BodyLoop>,
     instructions: Vec<Instruction>,
     constants: Vec<[u64; WIDTH]>,
     registers: usize,
@@ -35,7 +35,7 @@ struct Instruction {
 }
 
 impl Routine {
-    pub fn new(formula: &Formula, body: Option<MapLoop>, isa: Isa) -> Self {
+    pub fn new(formula: &Formula, body: Option<BodyLoop>, isa: Isa) -> Self {
         let cost = |(step, _): &(Step, _)| match step {
             Step::Call(op, _) if op.class() == Class::Float => 8,
             _ => 1,
@@ -134,10 +134,17 @@ impl Routine {
     /// That of [`MapLoop`], with the formula's types. `registers` must be initialised memory for
     /// [`Self::registers`] registers.
     #[inline]
-    pub unsafe fn run(&self, inputs: &[Lanes], outputs: &[*mut u8], len: usize, registers: *mut u8) {
+    pub unsafe fn run(
+        &self,
+        inputs: &[Lanes],
+        outputs: &[*mut u8],
+        len: usize,
+        registers: *mut u8,
+        ahead: Ahead,
+    ) {
         if let Some(body) = self.body {
             // SAFETY: the caller's promise; the body was matched to the formula's counts and types.
-            return unsafe { body(inputs.as_ptr(), outputs.as_ptr(), len) };
+            return unsafe { body(inputs.as_ptr(), outputs.as_ptr(), len, ahead) };
         }
         let register = |number: usize| registers.wrapping_add(number * REGISTER_BYTES);
         let mut steps = SmallVec::<[u8; 32]>::from_elem(0, self.registers);

@@ -137,7 +137,7 @@ fn run(
         // epilogue write only what no other block reads.
         unsafe {
             method.compute(geometry, &block, scratch.add(out), pitch, scratch.add(own));
-            nests.iter().for_each(|nest| nest.run(&block, 0, scratch, own));
+            nests.iter().for_each(|nest| nest.run(&block, 0, scratch, own, None));
         }
     })
 }

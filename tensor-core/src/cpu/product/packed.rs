@@ -9,7 +9,9 @@ use crate::{
         simd::{
             DEPTH, ROW_PITCH, Tiler,
             lane::{Lane, convert},
+            prefetch,
         },
+        threads::LINE,
     },
 };
 use half::{bf16, f16};
@@ -97,6 +99,18 @@ impl Method for Packed {
                     }
                     for column in (0..columns).step_by(tile_columns) {
                         for row in (0..height).step_by(tile_rows) {
+                            // The next panel of columns has left the near caches; each tile fetches its share.
+                            for (_, (_, buffer)) in
+                                readers.iter().enumerate().filter(|&(n, _)| geometry.is_column(n))
+                            {
+                                let (next, share) = (
+                                    buffer.wrapping_add((column + tile_columns) * depth),
+                                    tile_columns * DEPTH / ROW_GROUP + 1,
+                                );
+                                (row * share..(row + tile_rows) * share)
+                                    .step_by(LINE / size_of::<f32>())
+                                    .for_each(|at| prefetch(next.wrapping_add(at)));
+                            }
                             for (operand, (panel, (_, buffer))) in panels.iter_mut().zip(&readers).enumerate()
                             {
                                 *panel = buffer.add(if geometry.is_column(operand) {
@@ -214,12 +228,19 @@ unsafe fn gather<T: Lane, C: Lane>(
     pitch: usize,
 ) {
     const GROUP: usize = 8;
+    // Each run is too short for the hardware to see it coming.
+    const ROWS_AHEAD: usize = 2;
     // SAFETY: the caller's promise.
     unsafe {
         if are_adjacent(inner) {
             let whole = inner.len() - inner.len() % GROUP;
             for (a, offset) in outer.iter().enumerate() {
                 let (from, out) = (from.offset(offset + inner[0]), out.add(a * pitch));
+                if let Some(later) = outer.get(a + ROWS_AHEAD).filter(|_| inner.len() > 4 * GROUP) {
+                    (0..inner.len())
+                        .step_by(LINE / size_of::<T>())
+                        .for_each(|b| prefetch(from.offset(later - offset).add(b)));
+                }
                 // Fixed groups compile to vector moves; a call to copy so few bytes would cost more.
                 for b in (0..whole).step_by(GROUP) {
                     out.add(b)

@@ -1,10 +1,10 @@
 //! The loops that are compiled in the caller's crate, around the scalar formulas that the macro emits.
 
 use super::{
-    Isa, Lanes, MapLoop, ROW_PITCH, Tiler, WIDTH,
+    Ahead, BodyLoop, Isa, Lanes, ROW_PITCH, Sweep, Tiler, WIDTH,
     fold::{combine, identity},
     isa::{self, Target, vectorised},
-    sweep,
+    prefetch,
 };
 use crate::DType;
 use indicial_ir::{
@@ -29,7 +29,7 @@ pub struct Body {
 }
 
 enum Loops {
-    Map { outputs: usize, loops: &'static [(Isa, MapLoop)] },
+    Map { outputs: usize, loops: &'static [(Isa, BodyLoop)] },
     Tile { fold: Op, columns: u32, tilers: &'static [(Isa, Tiler)] },
 }
 
@@ -53,7 +53,7 @@ impl Body {
     pub const fn map<F: Formula<N, M>, const N: usize, const M: usize>(fingerprint: u64) -> Self {
         macro_rules! entry {
             ($S:ty, $lanes:literal) => {
-                map::<$S, F, N, M> as MapLoop
+                map::<$S, F, N, M> as BodyLoop
             };
         }
         Self { fingerprint, inputs: N, loops: Loops::Map { outputs: M, loops: per_isa!(entry) } }
@@ -82,7 +82,7 @@ impl Body {
         bodies.iter().filter(move |body| Some((body.fingerprint, body.inputs)) == key).map(|body| &body.loops)
     }
 
-    pub(crate) fn find_map(bodies: &[Self], formula: &formula::Formula, isa: Isa) -> Option<MapLoop> {
+    pub(crate) fn find_map(bodies: &[Self], formula: &formula::Formula, isa: Isa) -> Option<BodyLoop> {
         Self::matching(bodies, formula).find_map(|loops| match loops {
             Loops::Map { outputs, loops } if *outputs == formula.outputs.len() => for_isa(loops, isa),
             _ => None,
@@ -105,31 +105,41 @@ fn for_isa<T: Copy>(entries: &[(Isa, T)], isa: Isa) -> Option<T> {
 }
 
 /// All lanes of a group are read before any is written, and the results go through a local array:
-/// storing them one by one would stop vectorisation.
+/// storing them one by one would stop vectorisation. The prefetches also keep the compiler from
+/// vectorising across groups.
 unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
     len: usize,
+    ahead: Ahead,
 ) {
-    // SAFETY: the promise of `MapLoop`.
+    // SAFETY: the promise of `BodyLoop`.
     unsafe {
         let (inputs, outputs) = (inputs.cast::<[Lanes; N]>().read(), outputs.cast::<[*mut f32; M]>().read());
-        vectorised!(S, _ => sweep(len, #[inline(always)] |at| {
-            let mut results = [[0.0f32; WIDTH]; M];
-            for lane in 0..WIDTH {
-                let mut arguments = [0.0; N];
-                for n in 0..N {
-                    arguments[n] = inputs[n].start.cast::<f32>().add(at * inputs[n].step + lane).read();
+        vectorised!(S, _ => for (first, end) in Sweep::new(len) {
+            let mut pointers = inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
+            for at in (first..end).step_by(WIDTH) {
+                prefetch(ahead[0].wrapping_add(at));
+                prefetch(ahead[1].wrapping_add(at));
+                let mut results = [[0.0f32; WIDTH]; M];
+                for lane in 0..WIDTH {
+                    let mut arguments = [0.0; N];
+                    for n in 0..N {
+                        arguments[n] = pointers[n].add(lane).read();
+                    }
+                    let values = F::eval(arguments);
+                    for m in 0..M {
+                        results[m][lane] = values[m];
+                    }
                 }
-                let values = F::eval(arguments);
                 for m in 0..M {
-                    results[m][lane] = values[m];
+                    outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
+                }
+                for n in 0..N {
+                    pointers[n] = pointers[n].add(inputs[n].step * WIDTH);
                 }
             }
-            for m in 0..M {
-                outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
-            }
-        }));
+        });
     }
 }
 

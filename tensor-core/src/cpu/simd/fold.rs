@@ -117,9 +117,13 @@ unsafe fn start<F: Function, T: Lane>(state: *mut u8, width: usize) {
     // SAFETY: the promise of `Folder`.
     let state = unsafe { State::<T>::at(state) };
     state.runs = 0;
-    state.short[..width].fill(identity::<F, T>());
-    if const { matches!(F::OP, Op::Add) } {
-        state.long[..width].fill(Default::default());
+    // One result is the usual case, and a call to fill it would cost more than a short row.
+    (state.short[0], state.long[0]) = (identity::<F, T>(), Default::default());
+    if width > 1 {
+        state.short[..width].fill(identity::<F, T>());
+        if const { matches!(F::OP, Op::Add) } {
+            state.long[..width].fill(Default::default());
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{
     Isa,
     isa::{Target, vectorised, with_target},
+    prefetch,
 };
 use fearless_simd::prelude::*;
 
@@ -76,12 +77,18 @@ unsafe fn multiply<S: Target, const ROWS: usize>(
                     }
                 };
             }
-            for pair in 0..depth / 2 {
-                step!(2 * pair);
-                step!(2 * pair + 1);
+            for row in 0..ROWS {
+                prefetch(out.add(row * pitch));
+                prefetch(out.add(row * pitch + 2 * lanes - 1));
             }
-            if depth % 2 == 1 {
-                step!(depth - 1);
+            for quad in 0..depth / 4 {
+                step!(4 * quad);
+                step!(4 * quad + 1);
+                step!(4 * quad + 2);
+                step!(4 * quad + 3);
+            }
+            for k in depth - depth % 4..depth {
+                step!(k);
             }
             for row in 0..ROWS {
                 for half in 0..2 {

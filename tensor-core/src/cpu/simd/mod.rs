@@ -48,7 +48,53 @@ impl Lanes {
 /// [`WIDTH`] or below it, because the last group of lanes overlaps the one before.
 pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize);
 
-/// Calls `group` with the start of each group of lanes.
+/// A [`MapLoop`] that also prefetches one `f32` per lane from each of two addresses, which may be any.
+pub type BodyLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, ahead: Ahead);
+pub type Ahead = [*const f32; 2];
+
+/// Asks for the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the instruction never faults, and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
+
+/// Covers a run with ranges of whole groups of lanes: as many as fit, then one that overlaps the last.
+struct Sweep {
+    done: usize,
+    len: usize,
+}
+
+impl Sweep {
+    #[inline(always)]
+    fn new(len: usize) -> Self {
+        Self { done: 0, len: len.max(WIDTH) }
+    }
+}
+
+impl Iterator for Sweep {
+    type Item = (usize, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(usize, usize)> {
+        let first = (self.done < self.len).then(|| self.done.min(self.len - WIDTH))?;
+        self.done = first + (self.len - first) / WIDTH * WIDTH;
+        Some((first, self.done))
+    }
+}
+
+/// Calls `group` with the start of each group of lanes. The compiler cannot count this loop, which keeps
+/// it from vectorising across groups, with a shuffle for every lane.
 #[inline(always)]
 fn sweep(len: usize, mut group: impl FnMut(usize)) {
     let (last, mut at) = (len.saturating_sub(WIDTH), 0);
