@@ -62,3 +62,7 @@ macro_rules! tensor {
 macro_rules! try_tensor {
     ($($notation:tt)*) => { $crate::__private::expand!($crate try $($notation)*) };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

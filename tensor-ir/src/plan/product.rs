@@ -77,10 +77,10 @@ fn affine_load(values: &Values, value: Value) -> Option<&Access> {
 
 pub fn recognise(draft: &mut Draft) {
     for mut stage in std::mem::take(&mut draft.stages) {
-        if let (Kind::Pass, [Write { combine: Combine::Fold(_), .. }]) = (&stage.kind, &stage.writes[..]) {
-            if !contract(draft, &mut stage) {
-                stage.kind = columns(&draft.values, &stage).map_or(Kind::Pass, Kind::Tile);
-            }
+        if let (Kind::Pass, [Write { combine: Combine::Fold(_), .. }]) = (&stage.kind, &stage.writes[..])
+            && !contract(draft, &mut stage)
+        {
+            stage.kind = columns(&draft.values, &stage).map_or(Kind::Pass, Kind::Tile);
         }
         draft.stages.push(stage);
     }

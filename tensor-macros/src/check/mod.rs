@@ -263,12 +263,12 @@ impl Checks {
         // `Self` comes from the last argument. Known any earlier, it would make rustc pick the impl first
         // and report a plain type mismatch.
         let call = quote_spanned!(blame(span)=>
-            <_ as #name<(), #(#blanks,)* #blank>>::check(#(#values,)* #(__indicial::rules::Ranked(#shape).__indicial_rank(),)* #gate)
+            <_ as #name<(), #(#blanks,)* #blank>>::check((#(#values,)*), #(__indicial::rules::Ranked(#shape).__indicial_rank(),)* #gate)
         );
         self.code.extend(quote!({
             #attribute
             trait #name<G, #(#types,)* #parameter> {
-                fn check(#(_: __indicial::PhantomData<#types>,)* #input _: __indicial::PhantomData<Self>) {}
+                fn check(_: (#(__indicial::PhantomData<#types>,)*), #input _: __indicial::PhantomData<Self>) {}
             }
             #[diagnostic::do_not_recommend]
             impl<#(#types,)* #parameter> #name<(), #(#types,)* #argument> for ()

@@ -107,6 +107,7 @@ fn for_isa<T: Copy>(entries: &[(Isa, T)], isa: Isa) -> Option<T> {
 /// All lanes of a group are read before any is written, and the results go through a local array:
 /// storing them one by one would stop vectorisation. The prefetches also keep the compiler from
 /// vectorising across groups.
+#[expect(clippy::needless_range_loop, reason = "plain counted loops unroll and vectorise")]
 unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
     inputs: *const Lanes,
     outputs: *const *mut u8,

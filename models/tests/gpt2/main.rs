@@ -1,0 +1,5 @@
+//! GPT-2 on generated weights, through the library and the command, and on the real ones.
+
+mod command;
+mod forward;
+mod tiny;
