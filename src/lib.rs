@@ -16,20 +16,24 @@
 #![warn(missing_docs)]
 
 pub use indicial_core::{
-    DType, Element, Error, ErrorKind, Float, Integer, Kernel, KernelKind, Numeric, Result, Safetensors,
-    Tensor, Trace, bf16, f16, release_cached_memory, trace,
+    AnyTensor, Concat, DType, Element, Error, ErrorKind, Fill, Float, Integer, Kernel, KernelKind, Layout,
+    Numeric, Operand, Order, ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack, Tensor,
+    Trace, bf16, f16, release_cached_memory, trace,
 };
 pub use indicial_shapes::{
-    Const, ConstShape, Dim, DimAdd, DimDiv, DimMul, DimOf, DimWindow, Dyn, Last, Last2, Lead, Lead2, One, R0,
-    R1, R2, R3, R4, R5, R6, R7, R8, Shape, WithLast,
+    Aligned, AllAxes, Ax, Axes, Axis, Broadcast, BroadcastTo, Const, ConstShape, Diagonal, Dim, DimAdd,
+    DimDiv, DimMul, DimOf, DimWindow, Dyn, Flatten, Insert, Joined, Kept, Last, Last2, Lead, Lead2, Matmul,
+    One, Padded, Permute, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Reshape, Reverse, Shape, Sliced,
+    Squeeze, Transpose, WithAxis, WithLast,
 };
 
 /// The names that most programs need. It leaves out [`Result`] and [`Error`], which would hide others.
 pub mod prelude {
     pub use crate::{
-        Const, ConstShape, DType, Dim, DimAdd, DimDiv, DimMul, DimOf, DimWindow, Dyn, Element, Float,
-        Integer, Last, Last2, Lead, Lead2, Numeric, One, R0, R1, R2, R3, R4, R5, R6, R7, R8, Safetensors,
-        Shape, Tensor, WithLast, bf16, f16, tensor, try_tensor,
+        AllAxes, AnyTensor, Ax, Axis, Broadcast, Concat, Const, ConstShape, DType, Dim, DimAdd, DimDiv,
+        DimMul, DimOf, DimWindow, Dyn, Element, Float, Integer, Kept, Last, Last2, Layout, Lead, Lead2,
+        Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors, Shape, Side,
+        Stack, Tensor, WithAxis, WithLast, bf16, f16, s, tensor, try_tensor,
     };
 }
 
@@ -37,7 +41,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use indicial_core::private::*;
-    pub use indicial_macros::expand;
+    pub use indicial_macros::{expand, subscripts};
 }
 
 /// Computes tensors from formulas in index notation.
@@ -61,6 +65,36 @@ macro_rules! tensor {
 #[macro_export]
 macro_rules! try_tensor {
     ($($notation:tt)*) => { $crate::__private::expand!($crate try $($notation)*) };
+}
+
+/// NumPy's subscripts, for [`Tensor::slice`] and [`Tensor::assign`].
+///
+/// | item | NumPy | the axis becomes |
+/// |---|---|---|
+/// | `2`, `-1`, `i` | the same | removed |
+/// | `..`, `..;-1` | `:`, `::-1` | as it was |
+/// | `1..4`, `1..=3`, `-3..`, `0..6;2`, `5..2;-1` | `1:4`, `-3:`, `0:6:2`, `5:2:-1` | a `Const` |
+/// | `1..`, `..-1`, `..;2` | `1:`, `:-1`, `::2` | a `Const` if it was one in the size table; `Dyn<'_'>` if it was a `Dyn` |
+/// | `a..b;step`, with any expression | `a:b:step` | `Dyn<'_'>` |
+/// | `None` or `NewAxis` | `None` | a new [`One`] |
+/// | `...` | `...` | as many axes as are left |
+///
+/// Axes after the last item stay whole. Unlike in NumPy, a range is never clipped: one that leaves its axis,
+/// or runs against its step, is an error. With literals on a `Const` axis, that stops the build.
+///
+/// ```
+/// use indicial::prelude::*;
+///
+/// let mut x = Tensor::<R2<3, 4>, i32>::from_fn(|[row, column]| (10 * row + column) as i32);
+/// let corner: Tensor<R2<2, 2>, i32> = x.slice(s![1.., ..;-2]);
+/// assert_eq!(corner.to_vec(), [13, 11, 23, 21]);
+///
+/// x.assign(s![..., -1], 0);
+/// assert_eq!(x.slice(s![2]).to_vec(), [20, 21, 22, 0]);
+/// ```
+#[macro_export]
+macro_rules! s {
+    ($($items:tt)*) => { $crate::__private::subscripts!($crate $($items)*) };
 }
 
 #[cfg(doctest)]

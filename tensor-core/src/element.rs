@@ -29,6 +29,13 @@ pub trait Float: Numeric {}
 /// An integer element type.
 pub trait Integer: Numeric {}
 
+/// A Rust integer of any type, as a position on an axis.
+#[diagnostic::on_unimplemented(message = "a position is an integer, but this is `{Self}`")]
+pub trait Position: Number {}
+
+#[diagnostic::do_not_recommend]
+impl<N: Number<Kind: Fits<i64>>> Position for N {}
+
 mod sealed {
     pub trait Sealed {}
 }

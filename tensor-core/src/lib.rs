@@ -1,12 +1,17 @@
 //! Storage, tensors and the kernels that run on them. Use them through the `indicial` crate.
 #![warn(missing_docs)]
 
+mod any;
 #[allow(missing_docs)]
 mod cpu;
 mod element;
 mod error;
 mod files;
 mod layout;
+#[allow(missing_docs)]
+mod ops;
+mod print;
+mod random;
 #[allow(missing_docs)]
 mod raw;
 #[allow(missing_docs)]
@@ -18,11 +23,15 @@ mod trace;
 #[doc(hidden)]
 pub mod private;
 
-pub use element::{Element, Float, Integer, Numeric};
+pub use any::AnyTensor;
+pub use element::{Element, Float, Integer, Numeric, Position};
 pub use error::{Error, ErrorKind, Result};
 pub use files::Safetensors;
 pub use half::{bf16, f16};
-pub use indicial_ir::DType;
+pub use indicial_ir::{DType, ParseDTypeError};
+pub use layout::{Layout, Order};
+pub use ops::order::Side;
+pub use random::Rng;
 pub use storage::release_cached_memory;
-pub use tensor::Tensor;
+pub use tensor::{Concat, Fill, Operand, Slice, Stack, Tensor};
 pub use trace::{Kernel, KernelKind, Trace, trace};

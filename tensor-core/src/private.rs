@@ -5,6 +5,7 @@ pub use crate::{
     cpu::{Body, Formula, Isa, Settings},
     element::Number,
     error::or_panic,
+    ops::slice::Subscript,
     raw::RawTensor,
     site::{Argument, Results, Site},
 };
@@ -13,7 +14,7 @@ pub use core::{
     primitive::{f32 as Single, str as Text, usize as Count},
 };
 pub use indicial_ir::function;
-pub use indicial_shapes::{Const, expression, rules};
+pub use indicial_shapes::{Const, expression, rules, slice};
 
 use crate::{Element, Float, Integer, Numeric, element::Fits};
 use indicial_shapes::{Shape, rules::Rule};
@@ -48,6 +49,10 @@ pub mod methods {
         Place as _,
         rules::{Undecided as _, Unranked as _},
     };
+}
+
+pub fn position(position: impl crate::Position) -> i64 {
+    position.scalar().to_i64()
 }
 
 pub fn range<R: rules::Range<Dim = D>, D>(range: R) -> (Argument, PhantomData<D>) {

@@ -1,6 +1,15 @@
 //! A tensor whose shape and element type are values. Everything below the typed API works on these.
 
-use crate::{DType, Element, Error, ErrorKind, Result, layout::Layout, storage::Storage};
+use crate::{
+    DType, Element, Error, ErrorKind, Result,
+    cpu::{
+        make_writable,
+        simd::lane::{Lane, with_lane},
+    },
+    layout::Layout,
+    storage::Storage,
+};
+use indicial_ir::Scalar;
 use std::sync::Arc;
 
 /// Invariants: every address of the layout lies in the storage, which is aligned for the element type;
@@ -42,9 +51,25 @@ impl RawTensor {
         unsafe { Self::from_storage(Storage::from_vec(elements), E::DTYPE, sizes) }
     }
 
+    /// A row-major tensor whose elements are asked for in order.
+    pub(crate) fn generate<E: Element>(sizes: &[usize], mut next: impl FnMut() -> E) -> Result<Self> {
+        // SAFETY: the new tensor is row-major and ours alone, and all of it is filled here. If `next` panics,
+        // it is dropped unread.
+        unsafe {
+            let raw = Self::uninitialised(E::DTYPE, sizes)?;
+            let start = raw.origin().cast::<E>();
+            (0..raw.layout.len()).for_each(|n| start.add(n).write(next()));
+            Ok(raw)
+        }
+    }
+
     /// Another arrangement of the same storage.
     pub fn view(&self, sizes: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
-        let (layout, held) = (Layout::new(sizes, strides, offset)?, self.storage.bytes() / self.dtype.size());
+        self.arranged(Layout::new(sizes, strides, offset)?)
+    }
+
+    pub(crate) fn arranged(&self, layout: Layout) -> Result<Self> {
+        let held = self.storage.bytes() / self.dtype.size();
         if layout.required_len() > held {
             let message =
                 format!("a view reaches element {} of a storage of {held}", layout.required_len() - 1);
@@ -73,7 +98,7 @@ impl RawTensor {
     /// Whether a write would be seen through this tensor alone, and at one position.
     pub(crate) fn is_writable(&mut self) -> bool {
         Arc::get_mut(&mut self.storage).is_some_and(|storage| storage.is_writable())
-            && !self.layout.may_overlap()
+            && !self.layout.may_alias()
     }
 
     pub fn get<E: Element>(&self, position: &[usize]) -> Option<E> {
@@ -82,6 +107,27 @@ impl RawTensor {
         self.layout
             .address(position)
             .map(|address| unsafe { self.storage.start().cast::<E>().add(address).read() })
+    }
+
+    /// The element at `position`, whatever its type.
+    pub(crate) fn scalar(&self, position: &[usize]) -> Option<Scalar> {
+        let element = self.storage.start().wrapping_add(self.layout.address(position)? * self.dtype.size());
+        // SAFETY: by the invariants, an address of the layout holds a valid, aligned element.
+        Some(with_lane!(self.dtype, T => unsafe { element.cast::<T>().read().value() }))
+    }
+
+    pub(crate) fn set<E: Element>(&mut self, position: &[usize], value: E) -> Result<()> {
+        assert_eq!(self.dtype, E::DTYPE);
+        if self.layout.address(position).is_some() {
+            make_writable(self, "self")?;
+        }
+        let Some(address) = self.layout.address(position) else {
+            let message = format!("position {position:?} is outside a tensor of shape {:?}", self.sizes());
+            return Err(Error::new(ErrorKind::OutOfRange, message));
+        };
+        // SAFETY: the address is in the storage, which this tensor now owns alone and may write.
+        unsafe { self.storage.start().cast::<E>().add(address).write(value) };
+        Ok(())
     }
 
     pub(crate) fn as_slice<E: Element>(&self) -> Option<&[E]> {

@@ -83,6 +83,28 @@ impl fmt::Display for DType {
     }
 }
 
+/// Takes Rust's name of a type, such as `f32`, or that of NumPy and PyTorch, such as `float32`, in any case.
+impl std::str::FromStr for DType {
+    type Err = ParseDTypeError;
+
+    fn from_str(text: &str) -> Result<Self, ParseDTypeError> {
+        let name = text.to_ascii_lowercase().replace("float", "f").replace("uint", "u").replace("int", "i");
+        Self::ALL.into_iter().find(|dtype| dtype.name() == name).ok_or_else(|| ParseDTypeError(text.into()))
+    }
+}
+
+/// A name that is not that of a [`DType`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ParseDTypeError(String);
+
+impl fmt::Display for ParseDTypeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` is not an element type; those are {}", self.0, DType::ALL.map(DType::name).join(", "))
+    }
+}
+
+impl std::error::Error for ParseDTypeError {}
+
 /// One value, held in the widest type of its kind.
 #[derive(Clone, Copy, Debug)]
 pub enum Scalar {

@@ -15,11 +15,12 @@ pub mod order;
 pub mod plan;
 mod program;
 pub mod sizes;
+pub mod slice;
 mod subscript;
 mod verify;
 mod wire;
 
-pub use dtype::{DType, Scalar};
+pub use dtype::{DType, ParseDTypeError, Scalar};
 pub use elaborate::{Signature, Typed, elaborate};
 pub use function::Op;
 pub use program::{Along, Expr, Index, Mode, Program, Range, Reducer, Role, Statement, TensorDecl, Type};

@@ -1,4 +1,4 @@
-//! The procedural macro behind `tensor!`. Use it through the `indicial` crate.
+//! The procedural macros behind `tensor!` and `s!`. Use them through the `indicial` crate.
 //!
 //! `parse` reads the notation, `resolve` turns it into IR, `check` writes the code with which rustc
 //! proves shapes and element types, and `expand` puts the call together.
@@ -10,6 +10,7 @@ mod check;
 mod expand;
 mod parse;
 mod resolve;
+mod slice;
 
 use proc_macro::TokenStream;
 
@@ -17,6 +18,12 @@ use proc_macro::TokenStream;
 #[proc_macro]
 pub fn expand(input: TokenStream) -> TokenStream {
     expand::call(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Takes the path of the `indicial` crate, and then the subscripts of `s!`.
+#[proc_macro]
+pub fn subscripts(input: TokenStream) -> TokenStream {
+    slice::call(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// Returns an error at a span, with a formatted message.

@@ -1,10 +1,21 @@
 //! The size of one axis, as a type and as a value.
 
-use crate::sealed::IsDim;
+use crate::{broadcast::BroadcastDim, sealed::IsDim};
 use core::{fmt, hash::Hash};
 
 /// The size of one axis: [`Const`], [`Dyn`] or [`One`].
-pub trait Dim: IsDim<Itself = Self> + Copy + Eq + Hash + fmt::Debug + Send + Sync + 'static {
+pub trait Dim:
+    IsDim<Itself = Self>
+    + BroadcastDim<Self, Out = Self>
+    + BroadcastDim<One, Out = Self>
+    + Copy
+    + Eq
+    + Hash
+    + fmt::Debug
+    + Send
+    + Sync
+    + 'static
+{
     /// The size, if the type fixes it.
     const SIZE: Option<usize>;
 

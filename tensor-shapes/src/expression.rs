@@ -34,6 +34,9 @@ impl<X: ToNumber<Number: ToDim<Dim = O>>, O: Dim> Solve for X {
     type Out = O;
 }
 
+pub trait IsTrue {}
+impl IsTrue for typenum::B1 {}
+
 pub trait Same<T> {}
 impl<T> Same<T> for T {}
 

@@ -3,7 +3,7 @@
 //! The round trips are stated as bounds on the associated types, so one bound on `S` is all that
 //! generic code needs.
 
-use crate::{Dim, Shape};
+use crate::{Axis, Broadcast, Dim, Shape, Transpose};
 
 /// A shape with room for one more axis.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not known to have room for another axis")]
@@ -14,7 +14,11 @@ pub trait Lead: Shape {
 
 /// A shape with at least one axis.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not known to have a last axis")]
-pub trait Last: Shape {
+pub trait Last:
+    Shape
+    + Axis<-1, Dim = <Self as Last>::End, Reduced = <Self as Last>::Lead>
+    + Broadcast<(<Self as Last>::End,), Out = Self>
+{
     /// All axes but the last.
     type Lead: Lead<Push<Self::End> = Self>;
     /// The last axis.
@@ -30,7 +34,12 @@ pub trait Lead2: Lead {
 
 /// A shape with at least two axes: a batch of matrices.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not known to have two axes")]
-pub trait Last2: Last<End = <Self as Last2>::Cols> {
+pub trait Last2:
+    Last<End = <Self as Last2>::Cols>
+    + Axis<-2, Dim = <Self as Last2>::Rows>
+    + Transpose<-1, -2, Out = Swapped<Self>>
+    + Transpose<-2, -1, Out = Swapped<Self>>
+{
     /// All axes but the last two.
     type Batch: Lead2<Push2<Self::Rows, Self::Cols> = Self>;
     /// The axis before the last.
@@ -38,6 +47,8 @@ pub trait Last2: Last<End = <Self as Last2>::Cols> {
     /// The last axis.
     type Cols: Dim;
 }
+
+type Swapped<S> = <<S as Last2>::Batch as Lead2>::Push2<<S as Last2>::Cols, <S as Last2>::Rows>;
 
 /// The shape `S` with its last axis replaced by `D`.
 pub type WithLast<S, D> = <<S as Last>::Lead as Lead>::Push<D>;

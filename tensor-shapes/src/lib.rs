@@ -4,22 +4,37 @@
 #![warn(missing_docs)]
 
 mod arithmetic;
+#[doc(hidden)]
+pub mod axes;
+mod axis;
+mod broadcast;
+mod combine;
 mod dim;
 #[doc(hidden)]
 pub mod expression;
 mod leading;
 #[doc(hidden)]
 pub mod message;
+mod ranks;
 #[doc(hidden)]
 pub mod rules;
 mod shape;
+#[doc(hidden)]
+pub mod slice;
 #[allow(missing_docs)]
 mod table;
 
 pub use arithmetic::{DimAdd, DimDiv, DimMul, DimOf, DimWindow};
+pub use axes::{AllAxes, Ax, Axes, Diagonal, Permute};
+pub use axis::{
+    Axis, Flatten, Insert, Kept, Padded, Reduced, Reshape, Reverse, Squeeze, Transpose, WithAxis,
+};
+pub use broadcast::{Broadcast, BroadcastTo};
+pub use combine::{Aligned, Joined, Matmul};
 pub use dim::{Const, Dim, Dyn, One};
 pub use leading::{Last, Last2, Lead, Lead2, WithLast};
 pub use shape::{ConstShape, R0, R1, R2, R3, R4, R5, R6, R7, R8, Shape};
+pub use slice::Sliced;
 
 mod sealed {
     pub trait Sealed {}

@@ -30,7 +30,7 @@ impl<X: Solve<Out = O>, O> Rule<(X, O)> for Computes {}
 /// `(Whole, Leading, (Last, ..))`: takes axes off the end of a shape.
 pub struct Splits;
 impl<S: Last<Lead = L, End = A>, L, A> Rule<(S, L, (A,))> for Splits {}
-impl<S: Last2<Batch = L, Rows = A, Cols = B>, L, A, B> Rule<(S, L, (A, B))> for Splits {}
+impl<S: Last2<Batch = L, Rows = A, Cols = B>, L: Lead2, A: Dim, B: Dim> Rule<(S, L, (A, B))> for Splits {}
 
 /// `(Leading, (Last, ..), Whole)`: adds axes to the end of a shape.
 pub struct Joins;

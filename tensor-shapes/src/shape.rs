@@ -1,7 +1,7 @@
 //! Tuples of dims.
 
 use crate::{
-    Const, Dim, One,
+    Axis, Broadcast, Const, Dim, One,
     rules::{Pack, Tuple},
     sealed::Sealed,
 };
@@ -12,7 +12,19 @@ use core::{fmt::Debug, hash::Hash, marker::PhantomData};
     message = "`{Self}` is not a shape",
     note = "a shape is a tuple of up to 8 dims, such as `(Dyn<'b'>, Const<3>)` or `(Const<3>,)`"
 )]
-pub trait Shape: Sealed + Copy + Eq + Hash + Debug + Send + Sync + 'static {
+pub trait Shape:
+    Sealed
+    + Broadcast<Self, Out = Self>
+    + Broadcast<(), Out = Self>
+    + Axis<-1>
+    + Copy
+    + Eq
+    + Hash
+    + Debug
+    + Send
+    + Sync
+    + 'static
+{
     /// The number of axes.
     const RANK: usize;
 

@@ -9,7 +9,7 @@ mod frame;
 mod pass;
 mod product;
 mod rows;
-mod simd;
+pub(crate) mod simd;
 mod streams;
 mod threads;
 

@@ -1,7 +1,8 @@
 //! Reads safetensors files by mapping them.
 
 use crate::{
-    DType, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor, storage::Storage, tensor::describe,
+    AnyTensor, DType, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor, storage::Storage,
+    tensor::describe,
 };
 use indicial_shapes::Shape;
 use memmap2::Mmap;
@@ -76,22 +77,33 @@ impl Safetensors {
     /// # Errors
     /// If there is no such tensor, or its shape or element type differs.
     pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
-        let error =
-            |kind, what: String| Error::new(kind, format!("{}: tensor `{name}` {what}", self.path.display()));
-        let info = self.header.info(name).ok_or_else(|| error(ErrorKind::NotFound, "is missing".into()))?;
-        if S::from_sizes(&info.shape).is_none() {
-            return Err(error(
-                ErrorKind::Shape,
-                format!("has shape {:?}, expected {}", info.shape, describe::<S>()),
-            ));
-        }
-        if dtype(info.dtype) != Some(E::DTYPE) {
-            let found = dtype(info.dtype).map_or_else(|| info.dtype.to_string(), |dtype| dtype.to_string());
-            return Err(error(ErrorKind::DType, format!("holds {found}, expected {}", E::DTYPE)));
-        }
-        self.load(info, E::DTYPE)
-            .map(Tensor::from_raw)
-            .map_err(|cause| error(cause.kind(), format!("cannot be read: {cause}")))
+        let any = self.get_any(name)?;
+        any.try_into_tensor().map_err(|error| {
+            let what = match error.kind() {
+                ErrorKind::DType => format!("holds {}, expected {}", any.dtype(), E::DTYPE),
+                _ => format!("has shape {:?}, expected {}", any.sizes(), describe::<S>()),
+            };
+            self.error(name, error.kind(), &what)
+        })
+    }
+
+    /// The tensor of this name, whatever its shape and element type.
+    ///
+    /// # Errors
+    /// If there is no such tensor, or it holds a type that is not a [`DType`].
+    pub fn get_any(&self, name: &str) -> Result<AnyTensor> {
+        let info =
+            self.header.info(name).ok_or_else(|| self.error(name, ErrorKind::NotFound, "is missing"))?;
+        let unsupported =
+            || self.error(name, ErrorKind::DType, &format!("holds {}, which is not supported", info.dtype));
+        let raw = self.load(info, dtype(info.dtype).ok_or_else(unsupported)?);
+        Ok(AnyTensor {
+            raw: raw.map_err(|cause| self.error(name, cause.kind(), &format!("cannot be read: {cause}")))?,
+        })
+    }
+
+    fn error(&self, name: &str, kind: ErrorKind, what: &str) -> Error {
+        Error::new(kind, format!("{}: tensor `{name}` {what}", self.path.display()))
     }
 
     fn load(&self, info: &TensorInfo, dtype: DType) -> Result<RawTensor> {

@@ -1,15 +1,37 @@
 //! The typed tensor.
 
 mod create;
+mod index;
+mod join;
+mod maths;
+mod operand;
+mod operators;
+mod reduce;
+mod reshape;
+mod slice;
+mod views;
 
-use crate::{DType, Element, Error, ErrorKind, Result, error::or_panic, raw::RawTensor, site};
+pub use join::{Concat, Stack};
+pub use operand::{Fill, Operand};
+pub use slice::Slice;
+
+use crate::{
+    AnyTensor, DType, Element, Layout, Order, Result, error::or_panic, ops::view, print, raw::RawTensor, site,
+};
 use indicial_shapes::Shape;
-use std::{fmt, marker::PhantomData};
+use std::{borrow::Cow, fmt, marker::PhantomData};
 
 /// An array with the shape `S` and elements of type `E`.
 ///
 /// A tensor is a value. Clones and views share storage, and a write copies first if the storage is
 /// shared, read-only or overlaps itself, so no write is ever seen through another tensor.
+///
+/// The operators `+ - * / %`, and `& | ^ !` on `bool`, take tensors by value or by reference, and numbers.
+/// They broadcast as [`Operand`] says.
+///
+/// # Panics
+/// Whatever makes a tensor panics if memory runs out. Operators panic if `Dyn` sizes differ, and on integer
+/// division by zero.
 pub struct Tensor<S, E = f32> {
     /// Has `S`'s rank and fixed sizes, and `E`'s element type.
     raw: RawTensor,
@@ -19,6 +41,10 @@ pub struct Tensor<S, E = f32> {
 impl<S, E> Tensor<S, E> {
     pub(crate) fn raw(&self) -> &RawTensor {
         &self.raw
+    }
+
+    pub(crate) fn into_raw(self) -> RawTensor {
+        self.raw
     }
 
     pub(crate) fn raw_mut(&mut self) -> &mut RawTensor {
@@ -33,6 +59,45 @@ impl<S: Shape, E: Element> Tensor<S, E> {
             "a tensor does not have its type"
         );
         Self { raw, types: PhantomData }
+    }
+
+    /// Takes what an operation made. A result of rank 0 loses the axis that [`Self::along`] gave it.
+    #[track_caller]
+    fn made(outcome: Result<RawTensor>) -> Self {
+        let raw = or_panic(outcome);
+        Self::from_raw(if S::RANK == 0 && raw.sizes() == [1] { or_panic(view::at(&raw, 0, 0)) } else { raw })
+    }
+
+    /// Takes what an operation made, for a caller who named its shape and may be wrong.
+    #[track_caller]
+    fn named(name: &str, outcome: Result<RawTensor>) -> Self {
+        let raw = or_panic(outcome);
+        assert!(
+            S::from_sizes(raw.sizes()).is_some(),
+            "`{name}` gives {:?}, not {}",
+            raw.sizes(),
+            describe::<S>()
+        );
+        Self::from_raw(raw)
+    }
+
+    /// The tensor, with a unit axis if it has none, and the position of an axis in it.
+    fn along(&self, number: i32) -> (Cow<'_, RawTensor>, usize) {
+        let raw = if S::RANK == 0 {
+            Cow::Owned(or_panic(view::unsqueeze(&self.raw, 0)))
+        } else {
+            Cow::Borrowed(&self.raw)
+        };
+        (raw, axis(number, S::RANK))
+    }
+
+    fn size(&self, number: i32) -> usize {
+        self.raw.sizes().get(axis(number, S::RANK)).map_or(1, |&size| size)
+    }
+
+    /// Where the elements lie in their storage.
+    pub fn layout(&self) -> &Layout {
+        self.raw.layout()
     }
 
     /// The dims as values, to build other shapes from.
@@ -83,9 +148,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 
     /// The elements in row-major order.
-    ///
-    /// # Panics
-    /// If memory runs out.
     #[track_caller]
     pub fn to_vec(&self) -> Vec<E> {
         or_panic(self.raw.to_vec())
@@ -97,23 +159,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 
     /// The same values in row-major order. It copies only if they are not so already.
-    ///
-    /// # Panics
-    /// If memory runs out.
     #[track_caller]
     #[must_use]
     pub fn contiguous(&self) -> Self {
-        if self.raw.layout().is_row_major() {
-            self.clone()
-        } else {
-            Self::from_raw(or_panic(site::copy(&self.raw, E::DTYPE)))
-        }
+        self.to_order(Order::RowMajor)
     }
 
     /// Converts each element as Rust's `as` does. Anything but zero becomes `true`.
-    ///
-    /// # Panics
-    /// If memory runs out.
     #[track_caller]
     pub fn cast<T: Element>(&self) -> Tensor<S, T> {
         Tensor::from_raw(if T::DTYPE == E::DTYPE {
@@ -129,12 +181,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Errors
     /// If the rank or a size that `T` fixes differs.
     pub fn try_into_shape<T: Shape>(&self) -> Result<Tensor<T, E>> {
-        if T::from_sizes(self.raw.sizes()).is_none() {
-            let message = format!("expected shape {}, found {:?}", describe::<T>(), self.raw.sizes());
-            return Err(Error::new(ErrorKind::Shape, message));
-        }
-        Ok(Tensor::from_raw(self.raw.clone()))
+        AnyTensor::from(self.clone()).try_into_tensor()
     }
+}
+
+/// The position of an axis that the types have checked.
+fn axis(number: i32, rank: usize) -> usize {
+    if number < 0 { rank.saturating_sub(number.unsigned_abs() as usize) } else { number as usize }
 }
 
 /// A shape type for messages, such as `[_, 784]`.
@@ -149,20 +202,16 @@ impl<S, E> Clone for Tensor<S, E> {
     }
 }
 
-/// Shows the element type, the sizes and the first elements.
-impl<S: Shape, E: Element> fmt::Debug for Tensor<S, E> {
+/// Prints as NumPy does. A precision fixes the number of decimals, and `{:#}` shows all of a large tensor.
+impl<S, E> fmt::Display for Tensor<S, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 32;
-        let element = |mut rest: usize| {
-            let mut position = self.sizes();
-            for axis in position.as_mut().iter_mut().rev() {
-                (*axis, rest) = (rest % *axis, rest / *axis);
-            }
-            self.get(position)
-        };
-        write!(f, "Tensor<{:?}, {}> ", self.raw.sizes(), E::DTYPE)?;
-        let mut list = f.debug_list();
-        list.entries((0..self.len().min(SHOWN)).map(element));
-        if self.len() > SHOWN { list.finish_non_exhaustive() } else { list.finish() }
+        print::display(&self.raw, f)
+    }
+}
+
+/// Adds the shape, the element type and the device to what `Display` prints.
+impl<S, E> fmt::Debug for Tensor<S, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        print::debug(&self.raw, f)
     }
 }

@@ -5,6 +5,8 @@ mod host;
 mod spelling;
 mod subscript;
 
+pub use host::is_punct;
+
 use crate::{ast::*, bail};
 use indicial_ir::Op;
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};

@@ -1,12 +1,12 @@
-//! Writes the size table: the two-way map between `Const<N>` and typenum's numbers.
+//! The size table: the two-way map between `Const<N>` and typenum's numbers.
 
-use std::{collections::BTreeSet, env, fmt::Write, fs, path::Path};
+use crate::QUIET;
+use std::{collections::BTreeSet, fmt::Write};
 
 /// The reverse table has one self type per value of this many low bits. Coherence compares only the
 /// impls of one self type, so this divides a quadratic cost.
 const LOW_BITS: u32 = 6;
 const BUCKETS: u64 = 1 << LOW_BITS;
-const QUIET: &str = "#[diagnostic::do_not_recommend]";
 
 fn sizes() -> BTreeSet<u64> {
     let multiples = |step: u64, count: u64| (1..=count).map(move |k| k * step);
@@ -22,7 +22,7 @@ fn number(n: u64) -> String {
     if n == 0 { "UTerm".into() } else { format!("UInt<{}, B{}>", number(n >> 1), n & 1) }
 }
 
-fn table() -> Result<String, std::fmt::Error> {
+pub fn impls() -> Result<String, std::fmt::Error> {
     let mut out = String::new();
     for low in 0..BUCKETS {
         let bits: String = (0..LOW_BITS).map(|bit| format!("B{}, ", low >> bit & 1)).collect();
@@ -38,10 +38,4 @@ fn table() -> Result<String, std::fmt::Error> {
         writeln!(out, "{QUIET} impl {head} {{ type Dim = Const<{n}>; }}")?;
     }
     Ok(out)
-}
-
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=build.rs");
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("table.rs"), table()?)?;
-    Ok(())
 }

@@ -1,0 +1,114 @@
+//! Reads and writes at positions that a tensor holds.
+
+use super::{Call, Key, read, reshape::reshape, shape_error, whole};
+use crate::{Result, raw::RawTensor, site::Argument};
+use indicial_ir::*;
+
+/// How a tensor of positions lines up with the tensor that it indexes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Positions {
+    /// One for each element of the other side.
+    PerElement,
+    /// A list that serves every line along the axis.
+    List,
+}
+
+/// The access to `tensor` at the positions in tensor 1.
+fn looked_up(tensor: TensorId, indices: &[IndexId], axis: usize, positions: Positions) -> Access {
+    let own = if positions == Positions::List { &indices[axis..=axis] } else { indices };
+    let mut access = Access::whole(tensor, indices.iter().copied());
+    let atom = Atom::Lookup(Access::whole(1, own.iter().copied()));
+    access.subscripts[axis] = Subscript::Sum(vec![Term { factor: Int::Literal(1), atom }]);
+    access
+}
+
+pub fn gather(x: &RawTensor, axis: usize, ids: &RawTensor, positions: Positions) -> Result<RawTensor> {
+    let (name, rank) =
+        (if positions == Positions::List { "index_select" } else { "gather" }, x.sizes().len());
+    Call { name, key: Key::from_slice(&[rank as u8, axis as u8]), inputs: &[x, ids], ..Call::default() }
+        .value(|recipe| {
+            recipe.program.tensors[1].name = "positions".into();
+            let indices = recipe.axes(rank);
+            recipe.result(whole(&indices), Expr::Read(looked_up(0, &indices, axis, positions)));
+        })
+}
+
+pub fn scatter_add(
+    place: &mut RawTensor,
+    axis: usize,
+    ids: &RawTensor,
+    source: &RawTensor,
+    positions: Positions,
+) -> Result<()> {
+    let (name, rank) =
+        (if positions == Positions::List { "index_add" } else { "scatter_add" }, place.sizes().len());
+    let call = Call {
+        name,
+        key: Key::from_slice(&[rank as u8, axis as u8]),
+        inputs: &[source, ids],
+        place: Some(place),
+        arguments: &[],
+    };
+    let outcome = call.run(|recipe| {
+        recipe.program.tensors[1].name = "positions".into();
+        let indices = recipe.axes(rank);
+        recipe.write(looked_up(2, &indices, axis, positions), Mode::Update(Op::Add), read(0, &indices));
+    });
+    outcome.map(drop)
+}
+
+pub fn one_hot(ids: &RawTensor, classes: usize) -> Result<RawTensor> {
+    let (rank, arguments) = (ids.sizes().len(), [Argument::new(classes)]);
+    Call {
+        name: "one_hot",
+        key: Key::from_slice(&[rank as u8]),
+        inputs: &[ids],
+        place: None,
+        arguments: &arguments,
+    }
+    .value(|recipe| {
+        // The detour through a table makes a class out of range an error, not a row of zeros.
+        let class = recipe.ranged(0);
+        let table = recipe.temporary(whole(&[class]), Expr::Index(class));
+        let (mut indices, class) = (recipe.axes(rank), recipe.ranged(0));
+        let position =
+            Term { factor: Int::Literal(1), atom: Atom::Lookup(Access::whole(0, indices.iter().copied())) };
+        let checked = Expr::Read(Access { tensor: table, subscripts: vec![Subscript::Sum(vec![position])] });
+        indices.push(class);
+        recipe.result(whole(&indices), Op::Eq.of([checked, Expr::Index(class)]));
+    })
+}
+
+/// The elements of `x` where `mask` is true, in row-major order.
+pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
+    if x.sizes() != mask.sizes() {
+        return shape_error(format!(
+            "`masked_select`: the tensor is {:?}, but the mask is {:?}",
+            x.sizes(),
+            mask.sizes()
+        ));
+    }
+    let ids: Vec<i64> =
+        (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set).map(|(at, _)| at).collect();
+    let count = ids.len();
+    gather(&reshape(x, &[x.layout().len()], true)?, 0, &RawTensor::from_vec(ids, &[count])?, Positions::List)
+}
+
+/// Zeroes each matrix above its `diagonal`, or below it.
+pub fn triangle(x: &RawTensor, diagonal: isize, keeps_lower: bool) -> Result<RawTensor> {
+    let (name, compare) = if keeps_lower { ("tril", Op::Le) } else { ("triu", Op::Ge) };
+    let (rank, dtype, arguments) = (x.sizes().len(), x.dtype(), [Argument::new(diagonal)]);
+    Call {
+        name,
+        key: Key::from_slice(&[rank as u8, dtype as u8]),
+        inputs: &[x],
+        place: None,
+        arguments: &arguments,
+    }
+    .value(|recipe| {
+        let indices = recipe.axes(rank);
+        let is_kept =
+            compare.of([Expr::Index(indices[rank - 1]) - Expr::Index(indices[rank - 2]), Expr::Number(0)]);
+        recipe.result(whole(&indices), Op::Select.of([is_kept, read(0, &indices), Expr::int(0).cast(dtype)]));
+    })
+}

@@ -1,0 +1,26 @@
+//! The same elements, in row-major order, under other sizes.
+
+use super::shape_error;
+use crate::{Result, layout::Layout, raw::RawTensor, site};
+
+/// Copies only if no strides give the result and `may_copy`.
+pub fn reshape(x: &RawTensor, sizes: &[usize], may_copy: bool) -> Result<RawTensor> {
+    let (old, new) = (x.layout(), Layout::row_major(sizes)?);
+    if old.len() != new.len() {
+        return shape_error(format!(
+            "cannot reshape {:?} to {sizes:?}: {} elements are not {}",
+            old.sizes(),
+            old.len(),
+            new.len()
+        ));
+    }
+    match old.strides_for(sizes) {
+        Some(strides) => x.view(sizes, &strides, old.offset()),
+        None if may_copy => reshape(&site::copy(x, x.dtype())?, sizes, false),
+        None => shape_error(format!(
+            "cannot view {:?} with strides {:?} as {sizes:?} without a copy",
+            old.sizes(),
+            old.strides()
+        )),
+    }
+}

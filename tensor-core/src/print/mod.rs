@@ -1,0 +1,113 @@
+//! Prints tensors as NumPy does.
+
+mod floats;
+
+use crate::{DType, raw::RawTensor};
+use indicial_ir::Scalar;
+use std::fmt;
+
+/// A tensor with more elements shows only the ends of each long axis.
+const MOST_SHOWN: usize = 1000;
+const EDGE: usize = 3;
+const LINE_WIDTH: usize = 75;
+
+pub fn display(tensor: &RawTensor, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.write_str(&text(tensor, f.precision(), f.alternate(), 0))
+}
+
+pub fn debug(tensor: &RawTensor, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    const OPENING: &str = "Tensor(";
+    let elements = text(tensor, f.precision(), false, OPENING.len());
+    write!(f, "{OPENING}{elements}, shape={:?}, dtype={}, device=cpu)", tensor.sizes(), tensor.dtype())
+}
+
+/// The text, for a line that already holds `indent` characters.
+fn text(tensor: &RawTensor, precision: Option<usize>, shows_all: bool, indent: usize) -> String {
+    if tensor.layout().is_empty() {
+        return "[]".into();
+    }
+    let is_elided = !shows_all && tensor.layout().len() > MOST_SHOWN;
+    let shown = |&size: &usize| -> Vec<Option<usize>> {
+        match is_elided && size > 2 * EDGE {
+            true => (0..EDGE).map(Some).chain([None]).chain((size - EDGE..size).map(Some)).collect(),
+            false => (0..size).map(Some).collect(),
+        }
+    };
+    let (axes, mut values) = (tensor.sizes().iter().map(shown).collect::<Vec<_>>(), Vec::new());
+    collect(tensor, &axes, &mut Vec::new(), &mut values);
+    let cells = cells(&values, tensor.dtype(), precision);
+    if axes.is_empty() {
+        // NumPy prints a lone number with a digit after its point.
+        return if cells[0].ends_with('.') && precision.is_none() {
+            cells[0].clone() + "0"
+        } else {
+            cells[0].clone()
+        };
+    }
+    let mut out = String::new();
+    nest(&axes, &mut cells.iter(), indent + 1, LINE_WIDTH, &mut out);
+    out
+}
+
+fn collect(
+    tensor: &RawTensor,
+    axes: &[Vec<Option<usize>>],
+    position: &mut Vec<usize>,
+    values: &mut Vec<Scalar>,
+) {
+    let Some((shown, inner)) = axes.split_first() else { return values.extend(tensor.scalar(position)) };
+    for &at in shown.iter().flatten() {
+        position.push(at);
+        collect(tensor, inner, position, values);
+        position.pop();
+    }
+}
+
+/// The text of each value, all of one width.
+fn cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<String> {
+    let words = match dtype {
+        _ if dtype.is_float() => {
+            floats::aligned(&values.iter().map(|value| value.to_f64()).collect::<Vec<_>>(), dtype, precision)
+        }
+        DType::Bool => values.iter().map(|value| value.to_bool().to_string()).collect(),
+        _ => values.iter().map(|value| value.to_i64().to_string()).collect(),
+    };
+    let width = words.iter().map(String::len).max().unwrap_or(0);
+    words.into_iter().map(|word| format!("{word:>width$}")).collect()
+}
+
+/// Writes one pair of brackets, whose contents start in column `indent` and end before `width`.
+fn nest(
+    axes: &[Vec<Option<usize>>],
+    cells: &mut std::slice::Iter<String>,
+    indent: usize,
+    width: usize,
+    out: &mut String,
+) {
+    let mut column = indent;
+    out.push('[');
+    for (number, at) in axes[0].iter().enumerate() {
+        let word = if at.is_none() {
+            "..."
+        } else if axes.len() == 1 {
+            cells.next().map_or("", String::as_str)
+        } else {
+            ""
+        };
+        if number > 0 && (axes.len() > 1 || column + 1 + word.len() >= width) {
+            out.truncate(out.trim_end().len());
+            *out += &"\n".repeat((axes.len() - 1).max(1));
+            *out += &" ".repeat(indent);
+            column = indent;
+        } else if number > 0 {
+            out.push(' ');
+            column += 1;
+        }
+        *out += word;
+        column += word.len();
+        if word.is_empty() {
+            nest(&axes[1..], cells, indent + 1, width.saturating_sub(1), out);
+        }
+    }
+    out.push(']');
+}

@@ -1,0 +1,107 @@
+//! Rust's operators. Each panics if `Dyn` sizes differ, or on integer division by zero.
+
+use super::{
+    Tensor,
+    operand::{Fill, IntoValue, Operand, binary, map},
+};
+use crate::{Element, Numeric, bf16, error::or_panic, f16, ops::elementwise::Map};
+use indicial_ir::Op;
+use indicial_shapes::Shape;
+use std::ops::*;
+
+/// `$E` is the element type, which `$generics` declares if it is a parameter.
+macro_rules! operators {
+    ([$($generics:tt)*] $E:ty:) => {};
+    ([$($generics:tt)*] $E:ty: $Trait:ident $method:ident $Assign:ident $assign:ident $op:ident, $($rest:tt)*) => {
+        operators!(@for [$($generics)*] $E, Tensor<S, $E>, $Trait $method $op);
+        operators!(@for [$($generics)*] $E, &Tensor<S, $E>, $Trait $method $op);
+
+        impl<S: Shape, R: Fill<S, $E>, $($generics)*> $Assign<R> for Tensor<S, $E> {
+            #[track_caller]
+            fn $assign(&mut self, right: R) {
+                or_panic(Map::Op(Op::$op).update(&mut self.raw, S::DIMS, [right.into_value()]));
+            }
+        }
+
+        operators!([$($generics)*] $E: $($rest)*);
+    };
+    (@for [$($generics:tt)*] $E:ty, $Left:ty, $Trait:ident $method:ident $op:ident) => {
+        impl<S: Shape, R: Operand<S, $E>, $($generics)*> $Trait<R> for $Left {
+            type Output = Tensor<R::Out, $E>;
+
+            #[track_caller]
+            fn $method(self, right: R) -> Self::Output {
+                binary(Op::$op, self, right)
+            }
+        }
+    };
+}
+
+operators! {
+    [E: Numeric] E:
+    Add add AddAssign add_assign Add,
+    Sub sub SubAssign sub_assign Sub,
+    Mul mul MulAssign mul_assign Mul,
+    Div div DivAssign div_assign Div,
+    Rem rem RemAssign rem_assign Rem,
+}
+
+operators! {
+    [] bool:
+    BitAnd bitand BitAndAssign bitand_assign And,
+    BitOr bitor BitOrAssign bitor_assign Or,
+    BitXor bitxor BitXorAssign bitxor_assign Ne,
+}
+
+macro_rules! numbers_on_the_left {
+    ($($Number:ty => $E:ty),*) => {$(
+        numbers_on_the_left!(@all $Number, $E, Tensor<S, $E>);
+        numbers_on_the_left!(@all $Number, $E, &Tensor<S, $E>);
+    )*};
+    (@all $Number:ty, $E:ty, $Right:ty) => {
+        numbers_on_the_left!(@each $Number, $E, $Right, Add add, Sub sub, Mul mul, Div div, Rem rem);
+    };
+    (@each $Number:ty, $E:ty, $Right:ty, $($Trait:ident $method:ident),*) => {$(
+        #[doc(hidden)]
+        impl<S: Shape> $Trait<$Right> for $Number {
+            type Output = Tensor<S, $E>;
+
+            #[track_caller]
+            fn $method(self, right: $Right) -> Self::Output {
+                binary(Op::$Trait, self, right)
+            }
+        }
+    )*};
+}
+
+// Half types have no literals, so `f32` meets them too.
+numbers_on_the_left!(
+    f32 => f32, f64 => f64, f16 => f16, bf16 => bf16, f32 => f16, f32 => bf16, i8 => i8, u8 => u8, i32 => i32, i64 => i64
+);
+
+macro_rules! unary {
+    ($([$($generics:tt)*] $E:ty, $Type:ty, $Trait:ident $method:ident;)*) => {$(
+        impl<S: Shape, $($generics)*> $Trait for $Type {
+            type Output = Tensor<S, $E>;
+
+            #[track_caller]
+            fn $method(self) -> Self::Output {
+                map(Map::Op(Op::$Trait), [self.into_value()])
+            }
+        }
+    )*};
+}
+
+unary! {
+    [E: Numeric] E, Tensor<S, E>, Neg neg;
+    [E: Numeric] E, &Tensor<S, E>, Neg neg;
+    [] bool, Tensor<S, bool>, Not not;
+    [] bool, &Tensor<S, bool>, Not not;
+}
+
+/// Tensors are equal if their sizes and all their elements are. [`Tensor::eq`] compares each element.
+impl<S: Shape, E: Element> PartialEq for Tensor<S, E> {
+    fn eq(&self, other: &Self) -> bool {
+        self.sizes() == other.sizes() && binary::<S, bool>(Op::Eq, self, other).all()
+    }
+}

@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case(a: &Tensor<R2<2, 3>>) {
+    let _ = a.slice(s![..., 0, ...]);
+}
+
+fn main() {}
