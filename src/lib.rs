@@ -1,4 +1,4 @@
-//! Tensors in index notation. rustc proves the shapes, and the library derives the fused kernel.
+//! Tensors in index notation. rustc proves the shapes, and the library derives the fused kernel and its gradient.
 //!
 //! ```
 //! use indicial::prelude::*;
@@ -11,15 +11,18 @@
 //! assert_eq!(y.to_vec(), [1.0, 0.0, 2.0, 3.0, 0.75, 0.0, 1.75, 2.75]);
 //! ```
 //!
-//! Start with [`tensor!`] for the notation and [`Tensor`] for the values that it works on.
+//! Start with [`tensor!`] for the notation and [`Tensor`] for the values that it works on. [`nn`] has
+//! layers and optimizers.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 pub use indicial_core::{
-    AnyTensor, Concat, DType, Element, Error, ErrorKind, Fill, Float, Integer, Kernel, KernelKind, Layout,
-    Numeric, Operand, Order, ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack, Tensor,
-    Trace, bf16, f16, release_cached_memory, trace,
+    AnyTensor, Concat, DType, Element, Error, ErrorKind, Fill, Float, Gradients, Integer, Kernel, KernelKind,
+    Layout, Numeric, Operand, Order, ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack,
+    Tensor, Trace, bf16, f16, no_grad, release_cached_memory, trace,
 };
+#[doc(inline)]
+pub use indicial_nn as nn;
 pub use indicial_shapes::{
     Aligned, AllAxes, Ax, Axes, Axis, Broadcast, BroadcastTo, Const, ConstShape, Diagonal, Dim, DimAdd,
     DimDiv, DimMul, DimOf, DimWindow, Dyn, Flatten, Insert, Joined, Kept, Last, Last2, Lead, Lead2, Matmul,
@@ -31,9 +34,11 @@ pub use indicial_shapes::{
 pub mod prelude {
     pub use crate::{
         AllAxes, AnyTensor, Ax, Axis, Broadcast, Concat, Const, ConstShape, DType, Dim, DimAdd, DimDiv,
-        DimMul, DimOf, DimWindow, Dyn, Element, Float, Integer, Kept, Last, Last2, Layout, Lead, Lead2,
-        Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors, Shape, Side,
-        Stack, Tensor, WithAxis, WithLast, bf16, f16, s, tensor, try_tensor,
+        DimMul, DimOf, DimWindow, Dyn, Element, Float, Gradients, Integer, Kept, Last, Last2, Layout, Lead,
+        Lead2, Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors, Shape,
+        Side, Stack, Tensor, WithAxis, WithLast, bf16, f16,
+        nn::{self, Module, Optimizer},
+        no_grad, s, tensor, try_tensor,
     };
 }
 
@@ -99,4 +104,5 @@ macro_rules! s {
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/training.md")]
+struct Manual;

@@ -49,7 +49,23 @@ def adam(g, w, m, v):
     return w.addcdiv_(m, v.sqrt().add_(1e-8), value=-1e-3)
 
 
-STATEFUL = {"gpt2_decode": gpt2_decode, "gpt2_prefill": gpt2_prefill}
+def mlp_step(x, *weights):
+    w1, b1, w2, b2 = (weight.requires_grad_() for weight in weights)
+    optimizer, labels = torch.optim.AdamW(weights, 1e-5, fused=True), torch.arange(len(x)) % 10
+
+    @torch.enable_grad()
+    def step():
+        optimizer.zero_grad()
+        loss = F.cross_entropy(F.linear(F.linear(x, w1, b1).relu(), w2, b2), labels)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    step(), step()
+    return step
+
+
+STATEFUL = {"mlp_step": mlp_step, "gpt2_decode": gpt2_decode, "gpt2_prefill": gpt2_prefill}
 FUNCTIONS = {
     "add_4x4": torch.add,
     "matmul_10": torch.mm,
@@ -98,7 +114,7 @@ class Server:
         return (time.perf_counter() - start) / calls
 
 
-with torch.inference_mode():
+with torch.no_grad():
     server = Server()
     for line in sys.stdin:
         method, *arguments = json.loads(line)

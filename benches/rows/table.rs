@@ -69,6 +69,7 @@ pub const ROWS: &[(&str, Prepare)] = &[
     })),
     ("conv3x3", row!(x: R4<8, 64, 58, 58>, w: R4<64, 64, 3, 3> => tensor!(y[b, o, i, j] = x[b, c, i + p, j + q] * w[o, c, p, q]))),
     ("adam", adam),
+    ("mlp_step", mlp_step),
     ("gpt2_decode", gpt2_decode),
     ("gpt2_prefill", gpt2_prefill),
 ];
@@ -91,6 +92,29 @@ fn adam(_: &mut Peer) -> Result<Work> {
     };
     step(&mut w);
     Ok(Work { inputs, result: w.to_vec(), run: Box::new(move || step(&mut w)) })
+}
+
+/// Forward, backward and AdamW. The result is the loss at the third step.
+fn mlp_step(_: &mut Peer) -> Result<Work> {
+    #[derive(Module)]
+    struct Mlp(Tensor<R2<512, 784>>, Tensor<R1<512>>, Tensor<R2<10, 512>>, Tensor<R1<10>>);
+
+    let (x, labels) = (random::<R2<128, 784>>(), tensor!(labels[b < 128] = index(b) % 10));
+    let mut mlp = Mlp(random() * 0.04, random() * 0.04, random() * 0.04, random() * 0.04);
+    let inputs = vec![exported(&x), exported(&mlp.0), exported(&mlp.1), exported(&mlp.2), exported(&mlp.3)];
+    nn::unfreeze(&mut mlp);
+    let mut optimizer = nn::AdamW::new(1e-5);
+    let mut step = move || {
+        let logits = tensor! {
+            h[b, o] = relu(x[b, i] * mlp.0[o, i] + mlp.1[o]);
+            logits[b, c] = h[b, o] * mlp.2[c, o] + mlp.3[c]
+        };
+        let loss = nn::cross_entropy(&logits, &labels);
+        optimizer.step(&mut mlp, &loss.backward());
+        loss.item()
+    };
+    let [.., third] = [(); 3].map(|()| step());
+    Ok(Work { inputs, result: vec![third], run: Box::new(move || _ = step()) })
 }
 
 /// The model, some random tokens, and those as the peer's input.

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     DivisionByZero,
     /// A tensor is too large to address or to allocate.
     OutOfMemory,
+    /// Gradients were asked of an untracked or used-up value, or a tracked leaf was written.
+    Gradient,
     /// The operating system refused a file operation.
     Io,
     /// A file is damaged, or is not of the expected format.

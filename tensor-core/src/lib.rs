@@ -3,6 +3,8 @@
 
 mod any;
 #[allow(missing_docs)]
+mod autograd;
+#[allow(missing_docs)]
 mod cpu;
 mod element;
 mod error;
@@ -24,6 +26,7 @@ mod trace;
 pub mod private;
 
 pub use any::AnyTensor;
+pub use autograd::{Gradients, no_grad};
 pub use element::{Element, Float, Integer, Numeric, Position};
 pub use error::{Error, ErrorKind, Result};
 pub use files::Safetensors;

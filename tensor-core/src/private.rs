@@ -51,6 +51,18 @@ pub mod methods {
     };
 }
 
+pub fn error(kind: crate::ErrorKind, message: String) -> crate::Error {
+    crate::Error::new(kind, message)
+}
+
+pub fn into_any(raw: RawTensor) -> crate::AnyTensor {
+    crate::AnyTensor { raw }
+}
+
+pub fn from_any(any: crate::AnyTensor) -> RawTensor {
+    any.raw
+}
+
 pub fn position(position: impl crate::Position) -> i64 {
     position.scalar().to_i64()
 }

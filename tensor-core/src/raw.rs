@@ -2,6 +2,7 @@
 
 use crate::{
     DType, Element, Error, ErrorKind, Result,
+    autograd::{Track, forget_history},
     cpu::{
         make_writable,
         simd::lane::{Lane, with_lane},
@@ -19,6 +20,8 @@ pub struct RawTensor {
     storage: Arc<Storage>,
     layout: Layout,
     dtype: DType,
+    /// Its place in the graph of gradients, if it is tracked.
+    pub(crate) track: Option<Track>,
 }
 
 impl RawTensor {
@@ -32,7 +35,7 @@ impl RawTensor {
                 format!("cannot allocate {bytes} bytes for a tensor of {dtype} with shape {sizes:?}");
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         };
-        Ok(Self { storage: Arc::new(storage), layout, dtype })
+        Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
     }
 
     /// # Safety
@@ -43,7 +46,7 @@ impl RawTensor {
             let message = format!("shape {sizes:?} holds {} elements, but {count} were given", layout.len());
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        Ok(Self { storage: Arc::new(storage), layout, dtype })
+        Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
     }
 
     pub fn from_vec<E: Element>(elements: Vec<E>, sizes: &[usize]) -> Result<Self> {
@@ -63,7 +66,24 @@ impl RawTensor {
         }
     }
 
-    /// Another arrangement of the same storage.
+    pub(crate) fn zeros(dtype: DType, sizes: &[usize]) -> Result<Self> {
+        // SAFETY: the new tensor is row-major and ours alone, and zero bytes are a value of every type.
+        unsafe {
+            let raw = Self::uninitialised(dtype, sizes)?;
+            raw.origin().write_bytes(0, raw.layout.len() * dtype.size());
+            Ok(raw)
+        }
+    }
+
+    pub(crate) fn detached(&self) -> Self {
+        Self { storage: self.storage.clone(), layout: self.layout.clone(), dtype: self.dtype, track: None }
+    }
+
+    pub(crate) fn leaf_id(&self) -> Option<u64> {
+        self.track.as_ref()?.leaf_id()
+    }
+
+    /// Another arrangement of the same storage. It is not tracked.
     pub fn view(&self, sizes: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         self.arranged(Layout::new(sizes, strides, offset)?)
     }
@@ -75,7 +95,7 @@ impl RawTensor {
                 format!("a view reaches element {} of a storage of {held}", layout.required_len() - 1);
             return Err(Error::new(ErrorKind::OutOfRange, message));
         }
-        Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype })
+        Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype, track: None })
     }
 
     pub fn dtype(&self) -> DType {
@@ -127,6 +147,7 @@ impl RawTensor {
         };
         // SAFETY: the address is in the storage, which this tensor now owns alone and may write.
         unsafe { self.storage.start().cast::<E>().add(address).write(value) };
+        forget_history(self);
         Ok(())
     }
 
@@ -142,10 +163,18 @@ impl RawTensor {
             .then(|| unsafe { std::slice::from_raw_parts(self.origin().cast(), self.layout.len()) })
     }
 
+    pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
+        let len = self.layout.len() * self.dtype.size();
+        // SAFETY: as in `as_slice`; no element type has padding.
+        self.layout.is_row_major().then(|| {
+            if len == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(self.origin(), len) } }
+        })
+    }
+
     pub fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
         match self.as_slice() {
             Some(elements) => Ok(elements.to_vec()),
-            None => crate::site::copy(self, self.dtype)?.to_vec(),
+            None => crate::site::copy(&self.detached(), self.dtype)?.to_vec(),
         }
     }
 }

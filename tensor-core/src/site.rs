@@ -2,13 +2,14 @@
 
 use crate::{
     DType, Element, Error, ErrorKind, Result,
+    autograd::{self, Reverse},
     cpu::{Body, Executable, Settings},
     element::Number,
     raw::RawTensor,
 };
 use indicial_ir::{plan::Plan, *};
 use smallvec::SmallVec;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 /// One of the caller's numbers.
 #[derive(Clone, Copy)]
@@ -36,9 +37,16 @@ pub struct Site {
 /// A list that only grows, so that readers take no lock.
 struct Entry {
     signature: Signature,
+    /// Which operands need a gradient.
+    tracked: Vec<bool>,
     settings: Settings,
-    executable: Result<Executable>,
+    prepared: Result<Prepared>,
     next: OnceLock<Box<Entry>>,
+}
+
+enum Prepared {
+    Plain(Box<Executable>),
+    Tracked(Arc<Reverse>),
 }
 
 impl Site {
@@ -56,44 +64,64 @@ impl Site {
         places: &mut [&mut RawTensor],
         arguments: &[Argument],
     ) -> Result<Results> {
-        let executable = self.executable(inputs, places, arguments).as_ref().map_err(Error::clone)?;
         let numbers: SmallVec<[Scalar; 8]> = arguments.iter().map(|argument| argument.value).collect();
-        executable.run(inputs, places, &numbers)
+        match self.prepared(inputs, places, arguments).as_ref().map_err(Error::clone)? {
+            Prepared::Plain(executable) => {
+                let results = executable.run(inputs, places, &numbers)?;
+                places.iter_mut().for_each(|place| autograd::forget_history(place));
+                Ok(results)
+            }
+            Prepared::Tracked(reverse) => {
+                let program = self.program();
+                for (place, tensor) in places.iter().zip(program.operands().skip(inputs.len())) {
+                    autograd::allow_write(place, &program.tensors[tensor].name)?;
+                }
+                reverse.run(inputs, places, &numbers)
+            }
+        }
     }
 
-    fn executable(
+    fn program(&self) -> &Program {
+        self.program.get_or_init(|| Program::from_bytes(self.encoded).expect("the macro's own encoding"))
+    }
+
+    fn prepared(
         &self,
         inputs: &[&RawTensor],
         places: &[&mut RawTensor],
         arguments: &[Argument],
-    ) -> &Result<Executable> {
+    ) -> &Result<Prepared> {
         let tensors = inputs.iter().copied().chain(places.iter().map(|place| &**place));
-        let operands = tensors.map(|tensor| (tensor.dtype(), tensor.sizes().len()));
-        let numbers = arguments.iter().map(|argument| argument.dtype);
+        let operands = tensors.clone().map(|tensor| (tensor.dtype(), tensor.sizes().len()));
+        let (numbers, tracked) =
+            (arguments.iter().map(|argument| argument.dtype), tensors.map(autograd::is_recorded));
         let (settings, mut link) = (Settings::current(), &self.first);
         loop {
             let entry = link.get_or_init(|| {
                 let signature =
                     Signature { operands: operands.clone().collect(), numbers: numbers.clone().collect() };
-                let executable = self.prepare(&signature, settings);
-                Box::new(Entry { signature, settings, executable, next: OnceLock::new() })
+                let tracked: Vec<_> = tracked.clone().collect();
+                let prepared = self.prepare(&signature, &tracked, settings);
+                Box::new(Entry { signature, tracked, settings, prepared, next: OnceLock::new() })
             });
             if entry.settings == settings
                 && operands.clone().eq(entry.signature.operands.iter().copied())
                 && numbers.clone().eq(entry.signature.numbers.iter().copied())
+                && tracked.clone().eq(entry.tracked.iter().copied())
             {
-                return &entry.executable;
+                return &entry.prepared;
             }
             link = &entry.next;
         }
     }
 
-    fn prepare(&self, signature: &Signature, settings: Settings) -> Result<Executable> {
-        let program =
-            self.program.get_or_init(|| Program::from_bytes(self.encoded).expect("the macro's own encoding"));
-        let typed = verify(program).and_then(|()| elaborate(program, signature));
+    fn prepare(&self, signature: &Signature, tracked: &[bool], settings: Settings) -> Result<Prepared> {
+        let typed = verify(self.program()).and_then(|()| elaborate(self.program(), signature));
         let typed = typed.map_err(|message| Error::new(ErrorKind::Shape, message))?;
-        Ok(Executable::new(Plan::new(typed), self.bodies, settings))
+        Ok(match tracked.contains(&true) {
+            true => Prepared::Tracked(Reverse::new(&typed, tracked, self.bodies, settings).into()),
+            false => Prepared::Plain(Executable::new(Plan::new(typed), self.bodies, settings).into()),
+        })
     }
 }
 

@@ -24,6 +24,32 @@ pub struct Typed {
     /// Each tensor's element type, as the user sees it.
     pub dtypes: Vec<DType>,
     pub numbers: Vec<DType>,
+    /// Whether a position out of range or a division by zero is an error.
+    pub is_checked: bool,
+}
+
+impl Typed {
+    pub fn add_tensor(&mut self, name: &str, role: Role, dtype: DType) -> TensorId {
+        self.dtypes.push(dtype);
+        self.program.add_tensor(name, role)
+    }
+
+    /// The compute type of an expression's value.
+    pub fn dtype(&self, expr: &Expr) -> DType {
+        match expr {
+            Expr::Literal(value) => value.dtype(),
+            Expr::Number(slot) => widest(self.numbers[*slot]),
+            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => DType::I64,
+            Expr::Read(access) => self.dtypes[access.tensor].compute(),
+            Expr::Cast(Type::Fixed(dtype), _) => dtype.compute(),
+            Expr::Cast(Type::OfNumber(slot), _) => self.numbers[*slot].compute(),
+            Expr::Call(op, arguments) => op.result(self.dtype(&arguments[arguments.len() - 1])),
+            Expr::Pad(_, inner)
+            | Expr::Reduce(_, _, inner)
+            | Expr::Along(_, _, inner)
+            | Expr::Keep(_, inner) => self.dtype(inner),
+        }
+    }
 }
 
 /// Takes a program that passed [`verify`].
@@ -36,6 +62,7 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
             program: Program { statements: vec![], ..program.clone() },
             dtypes: vec![DType::F32; program.tensors.len()],
             numbers: signature.numbers.clone(),
+            is_checked: true,
         },
         ranks: vec![0; program.tensors.len()],
         leading: HashMap::new(),
@@ -192,7 +219,7 @@ impl Elaborator {
             Expr::Literal(value) => weak(value.dtype(), Strength::Literal),
             Expr::Number(slot) => weak(self.typed.numbers[*slot], Strength::Number),
             Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => Kind::strong(DType::I64),
-            Expr::Read(access) => element(access),
+            Expr::Read(access) | Expr::Keep(access, _) => element(access),
             Expr::Pad(access, fill) => element(access).join(self.kind(fill)),
             Expr::Cast(Type::Fixed(dtype), _) => Kind::strong(*dtype),
             Expr::Cast(Type::OfNumber(slot), _) => Kind::strong(self.typed.numbers[*slot]),
@@ -232,7 +259,7 @@ impl Elaborator {
     fn build(&self, expr: &Expr, own: DType) -> Expr {
         let boxed = |inner: &Expr, to| Box::new(self.convert(inner, to));
         match expr {
-            Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) => expr.clone(),
+            Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) | Expr::Keep(..) => expr.clone(),
             Expr::Read(access) => Expr::Read(self.access(access)),
             Expr::Pad(access, fill) => Expr::Pad(self.access(access), boxed(fill, own)),
             Expr::Cast(_, inner) => {

@@ -107,27 +107,15 @@ impl Evaluator<'_> {
         self.element(access)?.ok_or_else(|| format!("a subscript of `{name}` is out of range"))
     }
 
-    fn dtype(&self, expr: &Expr) -> DType {
-        match expr {
-            Expr::Literal(value) => value.dtype(),
-            Expr::Number(slot) => self.sizes.numbers[*slot].dtype(),
-            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => DType::I64,
-            Expr::Read(access) => self.typed.dtypes[access.tensor].compute(),
-            Expr::Cast(Type::Fixed(dtype), _) => dtype.compute(),
-            Expr::Cast(Type::OfNumber(slot), _) => self.typed.numbers[*slot].compute(),
-            Expr::Call(op, arguments) => op.result(self.dtype(&arguments[arguments.len() - 1])),
-            Expr::Pad(_, inner) | Expr::Reduce(_, _, inner) | Expr::Along(_, _, inner) => self.dtype(inner),
-        }
-    }
-
     fn value(&mut self, expr: &Expr) -> Outcome<Scalar> {
         Ok(match expr {
             Expr::Literal(value) => *value,
+            Expr::Keep(_, inner) => self.value(inner)?,
             Expr::Number(slot) => self.sizes.numbers[*slot],
             Expr::Index(index) => Scalar::Int(self.point[*index]),
             Expr::Read(access) => self.tensors[access.tensor].values[self.required(access)?],
             Expr::Pad(access, fill) => match self.element(access)? {
-                Some(element) => self.tensors[access.tensor].values[element].cast(self.dtype(fill)),
+                Some(element) => self.tensors[access.tensor].values[element].cast(self.typed.dtype(fill)),
                 None => self.value(fill)?,
             },
             Expr::Cast(Type::Fixed(dtype), inner) => self.value(inner)?.cast(*dtype),
@@ -142,10 +130,10 @@ impl Evaluator<'_> {
             Expr::Call(op, arguments) => {
                 let values =
                     arguments.iter().map(|argument| self.value(argument)).collect::<Outcome<Vec<_>>>()?;
-                apply(*op, self.dtype(&arguments[0]), &values)?
+                apply(*op, self.typed.dtype(&arguments[0]), &values)?
             }
             Expr::Reduce(reducer, bound, body) => {
-                reduce(*reducer, self.dtype(body), &self.each(bound, &mut |this| this.value(body))?)?
+                reduce(*reducer, self.typed.dtype(body), &self.each(bound, &mut |this| this.value(body))?)?
             }
             Expr::Along(along, indices, body) => {
                 let values = self.each(indices, &mut |this| this.value(body))?;
@@ -153,7 +141,7 @@ impl Evaluator<'_> {
                 let top = fold(Op::Maximum, DType::F64, Scalar::Float(f64::NEG_INFINITY), &values).to_f64();
                 let total: f64 = values.iter().map(|value| (value.to_f64() - top).exp()).sum();
                 match along {
-                    Along::CumSum => reduce(Reducer::Sum, self.dtype(body), &values[..=here])?,
+                    Along::CumSum => reduce(Reducer::Sum, self.typed.dtype(body), &values[..=here])?,
                     Along::Softmax => Scalar::Float((values[here].to_f64() - top).exp() / total),
                     Along::LogSoftmax => Scalar::Float(values[here].to_f64() - top - total.ln()),
                 }

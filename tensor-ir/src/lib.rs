@@ -11,6 +11,7 @@ mod elaborate;
 pub mod evaluate;
 pub mod formula;
 pub mod function;
+pub mod gradient;
 pub mod order;
 pub mod plan;
 mod program;

@@ -81,6 +81,8 @@ pub enum Expr {
     Cast(Type, Box<Expr>),
     Reduce(Reducer, Vec<IndexId>, Box<Expr>),
     Along(Along, Vec<IndexId>, Box<Expr>),
+    /// A value that is also stored, for a backward program. Only differentiation makes these.
+    Keep(Access, Box<Expr>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -169,6 +171,11 @@ impl Expr {
         Self::Literal(Scalar::Float(value))
     }
 
+    /// A literal in the compute type of `dtype`, for a program that is already elaborated.
+    pub fn constant(value: f64, dtype: DType) -> Self {
+        Self::float(value).cast(dtype.compute())
+    }
+
     pub fn int(value: i64) -> Self {
         Self::Literal(Scalar::Int(value))
     }
@@ -184,8 +191,36 @@ impl Expr {
             Self::Pad(_, inner)
             | Self::Cast(_, inner)
             | Self::Reduce(_, _, inner)
-            | Self::Along(_, _, inner) => std::slice::from_ref(inner),
+            | Self::Along(_, _, inner)
+            | Self::Keep(_, inner) => std::slice::from_ref(inner),
         }
+    }
+
+    pub fn children_mut(&mut self) -> &mut [Self] {
+        match self {
+            Self::Literal(_) | Self::Number(_) | Self::Index(_) | Self::Read(_) => &mut [],
+            Self::Call(_, arguments) => arguments,
+            Self::Pad(_, inner)
+            | Self::Cast(_, inner)
+            | Self::Reduce(_, _, inner)
+            | Self::Along(_, _, inner)
+            | Self::Keep(_, inner) => std::slice::from_mut(inner),
+        }
+    }
+
+    /// Lets `change` rewrite everything in this expression, and then the expression itself.
+    pub fn rewrite(&mut self, change: &mut dyn FnMut(&mut Self)) {
+        self.children_mut().iter_mut().for_each(|child| child.rewrite(change));
+        change(self);
+    }
+
+    /// Turns every read to another tensor.
+    pub fn retarget(&mut self, tensor: &mut dyn FnMut(TensorId) -> TensorId) {
+        self.rewrite(&mut |expr| {
+            if let Self::Read(access) | Self::Pad(access, _) = expr {
+                *access = access.retarget(tensor);
+            }
+        });
     }
 
     /// Visits this expression and then everything in it.

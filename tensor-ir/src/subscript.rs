@@ -182,6 +182,16 @@ impl Access {
         Self { tensor: self.tensor, subscripts: self.subscripts.iter().map(|s| s.rename(index)).collect() }
     }
 
+    /// The access with this and each looked-up tensor swapped for another.
+    pub fn retarget(&self, tensor: &mut dyn FnMut(TensorId) -> TensorId) -> Self {
+        let subscripts = self
+            .subscripts
+            .iter()
+            .map(|it| it.rewrite(&|index| index, &mut |lookup| lookup.retarget(tensor)))
+            .collect();
+        Self { tensor: tensor(self.tensor), subscripts }
+    }
+
     /// The indices whose values follow from the element addressed. If that is all of them, no element
     /// is hit twice.
     ///

@@ -88,6 +88,7 @@ impl Verifier<'_> {
             Expr::Literal(_) | Expr::Cast(Type::Fixed(_), _) => {}
             Expr::Number(slot) | Expr::Cast(Type::OfNumber(slot), _) => self.int(&Int::Number(*slot))?,
             Expr::Index(index) => self.index(*index, false)?,
+            Expr::Keep(..) => require(false, "a kept value")?,
             Expr::Read(access) | Expr::Pad(access, _) => self.access(access)?,
             Expr::Call(op, arguments) => {
                 require(arguments.len() == op.arity(), "a wrong number of arguments")?

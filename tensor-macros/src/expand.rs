@@ -88,7 +88,7 @@ fn with_role<'a>(
     tensors.map(|tensor| (tensor, &block.hosts[resolved.tensors[tensor].id]))
 }
 
-fn names(tokens: TokenStream) -> Vec<String> {
+pub fn names(tokens: TokenStream) -> Vec<String> {
     let inside = |token| match token {
         TokenTree::Ident(name) => vec![name.to_string()],
         TokenTree::Group(group) => names(group.stream()),

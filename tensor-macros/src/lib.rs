@@ -1,4 +1,4 @@
-//! The procedural macros behind `tensor!` and `s!`. Use them through the `indicial` crate.
+//! The procedural macros behind `tensor!`, `s!` and `#[derive(Module)]`. Use them through the `indicial` crate.
 //!
 //! `parse` reads the notation, `resolve` turns it into IR, `check` writes the code with which rustc
 //! proves shapes and element types, and `expand` puts the call together.
@@ -8,6 +8,7 @@ mod ast;
 mod bodies;
 mod check;
 mod expand;
+mod module;
 mod parse;
 mod resolve;
 mod slice;
@@ -24,6 +25,12 @@ pub fn expand(input: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn subscripts(input: TokenStream) -> TokenStream {
     slice::call(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Implements `Module` for a struct of modules and tensors. The trait's documentation has the attributes.
+#[proc_macro_derive(Module, attributes(module))]
+pub fn derive_module(input: TokenStream) -> TokenStream {
+    module::derive(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// Returns an error at a span, with a formatted message.

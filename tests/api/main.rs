@@ -5,6 +5,7 @@ mod errors;
 mod files;
 mod fusion;
 mod generic;
+mod gradients;
 mod hygiene;
 mod numerics;
 mod products;

@@ -56,5 +56,6 @@ pub fn on_every_path(test: impl Fn()) {
 
 pub fn panic_message<T>(work: impl FnOnce() -> T) -> String {
     let payload = catch_unwind(AssertUnwindSafe(work)).err().expect("a panic");
-    payload.downcast_ref::<String>().expect("a formatted message").clone()
+    let literal = || payload.downcast_ref::<&str>().map(|text| text.to_string());
+    payload.downcast_ref::<String>().cloned().or_else(literal).expect("a message")
 }

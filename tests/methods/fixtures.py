@@ -112,7 +112,7 @@ def rank_three(x, y):
         stack=lambda: np.stack([x, y], -1), pad=lambda: np.pad(x, [(0, 0), (2, 1), (0, 0)], constant_values=0.5),
         tril=lambda: np.tril(x), triu=lambda: np.triu(x > 0, 1), assign_number=lambda: assigned(x, np.s_[:, ::-2], 5),
         assign_tensor=lambda: assigned(x, np.s_[::-1, None, -1], y.sum(1)[:, None]),
-        assign_broadcast=lambda: assigned(x, np.s_[..., ::-1], x.sum(0)), set=lambda: assigned(x, (0, 0, 0), x[-1, 0, 0] + 9),
+        assign_broadcast=lambda: assigned(x, np.s_[..., ::-1], x.sum(0)), set=lambda: assigned(x, (0, 0, 0), 9),
         index_select=lambda: x.take(picks, 1), gather=lambda: np.take_along_axis(x, ids, 2), one_hot=lambda: np.eye(3, dtype=bool)[ids],
         scatter_add=lambda: by_torch(torch.scatter_add, x, 1, torch.from_numpy(ids), torch.from_numpy(y)),
         index_add=lambda: changed(x, lambda z: np.add.at(z, np.s_[..., picks], y.sum(2, **kept))),

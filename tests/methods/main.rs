@@ -3,6 +3,7 @@
 mod creation;
 mod errors;
 mod fixtures;
+mod gradients;
 mod layouts;
 mod numerics;
 mod table;

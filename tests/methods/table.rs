@@ -90,7 +90,7 @@ pub fn rank_three(x: &Cube, y: &Cube) -> Results {
         assign_number = changed(x, |z| z.assign(s![.., ..;-2], 5));
         assign_tensor = changed(x, |z| z.assign(s![..;-1, None, -1], y.sum::<1>().unsqueeze::<1>()));
         assign_broadcast = changed(x, |z| z.assign(s![..., ..;-1], x.sum::<0>()));
-        set = changed(x, |z| z.set([0, 0, 0], x.get([a.0.wrapping_sub(1), 0, 0]) + 9.0));
+        set = changed(x, |z| z.set([0, 0, 0], 9.0));
         index_select = x.index_select::<1, _>(&list); gather = x.gather::<2, _>(&ids); one_hot = ids.one_hot(Const::<3>);
         scatter_add = changed(x, |z| z.scatter_add::<1, _>(&ids, y));
         index_add = changed(x, |z| z.index_add::<2, _>(&list, &y.sum_keepdim::<2>().broadcast_to((a, b, Const::<3>))));

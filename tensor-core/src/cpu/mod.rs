@@ -25,6 +25,7 @@ use frame::Frame;
 use indicial_ir::{
     Role, Scalar,
     plan::{Combine, Head, Input, Kernel, Pass, Plan, Work},
+    sizes::Sizes,
 };
 use pass::{Job, Routine};
 use simd::Tiler;
@@ -96,6 +97,19 @@ impl Executable {
         Self { code: plan.steps.iter().map(|step| code(&step.work)).collect(), plan, isa }
     }
 
+    pub fn sizes<'a>(
+        &self,
+        inputs: &[&RawTensor],
+        places: &[&mut RawTensor],
+        numbers: &'a [Scalar],
+    ) -> Result<Sizes<'a>> {
+        let shapes = inputs.iter().map(|input| input.sizes()).chain(places.iter().map(|place| place.sizes()));
+        self.plan
+            .rules
+            .resolve(&self.plan.program, shapes, numbers)
+            .map_err(|message| Error::new(ErrorKind::Shape, message))
+    }
+
     /// Takes operands with the signature that the plan was made for.
     pub fn run(
         &self,
@@ -103,13 +117,7 @@ impl Executable {
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
     ) -> Result<Results> {
-        let program = &self.plan.program;
-        let shapes = inputs.iter().map(|input| input.sizes()).chain(places.iter().map(|place| place.sizes()));
-        let sizes = self
-            .plan
-            .rules
-            .resolve(program, shapes, numbers)
-            .map_err(|message| Error::new(ErrorKind::Shape, message))?;
+        let (program, sizes) = (&self.plan.program, self.sizes(inputs, places, numbers)?);
         let is_place = |&tensor: &usize| program.tensors[tensor].role == Role::Place;
         assert_eq!(
             program.operands().filter(is_place).count(),
@@ -144,7 +152,9 @@ impl Executable {
 pub fn make_writable(place: &mut RawTensor, name: &str) -> Result<()> {
     if !place.is_writable() {
         let stopwatch = Stopwatch::start();
-        *place = crate::trace::unrecorded(|| site::copy(place, place.dtype()))?;
+        let mut copy = crate::trace::unrecorded(|| site::copy(&place.detached(), place.dtype()))?;
+        copy.track = place.track.take();
+        *place = copy;
         if let Some(stopwatch) = stopwatch {
             stopwatch.record(KernelKind::Copy, name, place.layout().len() * place.dtype().size(), false);
         }

@@ -1,5 +1,6 @@
 //! Tensors in files.
 
+mod atomic;
 mod safetensors;
 
 pub use safetensors::Safetensors;

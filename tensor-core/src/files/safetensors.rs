@@ -1,4 +1,4 @@
-//! Reads safetensors files by mapping them.
+//! Safetensors files, which are read by mapping them.
 
 use crate::{
     AnyTensor, DType, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor, storage::Storage,
@@ -10,10 +10,11 @@ use safetensors::{
     Dtype, SafeTensorError, SafeTensors,
     tensor::{Metadata, TensorInfo},
 };
+use serde_json::{Map, json};
 use std::{
     fmt,
     fs::File,
-    io::{self, Read, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -65,6 +66,45 @@ impl Safetensors {
         let mut names = self.header.offset_keys();
         names.sort();
         names
+    }
+
+    /// Writes named tensors, views included, with some text under each key of `metadata`. The file appears
+    /// whole or not at all, and an old one stays until then.
+    ///
+    /// # Errors
+    /// If the file cannot be written, or two tensors have one name.
+    pub fn save(
+        path: impl AsRef<Path>,
+        tensors: &[(impl AsRef<str>, AnyTensor)],
+        metadata: &[(&str, &str)],
+    ) -> Result<()> {
+        // The widest types go first, so that every tensor is aligned and can be mapped.
+        let mut tensors: Vec<_> =
+            tensors.iter().map(|(name, tensor)| (name.as_ref(), tensor.raw.detached())).collect();
+        tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+        super::atomic::write(path.as_ref(), |out| {
+            let metadata: Map<_, _> = metadata.iter().map(|&(key, text)| (key.into(), text.into())).collect();
+            let (mut header, mut end) = (Map::from_iter([("__metadata__".into(), metadata.into())]), 0);
+            for (name, tensor) in &tensors {
+                let (stored, start) =
+                    (STORED.iter().find(|(_, ours)| *ours == tensor.dtype()).map(|(stored, _)| stored), end);
+                end += tensor.layout().len() * tensor.dtype().size();
+                let entry = json!({ "dtype": stored, "shape": tensor.sizes(), "data_offsets": [start, end] });
+                if header.insert(name.to_string(), entry).is_some() {
+                    return Err(io::Error::other(format!("the name `{name}` is taken twice")));
+                }
+            }
+            let mut header = serde_json::to_vec(&header)?;
+            header.resize(header.len().next_multiple_of(PREFIX), b' ');
+            out.write_all(&(header.len() as u64).to_le_bytes())?;
+            out.write_all(&header)?;
+            tensors.iter().try_for_each(|(_, tensor)| write_elements(out, tensor))
+        })
+    }
+
+    /// The text that the file's metadata holds under a key.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.header.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
     /// Whether the file has a tensor of this name.
@@ -141,19 +181,34 @@ impl fmt::Debug for Safetensors {
     }
 }
 
+const STORED: [(Dtype, DType); 9] = [
+    (Dtype::F32, DType::F32),
+    (Dtype::F64, DType::F64),
+    (Dtype::F16, DType::F16),
+    (Dtype::BF16, DType::BF16),
+    (Dtype::I8, DType::I8),
+    (Dtype::U8, DType::U8),
+    (Dtype::I32, DType::I32),
+    (Dtype::I64, DType::I64),
+    (Dtype::BOOL, DType::Bool),
+];
+
 fn dtype(stored: Dtype) -> Option<DType> {
-    Some(match stored {
-        Dtype::F32 => DType::F32,
-        Dtype::F64 => DType::F64,
-        Dtype::F16 => DType::F16,
-        Dtype::BF16 => DType::BF16,
-        Dtype::I8 => DType::I8,
-        Dtype::U8 => DType::U8,
-        Dtype::I32 => DType::I32,
-        Dtype::I64 => DType::I64,
-        Dtype::BOOL => DType::Bool,
-        _ => return None,
-    })
+    STORED.into_iter().find(|&(theirs, _)| theirs == stored).map(|(_, ours)| ours)
+}
+
+/// In row-major order, little-endian.
+fn write_elements(out: &mut impl Write, tensor: &RawTensor) -> io::Result<()> {
+    let Some(bytes) = tensor.as_bytes() else {
+        return write_elements(out, &crate::site::copy(tensor, tensor.dtype()).map_err(io::Error::other)?);
+    };
+    if cfg!(target_endian = "little") {
+        return out.write_all(bytes);
+    }
+    bytes
+        .chunks(tensor.dtype().size())
+        .flat_map(|element| element.iter().rev())
+        .try_for_each(|&byte| out.write_all(&[byte]))
 }
 
 /// Says what is wrong with a file, as the rest of a sentence that starts with its name.

@@ -84,8 +84,11 @@ impl Map {
     /// The result has the element type `dtype`. An operand that is owned alone lends it its memory.
     pub fn apply(self, values: &mut [Value], dtype: DType) -> Result<RawTensor> {
         let sizes = self.sizes(values)?;
+        // A backward step may need the old values, and a leaf must not turn into a result.
+        let is_tracked =
+            values.iter().any(|value| matches!(value, Value::Tensor(tensor, _) if tensor.track.is_some()));
         let can_lend = |value: &mut Value| match value {
-            Value::Tensor(Cow::Owned(tensor), _) => {
+            Value::Tensor(Cow::Owned(tensor), _) if !is_tracked => {
                 tensor.dtype() == dtype && tensor.sizes() == &sizes[..] && tensor.is_writable()
             }
             _ => false,

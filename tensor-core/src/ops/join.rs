@@ -1,7 +1,7 @@
 //! Concatenation and padding.
 
 use super::{Call, Key, elementwise::Value, shape_error, view::View, whole};
-use crate::{Result, layout::Sizes, raw::RawTensor, site::Argument};
+use crate::{Result, autograd, layout::Sizes, raw::RawTensor, site::Argument};
 use indicial_ir::*;
 use std::borrow::Cow;
 
@@ -22,13 +22,16 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
     }
     // SAFETY: the parts cover the result between them, and after an error it is dropped unread.
     let mut joined = unsafe { RawTensor::uninitialised(first.dtype(), &sizes)? };
-    let (mut start, dims) = (0, &[None; 8][..sizes.len()]);
+    let (mut start, mut views, dims) = (0, Vec::new(), &[None; 8][..sizes.len()]);
     for &part in parts {
         let view = View::narrowed(name, &sizes, axis, start, part.sizes()[axis])?;
-        view.write(name, &mut joined, dims, &Value::Tensor(Cow::Borrowed(part), dims), Mode::Assign)?;
+        view.write(name, &mut joined, dims, &Value::Tensor(Cow::Owned(part.detached()), dims), Mode::Assign)?;
         start += part.sizes()[axis];
+        views.push(view);
     }
-    Ok(joined)
+    Ok(autograd::derive(joined, parts, || {
+        move |flow| views.iter().map(|view| view.of(&flow).map(Some)).collect()
+    }))
 }
 
 pub fn pad(x: &RawTensor, axis: usize, before: usize, after: usize, value: Argument) -> Result<RawTensor> {

@@ -1,7 +1,12 @@
 //! The same elements, in row-major order, under other sizes.
 
 use super::shape_error;
-use crate::{Result, layout::Layout, raw::RawTensor, site};
+use crate::{
+    Result, autograd,
+    layout::{Layout, Sizes},
+    raw::RawTensor,
+    site,
+};
 
 /// Copies only if no strides give the result and `may_copy`.
 pub fn reshape(x: &RawTensor, sizes: &[usize], may_copy: bool) -> Result<RawTensor> {
@@ -15,7 +20,10 @@ pub fn reshape(x: &RawTensor, sizes: &[usize], may_copy: bool) -> Result<RawTens
         ));
     }
     match old.strides_for(sizes) {
-        Some(strides) => x.view(sizes, &strides, old.offset()),
+        Some(strides) => Ok(autograd::derive(x.view(sizes, &strides, old.offset())?, &[x], || {
+            let source = Sizes::from_slice(old.sizes());
+            move |flow| Ok([Some(reshape(&flow, &source, true)?)].into_iter().collect())
+        })),
         None if may_copy => reshape(&site::copy(x, x.dtype())?, sizes, false),
         None => shape_error(format!(
             "cannot view {:?} with strides {:?} as {sizes:?} without a copy",

@@ -6,13 +6,14 @@ use super::{
     range_error, shape_error,
 };
 use crate::{
-    Result,
+    Result, autograd,
     layout::{Sizes, Strides},
     raw::RawTensor,
     site::Argument,
 };
 use indicial_ir::*;
 use smallvec::SmallVec;
+use std::borrow::Cow;
 
 /// The position `start + step * i` on an axis of the source, where `i` runs along `axis` of the view.
 #[derive(Clone, Copy)]
@@ -67,7 +68,40 @@ impl View {
                 }
             }
         }
-        x.view(&self.sizes, &strides, offset)
+        let backward = || {
+            let (view, source) = (self.clone(), Sizes::from_slice(x.sizes()));
+            move |flow| Ok([Some(view.backward(flow, &source)?)].into_iter().collect())
+        };
+        Ok(autograd::derive(x.view(&self.sizes, &strides, offset)?, &[x], backward))
+    }
+
+    /// The gradient of a source of these sizes, given that of the view.
+    fn backward(&self, flow: RawTensor, source: &[usize]) -> Result<RawTensor> {
+        let long = || self.picks.iter().enumerate().filter(|&(axis, _)| source[axis] != 1);
+        let is_whole = |(axis, pick): (usize, &Pick)| {
+            pick.step == 1 && pick.axis.is_some_and(|own| self.sizes[own] == source[axis])
+        };
+        // A view that only reorders axes is undone by another.
+        let back =
+            |axis| long().find(|(_, pick)| pick.axis == Some(axis)).map(|(source, _)| Pick::along(source));
+        let picks: SmallVec<[_; 4]> = (0..self.sizes.len()).map(back).collect();
+        let matches = picks.iter().zip(&self.sizes).all(|(pick, &size)| pick.is_some() || size == 1);
+        if long().all(is_whole) && matches && picks.iter().flatten().count() == long().count() {
+            return Self {
+                sizes: source.into(),
+                picks: picks.iter().map(|pick| pick.unwrap_or(Pick::at(0))).collect(),
+            }
+            .of(&flow);
+        }
+        let (mut gradient, dims) = (RawTensor::zeros(flow.dtype(), source)?, &[None; 8][..self.sizes.len()]);
+        self.write(
+            "view",
+            &mut gradient,
+            dims,
+            &Value::Tensor(Cow::Owned(flow), dims),
+            Mode::Update(Op::Add),
+        )?;
+        Ok(gradient)
     }
 
     /// Writes `value`, which broadcasts to the view's shape, into the elements of `place` that it covers.

@@ -1,6 +1,7 @@
 //! The typed tensor.
 
 mod create;
+mod gradient;
 mod index;
 mod join;
 mod maths;

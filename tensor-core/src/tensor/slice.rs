@@ -1,10 +1,16 @@
 //! NumPy-style slicing, and writing to elements and slices.
 
-use super::{Tensor, operand::Fill};
+use super::{
+    Tensor,
+    operand::{Fill, IntoValue},
+};
 use crate::{
-    Element,
+    Element, autograd,
     error::or_panic,
-    ops::slice::{self, Subscript},
+    ops::{
+        slice::{self, Subscript},
+        view::{Pick, View},
+    },
 };
 use indicial_ir::Mode;
 use indicial_shapes::{Shape, Sliced};
@@ -77,6 +83,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the position is outside the tensor.
     #[track_caller]
     pub fn set(&mut self, position: S::Sizes, value: E) {
+        if autograd::is_recorded(&self.raw) {
+            let view = View {
+                sizes: Default::default(),
+                picks: position.as_ref().iter().copied().map(Pick::at).collect(),
+            };
+            return or_panic(view.write("set", &mut self.raw, &[], &value.into_value(), Mode::Assign));
+        }
         or_panic(self.raw.set(position.as_ref(), value));
     }
 }

@@ -54,6 +54,14 @@ impl Case {
         use DType::*;
         let mut rng = Rng::with_seed(seed);
         let dtype = rng.choice([F32, F32, F32, F32, F32, F32, F32, F64, BF16, F16, I32, I64, U8]).unwrap();
+        Self::generate(rng, dtype)
+    }
+
+    pub fn of_type(seed: u64, dtype: DType) -> Self {
+        Self::generate(Rng::with_seed(seed), dtype)
+    }
+
+    fn generate(rng: Rng, dtype: DType) -> Self {
         let program = Program { numbers: CLASSES + 1, ..Program::default() };
         let mut case = Self { program, tensors: vec![], classes: vec![], dtype, scope: vec![], rng };
         let statements = case.rng.usize(1..=4);

@@ -36,6 +36,9 @@ impl Lowering {
     }
 
     fn check(&mut self, probe: Option<Value>, position: Option<Subscript>, limit: Int, fault: Fault) {
+        if !self.is_checked {
+            return;
+        }
         let mut writes = Vec::new();
         for (value, fold) in probe.into_iter().flat_map(|value| [(value, Fold::Min), (value, Fold::Max)]) {
             let neutral = self.draft.values.constant(fold.identity(DType::I64), DType::I64);

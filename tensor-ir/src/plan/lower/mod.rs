@@ -7,12 +7,13 @@ mod write;
 use super::{Fault, stage::*, value::*};
 use crate::{elaborate::widest, sizes::SizeRules, *};
 
-pub fn lower(Typed { mut program, dtypes, numbers }: Typed) -> Draft {
+pub fn lower(Typed { mut program, dtypes, numbers, is_checked }: Typed) -> Draft {
     let rules = SizeRules::new(&program);
     let statements = std::mem::take(&mut program.statements);
     let mutated = statements.iter().filter(|s| s.mode != Mode::Define).map(|s| s.target.tensor).collect();
     let draft = Draft { program, dtypes, rules, values: Values::default(), stages: vec![] };
-    let mut lowering = Lowering { draft, numbers, mutated, target: 0, scope: vec![], guard: None };
+    let mut lowering =
+        Lowering { draft, numbers, is_checked, mutated, target: 0, scope: vec![], guard: None };
     for statement in &statements {
         lowering.statement(statement);
     }
@@ -23,6 +24,7 @@ pub fn lower(Typed { mut program, dtypes, numbers }: Typed) -> Draft {
 struct Lowering {
     draft: Draft,
     numbers: Vec<DType>,
+    is_checked: bool,
     mutated: Vec<TensorId>,
     /// The tensor that the current statement writes.
     target: TensorId,
@@ -69,6 +71,12 @@ impl Lowering {
             Expr::Call(op, arguments) => self.operation(*op, arguments),
             Expr::Reduce(reducer, bound, body) => self.reduce(*reducer, bound, body),
             Expr::Along(along, indices, body) => self.along(*along, indices, body),
+            Expr::Keep(access, inner) => {
+                let value = self.value(inner);
+                self.draft.rules.shape(access);
+                self.store(Kind::Pass, access, value);
+                self.draft.load(access.clone())
+            }
         }
     }
 

@@ -30,14 +30,17 @@ impl Lowering {
             _ if is_result => {}
             _ => dtypes[self.target] = dtypes[self.target].compute(),
         }
-        if self.adopt_reduction(&statement.target, value) {
-            return;
+        self.store(kind, &statement.target, value);
+    }
+
+    pub(super) fn store(&mut self, kind: Kind, target: &Access, value: Value) {
+        if !self.adopt_reduction(target, value) {
+            self.push(Stage::new(
+                kind,
+                vec![],
+                Write { access: target.clone(), value, combine: Combine::Store },
+            ));
         }
-        self.push(Stage::new(
-            kind,
-            vec![],
-            Write { access: statement.target.clone(), value, combine: Combine::Store },
-        ));
     }
 
     /// If the value is just what the last stage reduced to, lets that stage write the target itself.

@@ -1,6 +1,8 @@
 //! The engine against the `f64` evaluator, on random programs, sizes and layouts.
 //! `SEEDS=0..100000 cargo test -p indicial-random-tests` searches further.
 
+mod gradients;
+
 use fastrand::Rng;
 use indicial_ir::{
     DType, Expr, IndexId, Program, Role, Scalar,
@@ -177,14 +179,16 @@ fn check(case: &Case, site: &Site, budget: usize, rng: &mut Rng) -> Result<Vec<(
     Ok(kernels)
 }
 
+fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(asked) = std::env::var("SEEDS") else { return usual };
+    let (from, to) = asked.split_once("..").expect("SEEDS is a range, such as 0..1000");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
 #[test]
 fn random_programs_match_the_evaluator() {
-    let asked = std::env::var("SEEDS").ok();
-    let range =
-        asked.as_deref().map(|range| range.split_once("..").expect("SEEDS is a range, such as 0..1000"));
-    let seeds = range.map_or(0..1200, |(from, to)| from.parse().unwrap()..to.parse().unwrap());
     let (mut seen, mut faults) = (HashSet::new(), Vec::new());
-    for seed in seeds {
+    for seed in seeds(0..1200) {
         let case = Case::new(seed);
         let program = Program::from_bytes(&case.program.to_bytes()).unwrap();
         assert_eq!(program, case.program);
@@ -206,7 +210,7 @@ fn random_programs_match_the_evaluator() {
         faults.len(),
         faults[..faults.len().min(5)].join("\n\n")
     );
-    if asked.is_none() {
+    if std::env::var("SEEDS").is_err() {
         use KernelKind::*;
         assert!(
             [Map, Row, Contraction, Tile, Scatter, Copy].iter().all(|&kind| seen.contains(&(kind, false)))

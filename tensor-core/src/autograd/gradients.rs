@@ -1,0 +1,81 @@
+//! The gradients of leaves.
+
+use crate::{
+    Float, Result, Tensor,
+    ops::elementwise::{Map, Value},
+    raw::RawTensor,
+};
+use indicial_ir::Op;
+use indicial_shapes::Shape;
+use std::{borrow::Cow, collections::HashMap, fmt};
+
+/// What [`Tensor::backward`] found for each leaf. Those of half types add up in `f32`.
+#[derive(Clone, Default)]
+pub struct Gradients {
+    by_leaf: HashMap<u64, RawTensor>,
+}
+
+impl Gradients {
+    /// No gradients, to accumulate into with [`Tensor::backward_into`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The gradient of a leaf, or zeros if the loss never used it.
+    ///
+    /// # Panics
+    /// If the tensor is not a leaf, which [`Tensor::requires_grad`] makes.
+    #[track_caller]
+    pub fn of<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Tensor<S, E> {
+        id(leaf);
+        self.get(leaf).unwrap_or_else(|| Tensor::zeros_of(leaf.shape()))
+    }
+
+    /// The gradient of a tensor, if it is a leaf that the loss used.
+    pub fn get<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+        let raw = self.by_leaf.get(&leaf.raw().leaf_id()?)?.clone();
+        Some(Tensor::from_raw(crate::AnyTensor { raw }.cast(E::DTYPE).raw))
+    }
+
+    /// Replaces the gradient of a leaf.
+    ///
+    /// # Panics
+    /// If the tensor is not a leaf, or `Dyn` sizes differ.
+    #[track_caller]
+    pub fn set<S: Shape, E: Float>(&mut self, leaf: &Tensor<S, E>, gradient: &Tensor<S, E>) {
+        assert!(
+            leaf.sizes() == gradient.sizes(),
+            "the leaf is {:?}, but the gradient is {:?}",
+            leaf.sizes(),
+            gradient.sizes()
+        );
+        self.by_leaf.insert(id(leaf), crate::AnyTensor::from(gradient.detach()).cast(E::DTYPE.compute()).raw);
+    }
+
+    pub(super) fn add(&mut self, leaf: u64, flow: RawTensor) -> Result<()> {
+        let total = sum(self.by_leaf.remove(&leaf), flow)?;
+        self.by_leaf.insert(leaf, total);
+        Ok(())
+    }
+}
+
+#[track_caller]
+fn id<S, E>(leaf: &Tensor<S, E>) -> u64 {
+    match leaf.raw().leaf_id() {
+        Some(id) => id,
+        None => panic!("only a leaf has a gradient, and this tensor did not come from `requires_grad`"),
+    }
+}
+
+/// Adds in place where either side owns its memory.
+pub(super) fn sum(earlier: Option<RawTensor>, flow: RawTensor) -> Result<RawTensor> {
+    let Some(earlier) = earlier else { return Ok(flow) };
+    let (dtype, dims) = (flow.dtype(), &[None; 8][..flow.sizes().len()]);
+    Map::Op(Op::Add).apply(&mut [earlier, flow].map(|part| Value::Tensor(Cow::Owned(part), dims)), dtype)
+}
+
+impl fmt::Debug for Gradients {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gradients").field("leaves", &self.by_leaf.len()).finish()
+    }
+}

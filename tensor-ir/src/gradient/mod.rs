@@ -1,0 +1,114 @@
+//! Reverse-mode derivatives of a program, as another program.
+//!
+//! `record` marks what the forward program could keep, `adjoint` walks its statements backward, and
+//! `rules` walks each expression. Whatever the backward program turns out not to read is not kept.
+//! Reductions and named tensors are kept; elementwise work is done again.
+
+mod adjoint;
+mod record;
+mod rules;
+
+use crate::*;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Debug)]
+pub struct Derivative {
+    /// The program, with what must be kept as further results.
+    pub forward: Typed,
+    /// Takes the kept tensors and then a gradient for each active output, in its compute type. Its numbers
+    /// are those of `forward` and then `sizes`.
+    pub backward: Typed,
+    pub wiring: Wiring,
+}
+
+/// How the two programs connect.
+#[derive(Clone, Debug, Default)]
+pub struct Wiring {
+    /// How many results the caller asked for.
+    pub results: usize,
+    /// Whether each of those results, and then each place, depends on a tracked operand.
+    pub active: Vec<bool>,
+    pub kept: Vec<Kept>,
+    /// To be evaluated on the sizes of the forward call.
+    pub sizes: Vec<Int>,
+    /// The operand that each result of `backward` is the gradient of. Those that are missing get zero.
+    pub gradients: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kept {
+    Input(usize),
+    Result(usize),
+}
+
+/// `tracked` says which operands need a gradient.
+pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
+    let operands: Vec<_> = typed.program.operands().collect();
+    let sources =
+        operands.iter().zip(tracked).filter(|(_, is_tracked)| **is_tracked).map(|(&tensor, _)| tensor);
+    let active = activity(typed, sources.collect());
+    let record = record::Record::new(typed);
+    let mut builder = adjoint::Builder::new(&record, &active);
+
+    let places = operands.iter().filter(|&&tensor| typed.program.tensors[tensor].role == Role::Place);
+    let outputs: Vec<_> = typed.program.results.iter().chain(places).copied().collect();
+    outputs.iter().filter(|tensor| active.contains(tensor)).for_each(|&tensor| builder.seed(tensor));
+    record.typed.program.statements.iter().rev().for_each(|statement| builder.statement(statement));
+    let gradients = (0..operands.len())
+        .filter(|&position| tracked[position] && builder.deliver(operands[position]))
+        .collect();
+    let (mut backward, sizes) = builder.finish();
+
+    let mut needed = drop_unused(&mut backward.program);
+    needed.retain(|&tensor| tensor < record.typed.dtypes.len());
+    let mut forward = record.forward(&needed);
+    let mut kept = Vec::new();
+    for &tensor in &needed {
+        let results = &mut forward.program.results;
+        if !operands.contains(&tensor) && !results.contains(&tensor) {
+            results.push(tensor);
+            forward.dtypes[tensor] = forward.dtypes[tensor].compute();
+        }
+        let input = operands.iter().position(|&operand| operand == tensor).map(Kept::Input);
+        kept.extend(input.or(results.iter().position(|&result| result == tensor).map(Kept::Result)));
+        (backward.program.tensors[tensor].role, backward.dtypes[tensor]) =
+            (Role::Input, forward.dtypes[tensor]);
+    }
+    let active = outputs.iter().map(|tensor| active.contains(tensor)).collect();
+    Derivative {
+        forward,
+        backward,
+        wiring: Wiring { results: typed.program.results.len(), active, kept, sizes, gradients },
+    }
+}
+
+/// The tensors that depend on the sources at any point of the program.
+fn activity(typed: &Typed, mut active: BTreeSet<TensorId>) -> BTreeSet<TensorId> {
+    for statement in &typed.program.statements {
+        if is_active(typed, &statement.value, &|tensor| active.contains(&tensor)) {
+            active.insert(statement.target.tensor);
+        }
+    }
+    active
+}
+
+fn is_active(typed: &Typed, expr: &Expr, is_source: &dyn Fn(TensorId) -> bool) -> bool {
+    match expr {
+        _ if !typed.dtype(expr).is_float() => false,
+        Expr::Call(Op::Detach, _) => false,
+        Expr::Read(access) | Expr::Pad(access, _) if is_source(access.tensor) => true,
+        _ => expr.children().iter().any(|child| is_active(typed, child, is_source)),
+    }
+}
+
+/// Drops the statements that no result depends on, and returns the tensors that the rest use.
+fn drop_unused(program: &mut Program) -> BTreeSet<TensorId> {
+    let mut used: BTreeSet<_> = program.results.iter().copied().collect();
+    for statement in std::mem::take(&mut program.statements).into_iter().rev() {
+        if used.contains(&statement.target.tensor) {
+            statement.for_each_access(&mut |access| _ = used.insert(access.tensor));
+            program.statements.insert(0, statement);
+        }
+    }
+    used
+}

@@ -1,0 +1,142 @@
+//! Gives a name to every value of the forward program that the backward one may want.
+
+use crate::*;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Record {
+    /// The program with each reduction in a [`Expr::Keep`], and each read of a tensor that is ever written
+    /// turned to a snapshot. Updates other than `+=` and `-=` have become assignments.
+    pub typed: Typed,
+    pub ranks: Vec<usize>,
+    /// For each snapshot, the tensor that it copies and the statement that it comes before.
+    snapshots: BTreeMap<TensorId, (TensorId, usize)>,
+    original: Program,
+}
+
+impl Record {
+    pub fn new(typed: &Typed) -> Self {
+        let original = typed.program.clone();
+        let mut ranks = vec![0; typed.dtypes.len()];
+        original
+            .statements
+            .iter()
+            .for_each(|it| it.for_each_access(&mut |access| ranks[access.tensor] = access.subscripts.len()));
+        let mut record = Self { typed: typed.clone(), ranks, snapshots: BTreeMap::new(), original };
+        record.typed.program.statements =
+            typed.program.statements.iter().enumerate().map(|(n, it)| record.statement(n, it)).collect();
+        record
+    }
+
+    /// The tensor whose value a snapshot holds, or else the tensor itself.
+    pub fn source(&self, tensor: TensorId) -> TensorId {
+        self.snapshots.get(&tensor).map_or(tensor, |&(source, _)| source)
+    }
+
+    fn is_written(&self, tensor: TensorId) -> bool {
+        self.original.statements.iter().any(|it| it.mode != Mode::Define && it.target.tensor == tensor)
+    }
+
+    fn add_tensor(&mut self, dtype: DType, rank: usize) -> TensorId {
+        self.ranks.push(rank);
+        self.typed.add_tensor("kept", Role::Defined, dtype.compute())
+    }
+
+    fn statement(&mut self, number: usize, statement: &Statement) -> Statement {
+        let Statement { mut target, mut mode, mut value } = statement.clone();
+        if let Mode::Update(op @ (Op::Mul | Op::Div)) = mode {
+            (mode, value) = (Mode::Assign, op.of([Expr::Read(target.clone()), value]));
+        }
+        let (written, dtype) = (target.tensor, self.typed.dtypes[target.tensor]);
+        let mut snapshot = |tensor: TensorId| {
+            let known = self.snapshots.iter().find(|&(_, &of)| of == (tensor, number)).map(|(&copy, _)| copy);
+            if known.is_some() || !self.is_written(tensor) {
+                return known.unwrap_or(tensor);
+            }
+            let copy = self.add_tensor(self.typed.dtypes[tensor], self.ranks[tensor]);
+            self.snapshots.insert(copy, (tensor, number));
+            copy
+        };
+        value.retarget(&mut snapshot);
+        target = Access { tensor: written, ..target.retarget(&mut snapshot) };
+
+        // A definition already holds its whole value, unless it was rounded or is changed later.
+        let holds_value = mode == Mode::Define && dtype == dtype.compute() && !self.is_written(written);
+        // An idle cast would hide that, but on a bare read it is what asks for a copy.
+        while let Expr::Cast(to, inner) = &value
+            && *to == Type::Fixed(self.typed.dtype(inner))
+            && !matches!(**inner, Expr::Read(_))
+        {
+            value = (**inner).clone();
+        }
+        let mut scope = target.ordered_indices();
+        if holds_value && value.free_indices() == target.indices() {
+            self.mark_inside(&mut value, &mut scope);
+            value = Expr::Keep(target.clone(), value.into());
+        } else {
+            self.mark(&mut value, &mut scope);
+        }
+        Statement { target, mode, value }
+    }
+
+    fn mark(&mut self, expr: &mut Expr, scope: &mut Vec<IndexId>) {
+        self.mark_inside(expr, scope);
+        if let Expr::Reduce(..) | Expr::Along(..) = expr {
+            let free = expr.free_indices();
+            let tensor = self.add_tensor(self.typed.dtype(expr), free.len());
+            *expr = Expr::Keep(
+                Access::whole(tensor, scope.iter().copied().filter(|index| free.contains(index))),
+                expr.clone().into(),
+            );
+        }
+    }
+
+    fn mark_inside(&mut self, expr: &mut Expr, scope: &mut Vec<IndexId>) {
+        let outer = scope.len();
+        if let Expr::Reduce(_, bound, _) = expr {
+            scope.extend(&*bound);
+        }
+        expr.children_mut().iter_mut().for_each(|child| self.mark(child, scope));
+        scope.truncate(outer);
+    }
+
+    /// The program to run, which defines the `needed` snapshots and kept values and no others.
+    pub fn forward(&self, needed: &BTreeSet<TensorId>) -> Typed {
+        let mut forward = self.typed.clone();
+        let program = &mut forward.program;
+        for (number, mut statement) in std::mem::take(&mut program.statements).into_iter().enumerate() {
+            for (&copy, &(source, _)) in
+                self.snapshots.iter().filter(|(copy, of)| of.1 == number && needed.contains(copy))
+            {
+                let axes: Vec<_> =
+                    (0..self.ranks[source]).map(|_| program.add_index("", Range::Axis)).collect();
+                let [target, source] =
+                    [copy, source].map(|tensor| Access::whole(tensor, axes.iter().copied()));
+                program.statements.push(Statement { target, mode: Mode::Define, value: Expr::Read(source) });
+            }
+            statement.value.rewrite(&mut |expr| {
+                if let Expr::Keep(access, inner) = expr
+                    && (access.tensor == statement.target.tensor || !needed.contains(&access.tensor))
+                {
+                    *expr = (**inner).clone();
+                }
+            });
+            statement.value.retarget(&mut |tensor| self.source(tensor));
+            program.statements.push(Statement {
+                target: statement.target.retarget(&mut |tensor| self.source(tensor)),
+                ..statement
+            });
+        }
+        forward
+    }
+}
+
+/// The value of a recorded expression, as the backward program finds it.
+pub fn recalled(expr: &Expr) -> Expr {
+    let mut expr = expr.clone();
+    expr.rewrite(&mut |part| {
+        if let Expr::Keep(access, _) = part {
+            *part = Expr::Read(access.clone());
+        }
+    });
+    expr
+}

@@ -1,0 +1,99 @@
+//! Attention.
+
+use crate::{Linear, prelude::*};
+
+/// Multi-head attention of width `C`, on tensors of batch, position and width.
+#[derive(Clone, Debug, Module)]
+#[module(nn = crate)]
+pub struct MultiheadAttention<C: Dim, E: Float = f32> {
+    /// The projections of queries, keys and values, one below the other.
+    pub in_proj_weight: Tensor<(Any, C), E>,
+    /// Their biases.
+    pub in_proj_bias: Tensor<(Any,), E>,
+    /// Mixes the heads.
+    pub out_proj: Linear<C, C, E>,
+    #[module(skip)]
+    heads: usize,
+}
+
+type Sequence<B, T, C, E> = Tensor<(B, T, C), E>;
+
+impl<C: Dim, E: Float> MultiheadAttention<C, E> {
+    /// The layer with Xavier's initialisation of the projections, and biases of zero.
+    ///
+    /// # Panics
+    /// If the heads do not divide the width.
+    #[track_caller]
+    pub fn new(width: C, heads: usize, rng: &mut Rng) -> Self {
+        assert!(
+            width.size().checked_rem(heads) == Some(0),
+            "{heads} heads do not divide a width of {}",
+            width.size()
+        );
+        let rows = Dyn(3 * width.size());
+        let in_proj_weight = uniform((rows, width), (6.0 / (4 * width.size().max(1)) as f64).sqrt(), rng);
+        let out_proj = Linear {
+            bias: Some(Tensor::zeros_of((width,)).requires_grad()),
+            ..Linear::new(width, width, rng)
+        };
+        Self { in_proj_weight, in_proj_bias: Tensor::zeros_of((rows,)).requires_grad(), out_proj, heads }
+    }
+
+    /// Each position attends to all positions of its own sequence.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn forward<B: Dim, T: Dim>(&self, x: &Sequence<B, T, C, E>) -> Sequence<B, T, C, E> {
+        self.attend(x, x, x, None)
+    }
+
+    /// Each position attends to itself and those before it.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn forward_causal<B: Dim, T: Dim>(&self, x: &Sequence<B, T, C, E>) -> Sequence<B, T, C, E> {
+        let (batch, len, _) = x.shape();
+        self.attend(
+            x,
+            x,
+            x,
+            Some(&tensor!(earlier[t < len, u < len] = u <= t).broadcast_to((batch, len, len))),
+        )
+    }
+
+    /// Each query attends to the keys that `allowed` is true for, or to all. One with no key gives NaN.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn attend<B: Dim, T: Dim, U: Dim>(
+        &self,
+        queries: &Sequence<B, T, C, E>,
+        keys: &Sequence<B, U, C, E>,
+        values: &Sequence<B, U, C, E>,
+        allowed: Option<&Tensor<(B, T, U), bool>>,
+    ) -> Sequence<B, T, C, E> {
+        let (q, k, v) = (self.project(queries, 0), self.project(keys, 1), self.project(values, 2));
+        let (width, scale) = (queries.shape().2, (q.sizes()[3] as f64).sqrt().recip());
+        let scores = match allowed {
+            Some(allowed) => {
+                tensor!(s[b, h, t, u] = if allowed[b, t, u] { q[b, t, h, d] * k[b, u, h, d] * scale } else { f32::NEG_INFINITY })
+            }
+            None => tensor!(s[b, h, t, u] = q[b, t, h, d] * k[b, u, h, d] * scale),
+        };
+        self.out_proj.forward(&tensor! {
+            p[b, h, t, u] = softmax[u](scores[b, h, t, u]);
+            mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
+        })
+    }
+
+    #[track_caller]
+    fn project<B: Dim, T: Dim>(&self, x: &Sequence<B, T, C, E>, part: usize) -> Tensor<(B, T, Any, Any), E> {
+        let ((batch, len, width), heads) = (x.shape(), self.heads);
+        let first = part * width.size();
+        let y = tensor!(y[b, t, o < width] = x[b, t, c] * self.in_proj_weight[{first} + o, c] + self.in_proj_bias[{first} + o]);
+        y.reshape_to((batch, len, Dyn(heads), Dyn(width.size() / heads)))
+    }
+}

@@ -1,0 +1,6 @@
+pub mod attention;
+pub mod conv;
+pub mod dense;
+pub mod norm;
+pub mod pool;
+pub mod window;

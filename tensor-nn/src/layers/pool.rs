@@ -1,0 +1,63 @@
+//! Pooling over the last one or two axes. The caller names the new sizes through the type of the result.
+
+use crate::{Window, prelude::*};
+
+/// The greatest element of each window. Padding never wins, and ties share the gradient.
+///
+/// # Panics
+/// If `H` or `W` is a `Const` of another size, or the window does not fit.
+#[track_caller]
+pub fn max_pool2d<B: Dim, C: Dim, H: Dim, W: Dim, E: Float>(
+    x: &Tensor<(B, C, impl Dim, impl Dim), E>,
+    window: Window<2>,
+) -> Tensor<(B, C, H, W), E> {
+    let (height, width): (H, W) = (window.count(0, x.sizes()[2]), window.count(1, x.sizes()[3]));
+    let Window { size: [rows, columns], stride: [si, sj], padding: [pi, pj], dilation: [di, dj] } = window;
+    tensor! {
+        y[b, c, i < height, j < width] = max[p < rows, q < columns](
+            pad(x[b, c, {si} * i + {di} * p - {pi}, {sj} * j + {dj} * q - {pj}], f32::NEG_INFINITY)
+        )
+    }
+}
+
+/// The mean of each window. Padding counts as zeros.
+///
+/// # Panics
+/// If `H` or `W` is a `Const` of another size, or the window does not fit.
+#[track_caller]
+pub fn avg_pool2d<B: Dim, C: Dim, H: Dim, W: Dim, E: Float>(
+    x: &Tensor<(B, C, impl Dim, impl Dim), E>,
+    window: Window<2>,
+) -> Tensor<(B, C, H, W), E> {
+    let (height, width): (H, W) = (window.count(0, x.sizes()[2]), window.count(1, x.sizes()[3]));
+    let Window { size: [rows, columns], stride: [si, sj], padding: [pi, pj], dilation: [di, dj] } = window;
+    tensor! {
+        y[b, c, i < height, j < width] = mean[p < rows, q < columns](
+            pad(x[b, c, {si} * i + {di} * p - {pi}, {sj} * j + {dj} * q - {pj}], 0.0)
+        )
+    }
+}
+
+/// [`max_pool2d`] for sequences.
+///
+/// # Panics
+/// As that does.
+#[track_caller]
+pub fn max_pool1d<B: Dim, C: Dim, L: Dim, E: Float>(
+    x: &Tensor<(B, C, impl Dim), E>,
+    window: Window<1>,
+) -> Tensor<(B, C, L), E> {
+    max_pool2d::<B, C, One, L, E>(&x.unsqueeze::<2>(), window.lifted()).squeeze::<2>()
+}
+
+/// [`avg_pool2d`] for sequences.
+///
+/// # Panics
+/// As that does.
+#[track_caller]
+pub fn avg_pool1d<B: Dim, C: Dim, L: Dim, E: Float>(
+    x: &Tensor<(B, C, impl Dim), E>,
+    window: Window<1>,
+) -> Tensor<(B, C, L), E> {
+    avg_pool2d::<B, C, One, L, E>(&x.unsqueeze::<2>(), window.lifted()).squeeze::<2>()
+}

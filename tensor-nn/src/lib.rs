@@ -1,0 +1,53 @@
+//! Layers, losses, optimizers and checkpoints. Use them as `indicial::nn`.
+//!
+//! Layers have PyTorch's initialisation, weight names and layouts. Their sizes are dims, so `Const` and
+//! `Dyn` serve alike, and layers that do not chain fail under `cargo check`.
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+macro_rules! tensor {
+    ($($notation:tt)*) => { indicial_macros::expand!($crate panic $($notation)*) };
+}
+
+mod batches;
+mod checkpoint;
+mod layers;
+mod loss;
+mod module;
+mod optim;
+
+use indicial_core::private as __private;
+
+pub use batches::shuffled_batches;
+pub use checkpoint::{load, load_training, save, save_training};
+pub use indicial_macros::Module;
+pub use layers::{
+    attention::MultiheadAttention,
+    conv::{Conv1d, Conv2d},
+    dense::{Dropout, Embedding, Linear},
+    norm::{BatchNorm, LayerNorm, RmsNorm},
+    pool::{avg_pool1d, avg_pool2d, max_pool1d, max_pool2d},
+    window::Window,
+};
+pub use loss::{binary_cross_entropy_with_logits, cross_entropy, cross_entropy_ignoring, mse};
+pub use module::{Module, Visitor, VisitorMut, field_name, freeze, parameter_count, unfreeze};
+pub use optim::{Optimizer, adamw::AdamW, clip::clip_gradients, schedule::Schedule, sgd::Sgd};
+
+/// What every file here needs.
+mod prelude {
+    pub use crate::Module;
+    pub use indicial_core::*;
+    pub use indicial_shapes::*;
+
+    pub type Any = Dyn<'_'>;
+
+    /// A parameter drawn evenly from `-bound..bound`.
+    pub fn uniform<S: Shape, E: Float>(shape: S, bound: f64, rng: &mut Rng) -> Tensor<S, E> {
+        (Tensor::<S, f32>::uniform_of(shape, -1.0, 1.0, rng) * bound).cast().requires_grad()
+    }
+
+    /// PyTorch's default for a layer that sums over `fan_in` inputs.
+    pub fn by_fan_in<S: Shape, E: Float>(shape: S, fan_in: usize, rng: &mut Rng) -> Tensor<S, E> {
+        uniform(shape, (fan_in.max(1) as f64).sqrt().recip(), rng)
+    }
+}

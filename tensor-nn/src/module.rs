@@ -1,0 +1,116 @@
+//! Walking the named tensors of a model.
+
+use crate::prelude::*;
+
+/// Something that holds named tensors. Derive it; saving, loading and optimizers build on it.
+///
+/// A field is named after itself, and the items of a `Vec` or an array by their positions, as in PyTorch:
+/// `blocks.0.weight`. A tied weight is one field. On a field,
+/// - `#[module(buffer)]` marks a tensor that is saved but not trained;
+/// - `#[module(skip)]` leaves it out;
+/// - `#[module(rename = "…")]` names it, and an empty name lifts its contents into this module.
+///
+/// If the dependency is renamed, put `#[module(nn = its_name::nn)]` on the struct.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Module`",
+    label = "derive `Module` for it, or mark the field `#[module(skip)]` or `#[module(buffer)]`"
+)]
+pub trait Module {
+    /// Shows each tensor to the visitor, in a fixed order. `name` is this module's own, and empty at the top.
+    fn visit(&self, name: &str, visitor: &mut impl Visitor);
+
+    /// The same tensors under the same names, to be changed.
+    fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut);
+}
+
+/// Looks at the tensors of a [`Module`].
+pub trait Visitor {
+    /// A tensor that is trained, unless it is frozen.
+    fn parameter<S: Shape, E: Float>(&mut self, name: &str, tensor: &Tensor<S, E>);
+
+    /// A tensor that is only saved.
+    fn buffer<S: Shape, E: Element>(&mut self, _name: &str, _tensor: &Tensor<S, E>) {}
+}
+
+/// Changes the tensors of a [`Module`].
+pub trait VisitorMut {
+    /// A tensor that is trained, unless it is frozen.
+    fn parameter<S: Shape, E: Float>(&mut self, name: &str, tensor: &mut Tensor<S, E>);
+
+    /// A tensor that is only saved.
+    fn buffer<S: Shape, E: Element>(&mut self, _name: &str, _tensor: &mut Tensor<S, E>) {}
+}
+
+/// The name of a module's field, for an implementation by hand.
+pub fn field_name(module: &str, field: &str) -> String {
+    [module, if module.is_empty() || field.is_empty() { "" } else { "." }, field].concat()
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Shape, E: Float> Module for Tensor<S, E> {
+    fn visit(&self, name: &str, visitor: &mut impl Visitor) {
+        visitor.parameter(name, self);
+    }
+
+    fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
+        visitor.parameter(name, self);
+    }
+}
+
+/// `$items` lists the modules inside, each with its name.
+macro_rules! containers {
+    ($([$($generics:tt)*] $Container:ty, |$this:ident| $items:expr, $items_mut:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<M: Module, $($generics)*> Module for $Container {
+            fn visit(&self, name: &str, visitor: &mut impl Visitor) {
+                let $this = self;
+                $items.into_iter().for_each(|(field, item)| M::visit(item, &field_name(name, &field.to_string()), visitor));
+            }
+
+            fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
+                let $this = self;
+                $items_mut.into_iter().for_each(|(field, item)| M::visit_mut(item, &field_name(name, &field.to_string()), visitor));
+            }
+        }
+    )*};
+}
+
+containers! {
+    [] Vec<M>, |list| list.iter().enumerate(), list.iter_mut().enumerate();
+    [const N: usize] [M; N], |list| list.iter().enumerate(), list.iter_mut().enumerate();
+    [] Option<M>, |item| item.as_ref().map(|item| ("", item)), item.as_mut().map(|item| ("", item));
+    [] Box<M>, |item| [("", &**item)], [("", &mut **item)];
+}
+
+struct Tracking(bool);
+
+impl VisitorMut for Tracking {
+    fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
+        *tensor = if self.0 { tensor.clone().requires_grad() } else { tensor.detach() };
+    }
+}
+
+/// Stops training the parameters. Their gradients are then not even computed.
+pub fn freeze(module: &mut impl Module) {
+    module.visit_mut("", &mut Tracking(false));
+}
+
+/// Makes every parameter a tracked leaf, as those of new layers are.
+pub fn unfreeze(module: &mut impl Module) {
+    module.visit_mut("", &mut Tracking(true));
+}
+
+/// The number of elements in all parameters, frozen ones too.
+pub fn parameter_count(module: &impl Module) -> usize {
+    struct Count(usize);
+
+    impl Visitor for Count {
+        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &Tensor<S, E>) {
+            self.0 += tensor.len();
+        }
+    }
+
+    let mut count = Count(0);
+    module.visit("", &mut count);
+    count.0
+}

@@ -1,0 +1,101 @@
+//! The engine's gradients against finite differences of the evaluator.
+
+use crate::{array, class_sizes, operand, seeds};
+use fastrand::Rng;
+use indicial_ir::{
+    DType, Role, Scalar,
+    evaluate::{Array, evaluate},
+};
+use indicial_random_tests::Case;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use tensors::{
+    __private::{Argument, Number, RawTensor, Site, from_any, into_any},
+    prelude::*,
+};
+
+const STEP: f64 = 1e-6;
+
+type Flat = Tensor<(Dyn<'_'>,), f64>;
+
+fn random(len: usize, rng: &mut Rng) -> Flat {
+    Tensor::from_fn_of((Dyn(len),), |_| rng.f64() * 2.0 - 1.0)
+}
+
+fn flat(tensor: RawTensor) -> Flat {
+    let any = into_any(tensor).cast(DType::F64);
+    any.reshape(&[any.layout().len()]).unwrap().try_into_tensor().unwrap()
+}
+
+/// Whether the program ran and was smooth there, so that the two could be compared.
+fn check(seed: u64) -> bool {
+    let (case, mut rng) = (Case::of_type(seed, DType::F64), Rng::with_seed(seed));
+    let classes = class_sizes(&case, if seed % 16 == 0 { 100_000 } else { 1500 }, &mut rng);
+    let ids: Vec<_> = case.program.operands().collect();
+    let mut operands: Vec<_> =
+        ids.iter().map(|&id| operand(&case.tensors[id], &classes, rng.fork())).collect();
+    // Each leaf, with the operand that it became and a direction to move it in.
+    let mut leaves = Vec::new();
+    for (position, operand) in
+        operands.iter_mut().enumerate().filter(|(_, operand)| operand.dtype() == DType::F64)
+    {
+        let (len, is_tracked) = (operand.sizes().iter().product(), rng.u32(..4) > 0);
+        let leaf = if is_tracked { random(len, &mut rng).requires_grad() } else { random(len, &mut rng) };
+        *operand = from_any(AnyTensor::from(leaf.clone()).reshape(operand.sizes()).unwrap());
+        leaves.extend(is_tracked.then(|| (leaf, position, random(len, &mut rng))));
+    }
+    let arrays: Vec<_> = operands.iter().map(array).collect();
+
+    let count = ids.iter().filter(|&&id| case.program.tensors[id].role == Role::Input).count();
+    let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(1.25f64)]).collect();
+    let (inputs, places) = operands.split_at_mut(count);
+    let site = Site::of(case.program.clone(), &[]);
+    let Ok(results) =
+        site.run(&inputs.iter().collect::<Vec<_>>(), &mut places.iter_mut().collect::<Vec<_>>(), &arguments)
+    else {
+        return false;
+    };
+    let outputs: Vec<_> = results.into_iter().chain(places.iter().cloned()).map(flat).collect();
+    let weights: Vec<_> = outputs.iter().map(|output| random(output.len(), &mut rng)).collect();
+    let loss = outputs
+        .iter()
+        .zip(&weights)
+        .fold(Tensor::from(0.0), |loss, (output, weights)| loss + output.matmul(weights));
+    let gradients = if loss.is_tracked() { loss.backward() } else { Gradients::new() };
+    let found: f64 =
+        leaves.iter().map(|(leaf, _, direction)| gradients.of(leaf).matmul(direction).item()).sum();
+
+    let numbers: Vec<_> = classes.iter().map(|size| size.scalar()).chain([Scalar::Float(1.25)]).collect();
+    let moved = |by: f64| -> f64 {
+        let mut arrays: Vec<Array> = arrays.clone();
+        for (leaf, position, direction) in &leaves {
+            arrays[*position].values =
+                (direction * by + leaf.detach()).to_vec().into_iter().map(Scalar::Float).collect();
+        }
+        let tensors = evaluate(&case.typed(), &arrays, &numbers).unwrap();
+        let outputs = case.program.results.iter().chain(&ids[count..]).flat_map(|&id| &tensors[id].values);
+        outputs
+            .zip(weights.iter().flat_map(Tensor::to_vec))
+            .map(|(value, weight)| value.to_f64() * weight)
+            .sum()
+    };
+    let (below, here, above) = (moved(-STEP), moved(0.0), moved(STEP));
+    let (left, right) = ((here - below) / STEP, (above - here) / STEP);
+    let tolerance = 1e-4 * (1.0 + left.abs()) + 1e-8 * here.abs();
+    let is_smooth = (left - right).abs() < tolerance;
+    assert!(
+        !is_smooth || (found - (left + right) / 2.0).abs() < tolerance,
+        "{found}, not {left}: {:?}",
+        case.program.statements
+    );
+    is_smooth && found != 0.0
+}
+
+#[test]
+fn gradients_match_finite_differences() {
+    let outcomes: Vec<_> =
+        seeds(0..2000).map(|seed| (seed, catch_unwind(AssertUnwindSafe(|| check(seed))).ok())).collect();
+    let failed: Vec<_> =
+        outcomes.iter().filter(|(_, outcome)| outcome.is_none()).map(|(seed, _)| seed).collect();
+    assert!(failed.is_empty(), "seeds {failed:?}");
+    assert!(outcomes.iter().filter(|(_, outcome)| *outcome == Some(true)).count() > outcomes.len() / 2);
+}

@@ -1,0 +1,6 @@
+use indicial::prelude::*;
+
+#[derive(Module)]
+pub enum Model {}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use indicial::prelude::*;
+
+#[derive(Module)]
+pub struct Model {
+    #[module(frozen)]
+    pub w: Tensor<R1<3>>,
+}
+
+fn main() {}
