@@ -80,6 +80,7 @@ pub fn derive(input: TokenStream) -> Result<TokenStream> {
             use #nn as __nn;
 
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #parameters __nn::Module for #ident #arguments #bounds {
                 fn visit(&self, __name: &::core::primitive::str, __visitor: &mut impl __nn::Visitor) { #(#reads)* }
                 fn visit_mut(&mut self, __name: &::core::primitive::str, __visitor: &mut impl __nn::VisitorMut) { #(#writes)* }

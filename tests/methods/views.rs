@@ -121,6 +121,21 @@ fn ranges_mean_what_they_mean_in_python() {
 }
 
 #[test]
+fn large_transposed_copies_of_every_width() {
+    fn check<E: Element>() {
+        let x = Tensor::<R3<2, 531, 277>, u8>::uniform(0, 100, &mut indicial::Rng::new(1))
+            .cast::<E>()
+            .flip::<1>();
+        let copy = x.permute::<2, 0, 1>().contiguous();
+        assert!(copy.layout().is_row_major() && copy.permute::<1, 2, 0>() == x);
+    }
+    check::<u8>();
+    check::<bf16>();
+    check::<f32>();
+    check::<i64>();
+}
+
+#[test]
 fn a_reshape_copies_only_when_it_must() {
     let x = Tensor::<R3<4, 3, 6>>::from_fn(|[i, j, k]| (100 * i + 10 * j + k) as f32);
     let (rows, turned) = (x.slice(s![..;2]), x.permute::<2, 0, 1>());

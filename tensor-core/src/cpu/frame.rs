@@ -1,6 +1,6 @@
 //! The tensors and sizes of one call.
 
-use super::{Isa, simd::lane};
+use super::{Isa, blocks::Block, simd::lane};
 use crate::{DType, Result, layout::Strides, raw::RawTensor};
 use indicial_ir::{
     Access, Atom, IndexId, Scalar, Subscript, TensorId,
@@ -31,8 +31,17 @@ pub struct Strided {
     pub strides: SmallVec<[isize; 8]>,
 }
 
-// SAFETY: it only points at elements that no one writes while a kernel reads them.
+// SAFETY: it only describes memory; the kernels that use it say who may touch that.
 unsafe impl Sync for Strided {}
+
+impl Strided {
+    /// The address at a block's origin. The block's axes are the first of its indices.
+    pub fn at(&self, block: &Block) -> *const u8 {
+        let offset: isize =
+            block.origin.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride).sum();
+        self.origin.wrapping_offset(offset * self.dtype.size() as isize)
+    }
+}
 
 impl<'a> Frame<'a> {
     pub fn new(

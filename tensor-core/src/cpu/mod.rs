@@ -12,6 +12,7 @@ mod rows;
 pub(crate) mod simd;
 mod streams;
 mod threads;
+mod transpose;
 
 pub use simd::{Body, Formula, Isa};
 

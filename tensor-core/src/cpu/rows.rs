@@ -8,6 +8,7 @@ use super::{
     pass::{self, Job, LocalMemory, Nest},
     streams::Streams,
     threads::{self, Arena},
+    transpose::Transposition,
 };
 use crate::Result;
 use indicial_ir::{
@@ -103,6 +104,9 @@ pub fn run_alone(frame: &mut Frame, job: Job) -> Result<()> {
     let (indices, serial) = (&job.pass.indices, &job.pass.serial);
     if indices.iter().any(|index| frame.size(*index) == 0 && !serial.contains(index)) {
         return Ok(());
+    }
+    if let Some(transposition) = Transposition::of(frame, job.pass) {
+        return transposition.run();
     }
     let mut nest = Nest::bind(frame, job, &[]);
     let blocks = lone_blocks(frame, job, &nest);

@@ -61,13 +61,9 @@ impl Streams {
     }
 
     pub fn ahead(&self, pass: usize, block: &Block) -> Option<Ahead> {
-        let start = |stream: &Strided| {
-            let steps = block.origin.iter().zip(&stream.strides).map(|(&at, stride)| at as isize * stride);
-            stream.origin.cast::<f32>().wrapping_offset(steps.sum())
-        };
         let len = self.row * block.extents.iter().product::<usize>();
         let next = |(stream, owner): (Option<&Strided>, usize)| {
-            Some(start(stream.filter(|_| owner == pass)?).wrapping_add(len))
+            Some(stream.filter(|_| owner == pass)?.at(block).cast::<f32>().wrapping_add(len))
         };
         let [input, output] =
             [(Some(&self.input), self.passes[0]), (self.output.as_ref(), self.passes[1])].map(next);

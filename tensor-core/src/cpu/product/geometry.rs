@@ -94,9 +94,7 @@ impl Geometry {
 
     /// The address of an operand at the block's origin and depth zero.
     pub fn origin(&self, operand: usize, block: &Block) -> *const u8 {
-        let Strided { origin, dtype, strides } = &self.operands[operand];
-        let offset: isize = block.origin.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
-        origin.wrapping_offset(offset * dtype.size() as isize)
+        self.operands[operand].at(block)
     }
 
     /// The positions of a group within a block. Only its outermost moving axis is ever clipped, so

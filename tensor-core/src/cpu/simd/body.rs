@@ -2,11 +2,13 @@
 
 use super::{
     Ahead, BodyLoop, Isa, Lanes, ROW_PITCH, Sweep, Tiler, WIDTH,
-    fold::{combine, identity},
+    fold::identity,
     isa::{self, Target, vectorised},
+    matmul::{load, store},
     prefetch,
 };
 use crate::DType;
+use fearless_simd::prelude::*;
 use indicial_ir::{
     Op, formula,
     function::Function,
@@ -144,6 +146,7 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
     }
 }
 
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the totals in registers")]
 unsafe fn tile<
     S: Target,
     F: Formula<N, 1>,
@@ -161,34 +164,48 @@ unsafe fn tile<
     // SAFETY: the promise of `Tiler`.
     unsafe {
         let panels = panels.cast::<[*const f32; N]>().read();
-        vectorised!(S, _ => {
-            let mut totals = [[identity::<R, f32>(); LANES]; TILE_ROWS];
+        vectorised!(S, simd => {
+            let half = S::f32s::LEN;
+            let mut totals = [[S::f32s::splat(simd, identity::<R, f32>()); 2]; TILE_ROWS];
             for k in 0..depth {
                 // Written out, because the totals stay in registers only if every index is a constant.
                 macro_rules! rows {
                     ($($row:literal)*) => {$(
+                        let mut values = [0.0; LANES];
                         for lane in 0..LANES {
                             let mut arguments = [0.0; N];
                             for n in 0..N {
                                 let at = if COLUMNS >> n & 1 == 1 { k * LANES + lane } else { $row * ROW_PITCH + k };
                                 arguments[n] = panels[n].add(at).read();
                             }
-                            totals[$row][lane] = combine::<R, f32>(totals[$row][lane], F::eval(arguments)[0]);
+                            values[lane] = F::eval(arguments)[0];
+                        }
+                        for part in 0..2 {
+                            totals[$row][part] = fold::<S, R>(simd, totals[$row][part], load(simd, values.as_ptr().add(part * half)));
                         }
                     )*};
                 }
                 rows!(0 1 2 3);
             }
-            for (row, totals) in totals.iter().enumerate() {
-                let out = &mut *out.add(row * pitch).cast::<[f32; LANES]>();
-                if is_first {
-                    *out = *totals;
-                } else {
-                    for lane in 0..LANES {
-                        out[lane] = combine::<R, f32>(out[lane], totals[lane]);
-                    }
+            for row in 0..TILE_ROWS {
+                for part in 0..2 {
+                    let (at, total) = (out.add(row * pitch + part * half), totals[row][part]);
+                    store::<S>(if is_first { total } else { fold::<S, R>(simd, load(simd, at), total) }, at);
                 }
             }
         });
     }
+}
+
+/// One step of a reduction on whole vectors. Left to itself, the compiler does `min` and `max` lane by lane.
+#[inline(always)]
+fn fold<S: Target, R: Function>(simd: S, total: S::f32s, value: S::f32s) -> S::f32s {
+    let best = match R::OP {
+        Op::Add => return total + value,
+        Op::Mul => return total * value,
+        Op::Maximum => value.simd_gt(total).select(value, total),
+        _ => value.simd_lt(total).select(value, total),
+    };
+    // All bits set is a NaN, and setting them is cheaper than choosing `value`.
+    value.simd_eq(value).select(best, S::f32s::splat(simd, f32::from_bits(u32::MAX)))
 }
