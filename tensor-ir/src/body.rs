@@ -27,11 +27,14 @@ pub fn bodies(plan: &Plan) -> String {
         for pass in &kernel.passes {
             let arity = format!("map::<F, {}, {}>", pass.inputs.len(), pass.formula.outputs.len());
             entries.push((&pass.formula, arity));
+            entries.extend(
+                pass.is_one_sum().then(|| (&pass.formula, format!("sum::<F, {}>", pass.inputs.len()))),
+            );
         }
     }
     let mut source = String::from("&[");
     for (position, entry @ (formula, constructor)) in entries.iter().enumerate() {
-        if is_worth_compiling(formula, constructor.starts_with("tile"))
+        if is_worth_compiling(formula, !constructor.starts_with("map"))
             && !entries[..position].contains(entry)
         {
             let fingerprint = formula.fingerprint();
@@ -42,15 +45,15 @@ pub fn bodies(plan: &Plan) -> String {
     source + "]"
 }
 
-/// A single operation is already one loop in the interpreter.
-fn is_worth_compiling(formula: &Formula, is_tile: bool) -> bool {
+/// A single operation is already one loop in the interpreter, unless the body also reduces.
+fn is_worth_compiling(formula: &Formula, is_fused: bool) -> bool {
     let is_plain = |(step, dtype): &(Step, DType)| {
         matches!(dtype, DType::F32 | DType::Bool) && !matches!(step, Step::Cast(DType::F16 | DType::BF16, _))
     };
     let calls = formula.steps.iter().filter(|(step, _)| matches!(step, Step::Call(..))).count();
     let ends_are_single =
         formula.input_types().chain(formula.output_types()).all(|dtype| dtype == DType::F32);
-    formula.steps.iter().all(is_plain) && ends_are_single && (is_tile || calls > 1)
+    formula.steps.iter().all(is_plain) && ends_are_single && (is_fused || calls > 1)
 }
 
 /// A struct `F` that implements the library's `Formula`.

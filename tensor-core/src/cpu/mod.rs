@@ -80,8 +80,10 @@ struct Code {
 impl Executable {
     pub fn new(plan: Plan, bodies: &[Body], Settings { isa, use_bodies }: Settings) -> Self {
         let bodies = if use_bodies { bodies } else { &[] };
-        let routine =
-            |pass: &Pass| Routine::new(&pass.formula, Body::find_map(bodies, &pass.formula, isa), isa);
+        let routine = |pass: &Pass| {
+            Routine::new(&pass.formula, Body::find_map(bodies, &pass.formula, isa), isa)
+                .with_sum(Body::find_sum(bodies, pass, isa))
+        };
         let code = |work: &Work| match work {
             Work::Check(_, probe) => Code { routines: probe.iter().map(routine).collect(), tile: None },
             Work::View(copy) => Code { routines: vec![routine(copy)], tile: None },

@@ -134,6 +134,13 @@ pub struct Pass {
     pub sinks: Vec<Sink>,
 }
 
+impl Pass {
+    /// Whether all that it does is to add up the formula's one output.
+    pub fn is_one_sum(&self) -> bool {
+        matches!(self.sinks[..], [Sink { combine: Combine::Fold(Fold::Sum), source: Source::Output(0), .. }])
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Input {
     Load(Access),

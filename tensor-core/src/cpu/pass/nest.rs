@@ -403,6 +403,10 @@ impl Walker<'_> {
             }
             let ahead = self.ahead.unwrap_or([self.registers.cast_const().cast(); 2]);
             self.ahead = self.ahead.map(|streams| streams.map(|stream| stream.wrapping_add(len)));
+            if let Some(sum) = nest.job.routine.sum.filter(|_| self.is_across && len.is_multiple_of(WIDTH)) {
+                sum(self.inputs.as_ptr(), self.outputs.as_ptr(), len, ahead);
+                return self.sink(&nest.sinks[0], self.outputs[0], WIDTH);
+            }
             nest.job.routine.run(
                 self.inputs,
                 self.outputs,

@@ -13,6 +13,8 @@ pub const REGISTER_BYTES: usize = RUN * 8 + 64;
 
 pub struct Routine {
     body: Option<BodyLoop>,
+    /// See [`Body::find_sum`](crate::cpu::Body::find_sum).
+    pub sum: Option<BodyLoop>,
     instructions: Vec<Instruction>,
     constants: Vec<[u64; WIDTH]>,
     registers: usize,
@@ -41,11 +43,16 @@ impl Routine {
             _ => 1,
         };
         let (cost, outputs) = (formula.steps.iter().map(cost).sum(), formula.outputs.len());
-        let mut routine = Self { body, instructions: vec![], constants: vec![], registers: 0, outputs, cost };
+        let mut routine =
+            Self { body, sum: None, instructions: vec![], constants: vec![], registers: 0, outputs, cost };
         if body.is_none() {
             routine.assemble(formula, isa);
         }
         routine
+    }
+
+    pub fn with_sum(self, sum: Option<BodyLoop>) -> Self {
+        Self { sum, ..self }
     }
 
     fn assemble(&mut self, formula: &Formula, isa: Isa) {

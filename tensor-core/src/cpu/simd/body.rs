@@ -32,6 +32,7 @@ pub struct Body {
 
 enum Loops {
     Map { outputs: usize, loops: &'static [(Isa, BodyLoop)] },
+    Sum(&'static [(Isa, BodyLoop)]),
     Tile { fold: Op, columns: u32, tilers: &'static [(Isa, Tiler)] },
 }
 
@@ -55,10 +56,19 @@ impl Body {
     pub const fn map<F: Formula<N, M>, const N: usize, const M: usize>(fingerprint: u64) -> Self {
         macro_rules! entry {
             ($S:ty, $lanes:literal) => {
-                map::<$S, F, N, M> as BodyLoop
+                map::<$S, F, N, M, false> as BodyLoop
             };
         }
         Self { fingerprint, inputs: N, loops: Loops::Map { outputs: M, loops: per_isa!(entry) } }
+    }
+
+    pub const fn sum<F: Formula<N, 1>, const N: usize>(fingerprint: u64) -> Self {
+        macro_rules! entry {
+            ($S:ty, $lanes:literal) => {
+                map::<$S, F, N, 1, true> as BodyLoop
+            };
+        }
+        Self { fingerprint, inputs: N, loops: Loops::Sum(per_isa!(entry)) }
     }
 
     pub const fn tile<F: Formula<N, 1>, R: Function, const N: usize, const COLUMNS: u32>(
@@ -91,6 +101,14 @@ impl Body {
         })
     }
 
+    /// A loop over whole groups of lanes that adds the groups up, and writes only that one group.
+    pub(crate) fn find_sum(bodies: &[Self], pass: &Pass, isa: Isa) -> Option<BodyLoop> {
+        Self::matching(bodies, &pass.formula).find_map(|loops| match loops {
+            Loops::Sum(loops) if pass.is_one_sum() => for_isa(loops, isa),
+            _ => None,
+        })
+    }
+
     pub(crate) fn find_tile(bodies: &[Self], pass: &Pass, sides: u32, isa: Isa) -> Option<Tiler> {
         let Combine::Fold(wanted) = pass.sinks[0].combine else { return None };
         Self::matching(bodies, &pass.formula).find_map(|loops| match loops {
@@ -110,7 +128,7 @@ fn for_isa<T: Copy>(entries: &[(Isa, T)], isa: Isa) -> Option<T> {
 /// storing them one by one would stop vectorisation. The prefetches also keep the compiler from
 /// vectorising across groups.
 #[expect(clippy::needless_range_loop, reason = "plain counted loops unroll and vectorise")]
-unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
+unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const SUMS: bool>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
     len: usize,
@@ -121,6 +139,7 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
         let (inputs, outputs) = (inputs.cast::<[Lanes; N]>().read(), outputs.cast::<[*mut f32; M]>().read());
         vectorised!(S, _ => for (first, end) in Sweep::new(len) {
             let mut pointers = inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
+            let mut totals = [0.0f32; WIDTH];
             for at in (first..end).step_by(WIDTH) {
                 prefetch(ahead[0].wrapping_add(at));
                 prefetch(ahead[1].wrapping_add(at));
@@ -136,11 +155,18 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize>(
                     }
                 }
                 for m in 0..M {
-                    outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
+                    if SUMS {
+                        totals = std::array::from_fn(|lane| totals[lane] + results[m][lane]);
+                    } else {
+                        outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
+                    }
                 }
                 for n in 0..N {
                     pointers[n] = pointers[n].add(inputs[n].step * WIDTH);
                 }
+            }
+            if SUMS {
+                outputs[0].cast::<[f32; WIDTH]>().write_unaligned(totals);
             }
         });
     }
