@@ -164,11 +164,12 @@ impl RawTensor {
     }
 
     pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
+        if self.layout.is_empty() {
+            return Some(&[]);
+        }
         let len = self.layout.len() * self.dtype.size();
         // SAFETY: as in `as_slice`; no element type has padding.
-        self.layout.is_row_major().then(|| {
-            if len == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(self.origin(), len) } }
-        })
+        self.layout.is_row_major().then(|| unsafe { std::slice::from_raw_parts(self.origin(), len) })
     }
 
     pub fn to_vec<E: Element>(&self) -> Result<Vec<E>> {

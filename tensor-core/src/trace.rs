@@ -109,7 +109,7 @@ impl Stopwatch {
     }
 }
 
-/// Hides the kernels of `work` from open traces, for a caller that records them as one.
+/// Hides the kernels of `work` from open traces.
 pub(crate) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     let open = OPEN.try_with(RefCell::take);
     let value = work();

@@ -122,3 +122,14 @@ fn a_deep_graph_does_not_overflow_the_stack() {
     drop(deep());
     assert_eq!(deep().backward().of(&x).item(), 1.0);
 }
+
+/// A thread that waits for a kernel inside `backward` takes up another sample meanwhile.
+#[test]
+fn samples_can_be_differentiated_in_parallel() {
+    use rayon::prelude::*;
+    let w = Tensor::<R1<400_000>>::ones().requires_grad();
+    let gradient = |n: u16| (&w * n).sum_all().backward().of(&w).get([7]);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(6).build().unwrap();
+    let found: Vec<_> = pool.install(|| (0..300).into_par_iter().with_max_len(1).map(gradient).collect());
+    assert!(found.into_iter().eq((0..300u16).map(f32::from)));
+}

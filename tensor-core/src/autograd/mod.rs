@@ -26,16 +26,20 @@ thread_local! {
 
 /// Runs `work` without tracking gradients on this thread. Only then may a tracked leaf be written.
 pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
-    /// Also resumes if `work` panics.
-    struct Resume(bool);
+    with_pause(true, work)
+}
 
-    impl Drop for Resume {
+pub fn with_pause<T>(is_paused: bool, work: impl FnOnce() -> T) -> T {
+    /// Also restores the state if `work` panics.
+    struct Restore(bool);
+
+    impl Drop for Restore {
         fn drop(&mut self) {
             IS_PAUSED.set(self.0);
         }
     }
 
-    let _resume = Resume(IS_PAUSED.replace(true));
+    let _restore = Restore(IS_PAUSED.replace(is_paused));
     work()
 }
 
@@ -138,7 +142,7 @@ pub fn forget_history(place: &mut RawTensor) {
     place.track.take_if(|track| track.leaf_id().is_none());
 }
 
-/// Adds to `gradients` those of `root`'s elements, weighted by `seed`. After an error they are as before.
+/// Adds to `gradients` those of `root`'s elements, weighted by `seed`.
 pub fn backward(root: &RawTensor, seed: RawTensor, gradients: &mut Gradients) -> Result<()> {
     let refuse = |message| Error::new(ErrorKind::Gradient, message);
     let untracked = "`backward` needs a tracked value: call `requires_grad` on its inputs, and compute it outside `no_grad`";

@@ -15,6 +15,7 @@ mod threads;
 mod transpose;
 
 pub use simd::{Body, Formula, Isa};
+pub use threads::isolated;
 
 use crate::{
     Error, ErrorKind, KernelKind, Result,

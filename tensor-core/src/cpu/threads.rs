@@ -52,23 +52,31 @@ pub fn for_each_task(
         scratch.put_back();
     };
     // The calling thread works too, so nothing waits for the pool to wake.
-    rayon::in_place_scope(|scope| {
-        for _ in 1..threads {
-            scope.spawn(|_| {
-                Scratch::take(bytes).map(drain);
-                finished.fetch_add(1, Relaxed);
-            });
-        }
-        drain(scratch);
-        let start = Instant::now();
-        while finished.load(Relaxed) < threads - 1
-            && rayon::current_thread_index().is_none()
-            && start.elapsed() < SPIN
-        {
-            std::thread::yield_now();
-        }
+    isolated(|| {
+        rayon::in_place_scope(|scope| {
+            for _ in 1..threads {
+                scope.spawn(|_| {
+                    Scratch::take(bytes).map(drain);
+                    finished.fetch_add(1, Relaxed);
+                });
+            }
+            drain(scratch);
+            let start = Instant::now();
+            while finished.load(Relaxed) < threads - 1
+                && rayon::current_thread_index().is_none()
+                && start.elapsed() < SPIN
+            {
+                std::thread::yield_now();
+            }
+        })
     });
     Ok(())
+}
+
+/// Wraps every use of rayon. While a thread of the pool waits, it runs other jobs, the user's own too, and
+/// those must not find themselves inside this caller's `no_grad` or `trace`.
+pub fn isolated<T>(work: impl FnOnce() -> T) -> T {
+    crate::autograd::with_pause(false, || crate::trace::unrecorded(work))
 }
 
 struct Scratch {

@@ -75,6 +75,7 @@ impl Transposition {
 ///
 /// # Safety
 /// All those elements must be valid.
+#[expect(clippy::needless_range_loop, reason = "`n` picks a column of the square")]
 unsafe fn copy<T: Lane>(from: *const T, to: *mut T, sizes: [usize; 2], pitches: [isize; 2]) {
     let source = |a: usize, b: usize| from.wrapping_add(a).wrapping_offset(b as isize * pitches[0]);
     let target = |a: usize, b: usize| to.wrapping_add(b).wrapping_offset(a as isize * pitches[1]);

@@ -1,7 +1,7 @@
 //! Sorting and searching. They only find positions; a gather then moves the values.
 
 use super::{shape_error, view};
-use crate::{Element, Result, raw::RawTensor};
+use crate::{Element, Result, cpu::isolated, raw::RawTensor};
 use indicial_ir::Scalar;
 use rayon::prelude::*;
 
@@ -50,7 +50,8 @@ pub fn argsort<E: Element>(
     sizes[last] = count;
     let mut positions = vec![0; sizes.iter().product()];
     if !positions.is_empty() {
-        sort_lines(&ranks::<E>(&lines)?, len, &mut positions, count, is_descending);
+        let ranks = ranks::<E>(&lines)?;
+        isolated(|| sort_lines(&ranks, len, &mut positions, count, is_descending));
     }
     view::transpose(&RawTensor::from_vec(positions, &sizes)?, axis, last)
 }
@@ -89,10 +90,12 @@ pub fn search<E: Element>(
         let at = if falls { edges.len() - 2 - at } else { at };
         return shape_error(format!("`{name}`: the edges are out of order at positions {at} and {}", at + 1));
     }
-    found.par_iter_mut().with_min_len(GRAIN).for_each(|value| {
-        let below =
-            edges.partition_point(|edge| if side == Side::Left { edge < value } else { edge <= value });
-        *value = if falls { edges.len() - below } else { below } as i64;
+    isolated(|| {
+        found.par_iter_mut().with_min_len(GRAIN).for_each(|value| {
+            let below =
+                edges.partition_point(|edge| if side == Side::Left { edge < value } else { edge <= value });
+            *value = if falls { edges.len() - below } else { below } as i64;
+        })
     });
     RawTensor::from_vec(found, values.sizes())
 }

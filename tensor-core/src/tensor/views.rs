@@ -8,6 +8,9 @@ use crate::{
 };
 use indicial_shapes::*;
 
+type WithDiagonal<S, const I: i32, const J: i32, D> = <<S as Axes<(Ax<I>, Ax<J>)>>::Reduced as Lead>::Push<D>;
+type Chunk<S, const I: i32, const N: usize> = WithAxis<S, I, <<S as Axis<I>>::Dim as DimDiv<Const<N>>>::Out>;
+
 /// # Views
 ///
 /// None of these copies. Axes count from 0, and from the end if they are negative.
@@ -61,7 +64,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     pub fn diagonal_as<const I: i32, const J: i32, D: Dim>(
         &self,
         offset: isize,
-    ) -> Tensor<<<S as Axes<(Ax<I>, Ax<J>)>>::Reduced as Lead>::Push<D>, E>
+    ) -> Tensor<WithDiagonal<S, I, J, D>, E>
     where
         S: Axes<(Ax<I>, Ax<J>), Reduced: Lead>,
     {
@@ -189,9 +192,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 
     /// `N` equal parts of axis `I`: `let [q, k, v] = x.chunk::<-1, 3>()`.
-    pub fn chunk<const I: i32, const N: usize>(
-        &self,
-    ) -> [Tensor<WithAxis<S, I, <<S as Axis<I>>::Dim as DimDiv<Const<N>>>::Out>, E>; N]
+    pub fn chunk<const I: i32, const N: usize>(&self) -> [Tensor<Chunk<S, I, N>, E>; N]
     where
         S: Axis<I, Dim: DimDiv<Const<N>>>,
     {

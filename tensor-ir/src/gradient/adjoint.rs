@@ -94,11 +94,9 @@ impl<'a> Builder<'a> {
     /// Adds an input: the gradient of one of the forward program's outputs.
     pub fn seed(&mut self, output: TensorId) {
         let seed = self.typed.add_tensor("gradient", Role::Input, self.typed.dtypes[output].compute());
-        if self.gradients.contains_key(&output) {
+        if *self.gradients.entry(output).or_insert(seed) != seed {
             let axes = self.axes(output);
             self.add(&Access::whole(output, axes.iter().copied()), Expr::Read(Access::whole(seed, axes)));
-        } else {
-            self.gradients.insert(output, seed);
         }
     }
 

@@ -1,10 +1,11 @@
 //! One pass over one block: `address` finds the elements, `loops` orders the loops, `routine` computes
-//! the formula, and `nest` puts them together.
+//! the formula, `nest` puts them together, and `walk` runs that.
 
 mod address;
 mod loops;
 mod nest;
 mod routine;
+mod walk;
 
 pub use super::simd::RUN;
 pub use address::LocalMemory;

@@ -29,7 +29,7 @@ fn flat(tensor: RawTensor) -> Flat {
 /// Whether the program ran and was smooth there, so that the two could be compared.
 fn check(seed: u64) -> bool {
     let (case, mut rng) = (Case::of_type(seed, DType::F64), Rng::with_seed(seed));
-    let classes = class_sizes(&case, if seed % 16 == 0 { 100_000 } else { 1500 }, &mut rng);
+    let classes = class_sizes(&case, if seed.is_multiple_of(16) { 100_000 } else { 1500 }, &mut rng);
     let ids: Vec<_> = case.program.operands().collect();
     let mut operands: Vec<_> =
         ids.iter().map(|&id| operand(&case.tensors[id], &classes, rng.fork())).collect();

@@ -1,0 +1,299 @@
+//! The loops that run a nest over one block.
+
+use super::{
+    RUN,
+    address::{Cursor, Run},
+    nest::{BoundSink, Nest, Operand, Reader, Shortcut},
+    routine::REGISTER_BYTES,
+};
+use crate::cpu::{
+    blocks::Block,
+    simd::{Ahead, FOLD_STATE_BYTES, Lanes, WIDTH, lane},
+};
+use indicial_ir::plan::{Combine, Source};
+use smallvec::SmallVec;
+
+impl Nest<'_> {
+    /// # Safety
+    /// `block` must be one of those that the nest was arranged for, and the frame that it was bound in
+    /// must still hold its tensors. `scratch` must be initialised memory that holds the locals, and
+    /// [`Self::scratch_bytes`] more from `own` on. No other thread may touch what this block writes, or
+    /// write what it reads.
+    pub unsafe fn run(
+        &self,
+        block: &Block,
+        piece: usize,
+        scratch: *mut u8,
+        own: usize,
+        ahead: Option<Ahead>,
+    ) {
+        let mut extents = self.sizes.clone();
+        let mut cursor: Cursor = self.counters.iter().map(|counter| counter.start).collect();
+        for (axis, &index) in self.slots.iter().enumerate() {
+            extents[index] = block.extents[axis];
+            for (at, counter) in cursor.iter_mut().zip(&self.counters) {
+                *at = at.wrapping_add(counter.steps[index].1.wrapping_mul(block.origin[axis] as i64));
+            }
+        }
+        // Outermost first: the loops over results, then those over what folds into each.
+        let mut levels = SmallVec::<[Level; 6]>::new();
+        for is_serial in [false, true] {
+            for (number, axis) in
+                self.axes.iter().enumerate().rev().filter(|(_, axis)| axis.is_serial == is_serial)
+            {
+                let len = axis.members.iter().fold(1usize, |len, &index| len.saturating_mul(extents[index]));
+                levels.push(Level { len, steps: &axis.steps, has_lanes: number == 0 });
+            }
+        }
+        let registers = scratch.wrapping_add(own);
+        let mut walker = Walker {
+            nest: self,
+            result_levels: self.axes.iter().filter(|axis| !axis.is_serial).count(),
+            has_folds: self.sinks.iter().any(|sink| sink.folder.is_some()),
+            levels: &levels,
+            lane_steps: &self.axes[0].steps,
+            is_across: self.axes[0].is_serial,
+            states: registers.wrapping_add(self.registers() * REGISTER_BYTES),
+            cursor: &mut cursor,
+            inputs: &mut SmallVec::<[Lanes; 12]>::from_elem(Lanes::UNUSED, self.inputs.len()),
+            outputs: &mut SmallVec::<[*mut u8; 4]>::from_elem(registers, self.job.pass.formula.outputs.len()),
+            scratch,
+            registers,
+            piece,
+            ahead,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { walker.enter(0, 1) };
+    }
+}
+
+struct Level<'a> {
+    len: usize,
+    steps: &'a [i64],
+    has_lanes: bool,
+}
+
+/// The state of one [`Nest::run`]. Its unsafe methods rely on that function's promise, and on the
+/// cursor being at a point of the block with `len` lanes left in it.
+struct Walker<'a> {
+    nest: &'a Nest<'a>,
+    levels: &'a [Level<'a>],
+    lane_steps: &'a [i64],
+    /// Whether the lanes of a run fold into one result.
+    is_across: bool,
+    states: *mut u8,
+    result_levels: usize,
+    has_folds: bool,
+    cursor: &'a mut [i64],
+    inputs: &'a mut [Lanes],
+    outputs: &'a mut [*mut u8],
+    scratch: *mut u8,
+    registers: *mut u8,
+    piece: usize,
+    /// Memory to prefetch while the formula runs.
+    ahead: Option<Ahead>,
+}
+
+impl Walker<'_> {
+    fn register(&self, number: usize) -> *mut u8 {
+        self.registers.wrapping_add(number * REGISTER_BYTES)
+    }
+
+    fn state(&self, number: usize) -> *mut u8 {
+        self.states.wrapping_add(number * FOLD_STATE_BYTES)
+    }
+
+    fn run(&self, len: usize) -> Run<'_> {
+        Run { cursor: self.cursor, steps: self.lane_steps, len, scratch: self.scratch }
+    }
+
+    fn advance(&mut self, steps: &[i64], count: i64) {
+        let counters = self.cursor.iter_mut().zip(steps);
+        match count {
+            0 => {}
+            1 => counters.for_each(|(at, step)| *at = at.wrapping_add(*step)),
+            _ => counters.for_each(|(at, step)| *at = at.wrapping_add(step.wrapping_mul(count))),
+        }
+    }
+
+    /// Runs the loops from `depth` inward, and the folds too if their results are settled here.
+    #[inline(always)]
+    unsafe fn enter(&mut self, depth: usize, len: usize) {
+        // SAFETY: see the type. A fold's result is a new tensor of the compute type, covered by its place.
+        unsafe {
+            if depth != self.result_levels || !self.has_folds {
+                return self.walk(depth, len);
+            }
+            for (folder, state) in self.nest.sinks.iter().filter_map(|sink| sink.folder.as_ref()) {
+                (folder.start)(self.state(*state), len);
+            }
+            self.walk(depth, len);
+            for sink in &self.nest.sinks {
+                if let (Combine::Fold(_), Some((folder, state))) = (sink.combine, &sink.folder) {
+                    let (run, counter) = (self.run(len), sink.place.counter);
+                    let out = sink.place.first(run.cursor, run.scratch).add(self.piece * sink.piece_bytes);
+                    (folder.finish)(self.state(*state), len, out, run.steps[counter] as isize);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn walk(&mut self, depth: usize, len: usize) {
+        // SAFETY: see the type.
+        unsafe {
+            match self.levels[depth..] {
+                [] => self.compute(len),
+                // One run of lanes needs no loop.
+                [Level { len: lanes @ 1..=RUN, has_lanes: true, .. }]
+                    if !self.nest.is_in_place && (depth >= self.result_levels || !self.has_folds) =>
+                {
+                    self.compute(lanes);
+                }
+                _ => self.repeat(depth, len),
+            }
+        }
+    }
+
+    unsafe fn repeat(&mut self, depth: usize, len: usize) {
+        let level = &self.levels[depth];
+        let mut left = level.len;
+        while left > 0 {
+            let count = match left.min(RUN) {
+                _ if !level.has_lanes => 1,
+                // Overlapping the last group of lanes would apply the formula twice to some.
+                lanes if self.nest.is_in_place && lanes > WIDTH => lanes - lanes % WIDTH,
+                lanes => lanes,
+            };
+            // SAFETY: see the type.
+            unsafe { self.enter(depth + 1, if level.has_lanes { count } else { len }) };
+            left -= count;
+            // After the last step, the cursor goes back to the first.
+            self.advance(
+                level.steps,
+                if left > 0 { count as i64 } else { (count as i64).wrapping_sub(level.len as i64) },
+            );
+        }
+    }
+
+    unsafe fn compute(&mut self, len: usize) {
+        let nest = self.nest;
+        // A formula reads and writes whole groups of lanes, which a short run only has in registers.
+        let is_short = len < WIDTH && !self.outputs.is_empty();
+        // SAFETY: see the type. Registers hold a run of any type, and each loop matches its operands' types.
+        unsafe {
+            for (number, operand) in nest.inputs.iter().enumerate() {
+                let register = self.register(number);
+                self.inputs[number] = match (operand.shortcut, &operand.source) {
+                    (Shortcut::Adjacent, Reader::Place(place)) if !is_short => {
+                        Lanes { start: place.first(self.cursor, self.scratch), step: 1 }
+                    }
+                    (Shortcut::Single, Reader::Place(place)) => {
+                        let value = place.first(self.cursor, self.scratch).cast::<f32>().read();
+                        register.cast::<[f32; WIDTH]>().write([value; WIDTH]);
+                        Lanes { start: register, step: 0 }
+                    }
+                    _ => operand.stage(self.run(len), is_short, register),
+                };
+            }
+            // Inputs are sunk first: the formula may overwrite them.
+            let free = nest.inputs.len();
+            for number in 0..self.outputs.len() {
+                self.outputs[number] = self.register(free + number);
+            }
+            for sink in &nest.sinks {
+                match sink.source {
+                    Source::Input(number) => self.sink(sink, self.inputs[number].start.cast_mut(), len),
+                    Source::Output(number) if sink.may_be_direct && !is_short => {
+                        self.outputs[number] = sink.place.first(self.cursor, self.scratch);
+                    }
+                    Source::Output(_) => {}
+                }
+            }
+            if self.outputs.is_empty() {
+                return;
+            }
+            let ahead = self.ahead.unwrap_or([self.registers.cast_const().cast(); 2]);
+            self.ahead = self.ahead.map(|streams| streams.map(|stream| stream.wrapping_add(len)));
+            if let Some(sum) = nest.job.routine.sum.filter(|_| self.is_across && len.is_multiple_of(WIDTH)) {
+                sum(self.inputs.as_ptr(), self.outputs.as_ptr(), len, ahead);
+                return self.sink(&nest.sinks[0], self.outputs[0], WIDTH);
+            }
+            nest.job.routine.run(
+                self.inputs,
+                self.outputs,
+                len,
+                self.register(free + self.outputs.len()),
+                ahead,
+            );
+            for sink in &nest.sinks {
+                if let Source::Output(number) = sink.source
+                    && !(sink.may_be_direct
+                        && self.outputs[number] == sink.place.first(self.cursor, self.scratch))
+                {
+                    self.sink(sink, self.outputs[number], len);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn sink(&self, sink: &BoundSink, lanes: *mut u8, len: usize) {
+        let place = &sink.place;
+        // SAFETY: see the type. A scan's result is a new tensor of the compute type, covered by its place.
+        unsafe {
+            match (sink.combine, &sink.folder) {
+                (Combine::Scan, Some((folder, state))) => {
+                    let (out, stride) =
+                        (place.first(self.cursor, self.scratch), self.lane_steps[place.counter]);
+                    (folder.scan)(self.state(*state), lanes, len, self.is_across, out, stride as isize);
+                }
+                (_, Some((folder, state))) => {
+                    (if self.is_across { folder.across } else { folder.along })(
+                        self.state(*state),
+                        lanes,
+                        len,
+                    );
+                }
+                (Combine::Add, _) => place.transfer(self.run(len), lane::adder(place.dtype), lanes),
+                _ => place.transfer(self.run(len), lane::storer(place.dtype), lanes),
+            }
+        }
+    }
+}
+
+impl Operand {
+    /// The operand's lanes: where they lie if that will do, and otherwise copied to `register`.
+    ///
+    /// # Safety
+    /// That of [`Place::gather`].
+    #[inline(never)]
+    unsafe fn stage(&self, run: Run, is_short: bool, register: *mut u8) -> Lanes {
+        let is_uniform = !self.is_sunk
+            && match &self.source {
+                Reader::Place(place) => place.is_uniform(run),
+                Reader::Position(position) => position.is_uniform(run),
+            };
+        let run = if is_uniform { Run { len: WIDTH, ..run } } else { run };
+        // SAFETY: the caller's promise. A uniform operand has the same element in any number of lanes.
+        unsafe {
+            match &self.source {
+                Reader::Position(position) => {
+                    position.fill(run, std::slice::from_raw_parts_mut(register.cast(), run.len))
+                }
+                Reader::Place(place) => match place.stretch(run) {
+                    Some((inside, start, 1))
+                        if inside.len() == run.len && !is_short && place.dtype == place.dtype.compute() =>
+                    {
+                        return Lanes { start, step: 1 };
+                    }
+                    Some((inside, start, stride)) if inside.len() == run.len => {
+                        lane::loader(place.dtype)(start, stride, register, run.len)
+                    }
+                    _ => place.gather(run, register),
+                },
+            }
+        }
+        Lanes { start: register, step: usize::from(!is_uniform) }
+    }
+}
