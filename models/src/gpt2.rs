@@ -8,7 +8,8 @@ use std::{fs, path::Path};
 const WIDTH: usize = 768;
 const HEADS: usize = 12;
 const HEAD: usize = WIDTH / HEADS;
-/// A long prompt goes through in pieces of this many tokens, which bounds the memory of its activations.
+/// A long prompt goes through in pieces of at most this many tokens, which bounds its activations. Later
+/// pieces are shorter, so that their attention scores take no more memory than those of the first.
 const PIECE: usize = 256;
 
 type Tokens = Dyn<'t'>;
@@ -60,8 +61,10 @@ impl Gpt2 {
     pub fn forward(&self, ids: &[u32], cache: &mut Cache) -> Result<Logits> {
         let (total, capacity) = (cache.len + ids.len(), cache.capacity);
         ensure!(total <= capacity, "{total} tokens do not fit a cache for {capacity}");
-        let mut last = None;
-        for piece in ids.chunks(PIECE) {
+        let (mut rest, mut last) = (ids, None);
+        while let Some(piece) = rest.split_off(..rest.len().min((PIECE * PIECE).div_ceil(cache.len + PIECE)))
+            && !piece.is_empty()
+        {
             let (ids, past) = (piece.iter().map(|&id| i64::from(id)).collect(), cache.len);
             let ids = Tensor::from_vec(ids, (Dyn::<'t'>(piece.len()),))?;
             let mut x = try_tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c])
