@@ -46,6 +46,12 @@ fn gradients_that_are_easy_to_get_wrong() {
 }
 
 #[test]
+fn a_clamp_with_equal_bounds_passes_the_gradient_to_one_of_them() {
+    let (x, bound) = (Tensor::from([-1.0f32, 5.0]), leaf([2.0]));
+    assert_eq!(x.clamp(&bound, &bound).sum_all().backward().of(&bound).item(), 2.0);
+}
+
+#[test]
 fn missing_data_in_an_untaken_product_stays_out_of_the_gradient() {
     let (x, is_valid) =
         (Tensor::from([[1.0f32, 2.0], [f32::NAN, f32::INFINITY]]), Tensor::from([true, false]));

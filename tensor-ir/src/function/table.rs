@@ -136,7 +136,7 @@ operations! {
         x.max(low).min(high)
     } [
         choose(Op::And.of([Op::Ge.of([x(), low()]), Op::Le.of([x(), high()])]), 1.0, 0.0),
-        choose(Op::And.of([Op::Lt.of([x(), low()]), Op::Lt.of([low(), high()])]), 1.0, 0.0),
+        choose(Op::And.of([Op::Lt.of([x(), low()]), Op::Le.of([low(), high()])]), 1.0, 0.0),
         choose(Op::Or.of([Op::Gt.of([x(), high()]), Op::Lt.of([high(), low()])]), 1.0, 0.0)
     ];
     Relu "relu" Numeric (x) { float: if x < 0.0 { 0.0 } else { x }, x.max(0) } [choose(positive(result()), 1.0, 0.0)];
