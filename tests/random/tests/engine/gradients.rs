@@ -65,6 +65,11 @@ fn check(seed: u64) -> bool {
         leaves.iter().map(|(leaf, _, direction)| gradients.of(leaf).matmul(direction).item()).sum();
 
     let numbers: Vec<_> = classes.iter().map(|size| size.scalar()).chain([Scalar::Float(1.25)]).collect();
+    // An infinity on the way, such as the `logsumexp` of nothing, times a slope of zero is rightly NaN.
+    let tensors = evaluate(&case.typed(), &arrays, &numbers).unwrap();
+    if tensors.iter().flat_map(|tensor| &tensor.values).any(|value| value.to_f64().is_infinite()) {
+        return false;
+    }
     let moved = |by: f64| -> f64 {
         let mut arrays: Vec<Array> = arrays.clone();
         for (leaf, position, direction) in &leaves {
