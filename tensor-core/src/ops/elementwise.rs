@@ -15,6 +15,15 @@ pub enum Value<'a> {
     Number(Argument),
 }
 
+impl Value<'_> {
+    fn shape(&self) -> Option<(&[usize], &[Option<usize>])> {
+        match self {
+            Self::Tensor(tensor, dims) => Some((tensor.sizes(), dims)),
+            Self::Number(_) => None,
+        }
+    }
+}
+
 /// The sizes that shapes broadcast to. Only an axis whose type fixes it at 1 stretches.
 pub fn broadcast<'a>(
     name: &str,
@@ -73,17 +82,9 @@ impl Map {
         }
     }
 
-    fn sizes(self, values: &[Value]) -> Result<Sizes> {
-        let shapes = values.iter().filter_map(|value| match value {
-            Value::Tensor(tensor, dims) => Some((tensor.sizes(), *dims)),
-            Value::Number(_) => None,
-        });
-        broadcast(self.name(), shapes)
-    }
-
     /// The result has the element type `dtype`. An operand that is owned alone lends it its memory.
     pub fn apply(self, values: &mut [Value], dtype: DType) -> Result<RawTensor> {
-        let sizes = self.sizes(values)?;
+        let sizes = broadcast(self.name(), values.iter().filter_map(Value::shape))?;
         // A backward step may need the old values, and a leaf must not turn into a result.
         let is_tracked =
             values.iter().any(|value| matches!(value, Value::Tensor(tensor, _) if tensor.track.is_some()));
@@ -106,20 +107,10 @@ impl Map {
         Ok(result)
     }
 
-    /// Replaces `place` by the function of it and `others`, which must broadcast to its shape.
-    pub fn update<'a>(
-        self,
-        place: &mut RawTensor,
-        dims: Dims,
-        others: impl IntoIterator<Item = Value<'a>>,
-    ) -> Result<()> {
-        let mut values: SmallVec<[Value; 3]> = [Value::Number(Argument::new(0))].into_iter().collect();
-        others.into_iter().for_each(|other| values.push(other));
-        let shapes = values.iter().filter_map(|value| match value {
-            Value::Tensor(tensor, dims) => Some((tensor.sizes(), *dims)),
-            Value::Number(_) => None,
-        });
-        let sizes = broadcast(self.name(), [(place.sizes(), dims)].into_iter().chain(shapes))?;
+    /// Replaces `place` by the function of it and `other`, which must broadcast to its shape.
+    pub fn update(self, place: &mut RawTensor, dims: Dims, other: Value) -> Result<()> {
+        let sizes = broadcast(self.name(), [(place.sizes(), dims)].into_iter().chain(other.shape()))?;
+        let values = [Value::Number(Argument::new(0)), other];
         self.run(&values, &sizes, place.dtype(), Some((0, place))).map(drop)
     }
 

@@ -19,7 +19,7 @@ macro_rules! operators {
         impl<S: Shape, R: Fill<S, $E>, $($generics)*> $Assign<R> for Tensor<S, $E> {
             #[track_caller]
             fn $assign(&mut self, right: R) {
-                or_panic(Map::Op(Op::$op).update(&mut self.raw, S::DIMS, [right.into_value()]));
+                or_panic(Map::Op(Op::$op).update(&mut self.raw, S::DIMS, right.into_value()));
             }
         }
 
