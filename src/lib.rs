@@ -16,11 +16,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub use indicial_core::{
-    AnyTensor, Concat, DType, Element, Error, ErrorKind, Fill, Float, Gradients, Integer, Kernel, KernelKind,
-    Layout, Numeric, Operand, Order, ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack,
-    Tensor, Trace, bf16, f16, no_grad, release_cached_memory, trace,
-};
+pub use indicial_core::*;
 #[doc(inline)]
 pub use indicial_nn as nn;
 pub use indicial_shapes::{
@@ -33,10 +29,10 @@ pub use indicial_shapes::{
 /// The names that most programs need. It leaves out [`Result`] and [`Error`], which would hide others.
 pub mod prelude {
     pub use crate::{
-        AllAxes, AnyTensor, Ax, Axis, Broadcast, Concat, Const, ConstShape, DType, Dim, DimAdd, DimDiv,
-        DimMul, DimOf, DimWindow, Dyn, Element, Float, Gradients, Integer, Kept, Last, Last2, Layout, Lead,
-        Lead2, Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors, Shape,
-        Side, Stack, Tensor, WithAxis, WithLast, bf16, f16,
+        AllAxes, AnyTensor, Ax, Axis, Broadcast, Concat, Const, ConstShape, DType, Device, Dim, DimAdd,
+        DimDiv, DimMul, DimOf, DimWindow, Dyn, Element, Float, Gradients, Integer, Kept, Last, Last2, Layout,
+        Lead, Lead2, Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors,
+        Shape, Side, Stack, Tensor, WithAxis, WithLast, bf16, f16,
         nn::{self, Module, Optimizer},
         no_grad, s, tensor, try_tensor,
     };

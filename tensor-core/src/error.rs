@@ -34,6 +34,14 @@ pub enum ErrorKind {
     Format,
     /// A file has no tensor of the name asked for.
     NotFound,
+    /// Operands are on different devices, or a device or one of its libraries is missing or has failed.
+    Device,
+    /// A graph was run with an input unset, or a value was asked of it that it has not computed.
+    Graph,
+    /// A formula that was given as text is malformed.
+    Syntax,
+    /// The request is understood, but the library or the format has no way to do it.
+    Unsupported,
 }
 
 impl Error {

@@ -6,10 +6,17 @@ mod any;
 mod autograd;
 #[allow(missing_docs)]
 mod cpu;
+mod cuda;
+mod device;
 mod element;
 mod error;
+mod exchange;
+#[allow(missing_docs)]
+mod execute;
 mod files;
 mod layout;
+#[allow(missing_docs)]
+mod operand;
 #[allow(missing_docs)]
 mod ops;
 mod print;
@@ -18,6 +25,7 @@ mod random;
 mod raw;
 #[allow(missing_docs)]
 mod site;
+pub mod sparse;
 mod storage;
 mod tensor;
 mod trace;
@@ -27,9 +35,12 @@ pub mod private;
 
 pub use any::AnyTensor;
 pub use autograd::{Gradients, no_grad};
+pub use device::*;
 pub use element::{Element, Float, Integer, Numeric, Position};
 pub use error::{Error, ErrorKind, Result};
-pub use files::Safetensors;
+#[allow(unused_imports)]
+pub use exchange::*;
+pub use files::*;
 pub use half::{bf16, f16};
 pub use indicial_ir::{DType, ParseDTypeError};
 pub use layout::{Layout, Order};

@@ -16,7 +16,11 @@ pub use core::{
 pub use indicial_ir::function;
 pub use indicial_shapes::{Const, expression, rules, slice};
 
-use crate::{Element, Float, Integer, Numeric, element::Fits};
+use crate::{
+    Element, Float, Integer, Numeric,
+    element::Fits,
+    operand::{Subscripted, Timings},
+};
 use indicial_shapes::{Shape, rules::Rule};
 
 /// Unoptimised, a compiled body is far slower than the interpreter.
@@ -81,13 +85,19 @@ pub fn element_type<E: Element>() -> (Argument, PhantomData<E::Alone>) {
     (Argument::new(E::default()), PhantomData)
 }
 
-pub fn operand<S, E>(tensor: &Tensor<S, E>) -> (&RawTensor, PhantomData<S>, PhantomData<E>) {
-    (tensor.raw(), PhantomData, PhantomData)
+type Types<T> = (
+    PhantomData<<T as Subscripted>::Shape>,
+    PhantomData<<T as Subscripted>::Element>,
+    PhantomData<<T as Subscripted>::Timing>,
+);
+
+pub fn operand<T: Subscripted>(tensor: &T) -> (&RawTensor, Types<T>) {
+    (tensor.raw(), Default::default())
 }
 
 /// Like [`operand`], but ends the borrow, for a read from the same variable as a write.
-pub fn detached_operand<S, E>(tensor: &Tensor<S, E>) -> (RawTensor, PhantomData<S>, PhantomData<E>) {
-    (tensor.raw().clone(), PhantomData, PhantomData)
+pub fn detached_operand<T: Subscripted>(tensor: &T) -> (RawTensor, Types<T>) {
+    (tensor.raw().clone(), Default::default())
 }
 
 /// A method, so that a `&mut Tensor` is reborrowed even from a binding that is not `mut`.
@@ -102,10 +112,12 @@ impl<S, E> Place<S, E> for Tensor<S, E> {
 }
 
 /// Takes the next of the results.
-pub fn result<S: Shape, E: Element>(
+#[inline]
+pub fn result<T: Timings, S: Shape, E: Element>(
     results: &mut Results,
+    _: T,
     _: PhantomData<S>,
     _: PhantomData<E>,
-) -> Tensor<S, E> {
-    Tensor::from_raw(results.remove(0))
+) -> T::Tensor<S, E> {
+    T::typed(results.remove(0))
 }

@@ -1,17 +1,16 @@
 //! A tensor whose shape and element type are values. Everything below the typed API works on these.
 
 use crate::{
-    DType, Element, Error, ErrorKind, Result,
-    autograd::{Track, forget_history},
-    cpu::{
-        make_writable,
-        simd::lane::{Lane, with_lane},
-    },
+    DType, Device, Element, Error, ErrorKind, Result,
+    autograd::{self, Track, forget_history},
+    cpu::simd::lane::{Lane, with_lane},
+    error::or_panic,
+    execute::make_writable,
     layout::Layout,
-    storage::Storage,
+    storage::{Home, Storage},
 };
 use indicial_ir::Scalar;
-use std::sync::Arc;
+use std::{any::Any, borrow::Cow, sync::Arc};
 
 /// Invariants: every address of the layout lies in the storage, which is aligned for the element type;
 /// and once a kernel has finished with it, every such element is a valid value.
@@ -28,11 +27,21 @@ impl RawTensor {
     /// # Safety
     /// Every element must be written before it is read or the tensor reaches safe code.
     pub(crate) unsafe fn uninitialised(dtype: DType, sizes: &[usize]) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::uninitialised_on(&Device::cpu(), dtype, sizes) }
+    }
+
+    /// # Safety
+    /// That of [`Self::uninitialised`].
+    pub(crate) unsafe fn uninitialised_on(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
         let layout = Layout::row_major(sizes)?;
-        let Some(storage) = layout.len().checked_mul(dtype.size()).and_then(Storage::uninitialised) else {
+        let Some(storage) =
+            layout.len().checked_mul(dtype.size()).map_or(Ok(None), |bytes| device.allocate(bytes))?
+        else {
             let bytes = layout.len() as u128 * dtype.size() as u128;
-            let message =
-                format!("cannot allocate {bytes} bytes for a tensor of {dtype} with shape {sizes:?}");
+            let message = format!(
+                "cannot allocate {bytes} bytes for a tensor of {dtype} with shape {sizes:?} on {device}"
+            );
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         };
         Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
@@ -66,12 +75,66 @@ impl RawTensor {
         }
     }
 
-    pub(crate) fn zeros(dtype: DType, sizes: &[usize]) -> Result<Self> {
+    pub(crate) fn zeros(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
         // SAFETY: the new tensor is row-major and ours alone, and zero bytes are a value of every type.
         unsafe {
-            let raw = Self::uninitialised(dtype, sizes)?;
-            raw.origin().write_bytes(0, raw.layout.len() * dtype.size());
+            let raw = Self::uninitialised_on(device, dtype, sizes)?;
+            device.zero(raw.origin(), raw.layout.len() * dtype.size())?;
             Ok(raw)
+        }
+    }
+
+    /// A tensor with sizes and a type but no addresses. Only the code behind `home` can use it.
+    pub(crate) fn stand_in(home: Home, owner: impl Any + Send + Sync, dtype: DType, layout: Layout) -> Self {
+        Self { storage: Arc::new(Storage::stand_in(home, owner)), layout, dtype, track: None }
+    }
+
+    #[inline]
+    pub(crate) fn home(&self) -> &Home {
+        self.storage.home()
+    }
+
+    /// Whether the host may use the elements' addresses.
+    #[inline]
+    pub(crate) fn is_on_host(&self) -> bool {
+        matches!(self.home(), Home::Device(device) if device.is_cpu())
+    }
+
+    /// What keeps the storage alive, if it has this type.
+    pub(crate) fn owner<T: Any>(&self) -> Option<&T> {
+        self.storage.owner()
+    }
+
+    /// Gives up the storage's owner, if it has this type and no other tensor shares it.
+    pub(crate) fn into_owner<T: Any>(mut self) -> Result<T, Self> {
+        if self.owner::<T>().is_none() || Arc::get_mut(&mut self.storage).is_none() {
+            return Err(self);
+        }
+        Ok(Arc::into_inner(self.storage).and_then(Storage::into_owner).expect("both were just tested"))
+    }
+
+    pub fn device(&self) -> Device {
+        if let Home::Device(device) = self.home() { device.clone() } else { Device::cpu() }
+    }
+
+    pub fn to(&self, device: &Device) -> Result<Self> {
+        let source = self.device();
+        if source == *device {
+            return Ok(self.clone());
+        }
+        let backward = || move |flow: Self| Ok([Some(flow.to(&source)?)].into_iter().collect());
+        Ok(autograd::derive(device.fetch(self)?, &[self], backward))
+    }
+
+    /// The tensor, or an untracked copy, in memory that the host can read.
+    pub(crate) fn on_host(&self) -> Result<Cow<'_, Self>> {
+        match self.home() {
+            Home::Device(device) if device.is_cpu() => Ok(Cow::Borrowed(self)),
+            Home::Device(_) => Device::cpu().fetch(self).map(Cow::Owned),
+            _ => Err(Error::new(
+                ErrorKind::Graph,
+                "a tensor inside a graph has no values until the graph has run",
+            )),
         }
     }
 
@@ -110,7 +173,7 @@ impl RawTensor {
         &self.layout
     }
 
-    /// The address of the element at position zero, which an empty tensor does not have.
+    /// The address, in the device's memory, of the element at position zero, which an empty tensor does not have.
     pub(crate) fn origin(&self) -> *mut u8 {
         self.storage.start().wrapping_add(self.layout.offset().wrapping_mul(self.dtype.size()))
     }
@@ -121,23 +184,31 @@ impl RawTensor {
             && !self.layout.may_alias()
     }
 
+    #[track_caller]
     pub fn get<E: Element>(&self, position: &[usize]) -> Option<E> {
         assert_eq!(self.dtype, E::DTYPE);
+        let address = self.layout.address(position)?;
+        if !self.is_on_host() {
+            return Some(or_panic(self.view(&[], &[], address).and_then(|element| element.to_vec()))[0]);
+        }
         // SAFETY: by the invariants, an address of the layout holds a valid, aligned `E`.
-        self.layout
-            .address(position)
-            .map(|address| unsafe { self.storage.start().cast::<E>().add(address).read() })
+        Some(unsafe { self.storage.start().cast::<E>().add(address).read() })
     }
 
     /// The element at `position`, whatever its type.
     pub(crate) fn scalar(&self, position: &[usize]) -> Option<Scalar> {
-        let element = self.storage.start().wrapping_add(self.layout.address(position)? * self.dtype.size());
+        let address = self.layout.address(position)?;
+        if !self.is_on_host() {
+            return or_panic(or_panic(self.view(&[], &[], address)).on_host()).scalar(&[]);
+        }
+        let element = self.storage.start().wrapping_add(address * self.dtype.size());
         // SAFETY: by the invariants, an address of the layout holds a valid, aligned element.
         Some(with_lane!(self.dtype, T => unsafe { element.cast::<T>().read().value() }))
     }
 
+    /// Takes a tensor on the host.
     pub(crate) fn set<E: Element>(&mut self, position: &[usize], value: E) -> Result<()> {
-        assert_eq!(self.dtype, E::DTYPE);
+        assert!(self.dtype == E::DTYPE && self.is_on_host());
         if self.layout.address(position).is_some() {
             make_writable(self, "self")?;
         }
@@ -158,8 +229,7 @@ impl RawTensor {
         }
         // SAFETY: row-major elements are adjacent, and valid by the invariants. They cannot be written
         // meanwhile, as that takes a mutable borrow of the storage's only tensor.
-        self.layout
-            .is_row_major()
+        (self.is_on_host() && self.layout.is_row_major())
             .then(|| unsafe { std::slice::from_raw_parts(self.origin().cast(), self.layout.len()) })
     }
 
@@ -169,12 +239,14 @@ impl RawTensor {
         }
         let len = self.layout.len() * self.dtype.size();
         // SAFETY: as in `as_slice`; no element type has padding.
-        self.layout.is_row_major().then(|| unsafe { std::slice::from_raw_parts(self.origin(), len) })
+        (self.is_on_host() && self.layout.is_row_major())
+            .then(|| unsafe { std::slice::from_raw_parts(self.origin(), len) })
     }
 
     pub fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
         match self.as_slice() {
             Some(elements) => Ok(elements.to_vec()),
+            None if !self.is_on_host() => self.on_host()?.to_vec(),
             None => crate::site::copy(&self.detached(), self.dtype)?.to_vec(),
         }
     }

@@ -3,9 +3,11 @@
 use crate::{
     DType, Element, Error, ErrorKind, Result,
     autograd::{self, Reverse},
-    cpu::{Body, Executable, Settings},
+    cpu::{Body, Settings},
     element::Number,
+    execute::Executable,
     raw::RawTensor,
+    storage::Home,
 };
 use indicial_ir::{plan::Plan, *};
 use smallvec::SmallVec;
@@ -14,8 +16,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 /// One of the caller's numbers.
 #[derive(Clone, Copy)]
 pub struct Argument {
-    value: Scalar,
-    dtype: DType,
+    pub(crate) value: Scalar,
+    pub(crate) dtype: DType,
 }
 
 impl Argument {
@@ -30,7 +32,7 @@ pub type Results = SmallVec<[RawTensor; 1]>;
 pub struct Site {
     encoded: &'static [u8],
     program: OnceLock<Program>,
-    bodies: &'static [Body],
+    pub(crate) bodies: &'static [Body],
     first: OnceLock<Box<Entry>>,
 }
 
@@ -58,6 +60,19 @@ impl Site {
         Self { program: program.into(), ..Self::new(&[], bodies) }
     }
 
+    /// Runs a call of `tensor!`, whose inputs may be of any kind.
+    pub fn call(
+        &'static self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+    ) -> Result<Results> {
+        if inputs.iter().any(|input| matches!(input.home(), Home::Sparse)) {
+            return crate::sparse::product::run(self, inputs, places, arguments);
+        }
+        self.run(inputs, places, arguments)
+    }
+
     pub fn run(
         &self,
         inputs: &[&RawTensor],
@@ -81,7 +96,7 @@ impl Site {
         }
     }
 
-    fn program(&self) -> &Program {
+    pub(crate) fn program(&self) -> &Program {
         self.program.get_or_init(|| Program::from_bytes(self.encoded).expect("the macro's own encoding"))
     }
 

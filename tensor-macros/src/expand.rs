@@ -29,7 +29,7 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
     let (places, lent) = places(&block, &resolved, &proof);
     let checks = &proof.code;
 
-    let run = quote!(__INDICIAL_SITE.run(&[#(#borrowed),*], &mut [#(#lent),*], &[#(#arguments),*]));
+    let run = quote!(__INDICIAL_SITE.call(&[#(#borrowed),*], &mut [#(#lent),*], &[#(#arguments),*]));
     let take = results(&block, &resolved, &proof);
     let outcome = quote!(#run.map(#take));
     let value = if may_fail { outcome } else { quote!(#library::or_panic(#outcome)) };
@@ -108,9 +108,9 @@ fn inputs(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Ve
         let is_detached = names(tokens.clone()).iter().any(|name| written.contains(name));
         let function =
             format_ident!("{}operand", if is_detached { "detached_" } else { "" }, span = blame(span));
+        let timing = local("timing", tensor, span);
         code.extend(quote_spanned!(blame(span)=>
-            let #name: &__indicial::Tensor<_, _> = &#tokens;
-            let (#name, #shape, #element) = __indicial::#function(#name);
+            let (#name, (#shape, #element, #timing)) = __indicial::#function(&#tokens);
         ));
         borrowed.push(if is_detached { quote!(&#name) } else { quote!(#name) });
     }
@@ -129,9 +129,13 @@ fn places(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Ve
 /// A closure that gives the raw results their types.
 fn results(block: &Block, resolved: &Resolved, proof: &Proof) -> TokenStream {
     let all = local("results", 0, Span::call_site());
+    let timings = with_role(block, resolved, Role::Input).fold(quote!(()), |rest, (tensor, host)| {
+        let timing = local("timing", tensor, span_of(host));
+        quote!((#timing, #rest))
+    });
     let typed = resolved.program.results.iter().map(|&tensor| {
         let (shape, element) = proof.tensors[tensor];
-        quote!(__indicial::result(&mut #all, #shape, #element))
+        quote!(__indicial::result(&mut #all, #timings, #shape, #element))
     });
     match (block.is_tuple, block.results.is_empty()) {
         (_, true) => quote!(::core::mem::drop),

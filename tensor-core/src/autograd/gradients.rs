@@ -28,7 +28,7 @@ impl Gradients {
     #[track_caller]
     pub fn of<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Tensor<S, E> {
         id(leaf);
-        self.get(leaf).unwrap_or_else(|| Tensor::zeros_of(leaf.shape()))
+        self.get(leaf).unwrap_or_else(|| Tensor::zeros_of(leaf.shape()).to(&leaf.device()))
     }
 
     /// The gradient of a tensor, if it is a leaf that the loss used.

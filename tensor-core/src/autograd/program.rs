@@ -3,7 +3,8 @@
 use super::{Flows, record};
 use crate::{
     Result,
-    cpu::{Body, Executable, Settings},
+    cpu::{Body, Settings},
+    execute::Executable,
     layout::{Sizes, Strides},
     raw::RawTensor,
     site::Results,
@@ -47,7 +48,7 @@ impl Reverse {
             .chain(places.iter().map(|it| it.track.clone()))
             .collect();
 
-        let mut results = self.forward.run(inputs, places, numbers)?;
+        let mut results = self.forward.run_sized(inputs, places, found)?;
         let keep = |kept: &Kept| match *kept {
             Kept::Input(position) => inputs[position].detached(),
             Kept::Result(position) => results[position].clone(),
@@ -78,9 +79,16 @@ impl Reverse {
         numbers: &[Scalar],
         operands: usize,
     ) -> Result<Flows> {
+        let device = flows.iter().flatten().next().map(RawTensor::device).unwrap_or_default();
         let or_zeros = |(flow, (dtype, sizes)): (Option<RawTensor>, &(DType, Sizes))| {
             flow.map_or_else(
-                || RawTensor::zeros(*dtype, &[])?.view(sizes, &Strides::from_elem(0, sizes.len()), 0),
+                || {
+                    RawTensor::zeros(&device, *dtype, &[])?.view(
+                        sizes,
+                        &Strides::from_elem(0, sizes.len()),
+                        0,
+                    )
+                },
                 Ok,
             )
         };

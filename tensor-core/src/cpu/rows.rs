@@ -4,13 +4,13 @@
 
 use super::{
     blocks::Blocks,
-    frame::Frame,
     pass::{self, Job, LocalMemory, Nest},
     streams::Streams,
     threads::{self, Arena},
     transpose::Transposition,
 };
 use crate::Result;
+use crate::execute::Frame;
 use indicial_ir::{
     IndexId,
     plan::{Combine, Local},

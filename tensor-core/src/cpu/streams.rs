@@ -3,13 +3,9 @@
 //! Its first pass would wait for the input and its last for the output, while those between touch only
 //! the cache. So the compiled passes prefetch the next block's input and output.
 
-use super::{
-    blocks::Block,
-    frame::{Frame, Strided},
-    pass::Job,
-    simd::Ahead,
-};
+use super::{blocks::Block, pass::Job, simd::Ahead};
 use crate::DType;
+use crate::execute::{Frame, Strided};
 use indicial_ir::{
     Access,
     plan::{Input, Local},
@@ -63,7 +59,7 @@ impl Streams {
     pub fn ahead(&self, pass: usize, block: &Block) -> Option<Ahead> {
         let len = self.row * block.extents.iter().product::<usize>();
         let next = |(stream, owner): (Option<&Strided>, usize)| {
-            Some(stream.filter(|_| owner == pass)?.at(block).cast::<f32>().wrapping_add(len))
+            Some(stream.filter(|_| owner == pass)?.at(&block.origin).cast::<f32>().wrapping_add(len))
         };
         let [input, output] =
             [(Some(&self.input), self.passes[0]), (self.output.as_ref(), self.passes[1])].map(next);

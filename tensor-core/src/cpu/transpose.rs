@@ -4,7 +4,6 @@
 
 use super::{
     blocks::Blocks,
-    frame::{Frame, Strided},
     simd::{
         lane::{Lane, with_lane},
         prefetch,
@@ -12,6 +11,7 @@ use super::{
     threads,
 };
 use crate::Result;
+use crate::execute::{Frame, Strided};
 use indicial_ir::plan::{Combine, Input, Pass, Sink, Source};
 
 const SQUARE: usize = 16;
@@ -60,7 +60,7 @@ impl Transposition {
             0,
             &|number, _| {
                 let block = blocks.get(number);
-                let [source, target] = [from, to].map(|side| side.at(&block));
+                let [source, target] = [from, to].map(|side| side.at(&block.origin));
                 let (sizes, pitches) =
                     ([block.extents[*a], block.extents[*b]], [from.strides[*b], to.strides[*a]]);
                 // SAFETY: both accesses are proved to be in range and are of different tensors. A store hits each

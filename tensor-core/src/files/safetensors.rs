@@ -199,6 +199,7 @@ fn dtype(stored: Dtype) -> Option<DType> {
 
 /// In row-major order, little-endian.
 fn write_elements(out: &mut impl Write, tensor: &RawTensor) -> io::Result<()> {
+    let tensor = &*tensor.on_host().map_err(io::Error::other)?;
     let Some(bytes) = tensor.as_bytes() else {
         return write_elements(out, &crate::site::copy(tensor, tensor.dtype()).map_err(io::Error::other)?);
     };

@@ -91,7 +91,12 @@ pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
     let ids: Vec<i64> =
         (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set).map(|(at, _)| at).collect();
     let count = ids.len();
-    gather(&reshape(x, &[x.layout().len()], true)?, 0, &RawTensor::from_vec(ids, &[count])?, Positions::List)
+    gather(
+        &reshape(x, &[x.layout().len()], true)?,
+        0,
+        &RawTensor::from_vec(ids, &[count])?.to(&x.device())?,
+        Positions::List,
+    )
 }
 
 /// Zeroes each matrix above its `diagonal`, or below it.

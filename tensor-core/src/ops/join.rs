@@ -21,7 +21,7 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
         sizes[axis] = sizes[axis].saturating_add(part.sizes()[axis]);
     }
     // SAFETY: the parts cover the result between them, and after an error it is dropped unread.
-    let mut joined = unsafe { RawTensor::uninitialised(first.dtype(), &sizes)? };
+    let mut joined = unsafe { RawTensor::uninitialised_on(&first.device(), first.dtype(), &sizes)? };
     let (mut start, mut views, dims) = (0, Vec::new(), &[None; 8][..sizes.len()]);
     for &part in parts {
         let view = View::narrowed(name, &sizes, axis, start, part.sizes()[axis])?;

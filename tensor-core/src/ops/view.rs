@@ -93,7 +93,8 @@ impl View {
             }
             .of(&flow);
         }
-        let (mut gradient, dims) = (RawTensor::zeros(flow.dtype(), source)?, &[None; 8][..self.sizes.len()]);
+        let (mut gradient, dims) =
+            (RawTensor::zeros(&flow.device(), flow.dtype(), source)?, &[None; 8][..self.sizes.len()]);
         self.write(
             "view",
             &mut gradient,

@@ -4,20 +4,34 @@ mod pool;
 
 pub use pool::{Buffer, release_cached_memory};
 
-use crate::Element;
+use crate::{Device, Element};
 use std::{any::Any, ptr::NonNull, sync::Arc};
 
 /// A run of bytes and whatever keeps it alive.
 pub struct Storage {
+    /// An address in the device's memory. It means nothing for a stand-in.
     start: NonNull<u8>,
     bytes: usize,
+    home: Home,
+    is_writable: bool,
     owner: Owner,
+}
+
+/// Where a tensor's elements are. All but the first kind stand in for elements that have no address.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Home {
+    Device(Device),
+    /// The owner holds a sparse tensor's entries.
+    Sparse,
+    /// The owner is a node of a deferred graph.
+    Node,
+    /// The owner names a tensor of a program that is being put together.
+    Symbol,
 }
 
 enum Owner {
     Pool { _buffer: Buffer },
-    Vector { _vector: Box<dyn Any + Send + Sync> },
-    File { _map: Arc<memmap2::Mmap> },
+    Other(Box<dyn Any + Send + Sync>),
 }
 
 // SAFETY: the owners are `Send`, and `start` only points into them.
@@ -26,21 +40,47 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 impl Storage {
-    /// Memory with unspecified contents, which must be written before it is read.
+    /// Host memory with unspecified contents, which must be written before it is read.
     pub fn uninitialised(bytes: usize) -> Option<Self> {
-        let buffer = Buffer::new(bytes)?;
-        Some(Self { start: buffer.start(), bytes, owner: Owner::Pool { _buffer: buffer } })
+        let (buffer, home) = (Buffer::new(bytes)?, Home::Device(Device::cpu()));
+        Some(Self {
+            start: buffer.start(),
+            bytes,
+            home,
+            is_writable: true,
+            owner: Owner::Pool { _buffer: buffer },
+        })
     }
 
-    pub fn from_vec<E: Element>(elements: Vec<E>) -> Self {
-        let mut vector = Box::new(elements);
-        let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null").cast();
-        Self { start, bytes: size_of_val(&vector[..]), owner: Owner::Vector { _vector: vector } }
+    /// # Safety
+    /// `bytes` from `start` on must be memory of `device` that stays valid, and that nothing else changes,
+    /// while `owner` lives. If `is_writable`, nothing else may read it either.
+    pub unsafe fn external(
+        start: NonNull<u8>,
+        bytes: usize,
+        device: Device,
+        is_writable: bool,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        Self { start, bytes, home: Home::Device(device), is_writable, owner: Owner::Other(Box::new(owner)) }
+    }
+
+    pub fn stand_in(home: Home, owner: impl Any + Send + Sync) -> Self {
+        assert!(!matches!(home, Home::Device(_)));
+        let owner = Owner::Other(Box::new(owner));
+        Self { start: NonNull::dangling(), bytes: usize::MAX, home, is_writable: false, owner }
+    }
+
+    pub fn from_vec<E: Element>(mut elements: Vec<E>) -> Self {
+        let start = NonNull::new(elements.as_mut_ptr()).expect("a vector's pointer is never null").cast();
+        // SAFETY: moving a vector leaves its elements where they are.
+        unsafe { Self::external(start, size_of_val(&elements[..]), Device::cpu(), true, elements) }
     }
 
     pub fn mapped(map: Arc<memmap2::Mmap>, range: std::ops::Range<usize>) -> Self {
         let part = &map[range];
-        Self { start: NonNull::from(part).cast(), bytes: part.len(), owner: Owner::File { _map: map } }
+        // SAFETY: the map keeps its pages, and whoever made it has vouched for the file.
+        unsafe { Self::external(NonNull::from(part).cast(), part.len(), Device::cpu(), false, map) }
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -51,7 +91,19 @@ impl Storage {
         self.bytes
     }
 
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
     pub fn is_writable(&self) -> bool {
-        !matches!(self.owner, Owner::File { .. })
+        self.is_writable
+    }
+
+    pub fn owner<T: Any>(&self) -> Option<&T> {
+        if let Owner::Other(owner) = &self.owner { owner.downcast_ref() } else { None }
+    }
+
+    pub fn into_owner<T: Any>(self) -> Option<T> {
+        if let Owner::Other(owner) = self.owner { owner.downcast().ok().map(|owner| *owner) } else { None }
     }
 }

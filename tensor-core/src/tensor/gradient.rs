@@ -54,7 +54,7 @@ impl<E: Float> Tensor<R0, E> {
     /// If the number is not tracked, or `backward` has been through a part of its graph before.
     #[track_caller]
     pub fn backward(&self) -> Gradients {
-        self.backward_with(&Self::ones())
+        self.backward_with(&Self::ones().to(&self.device()))
     }
 
     /// [`backward`](Self::backward), adding to the gradients so far.
@@ -63,7 +63,7 @@ impl<E: Float> Tensor<R0, E> {
     /// As that does.
     #[track_caller]
     pub fn backward_into(&self, gradients: &mut Gradients) {
-        self.propagate(&Self::ones(), gradients);
+        self.propagate(&Self::ones().to(&self.device()), gradients);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The typed tensor.
 
 mod create;
+mod device;
 mod gradient;
 mod index;
 mod join;

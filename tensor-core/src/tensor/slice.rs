@@ -83,7 +83,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the position is outside the tensor.
     #[track_caller]
     pub fn set(&mut self, position: S::Sizes, value: E) {
-        if autograd::is_recorded(&self.raw) {
+        if autograd::is_recorded(&self.raw) || !self.raw.is_on_host() {
             let view = View {
                 sizes: Default::default(),
                 picks: position.as_ref().iter().copied().map(Pick::at).collect(),

@@ -46,7 +46,7 @@ impl Rule for AdamW {
     ) {
         let ((b1, b2), steps) = (self.betas, memory.steps as f64);
         let (pace, unbias) = (self.rate / (1.0 - b1.powf(steps)), (1.0 - b2.powf(steps)).sqrt().recip());
-        let [mut m, mut v] = memory.take::<S, C, 2>(w.shape());
+        let [mut m, mut v] = memory.take::<S, C, 2>(w.shape(), &w.device());
         tensor! {
             mut m[..] = b1 * m[..] + (1.0 - b1) * g[..] as C;
             mut v[..] = b2 * v[..] + (1.0 - b2) * square(g[..] as C);

@@ -26,13 +26,16 @@ pub struct Memory {
 
 impl Memory {
     /// Moves the slots out, so that they can be written in place. Missing ones start as zeros.
-    fn take<S: Shape, C: Float, const N: usize>(&mut self, shape: S) -> [Tensor<S, C>; N] {
+    fn take<S: Shape, C: Float, const N: usize>(&mut self, shape: S, device: &Device) -> [Tensor<S, C>; N] {
         let mut slots = std::mem::take(&mut self.slots).into_iter();
-        std::array::from_fn(|_| match slots.next() {
-            Some(slot) => slot
-                .try_into_tensor()
-                .expect("an optimizer serves one model, whose parameters keep their types"),
-            None => Tensor::zeros_of(shape),
+        std::array::from_fn(|_| {
+            match slots.next() {
+                Some(slot) => slot
+                    .try_into_tensor()
+                    .expect("an optimizer serves one model, whose parameters keep their types"),
+                None => Tensor::zeros_of(shape),
+            }
+            .to(device)
         })
     }
 }

@@ -45,7 +45,7 @@ impl Rule for Sgd {
         if self.momentum == 0.0 {
             return tensor!(mut w[..] -= self.rate * (g[..] + self.weight_decay * w[..]));
         }
-        let [mut direction] = memory.take::<S, C, 1>(w.shape());
+        let [mut direction] = memory.take::<S, C, 1>(w.shape(), &w.device());
         tensor! {
             mut direction[..] = self.momentum * direction[..] + g[..] as C + self.weight_decay * w[..] as C;
             mut w[..] = (w[..] as C - self.rate * direction[..]) as E;

@@ -4,11 +4,11 @@
 //! that sizes alone do not prove to be in range is tested here for each element, so memory safety never
 //! depends on a plan's checks.
 
+use crate::execute::Frame;
 use crate::{
     DType,
     cpu::{
         blocks::Blocks,
-        frame::Frame,
         simd::{
             RUN,
             lane::{self, Lane, Transfer, with_lane},

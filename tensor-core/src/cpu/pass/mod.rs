@@ -12,8 +12,9 @@ pub use address::LocalMemory;
 pub use nest::Nest;
 pub use routine::Routine;
 
-use super::{blocks::Blocks, frame::Frame, rows};
+use super::{blocks::Blocks, rows};
 use crate::Result;
+use crate::execute::Frame;
 use indicial_ir::{
     Access, IndexId, Op,
     formula::{Formula, Step},

@@ -6,11 +6,11 @@ use super::{
     loops::{self, Axis, Extent},
     routine::REGISTER_BYTES,
 };
+use crate::execute::Frame;
 use crate::{
     DType,
     cpu::{
         blocks::Blocks,
-        frame::Frame,
         simd::{FOLD_STATE_BYTES, Folder},
     },
     raw::RawTensor,

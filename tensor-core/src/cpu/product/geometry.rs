@@ -1,10 +1,8 @@
 //! A product of strided operands, seen as a batch of matrix products.
 
+use crate::execute::{Frame, Strided, even_stride};
 use crate::{
-    cpu::{
-        blocks::{Block, Blocks},
-        frame::{Frame, Strided, even_stride},
-    },
+    cpu::blocks::{Block, Blocks},
     layout::Strides,
 };
 use indicial_ir::{IndexId, sizes::Dims};
@@ -94,7 +92,7 @@ impl Geometry {
 
     /// The address of an operand at the block's origin and depth zero.
     pub fn origin(&self, operand: usize, block: &Block) -> *const u8 {
-        self.operands[operand].at(block)
+        self.operands[operand].at(&block.origin)
     }
 
     /// The positions of a group within a block. Only its outermost moving axis is ever clipped, so

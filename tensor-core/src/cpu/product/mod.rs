@@ -1,26 +1,24 @@
 //! Contractions and tiles.
 //!
-//! `chain` reduces a contraction to products of two factors. `geometry` sees such a product, or a tile,
+//! `pair` takes a product of two factors. `geometry` sees such a product, or a tile,
 //! as a batch of matrix products. A task computes one block of the result in scratch memory, by
 //! `packed`, `direct` or `portable`, and runs the epilogue on it while it is still in cache.
 
-mod chain;
 mod direct;
 mod geometry;
 mod packed;
+mod pair;
 mod portable;
-
-pub use chain::contract;
 
 use super::{
     blocks::{Block, Blocks},
-    frame::Frame,
     pass::{self, Improvised, Job, LocalMemory, Nest},
     rows,
     simd::Tiler,
     threads::{self, Arena},
 };
 use crate::Result;
+use crate::execute::Frame;
 use geometry::Geometry;
 use indicial_ir::{
     Access,

@@ -1,14 +1,19 @@
 //! Runs a plan's checks and words their errors.
 
-use super::{frame::Frame, pass::Job, rows};
+use super::Frame;
 use crate::{Error, ErrorKind, Result};
 use indicial_ir::{
     Atom, Subscript,
-    plan::{Check, Fault},
+    plan::{Check, Fault, Pass},
 };
 use std::collections::BTreeSet;
 
-pub fn run(frame: &mut Frame, check: &Check, probe: Option<Job>) -> Result<()> {
+pub fn run(
+    frame: &mut Frame,
+    check: &Check,
+    probe: Option<&Pass>,
+    run_probe: impl FnOnce(&mut Frame) -> Result<()>,
+) -> Result<()> {
     if frame.volume(&check.scope) == 0 {
         return Ok(());
     }
@@ -17,10 +22,9 @@ pub fn run(frame: &mut Frame, check: &Check, probe: Option<Job>) -> Result<()> {
     let mut found =
         check.position.as_ref().map_or(Some(limit), |position| outlier(frame.sizes.span(position)));
     if let (Some(_), Some(probe)) = (found, probe) {
-        rows::run_alone(frame, probe)?;
-        let extreme =
-            |sink: usize| frame.tensor(probe.pass.sinks[sink].access.tensor).get::<i64>(&[]).map(i128::from);
-        found = extreme(0).zip(extreme(1)).and_then(outlier);
+        run_probe(frame)?;
+        let extreme = |sink: usize| frame.tensor(probe.sinks[sink].access.tensor).to_vec::<i64>();
+        found = outlier((extreme(0)?[0].into(), extreme(1)?[0].into()));
     }
     found.map_or(Ok(()), |value| Err(error(frame, check, value, limit)))
 }

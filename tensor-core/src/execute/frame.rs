@@ -1,7 +1,11 @@
 //! The tensors and sizes of one call.
 
-use super::{Isa, blocks::Block, simd::lane};
-use crate::{DType, Result, layout::Strides, raw::RawTensor};
+use crate::{
+    DType, Device, Result,
+    cpu::{Isa, simd::lane},
+    layout::Strides,
+    raw::RawTensor,
+};
 use indicial_ir::{
     Access, Atom, IndexId, Scalar, Subscript, TensorId,
     plan::{Host, Plan},
@@ -14,6 +18,7 @@ pub struct Frame<'a> {
     pub plan: &'a Plan,
     pub sizes: Sizes<'a>,
     pub isa: Isa,
+    pub device: Device,
     /// The bytes of the tensors made so far.
     pub allocated: usize,
     tensors: SmallVec<[Option<Cow<'a, RawTensor>>; 8]>,
@@ -35,10 +40,10 @@ pub struct Strided {
 unsafe impl Sync for Strided {}
 
 impl Strided {
-    /// The address at a block's origin. The block's axes are the first of its indices.
-    pub fn at(&self, block: &Block) -> *const u8 {
+    /// The address at a position of the first of its indices.
+    pub fn at(&self, position: &[usize]) -> *const u8 {
         let offset: isize =
-            block.origin.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride).sum();
+            position.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride).sum();
         self.origin.wrapping_offset(offset * self.dtype.size() as isize)
     }
 }
@@ -49,6 +54,7 @@ impl<'a> Frame<'a> {
         sizes: Sizes<'a>,
         operands: impl Iterator<Item = &'a RawTensor>,
         isa: Isa,
+        device: Device,
     ) -> Self {
         let mut tensors: SmallVec<[_; 8]> = plan.dtypes.iter().map(|_| None).collect();
         for (tensor, operand) in plan.program.operands().zip(operands) {
@@ -66,6 +72,7 @@ impl<'a> Frame<'a> {
             plan,
             sizes,
             isa,
+            device,
             allocated: 0,
             tensors,
             dtypes: plan.dtypes[..].into(),
@@ -94,7 +101,7 @@ impl<'a> Frame<'a> {
         self.tensors[tensor].as_ref().expect("a plan defines a tensor before it uses it")
     }
 
-    /// A uniform value, as an operand that does not vary along `indices` of them.
+    /// A uniform value in host memory, as an operand that does not vary along `indices` of them.
     pub fn uniform(&self, slot: usize, indices: usize) -> Strided {
         let dtype = self.plan.uniforms.steps[self.plan.uniforms.outputs[slot]].1;
         Strided {
@@ -109,7 +116,9 @@ impl<'a> Frame<'a> {
         if self.tensors[tensor].is_none() {
             // SAFETY: a plan's first write to a tensor is its definition, which covers every element.
             // If an error comes between, the tensor is dropped unread.
-            let raw = unsafe { RawTensor::uninitialised(self.dtypes[tensor], &self.sizes.shapes[tensor])? };
+            let raw = unsafe {
+                RawTensor::uninitialised_on(&self.device, self.dtypes[tensor], &self.sizes.shapes[tensor])?
+            };
             self.allocated += raw.layout().len() * raw.dtype().size();
             self.tensors[tensor] = Some(Cow::Owned(raw));
         }

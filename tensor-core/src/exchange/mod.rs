@@ -1,0 +1,1 @@
+//! Sharing memory with other libraries.

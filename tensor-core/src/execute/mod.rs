@@ -1,0 +1,164 @@
+//! Runs a plan's steps on the device that its operands are on.
+
+mod check;
+pub mod contraction;
+mod frame;
+
+pub use frame::{Frame, Strided, even_stride};
+
+use crate::{
+    Device, Error, ErrorKind, KernelKind, Result,
+    cpu::{self, Body, Settings},
+    cuda,
+    raw::RawTensor,
+    site::{self, Results},
+    storage::Home,
+    trace::Stopwatch,
+};
+use indicial_ir::{
+    Role, Scalar,
+    plan::{Combine, Head, Input, Kernel, Plan, Work},
+    sizes::Sizes,
+};
+
+/// A plan, with its code for each device.
+pub struct Executable {
+    pub plan: Plan,
+    cpu: cpu::Code,
+    cuda: cuda::Code,
+}
+
+impl Executable {
+    pub fn new(plan: Plan, bodies: &[Body], settings: Settings) -> Self {
+        Self { cpu: cpu::Code::new(&plan, bodies, settings), cuda: Default::default(), plan }
+    }
+
+    pub fn sizes<'a>(
+        &self,
+        inputs: &[&RawTensor],
+        places: &[&mut RawTensor],
+        numbers: &'a [Scalar],
+    ) -> Result<Sizes<'a>> {
+        let shapes = inputs.iter().map(|input| input.sizes()).chain(places.iter().map(|place| place.sizes()));
+        self.plan
+            .rules
+            .resolve(&self.plan.program, shapes, numbers)
+            .map_err(|message| Error::new(ErrorKind::Shape, message))
+    }
+
+    /// Takes operands with the signature that the plan was made for.
+    pub fn run(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        numbers: &[Scalar],
+    ) -> Result<Results> {
+        self.run_sized(inputs, places, self.sizes(inputs, places, numbers)?)
+    }
+
+    /// [`Self::run`], given what [`Self::sizes`] found for the same operands.
+    pub fn run_sized(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        sizes: Sizes,
+    ) -> Result<Results> {
+        let program = &self.plan.program;
+        let device = self.device(inputs.iter().copied().chain(places.iter().map(|place| &**place)))?;
+        let is_place = |&tensor: &usize| program.tensors[tensor].role == Role::Place;
+        assert_eq!(
+            program.operands().filter(is_place).count(),
+            places.len(),
+            "a place was passed as an input"
+        );
+        for (place, tensor) in places.iter_mut().zip(program.operands().filter(is_place)) {
+            make_writable(place, &program.tensors[tensor].name)?;
+        }
+        let operands = inputs.iter().copied().chain(places.iter().map(|place| &**place));
+        let mut frame = Frame::new(&self.plan, sizes, operands, self.cpu.isa, device);
+        (0..self.plan.steps.len()).try_for_each(|step| self.step(&mut frame, step))?;
+        Ok(program.results.iter().map(|&result| frame.tensor(result).clone()).collect())
+    }
+
+    /// The one device that all operands are on.
+    fn device<'a>(&self, operands: impl Iterator<Item = &'a RawTensor>) -> Result<Device> {
+        let program = &self.plan.program;
+        let name = |position| &program.tensors[program.operands().nth(position).unwrap_or(0)].name;
+        let mut found = None;
+        for (position, operand) in operands.enumerate() {
+            let Home::Device(device) = operand.home() else {
+                return Err(Error::new(
+                    ErrorKind::Device,
+                    format!("`{}` has no dense values", name(position)),
+                ));
+            };
+            let first = *found.get_or_insert(device);
+            if first != device {
+                let (one, other) = (name(0), name(position));
+                let message =
+                    format!("`{one}` is on {first} but `{other}` is on {device}; move one with `to`");
+                return Err(Error::new(ErrorKind::Device, message));
+            }
+        }
+        Ok(found.cloned().unwrap_or_else(Device::of_new_tensors))
+    }
+
+    fn step(&self, frame: &mut Frame, number: usize) -> Result<()> {
+        let step = &self.plan.steps[number];
+        let run = |frame: &mut Frame| match frame.device.is_cpu() {
+            true => self.cpu.run(frame, number),
+            false => self.cuda.run(frame, number),
+        };
+        let timed = |frame: &mut Frame, kind: &dyn Fn() -> KernelKind, name: &str| {
+            let (stopwatch, before) = (Stopwatch::start(), frame.allocated);
+            run(frame)?;
+            if let Some(stopwatch) = stopwatch {
+                let is_compiled = !frame.device.is_cpu() || self.cpu.is_compiled(number);
+                frame.device.settle()?;
+                stopwatch.record(kind(), name, frame.allocated - before, is_compiled);
+            }
+            Ok(())
+        };
+        match &step.work {
+            Work::Check(check, probe) => check::run(frame, check, probe.as_ref(), run)?,
+            Work::View(copy) => {
+                let (Input::Load(source), target) = (&copy.inputs[0], &copy.sinks[0].access) else {
+                    unreachable!("a view reads a tensor");
+                };
+                if !frame.define_view(target, source) {
+                    timed(frame, &|| KernelKind::Copy, frame.name(target.tensor))?;
+                }
+            }
+            Work::Kernel(kernel) => timed(frame, &|| kind(kernel), &kernel.name)?,
+        }
+        step.release.iter().for_each(|&tensor| frame.release(tensor));
+        Ok(())
+    }
+}
+
+/// Copies a tensor that is about to be written, unless it may be written where it is.
+pub fn make_writable(place: &mut RawTensor, name: &str) -> Result<()> {
+    if !place.is_writable() {
+        let stopwatch = Stopwatch::start();
+        let mut copy = crate::trace::unrecorded(|| site::copy(&place.detached(), place.dtype()))?;
+        copy.track = place.track.take();
+        *place = copy;
+        if let Some(stopwatch) = stopwatch {
+            stopwatch.record(KernelKind::Copy, name, place.layout().len() * place.dtype().size(), false);
+        }
+    }
+    Ok(())
+}
+
+fn kind(kernel: &Kernel) -> KernelKind {
+    let mut sinks = kernel.passes.iter().flat_map(|pass| &pass.sinks);
+    match kernel.head {
+        Some(Head::Contraction { .. }) => KernelKind::Contraction,
+        Some(Head::Tile { .. }) => KernelKind::Tile,
+        None if sinks.clone().any(|sink| sink.combine == Combine::Add || !sink.access.is_affine()) => {
+            KernelKind::Scatter
+        }
+        None if sinks.any(|sink| sink.combine != Combine::Store) => KernelKind::Row,
+        None => KernelKind::Map,
+    }
+}
