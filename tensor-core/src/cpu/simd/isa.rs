@@ -111,4 +111,4 @@ macro_rules! vectorised {
     }};
 }
 
-pub(super) use {vectorised, with_target};
+pub(crate) use {vectorised, with_target};

@@ -41,7 +41,7 @@ impl Tiler {
 /// # Safety
 /// `from` must be readable for one vector.
 #[inline(always)]
-pub(super) unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
+pub(crate) unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
     // SAFETY: the caller's promise.
     S::f32s::from_slice(simd, unsafe { std::slice::from_raw_parts(from, S::f32s::LEN) })
 }
@@ -49,7 +49,7 @@ pub(super) unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
 /// # Safety
 /// `to` must be initialised and writable for one vector.
 #[inline(always)]
-pub(super) unsafe fn store<S: Simd>(vector: S::f32s, to: *mut f32) {
+pub(crate) unsafe fn store<S: Simd>(vector: S::f32s, to: *mut f32) {
     // SAFETY: the caller's promise.
     vector.store_slice(unsafe { std::slice::from_raw_parts_mut(to, S::f32s::LEN) });
 }

@@ -2,9 +2,9 @@
 
 mod body;
 mod fold;
-mod isa;
+pub(crate) mod isa;
 pub mod lane;
-mod matmul;
+pub(crate) mod matmul;
 mod matvec;
 mod ops;
 
