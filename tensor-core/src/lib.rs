@@ -8,13 +8,16 @@ mod autograd;
 mod cpu;
 mod cuda;
 mod device;
+mod einsum;
 mod element;
 mod error;
 mod exchange;
 #[allow(missing_docs)]
 mod execute;
 mod files;
+mod graph;
 mod layout;
+mod memo;
 #[allow(missing_docs)]
 mod operand;
 #[allow(missing_docs)]
@@ -34,13 +37,15 @@ mod trace;
 pub mod private;
 
 pub use any::AnyTensor;
-pub use autograd::{Gradients, no_grad};
+pub use autograd::{Gradients, gradcheck, hessian_vector_product, jacobian, no_grad};
 pub use device::*;
+pub use einsum::einsum;
 pub use element::{Element, Float, Integer, Numeric, Position};
 pub use error::{Error, ErrorKind, Result};
 #[allow(unused_imports)]
 pub use exchange::*;
 pub use files::*;
+pub use graph::{Graph, GraphOperand, GraphTensor};
 pub use half::{bf16, f16};
 pub use indicial_ir::{DType, ParseDTypeError};
 pub use layout::{Layout, Order};

@@ -7,7 +7,7 @@ use crate::{
     error::or_panic,
     execute::make_writable,
     layout::Layout,
-    storage::{Home, Storage},
+    storage::{Home, Reserve, Storage},
 };
 use indicial_ir::Scalar;
 use std::{any::Any, borrow::Cow, sync::Arc};
@@ -35,8 +35,10 @@ impl RawTensor {
     /// That of [`Self::uninitialised`].
     pub(crate) unsafe fn uninitialised_on(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
         let layout = Layout::row_major(sizes)?;
-        let Some(storage) =
-            layout.len().checked_mul(dtype.size()).map_or(Ok(None), |bytes| device.allocate(bytes))?
+        let Some(storage) = layout
+            .len()
+            .checked_mul(dtype.size())
+            .map_or(Ok(None), |bytes| Reserve::allocate(device, bytes))?
         else {
             let bytes = layout.len() as u128 * dtype.size() as u128;
             let message = format!(
@@ -84,6 +86,11 @@ impl RawTensor {
         }
     }
 
+    /// Zeros that take the memory of one element.
+    pub(crate) fn zero_everywhere(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        Self::zeros(device, dtype, &[])?.view(sizes, &vec![0; sizes.len()], 0)
+    }
+
     /// A tensor with sizes and a type but no addresses. Only the code behind `home` can use it.
     pub(crate) fn stand_in(home: Home, owner: impl Any + Send + Sync, dtype: DType, layout: Layout) -> Self {
         Self { storage: Arc::new(Storage::stand_in(home, owner)), layout, dtype, track: None }
@@ -114,13 +121,20 @@ impl RawTensor {
     }
 
     pub fn device(&self) -> Device {
-        if let Home::Device(device) = self.home() { device.clone() } else { Device::cpu() }
+        if let Home::Device(device) | Home::Symbol(device) = self.home() {
+            device.clone()
+        } else {
+            Device::cpu()
+        }
     }
 
     pub fn to(&self, device: &Device) -> Result<Self> {
         let source = self.device();
         if source == *device {
             return Ok(self.clone());
+        }
+        if !matches!(self.home(), Home::Device(_)) {
+            return Err(has_no_values());
         }
         let backward = || move |flow: Self| Ok([Some(flow.to(&source)?)].into_iter().collect());
         Ok(autograd::derive(device.fetch(self)?, &[self], backward))
@@ -131,10 +145,7 @@ impl RawTensor {
         match self.home() {
             Home::Device(device) if device.is_cpu() => Ok(Cow::Borrowed(self)),
             Home::Device(_) => Device::cpu().fetch(self).map(Cow::Owned),
-            _ => Err(Error::new(
-                ErrorKind::Graph,
-                "a tensor inside a graph has no values until the graph has run",
-            )),
+            _ => Err(has_no_values()),
         }
     }
 
@@ -159,6 +170,11 @@ impl RawTensor {
             return Err(Error::new(ErrorKind::OutOfRange, message));
         }
         Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype, track: None })
+    }
+
+    /// Whether both show the same memory in the same way.
+    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage) && self.layout == other.layout
     }
 
     pub fn dtype(&self) -> DType {
@@ -250,4 +266,8 @@ impl RawTensor {
             None => crate::site::copy(&self.detached(), self.dtype)?.to_vec(),
         }
     }
+}
+
+fn has_no_values() -> Error {
+    Error::new(ErrorKind::Graph, "a tensor inside a graph has no values until the graph has run")
 }

@@ -15,6 +15,7 @@ pub mod gradient;
 pub mod order;
 pub mod plan;
 mod program;
+pub mod rewrite;
 pub mod sizes;
 pub mod slice;
 mod subscript;

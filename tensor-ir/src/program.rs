@@ -184,6 +184,11 @@ impl Expr {
         Self::Cast(Type::Fixed(to), Box::new(self))
     }
 
+    /// The reduction of this over some indices, or itself if there are none.
+    pub fn over(self, reducer: Reducer, bound: &[IndexId]) -> Self {
+        if bound.is_empty() { self } else { Self::Reduce(reducer, bound.to_vec(), self.into()) }
+    }
+
     pub fn children(&self) -> &[Self] {
         match self {
             Self::Literal(_) | Self::Number(_) | Self::Index(_) | Self::Read(_) => &[],

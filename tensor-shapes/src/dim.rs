@@ -19,6 +19,10 @@ pub trait Dim:
     /// The size, if the type fixes it.
     const SIZE: Option<usize>;
 
+    /// The letter of a `Dyn`.
+    #[doc(hidden)]
+    const LABEL: Option<char> = None;
+
     /// The number of positions along the axis.
     fn size(self) -> usize;
 
@@ -63,6 +67,7 @@ impl<const LABEL: char> IsDim for Dyn<LABEL> {
 
 impl<const LABEL: char> Dim for Dyn<LABEL> {
     const SIZE: Option<usize> = None;
+    const LABEL: Option<char> = Some(LABEL);
 
     fn size(self) -> usize {
         self.0

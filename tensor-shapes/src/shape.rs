@@ -32,6 +32,10 @@ pub trait Shape:
     #[doc(hidden)]
     const DIMS: &'static [Option<usize>];
 
+    /// Each axis's letter, where it is a `Dyn`.
+    #[doc(hidden)]
+    const LABELS: &'static [Option<char>];
+
     /// `[usize; RANK]`: the type of a tensor's sizes and of a position in it.
     type Sizes: Copy + Default + Eq + Hash + Debug + AsRef<[usize]> + AsMut<[usize]> + Send + Sync;
 
@@ -75,6 +79,7 @@ macro_rules! shapes {
         impl<$($Dim: Dim),*> Shape for ($($Dim,)*) {
             const RANK: usize = $rank;
             const DIMS: &'static [Option<usize>] = &[$($Dim::SIZE),*];
+            const LABELS: &'static [Option<char>] = &[$($Dim::LABEL),*];
             type Sizes = [usize; $rank];
 
             fn sizes(self) -> Self::Sizes {

@@ -3,9 +3,11 @@
 //! A node points only at the nodes of its inputs. What it keeps for its backward step has no node, so the
 //! graph holds no cycles.
 
+mod derivatives;
 mod gradients;
 mod program;
 
+pub use derivatives::{gradcheck, hessian_vector_product, jacobian};
 pub use gradients::Gradients;
 pub use program::Reverse;
 
@@ -43,6 +45,10 @@ pub fn with_pause<T>(is_paused: bool, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+pub fn is_paused() -> bool {
+    IS_PAUSED.get()
+}
+
 /// Whether operations on this tensor are being recorded.
 pub fn is_recorded(tensor: &RawTensor) -> bool {
     tensor.track.is_some() && !IS_PAUSED.get()
@@ -61,34 +67,53 @@ pub struct Track {
 struct Node {
     /// Greater than that of every node which this one depends on.
     id: u64,
-    /// `None` for a leaf. The step is taken out when it runs.
-    step: Option<Mutex<Option<Step>>>,
+    /// `None` for a leaf. The step is taken out when it runs for the last time.
+    step: Option<Mutex<Option<Arc<Step>>>>,
 }
 
-struct Step {
+type Run = dyn Fn(Flows, Links) -> Result<Flows> + Send + Sync;
+
+struct Step<R: ?Sized = Run> {
     inputs: SmallVec<[Option<Track>; 2]>,
     outputs: usize,
-    run: Box<dyn FnOnce(Flows) -> Result<Flows> + Send>,
+    run: R,
+}
+
+/// Lets a backward step track what it kept, so that its own work can be differentiated.
+#[derive(Clone, Copy)]
+pub struct Links<'a> {
+    node: &'a Arc<Node>,
+    pub inputs: &'a [Option<Track>],
+}
+
+impl Links<'_> {
+    pub fn output(self, output: usize) -> Track {
+        Track { node: self.node.clone(), output }
+    }
 }
 
 impl Node {
-    fn new(step: Option<Step>) -> Arc<Self> {
+    fn new(step: Option<Arc<Step>>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self { id: NEXT_ID.fetch_add(1, Relaxed), step: step.map(|step| Mutex::new(Some(step))) })
     }
 
-    fn take_step(&self) -> Option<Step> {
-        self.step.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).take()
+    fn step(&self, walk: Walk) -> Option<Arc<Step>> {
+        let mut step = self.step.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        if walk == Walk::Freeing { step.take() } else { step.clone() }
     }
 }
 
 // Dropping a long chain link by link, each inside the last, would overflow the stack.
 impl Drop for Node {
     fn drop(&mut self) {
-        let mut pending: SmallVec<[Step; 1]> = self.take_step().into_iter().collect();
-        while let Some(step) = pending.pop() {
-            let orphans = step.inputs.into_iter().flatten().filter_map(|input| Arc::into_inner(input.node));
-            pending.extend(orphans.filter_map(|node| node.take_step()));
+        let mut pending: SmallVec<[_; 1]> = self.step(Walk::Freeing).into_iter().collect();
+        while let Some(mut step) = pending.pop() {
+            let inputs = Arc::get_mut(&mut step).map(|step| std::mem::take(&mut step.inputs));
+            drop(step);
+            let orphans =
+                inputs.into_iter().flatten().flatten().filter_map(|input| Arc::into_inner(input.node));
+            pending.extend(orphans.filter_map(|node| node.step(Walk::Freeing)));
         }
     }
 }
@@ -108,20 +133,20 @@ impl Track {
 pub fn record(
     inputs: impl IntoIterator<Item = Option<Track>>,
     outputs: usize,
-    run: impl FnOnce(Flows) -> Result<Flows> + Send + 'static,
+    run: impl Fn(Flows, Links) -> Result<Flows> + Send + Sync + 'static,
 ) -> impl Iterator<Item = Track> {
-    let node = Node::new(Some(Step { inputs: inputs.into_iter().collect(), outputs, run: Box::new(run) }));
+    let node = Node::new(Some(Arc::new(Step { inputs: inputs.into_iter().collect(), outputs, run })));
     (0..outputs).map(move |output| Track { node: node.clone(), output })
 }
 
 /// Records that `result` was made of `inputs`, unless none of them is tracked.
 pub fn derive<F>(mut result: RawTensor, inputs: &[&RawTensor], backward: impl FnOnce() -> F) -> RawTensor
 where
-    F: FnOnce(RawTensor) -> Result<Flows> + Send + 'static,
+    F: Fn(RawTensor) -> Result<Flows> + Send + Sync + 'static,
 {
     if inputs.iter().any(|input| is_recorded(input)) {
         let backward = backward();
-        let run = |mut flows: Flows| flows.remove(0).map_or(Ok(Flows::new()), backward);
+        let run = move |mut flows: Flows, _: Links| flows.remove(0).map_or(Ok(Flows::new()), &backward);
         result.track = record(inputs.iter().map(|input| input.track.clone()), 1, run).next();
     }
     result
@@ -142,12 +167,21 @@ pub fn forget_history(place: &mut RawTensor) {
     place.track.take_if(|track| track.leaf_id().is_none());
 }
 
+/// What a walk back does with the graph.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Walk {
+    Freeing,
+    Keeping,
+    /// Keeps it, and adds its own work to it.
+    Tracking,
+}
+
 /// Adds to `gradients` those of `root`'s elements, weighted by `seed`.
-pub fn backward(root: &RawTensor, seed: RawTensor, gradients: &mut Gradients) -> Result<()> {
+pub fn backward(root: &RawTensor, seed: RawTensor, gradients: &mut Gradients, walk: Walk) -> Result<()> {
     let refuse = |message| Error::new(ErrorKind::Gradient, message);
     let untracked = "`backward` needs a tracked value: call `requires_grad` on its inputs, and compute it outside `no_grad`";
     let root = root.track.clone().ok_or_else(|| refuse(untracked))?;
-    no_grad(|| {
+    with_pause(walk != Walk::Tracking, || {
         let (mut pending, mut found) = (BTreeMap::<u64, (Arc<Node>, Flows)>::new(), Vec::new());
         let mut arriving = vec![(root, seed)];
         loop {
@@ -162,9 +196,11 @@ pub fn backward(root: &RawTensor, seed: RawTensor, gradients: &mut Gradients) ->
                 continue;
             }
             let used = "`backward` has been through this graph already, and freed its saved values; compute the value again";
-            let Step { inputs, outputs, run } = node.take_step().ok_or_else(|| refuse(used))?;
-            flows.resize(outputs, None);
-            arriving.extend(inputs.into_iter().zip(run(flows)?).filter_map(|(input, flow)| input.zip(flow)));
+            let step = node.step(walk).ok_or_else(|| refuse(used))?;
+            flows.resize(step.outputs, None);
+            let flows = (step.run)(flows, Links { node: &node, inputs: &step.inputs })?;
+            arriving
+                .extend(step.inputs.iter().zip(flows).filter_map(|(input, flow)| input.clone().zip(flow)));
         }
         found.into_iter().try_for_each(|(id, flow)| gradients.add(id, flow))
     })

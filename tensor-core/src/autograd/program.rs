@@ -1,35 +1,39 @@
 //! A call of a program as a node of the graph.
 
-use super::{Flows, record};
-use crate::{
-    Result,
-    cpu::{Body, Settings},
-    execute::Executable,
-    layout::{Sizes, Strides},
-    raw::RawTensor,
-    site::Results,
-};
+use super::{Flows, Links, is_paused, record};
+use crate::{Result, execute::Specialised, layout::Sizes, raw::RawTensor, site::Results};
 use indicial_ir::{
-    DType, Scalar, Typed,
+    DType, Scalar,
     gradient::{Derivative, Kept, Wiring, differentiate},
-    plan::Plan,
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// A program prepared for calls in which some operands are tracked.
+///
+/// The outputs of its node are the active results and places, and then the linked results.
 pub struct Reverse {
-    forward: Executable,
-    backward: Executable,
+    forward: Specialised,
+    backward: Specialised,
+    backward_from_kept: Specialised,
     wiring: Wiring,
 }
 
+/// What one call leaves for its backward step.
+struct Saved {
+    kept: Vec<RawTensor>,
+    /// The type and sizes of each output's gradient.
+    forms: Vec<(DType, Sizes)>,
+    numbers: Vec<Scalar>,
+}
+
 impl Reverse {
-    pub fn new(typed: &Typed, tracked: &[bool], bodies: &[Body], settings: Settings) -> Self {
-        let Derivative { forward, backward, wiring } = differentiate(typed, tracked);
-        let [forward, backward] =
-            [forward, backward].map(|typed| Executable::new(Plan::new(typed), bodies, settings));
-        Self { forward, backward, wiring }
+    pub fn new(program: &Specialised, tracked: &[bool]) -> Self {
+        let Derivative { forward, backward, backward_from_kept, wiring } =
+            differentiate(&program.typed, tracked);
+        let [forward, backward, backward_from_kept] =
+            [forward, backward, backward_from_kept].map(|typed| program.related(typed));
+        Self { forward, backward, backward_from_kept, wiring }
     }
 
     pub fn run(
@@ -38,68 +42,78 @@ impl Reverse {
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
     ) -> Result<Results> {
-        let Wiring { results: count, active, kept, sizes, .. } = &self.wiring;
-        let found = self.forward.sizes(inputs, places, numbers)?;
-        let all_numbers: Vec<_> =
+        let (Wiring { results: count, active, kept, linked, sizes, .. }, forward) =
+            (&self.wiring, self.forward.plain());
+        let found = forward.sizes(inputs, places, numbers)?;
+        let numbers =
             numbers.iter().copied().chain(sizes.iter().map(|size| Scalar::Int(found.int(size)))).collect();
         let tracks: Vec<_> = inputs
             .iter()
             .map(|it| it.track.clone())
             .chain(places.iter().map(|it| it.track.clone()))
             .collect();
+        let mut results = forward.run_sized(inputs, places, found)?;
 
-        let mut results = self.forward.run_sized(inputs, places, found)?;
         let keep = |kept: &Kept| match *kept {
             Kept::Input(position) => inputs[position].detached(),
             Kept::Result(position) => results[position].clone(),
         };
-        let kept: Vec<_> = kept.iter().map(keep).collect();
-        results.truncate(*count);
-
-        let outputs = results.iter_mut().chain(places.iter_mut().map(|place| &mut **place));
+        let kept = kept.iter().map(keep).collect();
+        let (asked, further) = results.split_at_mut(*count);
+        let outputs = asked.iter_mut().chain(places.iter_mut().map(|place| &mut **place));
         let outputs: SmallVec<[_; 2]> =
             outputs.zip(active).filter(|(_, is_active)| **is_active).map(|(output, _)| output).collect();
-        let forms: Vec<_> = outputs
+        let all = outputs
             .iter()
-            .map(|output| (output.dtype().compute(), Sizes::from_slice(output.sizes())))
-            .collect();
-        let (this, operands) = (self.clone(), tracks.len());
-        let tracks = record(tracks, outputs.len(), move |flows| {
-            this.backward(&kept, flows, &forms, &all_numbers, operands)
-        });
+            .map(|output| &**output)
+            .chain(linked.iter().map(|&result| &further[result - count]));
+        let forms = all.map(|output| (output.dtype().compute(), Sizes::from_slice(output.sizes()))).collect();
+
+        let (this, saved) = (self.clone(), Saved { kept, forms, numbers });
+        let tracks =
+            record(tracks, saved.forms.len(), move |flows, links| this.backward(&saved, flows, links));
         outputs.into_iter().zip(tracks).for_each(|(output, track)| output.track = Some(track));
+        results.truncate(*count);
         Ok(results)
     }
 
-    fn backward(
-        &self,
-        kept: &[RawTensor],
-        flows: Flows,
-        forms: &[(DType, Sizes)],
-        numbers: &[Scalar],
-        operands: usize,
-    ) -> Result<Flows> {
+    fn backward(&self, saved: &Saved, mut flows: Flows, links: Links) -> Result<Flows> {
+        let (asked, mut program) = (flows.len() - self.wiring.linked.len(), &self.backward_from_kept);
+        if flows[asked..].iter().all(Option::is_none) {
+            flows.truncate(asked);
+            program = &self.backward;
+        }
         let device = flows.iter().flatten().next().map(RawTensor::device).unwrap_or_default();
         let or_zeros = |(flow, (dtype, sizes)): (Option<RawTensor>, &(DType, Sizes))| {
-            flow.map_or_else(
-                || {
-                    RawTensor::zeros(&device, *dtype, &[])?.view(
-                        sizes,
-                        &Strides::from_elem(0, sizes.len()),
-                        0,
-                    )
-                },
-                Ok,
-            )
+            flow.map_or_else(|| RawTensor::zero_everywhere(&device, *dtype, sizes), Ok)
         };
-        let seeds = flows.into_iter().zip(forms).map(or_zeros).collect::<Result<Vec<_>>>()?;
-        let results = self.backward.run(&kept.iter().chain(&seeds).collect::<Vec<_>>(), &mut [], numbers)?;
-        let mut flows = Flows::from_elem(None, operands);
+        let seeds = flows.into_iter().zip(&saved.forms).map(or_zeros).collect::<Result<Vec<_>>>()?;
+        let tracked = (!is_paused()).then(|| self.tracked(&saved.kept, links, asked));
+        let inputs: Vec<_> = tracked.as_ref().unwrap_or(&saved.kept).iter().chain(&seeds).collect();
+        let results = program.run(&inputs, &mut [], &saved.numbers)?;
+        let mut flows = Flows::from_elem(None, links.inputs.len());
         self.wiring
             .gradients
             .iter()
             .zip(results)
             .for_each(|(&operand, gradient)| flows[operand] = Some(gradient));
         Ok(flows)
+    }
+
+    /// The kept tensors as the inputs and outputs of the node that they are.
+    fn tracked(&self, kept: &[RawTensor], links: Links, asked: usize) -> Vec<RawTensor> {
+        let Wiring { results, active, linked, .. } = &self.wiring;
+        let output = |result: usize| match result < *results {
+            true => active[result].then(|| active[..result].iter().filter(|is_active| **is_active).count()),
+            false => linked.iter().position(|&other| other == result).map(|position| asked + position),
+        };
+        let mut kept = kept.to_vec();
+        for (tensor, source) in kept.iter_mut().zip(&self.wiring.kept) {
+            tensor.track = match *source {
+                Kept::Input(position) => links.inputs[position].clone(),
+                Kept::Result(position) => output(position).map(|output| links.output(output)),
+            };
+        }
+        kept
     }
 }

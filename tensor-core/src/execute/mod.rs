@@ -3,8 +3,10 @@
 mod check;
 pub mod contraction;
 mod frame;
+mod specialised;
 
 pub use frame::{Frame, Strided, even_stride};
+pub use specialised::Specialised;
 
 use crate::{
     Device, Error, ErrorKind, KernelKind, Result,

@@ -74,7 +74,7 @@ pub enum Map {
 }
 
 impl Map {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Op(Op::Select) => "select",
             Self::Op(op) => op.name(),

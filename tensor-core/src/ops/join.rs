@@ -1,7 +1,7 @@
 //! Concatenation and padding.
 
 use super::{Call, Key, elementwise::Value, shape_error, view::View, whole};
-use crate::{Result, autograd, layout::Sizes, raw::RawTensor, site::Argument};
+use crate::{Result, autograd, layout::Sizes, raw::RawTensor, site::Argument, storage::Home};
 use indicial_ir::*;
 use std::borrow::Cow;
 
@@ -20,8 +20,13 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
         }
         sizes[axis] = sizes[axis].saturating_add(part.sizes()[axis]);
     }
-    // SAFETY: the parts cover the result between them, and after an error it is dropped unread.
-    let mut joined = unsafe { RawTensor::uninitialised_on(&first.device(), first.dtype(), &sizes)? };
+    let (device, dtype) = (first.device(), first.dtype());
+    let mut joined = match parts.iter().all(|part| matches!(part.home(), Home::Device(_))) {
+        // SAFETY: the parts cover the result between them, and after an error it is dropped unread.
+        true => unsafe { RawTensor::uninitialised_on(&device, dtype, &sizes)? },
+        // A graph starts from a copy.
+        false => RawTensor::zero_everywhere(&device, dtype, &sizes)?,
+    };
     let (mut start, mut views, dims) = (0, Vec::new(), &[None; 8][..sizes.len()]);
     for &part in parts {
         let view = View::narrowed(name, &sizes, axis, start, part.sizes()[axis])?;

@@ -1,8 +1,10 @@
 //! The memory behind tensors.
 
 mod pool;
+mod reserve;
 
 pub use pool::{Buffer, release_cached_memory};
+pub use reserve::Reserve;
 
 use crate::{Device, Element};
 use std::{any::Any, ptr::NonNull, sync::Arc};
@@ -25,8 +27,8 @@ pub enum Home {
     Sparse,
     /// The owner is a node of a deferred graph.
     Node,
-    /// The owner names a tensor of a program that is being put together.
-    Symbol,
+    /// The owner names a tensor of a program that is being put together for this device.
+    Symbol(Device),
 }
 
 enum Owner {

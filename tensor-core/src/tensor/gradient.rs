@@ -3,7 +3,7 @@
 use super::Tensor;
 use crate::{
     AnyTensor, Element, Float, Gradients,
-    autograd::{self, Track},
+    autograd::{self, Track, Walk},
     error::or_panic,
 };
 use indicial_shapes::{R0, Shape};
@@ -36,14 +36,14 @@ impl<S: Shape, E: Float> Tensor<S, E> {
             weights.sizes()
         );
         let mut gradients = Gradients::new();
-        self.propagate(weights, &mut gradients);
+        self.propagate(weights, &mut gradients, Walk::Freeing);
         gradients
     }
 
     #[track_caller]
-    fn propagate(&self, weights: &Self, gradients: &mut Gradients) {
+    pub(crate) fn propagate(&self, weights: &Self, gradients: &mut Gradients, walk: Walk) {
         let seed = AnyTensor::from(weights.detach()).cast(E::DTYPE.compute());
-        or_panic(autograd::backward(&self.raw, seed.raw, gradients));
+        or_panic(autograd::backward(&self.raw, seed.raw, gradients, walk));
     }
 }
 
@@ -63,7 +63,19 @@ impl<E: Float> Tensor<R0, E> {
     /// As that does.
     #[track_caller]
     pub fn backward_into(&self, gradients: &mut Gradients) {
-        self.propagate(&Self::ones().to(&self.device()), gradients);
+        self.propagate(&Self::ones().to(&self.device()), gradients, Walk::Freeing);
+    }
+
+    /// [`backward`](Self::backward), but the gradients are tracked too, so they can be differentiated again, to
+    /// any order. It frees nothing. A gradient that is constant is not tracked.
+    ///
+    /// # Panics
+    /// As that does.
+    #[track_caller]
+    pub fn backward_tracked(&self) -> Gradients {
+        let mut gradients = Gradients::new();
+        self.propagate(&Self::ones().to(&self.device()), &mut gradients, Walk::Tracking);
+        gradients
     }
 }
 

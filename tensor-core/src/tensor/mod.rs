@@ -6,12 +6,12 @@ mod gradient;
 mod index;
 mod join;
 mod maths;
-mod operand;
-mod operators;
+pub(crate) mod operand;
+pub(crate) mod operators;
 mod reduce;
 mod reshape;
 mod slice;
-mod views;
+pub(crate) mod views;
 
 pub use join::{Concat, Stack};
 pub use operand::{Fill, Operand};

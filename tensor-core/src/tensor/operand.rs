@@ -22,7 +22,7 @@ mod sealed {
     }
 }
 
-pub(super) use sealed::IntoValue;
+pub(crate) use sealed::IntoValue;
 
 /// A number, a tensor or a reference to one that can meet a `Tensor<S, E>`.
 ///

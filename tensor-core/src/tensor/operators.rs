@@ -53,51 +53,47 @@ operators! {
     BitXor bitxor BitXorAssign bitxor_assign Ne,
 }
 
-macro_rules! numbers_on_the_left {
-    ($($Number:ty => $E:ty),*) => {$(
-        numbers_on_the_left!(@all $Number, $E, Tensor<S, $E>);
-        numbers_on_the_left!(@all $Number, $E, &Tensor<S, $E>);
-    )*};
-    (@all $Number:ty, $E:ty, $Right:ty) => {
-        numbers_on_the_left!(@each $Number, $E, $Right, Add add, Sub sub, Mul mul, Div div, Rem rem);
+/// Negation, and the operators with a number on the left, for the type `$T`. `$map` applies an operation.
+macro_rules! one_sided {
+    ($T:ident, $map:ident) => {
+        // Half types have no literals, so `f32` meets them too.
+        $crate::tensor::operators::one_sided!(
+            @numbers $T $map: f32 => f32, f64 => f64, f16 => f16, bf16 => bf16, f32 => f16, f32 => bf16,
+            i8 => i8, u8 => u8, i32 => i32, i64 => i64
+        );
+        $crate::tensor::operators::one_sided!(
+            @unary $T $map: [E: Numeric] E, $T<S, E>, Neg neg; [E: Numeric] E, &$T<S, E>, Neg neg;
+            [] bool, $T<S, bool>, Not not; [] bool, &$T<S, bool>, Not not;
+        );
     };
-    (@each $Number:ty, $E:ty, $Right:ty, $($Trait:ident $method:ident),*) => {$(
+    (@numbers $T:ident $map:ident: $($Number:ty => $E:ty),*) => {$(
+        $crate::tensor::operators::one_sided!(@left $T $map $Number, $E, $T<S, $E>, Add add Sub sub Mul mul Div div Rem rem);
+        $crate::tensor::operators::one_sided!(@left $T $map $Number, $E, &$T<S, $E>, Add add Sub sub Mul mul Div div Rem rem);
+    )*};
+    (@left $T:ident $map:ident $Number:ty, $E:ty, $Right:ty, $($Trait:ident $method:ident)*) => {$(
         #[doc(hidden)]
         impl<S: Shape> $Trait<$Right> for $Number {
-            type Output = Tensor<S, $E>;
+            type Output = $T<S, $E>;
 
             #[track_caller]
             fn $method(self, right: $Right) -> Self::Output {
-                binary(Op::$Trait, self, right)
+                $map(Map::Op(Op::$Trait), [self.into_value(), right.into_value()])
             }
         }
     )*};
-}
-
-// Half types have no literals, so `f32` meets them too.
-numbers_on_the_left!(
-    f32 => f32, f64 => f64, f16 => f16, bf16 => bf16, f32 => f16, f32 => bf16, i8 => i8, u8 => u8, i32 => i32, i64 => i64
-);
-
-macro_rules! unary {
-    ($([$($generics:tt)*] $E:ty, $Type:ty, $Trait:ident $method:ident;)*) => {$(
+    (@unary $T:ident $map:ident: $([$($generics:tt)*] $E:ty, $Type:ty, $Trait:ident $method:ident;)*) => {$(
         impl<S: Shape, $($generics)*> $Trait for $Type {
-            type Output = Tensor<S, $E>;
+            type Output = $T<S, $E>;
 
             #[track_caller]
             fn $method(self) -> Self::Output {
-                map(Map::Op(Op::$Trait), [self.into_value()])
+                $map(Map::Op(Op::$Trait), [self.into_value()])
             }
         }
     )*};
 }
-
-unary! {
-    [E: Numeric] E, Tensor<S, E>, Neg neg;
-    [E: Numeric] E, &Tensor<S, E>, Neg neg;
-    [] bool, Tensor<S, bool>, Not not;
-    [] bool, &Tensor<S, bool>, Not not;
-}
+pub(crate) use one_sided;
+one_sided!(Tensor, map);
 
 /// Tensors are equal if their sizes and all their elements are. [`Tensor::eq`] compares each element.
 impl<S: Shape, E: Element> PartialEq for Tensor<S, E> {

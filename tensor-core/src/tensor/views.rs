@@ -9,7 +9,8 @@ use crate::{
 use indicial_shapes::*;
 
 type WithDiagonal<S, const I: i32, const J: i32, D> = <<S as Axes<(Ax<I>, Ax<J>)>>::Reduced as Lead>::Push<D>;
-type Chunk<S, const I: i32, const N: usize> = WithAxis<S, I, <<S as Axis<I>>::Dim as DimDiv<Const<N>>>::Out>;
+pub type Chunk<S, const I: i32, const N: usize> =
+    WithAxis<S, I, <<S as Axis<I>>::Dim as DimDiv<Const<N>>>::Out>;
 
 /// # Views
 ///
@@ -227,6 +228,14 @@ macro_rules! permutations {
             {
                 let order = [$($I),*];
                 Tensor::made(view::permute(&self.raw, &order.map(|number| axis(number, order.len()))))
+            }
+        }
+
+        impl<$($D: Dim,)* E: Element> crate::GraphTensor<($($D,)*), E> {
+            crate::graph::deferred! {
+                needs_values: false;
+                permute[$(const $I: i32),*]() -> (<($($D,)*) as Permute<($(Ax<$I>,)*)>>::Out, E)
+                    where [($($D,)*): Permute<($(Ax<$I>,)*)>] = [$($I),*];
             }
         }
     )*};

@@ -14,14 +14,28 @@ pub struct Builder<'a> {
     sizes: Vec<Int>,
     /// The tensor that holds each forward tensor's gradient so far.
     gradients: HashMap<TensorId, TensorId>,
+    /// The forward values that some gradient has flowed into.
+    pub reached: BTreeSet<TensorId>,
+    /// For kept values that are no named tensors, the input with a gradient of their own.
+    kept_seeds: HashMap<TensorId, TensorId>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(record: &'a Record, active: &'a BTreeSet<TensorId>) -> Self {
+    /// The numbers start with `sizes`.
+    pub fn new(record: &'a Record, active: &'a BTreeSet<TensorId>, sizes: &[Int]) -> Self {
         let mut typed = Typed { is_checked: false, ..record.typed.clone() };
         (typed.program.statements, typed.program.results) = (vec![], vec![]);
         typed.program.tensors.iter_mut().for_each(|tensor| tensor.role = Role::Defined);
-        let mut builder = Self { record, typed, active, sizes: vec![], gradients: HashMap::new() };
+        let mut builder = Self {
+            record,
+            typed,
+            active,
+            sizes: vec![],
+            gradients: HashMap::new(),
+            reached: BTreeSet::new(),
+            kept_seeds: HashMap::new(),
+        };
+        sizes.iter().for_each(|size| _ = builder.number(size.clone()));
         for index in (0..record.typed.program.indices.len())
             .filter(|&index| record.typed.program.literal_range(index).is_none())
         {
@@ -41,6 +55,9 @@ impl<'a> Builder<'a> {
 
     /// The slot of a number that is a size of the forward call.
     pub fn number(&mut self, size: Int) -> usize {
+        if let Some(known) = self.sizes.iter().position(|other| *other == size) {
+            return self.record.typed.program.numbers + known;
+        }
         self.sizes.push(size);
         self.typed.numbers.push(DType::I64);
         self.typed.program.numbers += 1;
@@ -91,12 +108,31 @@ impl<'a> Builder<'a> {
         )
     }
 
-    /// Adds an input: the gradient of one of the forward program's outputs.
+    /// Adds an input: the gradient of one of the forward program's outputs, or of a value that it kept.
     pub fn seed(&mut self, output: TensorId) {
         let seed = self.typed.add_tensor("gradient", Role::Input, self.typed.dtypes[output].compute());
-        if *self.gradients.entry(output).or_insert(seed) != seed {
+        if !self.record.is_named(output) {
+            self.kept_seeds.insert(output, seed);
+        } else if *self.gradients.entry(output).or_insert(seed) != seed {
             let axes = self.axes(output);
             self.add(&Access::whole(output, axes.iter().copied()), Expr::Read(Access::whole(seed, axes)));
+        }
+    }
+
+    /// Notes that a gradient arrives at a kept value, and returns the one that it has of its own.
+    pub fn reach(&mut self, kept: &Access) -> Option<Expr> {
+        self.reached.insert(kept.tensor);
+        self.kept_seeds.get(&kept.tensor).map(|&tensor| Expr::Read(Access { tensor, ..kept.clone() }))
+    }
+
+    /// Passes on the own gradients of the snapshots that were taken before a statement.
+    pub fn snapshots(&mut self, statement: usize) {
+        for snapshot in self.record.snapshots_before(statement) {
+            if let Some(&seed) = self.kept_seeds.get(&snapshot) {
+                let source = self.record.source(snapshot);
+                let axes = self.axes(source);
+                self.add(&Access::whole(source, axes.iter().copied()), Expr::Read(Access::whole(seed, axes)));
+            }
         }
     }
 
@@ -110,6 +146,7 @@ impl<'a> Builder<'a> {
     /// Adds `value`, which varies only along the indices of `access`, to the gradient of what that reads.
     pub fn add(&mut self, access: &Access, value: Expr) {
         let of = self.record.source(access.tensor);
+        self.reached.insert(access.tensor);
         let members: usize = access.subscripts.iter().map(|subscript| subscript.members().len()).sum();
         let covers = members == access.indices().len()
             && !access.subscripts.iter().any(|it| matches!(it, Subscript::Sum(_)));

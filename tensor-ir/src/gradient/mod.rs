@@ -18,6 +18,9 @@ pub struct Derivative {
     /// Takes the kept tensors and then a gradient for each active output, in its compute type. Its numbers
     /// are those of `forward` and then `sizes`.
     pub backward: Typed,
+    /// The same, with further gradients: one for each of [`Wiring::linked`]. Those arise when the work of
+    /// `backward` is differentiated in turn.
+    pub backward_from_kept: Typed,
     pub wiring: Wiring,
 }
 
@@ -29,6 +32,8 @@ pub struct Wiring {
     /// Whether each of those results, and then each place, depends on a tracked operand.
     pub active: Vec<bool>,
     pub kept: Vec<Kept>,
+    /// The results beyond the caller's that depend smoothly on a tracked operand.
+    pub linked: Vec<usize>,
     /// To be evaluated on the sizes of the forward call.
     pub sizes: Vec<Int>,
     /// The operand that each result of `backward` is the gradient of. Those that are missing get zero.
@@ -48,19 +53,37 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         operands.iter().zip(tracked).filter(|(_, is_tracked)| **is_tracked).map(|(&tensor, _)| tensor);
     let active = activity(typed, sources.collect());
     let record = record::Record::new(typed);
-    let mut builder = adjoint::Builder::new(&record, &active);
-
     let places = operands.iter().filter(|&&tensor| typed.program.tensors[tensor].role == Role::Place);
     let outputs: Vec<_> = typed.program.results.iter().chain(places).copied().collect();
-    outputs.iter().filter(|tensor| active.contains(tensor)).for_each(|&tensor| builder.seed(tensor));
-    record.typed.program.statements.iter().rev().for_each(|statement| builder.statement(statement));
-    let gradients = (0..operands.len())
-        .filter(|&position| tracked[position] && builder.deliver(operands[position]))
-        .collect();
-    let (mut backward, sizes) = builder.finish();
+    let walk = |kept: &[TensorId], sizes: &[Int]| {
+        let mut builder = adjoint::Builder::new(&record, &active, sizes);
+        outputs
+            .iter()
+            .filter(|tensor| active.contains(tensor))
+            .chain(kept)
+            .for_each(|&tensor| builder.seed(tensor));
+        for (number, statement) in record.typed.program.statements.iter().enumerate().rev() {
+            builder.statement(statement);
+            builder.snapshots(number);
+        }
+        let is_delivered = |&position: &usize| tracked[position] && builder.deliver(operands[position]);
+        let gradients: Vec<_> = (0..operands.len()).filter(is_delivered).collect();
+        let reached = std::mem::take(&mut builder.reached);
+        let (mut backward, sizes) = builder.finish();
+        let mut needed = drop_unused(&mut backward.program);
+        needed.retain(|&tensor| tensor < record.typed.dtypes.len());
+        (backward, sizes, gradients, needed, reached)
+    };
+    let (mut backward, sizes, gradients, needed, reached) = walk(&[], &[]);
+    // From a value that the first walk went through, the second needs nothing that the first did not.
+    let is_linked = |tensor: &TensorId| {
+        reached.contains(tensor) && !operands.contains(tensor) && !outputs.contains(tensor)
+    };
+    let linked: Vec<_> = needed.iter().copied().filter(is_linked).collect();
+    let (mut backward_from_kept, sizes, ..) = walk(&linked, &sizes);
+    (backward.program.numbers, backward.numbers) =
+        (backward_from_kept.program.numbers, backward_from_kept.numbers.clone());
 
-    let mut needed = drop_unused(&mut backward.program);
-    needed.retain(|&tensor| tensor < record.typed.dtypes.len());
     let mut forward = record.forward(&needed);
     let mut kept = Vec::new();
     for &tensor in &needed {
@@ -71,14 +94,21 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         }
         let input = operands.iter().position(|&operand| operand == tensor).map(Kept::Input);
         kept.extend(input.or(results.iter().position(|&result| result == tensor).map(Kept::Result)));
-        (backward.program.tensors[tensor].role, backward.dtypes[tensor]) =
-            (Role::Input, forward.dtypes[tensor]);
+        for backward in [&mut backward, &mut backward_from_kept] {
+            (backward.program.tensors[tensor].role, backward.dtypes[tensor]) =
+                (Role::Input, forward.dtypes[tensor]);
+        }
     }
+    let linked = linked
+        .iter()
+        .flat_map(|tensor| forward.program.results.iter().position(|result| result == tensor))
+        .collect();
     let active = outputs.iter().map(|tensor| active.contains(tensor)).collect();
     Derivative {
         forward,
         backward,
-        wiring: Wiring { results: typed.program.results.len(), active, kept, sizes, gradients },
+        backward_from_kept,
+        wiring: Wiring { results: typed.program.results.len(), active, kept, linked, sizes, gradients },
     }
 }
 

@@ -32,6 +32,15 @@ impl Record {
         self.snapshots.get(&tensor).map_or(tensor, |&(source, _)| source)
     }
 
+    /// Whether the tensor is one of the program's own, and no snapshot or reduction.
+    pub fn is_named(&self, tensor: TensorId) -> bool {
+        tensor < self.original.tensors.len()
+    }
+
+    pub fn snapshots_before(&self, statement: usize) -> impl Iterator<Item = TensorId> {
+        self.snapshots.iter().filter(move |(_, of)| of.1 == statement).map(|(&copy, _)| copy)
+    }
+
     fn is_written(&self, tensor: TensorId) -> bool {
         self.original.statements.iter().any(|it| it.mode != Mode::Define && it.target.tensor == tensor)
     }
@@ -104,9 +113,8 @@ impl Record {
         let mut forward = self.typed.clone();
         let program = &mut forward.program;
         for (number, mut statement) in std::mem::take(&mut program.statements).into_iter().enumerate() {
-            for (&copy, &(source, _)) in
-                self.snapshots.iter().filter(|(copy, of)| of.1 == number && needed.contains(copy))
-            {
+            for copy in self.snapshots_before(number).filter(|copy| needed.contains(copy)) {
+                let source = self.source(copy);
                 let axes: Vec<_> =
                     (0..self.ranks[source]).map(|_| program.add_index("", Range::Axis)).collect();
                 let [target, source] =

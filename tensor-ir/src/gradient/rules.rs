@@ -30,10 +30,6 @@ impl Flow {
     }
 }
 
-fn over(reducer: Reducer, bound: &[IndexId], body: Expr) -> Expr {
-    if bound.is_empty() { body } else { Expr::Reduce(reducer, bound.to_vec(), body.into()) }
-}
-
 fn collect_factors<'a>(product: &'a Expr, factors: &mut Vec<&'a Expr>) {
     match product {
         Expr::Call(Op::Mul, both) => both.iter().for_each(|factor| collect_factors(factor, factors)),
@@ -46,7 +42,8 @@ impl Builder<'_> {
         if !self.is_active(expr) {
             return;
         }
-        let node = if let Expr::Keep(_, inner) = expr { inner } else { expr };
+        let (node, own) =
+            if let Expr::Keep(kept, inner) = expr { (&**inner, self.reach(kept)) } else { (expr, None) };
         match node {
             Expr::Read(access) => self.deposit(access, &flow),
             Expr::Pad(access, fill) => self.padded(access, fill, flow),
@@ -60,11 +57,11 @@ impl Builder<'_> {
             }
             Expr::Call(op, arguments) => self.call(*op, arguments, &recalled(expr), &flow),
             Expr::Reduce(reducer, bound, body) => {
-                let flow = self.gathered(flow, &node.free_indices());
+                let flow = self.gathered(flow, own, &node.free_indices());
                 self.reduce(*reducer, bound, body, &recalled(expr), flow);
             }
             Expr::Along(along, indices, body) => {
-                let flow = self.gathered(flow, &node.free_indices());
+                let flow = self.gathered(flow, own, &node.free_indices());
                 self.along(*along, indices, body, recalled(expr), flow);
             }
             Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) | Expr::Keep(..) => {}
@@ -86,7 +83,7 @@ impl Builder<'_> {
 
     /// The gradient for each position of `indices`, summed over the rest of the scope.
     fn total(&self, flow: &Flow, indices: &BTreeSet<IndexId>) -> Expr {
-        over(Reducer::Sum, &flow.split(indices).1, self.masked(flow.guard.clone(), flow.adjoint.clone()))
+        self.masked(flow.guard.clone(), flow.adjoint.clone()).over(Reducer::Sum, &flow.split(indices).1)
     }
 
     fn deposit(&mut self, access: &Access, flow: &Flow) {
@@ -133,14 +130,15 @@ impl Builder<'_> {
         Some(if dropped.is_empty() {
             guard
         } else {
-            Expr::Read(self.define(&kept, over(Reducer::Any, &dropped, guard)))
+            Expr::Read(self.define(&kept, guard.over(Reducer::Any, &dropped)))
         })
     }
 
     /// Stores the gradient of a node that varies only along `indices`, so that it is computed once for all
     /// that the node reduces over.
-    fn gathered(&mut self, flow: Flow, indices: &BTreeSet<IndexId>) -> Flow {
+    fn gathered(&mut self, flow: Flow, own: Option<Expr>, indices: &BTreeSet<IndexId>) -> Flow {
         let (scope, total) = (flow.split(indices).0, self.total(&flow, indices));
+        let total = own.into_iter().fold(total, |total, own| total + own);
         let adjoint = if let Expr::Read(_) = total { total } else { Expr::Read(self.define(&scope, total)) };
         Flow { adjoint, guard: self.anywhere(&flow, indices), scope }
     }
@@ -149,7 +147,8 @@ impl Builder<'_> {
         let (dtype, term, adjoint) = (self.typed.dtype(value), recalled(body), outer.adjoint.clone());
         let inner = Flow { scope: [&outer.scope, bound].concat(), ..outer.clone() };
         let constant = |value| Expr::constant(value, dtype);
-        let mut stored = |reducer, body| Expr::Read(self.define(&outer.scope, over(reducer, bound, body)));
+        let mut stored =
+            |reducer, body: Expr| Expr::Read(self.define(&outer.scope, body.over(reducer, bound)));
         let flow = match reducer {
             Reducer::Sum if outer.guard.is_some() => return self.guarded_product(body, &inner),
             Reducer::Sum => inner,
@@ -199,7 +198,7 @@ impl Builder<'_> {
         let others: Vec<_> = flow.scope.iter().copied().filter(|index| !indices.contains(index)).collect();
         let (adjoint, guard) =
             (flow.adjoint.clone(), self.anywhere(&flow, &others.iter().copied().collect()));
-        let mut total = |terms| Expr::Read(self.define(&others, over(Reducer::Sum, indices, terms)));
+        let mut total = |terms: Expr| Expr::Read(self.define(&others, terms.over(Reducer::Sum, indices)));
         let adjoint = match along {
             Along::Softmax => value.clone() * (adjoint.clone() - total(adjoint * value)),
             Along::LogSoftmax => adjoint.clone() - Op::Exp.of([value]) * total(adjoint),

@@ -97,10 +97,75 @@ fn check(seed: u64) -> bool {
 
 #[test]
 fn gradients_match_finite_differences() {
+    require_most(seeds(0..2000), check);
+}
+
+/// No seed may fail, and most must give something to compare.
+fn require_most(seeds: std::ops::Range<u64>, check: fn(u64) -> bool) {
     let outcomes: Vec<_> =
-        seeds(0..2000).map(|seed| (seed, catch_unwind(AssertUnwindSafe(|| check(seed))).ok())).collect();
+        seeds.map(|seed| (seed, catch_unwind(AssertUnwindSafe(|| check(seed))).ok())).collect();
     let failed: Vec<_> =
         outcomes.iter().filter(|(_, outcome)| outcome.is_none()).map(|(seed, _)| seed).collect();
     assert!(failed.is_empty(), "seeds {failed:?}");
     assert!(outcomes.iter().filter(|(_, outcome)| *outcome == Some(true)).count() > outcomes.len() / 2);
+}
+
+/// Whether the program ran, and its gradient was smooth and not constant there.
+fn check_second(seed: u64) -> bool {
+    let (case, mut rng) = (Case::of_type(seed, DType::F64), Rng::with_seed(seed));
+    let classes = class_sizes(&case, 1500, &mut rng);
+    let operands: Vec<_> =
+        case.program.operands().map(|id| operand(&case.tensors[id], &classes, rng.fork())).collect();
+    let lengths: Vec<usize> = operands
+        .iter()
+        .map(|it| if it.dtype() == DType::F64 { it.sizes().iter().product() } else { 0 })
+        .collect();
+    let count = case.program.tensors.iter().filter(|tensor| tensor.role == Role::Input).count();
+    let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(1.25f64)]).collect();
+    let (site, [point, direction, other]) =
+        (Site::of(case.program.clone(), &[]), [(); 3].map(|()| random(lengths.iter().sum(), &mut rng)));
+
+    // The slope along `other`, as a function of all floats at once.
+    let slope = |x: &Flat| {
+        let mut operands = operands.clone();
+        for (operand, part) in
+            operands.iter_mut().zip(x.split::<0>(&lengths)).filter(|(it, _)| it.dtype() == DType::F64)
+        {
+            *operand = from_any(AnyTensor::from(part).reshape(operand.sizes()).unwrap());
+        }
+        let (inputs, places) = operands.split_at_mut(count);
+        let results = site
+            .run(&inputs.iter().collect::<Vec<_>>(), &mut places.iter_mut().collect::<Vec<_>>(), &arguments)
+            .ok()?;
+        let mut weights = Rng::with_seed(seed);
+        let term = |output: Flat| output.sin().matmul(&random(output.len(), &mut weights));
+        let loss = results
+            .into_iter()
+            .chain(places.iter().cloned())
+            .map(flat)
+            .map(term)
+            .fold(x.sum_all(), |sum, term| sum + term);
+        Some(loss.backward_tracked().of(x).matmul(&other))
+    };
+    let moved =
+        |by: f64| slope(&(&direction * by + &point).requires_grad()).map_or(f64::NAN, |slope| slope.item());
+    let (below, here, above, leaf) = (moved(-STEP), moved(0.0), moved(STEP), point.clone().requires_grad());
+    let (left, right) = ((here - below) / STEP, (above - here) / STEP);
+    let tolerance = 1e-3 * (1.0 + left.abs());
+    let Some(slope) = slope(&leaf).filter(|slope| slope.is_tracked() && (left - right).abs() < tolerance)
+    else {
+        return false;
+    };
+    let found = slope.backward().of(&leaf).matmul(&direction).item();
+    assert!(
+        (found - (left + right) / 2.0).abs() < tolerance,
+        "{found}, not {left}: {:?}",
+        case.program.statements
+    );
+    found != 0.0
+}
+
+#[test]
+fn second_derivatives_match_finite_differences() {
+    require_most(seeds(0..1000), check_second);
 }

@@ -1,0 +1,267 @@
+//! Joins the programs of many calls into one. Sizes and numbers are known, and become literals.
+
+mod views;
+
+use crate::{
+    Device, Error, ErrorKind, Layout, Result, cpu::Settings, execute::Specialised, raw::RawTensor,
+    site::Results, storage::Home,
+};
+use indicial_ir::{
+    rewrite::Rewrite,
+    sizes::{SizeRules, Sizes},
+    *,
+};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+#[derive(Clone)]
+pub struct Fusion(Arc<Mutex<Builder>>);
+
+/// The owner of a stand-in. Its layout treats the tensor as a row-major storage.
+struct Symbol {
+    fusion: Fusion,
+    tensor: TensorId,
+}
+
+/// A view of one of the joint program's tensors.
+#[derive(Clone, PartialEq)]
+struct Source {
+    tensor: TensorId,
+    layout: Layout,
+}
+
+struct Builder {
+    typed: Typed,
+    device: Device,
+    shapes: Vec<Vec<usize>>,
+    constants: Vec<(RawTensor, TensorId)>,
+    calls: Vec<Call>,
+}
+
+/// A call that has been added, so that its like need not be.
+struct Call {
+    program: Program,
+    operands: Vec<Source>,
+    numbers: Vec<Scalar>,
+    /// Its results, and then its places.
+    outputs: Vec<TensorId>,
+}
+
+impl Fusion {
+    pub fn new(device: Device) -> Self {
+        let typed = Typed { program: Program::default(), dtypes: vec![], numbers: vec![], is_checked: true };
+        Self(Arc::new(Builder { typed, device, shapes: vec![], constants: vec![], calls: vec![] }.into()))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Builder> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The stand-in for a further operand, which will have the sizes and type of `like`.
+    pub fn input(&self, name: &str, like: &RawTensor) -> Result<RawTensor> {
+        let mut builder = self.lock();
+        let tensor = builder.add(name, Role::Input, like.dtype(), like.sizes());
+        self.stand_in(&builder, tensor)
+    }
+
+    fn stand_in(&self, builder: &Builder, tensor: TensorId) -> Result<RawTensor> {
+        let (symbol, layout) =
+            (Symbol { fusion: self.clone(), tensor }, Layout::row_major(&builder.shapes[tensor])?);
+        Ok(RawTensor::stand_in(
+            Home::Symbol(builder.device.clone()),
+            symbol,
+            builder.typed.dtypes[tensor],
+            layout,
+        ))
+    }
+
+    fn source(&self, builder: &mut Builder, operand: &RawTensor) -> Result<Source> {
+        if let Some(symbol) = operand.owner::<Symbol>() {
+            return match Arc::ptr_eq(&symbol.fusion.0, &self.0) {
+                true => Ok(Source { tensor: symbol.tensor, layout: operand.layout().clone() }),
+                false => {
+                    Err(Error::new(ErrorKind::Graph, "a tensor was kept from an earlier call of `apply`"))
+                }
+            };
+        }
+        let known = builder
+            .constants
+            .iter()
+            .find(|(other, _)| other.is_same_view(operand))
+            .map(|&(_, tensor)| tensor);
+        let tensor = known.unwrap_or_else(|| {
+            let tensor = builder.add("constant", Role::Input, operand.dtype(), operand.sizes());
+            builder.constants.push((operand.detached(), tensor));
+            tensor
+        });
+        Ok(Source { tensor, layout: Layout::row_major(operand.sizes())? })
+    }
+
+    /// The program that computes `results`, and the constants that it takes after the inputs.
+    pub fn finish<'a>(
+        self,
+        results: impl Iterator<Item = &'a RawTensor>,
+    ) -> Result<(Specialised, Vec<RawTensor>)> {
+        let mut builder = self.lock();
+        for result in results {
+            let source = self.source(&mut builder, result)?;
+            let is_computed =
+                |it: &Statement| it.target.tensor == source.tensor && !matches!(it.value, Expr::Read(_));
+            let is_ready =
+                builder.is_whole(&source) && builder.typed.program.statements.iter().any(is_computed);
+            let tensor = if is_ready { source.tensor } else { builder.copy(&source, true) };
+            builder.typed.program.results.push(tensor);
+        }
+        let constants = builder
+            .constants
+            .iter()
+            .map(|(constant, _)| constant.to(&builder.device))
+            .collect::<Result<_>>()?;
+        Ok((Specialised::new(builder.typed.clone(), &[], Settings::current()), constants))
+    }
+}
+
+/// Adds a call in which some operand is a stand-in, and gives stand-ins for what it makes and writes.
+pub fn inline(
+    typed: &Typed,
+    inputs: &[&RawTensor],
+    places: &mut [&mut RawTensor],
+    numbers: &[Scalar],
+) -> Result<Results> {
+    let operands = inputs.iter().copied().chain(places.iter().map(|place| &**place));
+    let fusion = operands
+        .clone()
+        .find_map(RawTensor::owner::<Symbol>)
+        .expect("an operand is a stand-in")
+        .fusion
+        .clone();
+    let sizes = SizeRules::new(&typed.program).resolve(
+        &typed.program,
+        operands.clone().map(RawTensor::sizes),
+        numbers,
+    );
+    let (sizes, mut builder) =
+        (sizes.map_err(|message| Error::new(ErrorKind::Shape, message))?, fusion.lock());
+    let operands =
+        operands.map(|operand| fusion.source(&mut builder, operand)).collect::<Result<Vec<_>>>()?;
+
+    let is_alike =
+        |call: &&Call| call.operands == operands && call.numbers == numbers && call.program == typed.program;
+    let outputs = builder.calls.iter().find(is_alike).map(|call| call.outputs.clone()).unwrap_or_else(|| {
+        let outputs = builder.append(typed, &sizes, &operands);
+        builder.calls.push(Call {
+            program: typed.program.clone(),
+            operands,
+            numbers: numbers.into(),
+            outputs: outputs.clone(),
+        });
+        outputs
+    });
+    let mut outputs =
+        outputs.into_iter().map(|tensor| fusion.stand_in(&builder, tensor)).collect::<Result<Results>>()?;
+    places
+        .iter_mut()
+        .zip(outputs.drain(typed.program.results.len()..))
+        .for_each(|(place, written)| **place = written);
+    Ok(outputs)
+}
+
+impl Builder {
+    fn add(&mut self, name: &str, role: Role, dtype: DType, sizes: &[usize]) -> TensorId {
+        self.shapes.push(sizes.into());
+        self.typed.add_tensor(name, role, dtype)
+    }
+
+    fn index(&mut self, name: &str, size: usize) -> IndexId {
+        self.typed
+            .program
+            .add_index(name, Range::Given(Int::Literal(i64::try_from(size).unwrap_or(i64::MAX))))
+    }
+
+    /// Returns the call's results, and then its places.
+    fn append(&mut self, typed: &Typed, sizes: &Sizes, operands: &[Source]) -> Vec<TensorId> {
+        let (program, first_index) = (&typed.program, self.typed.program.indices.len());
+        program
+            .indices
+            .iter()
+            .zip(&sizes.indices)
+            .for_each(|(index, &size)| _ = self.index(&index.name, size));
+        let mut tensors = Vec::new();
+        for (tensor, TensorDecl { name, role }) in program.tensors.iter().enumerate() {
+            let source =
+                program.operands().position(|operand| operand == tensor).map(|position| &operands[position]);
+            tensors.push(match (role, source) {
+                (Role::Input, Some(source)) => Err(source),
+                (_, Some(source)) => Ok(self.copy(source, true)),
+                (_, None) => Ok(self.add(name, Role::Defined, typed.dtypes[tensor], &sizes.shapes[tensor])),
+            });
+        }
+        let places = program.operands().filter(|&tensor| program.tensors[tensor].role == Role::Place);
+        let outputs: Vec<_> =
+            program.results.iter().copied().chain(places).flat_map(|tensor| tensors[tensor]).collect();
+        let mut inliner = Inliner { builder: self, sizes, tensors, first_index };
+        for statement in &program.statements {
+            let mut statement = inliner.statement(statement);
+            // The planner would keep an intermediate in its compute type, but the call's result was rounded.
+            let dtype = inliner.builder.typed.dtypes[statement.target.tensor];
+            let is_view = matches!(&statement.value, Expr::Read(read) if inliner.builder.typed.dtypes[read.tensor] == dtype);
+            if dtype != dtype.compute() && outputs.contains(&statement.target.tensor) && !is_view {
+                if let Mode::Update(op) = statement.mode
+                    && inliner.builder.typed.program.is_injective(&statement.target, false)
+                {
+                    (statement.mode, statement.value) =
+                        (Mode::Assign, op.of([Expr::Read(statement.target.clone()), statement.value]));
+                }
+                statement.value = statement.value.cast(dtype);
+            }
+            statement.value.rewrite(&mut |expr| {
+                if let Expr::Cast(to @ Type::OfNumber(_), _) = expr
+                    && let Type::OfNumber(slot) = *to
+                {
+                    *to = Type::Fixed(typed.numbers[slot]);
+                }
+            });
+            inliner.builder.typed.program.statements.push(statement);
+        }
+        outputs
+    }
+}
+
+struct Inliner<'a> {
+    builder: &'a mut Builder,
+    sizes: &'a Sizes<'a>,
+    /// What each tensor of the call has become: one of its own, or a view that it only reads.
+    tensors: Vec<Result<TensorId, &'a Source>>,
+    first_index: IndexId,
+}
+
+impl Rewrite for Inliner<'_> {
+    fn access(&mut self, access: &Access) -> Access {
+        let subscripts: Vec<_> =
+            access.subscripts.iter().map(|subscript| self.subscript(subscript)).collect();
+        let source = match self.tensors[access.tensor] {
+            Ok(tensor) => return Access { tensor, subscripts },
+            Err(source) => source,
+        };
+        let fits =
+            |(subscript, &size): (&Subscript, _)| subscript.is_affine() && self.sizes.fits(subscript, size);
+        let fit: Vec<_> = access.subscripts.iter().zip(source.layout.sizes()).map(fits).collect();
+        let composed = self.builder.compose(source, &subscripts, &fit);
+        composed.unwrap_or_else(|| Access { tensor: self.builder.copy(source, false), subscripts })
+    }
+
+    fn index(&self, index: IndexId) -> IndexId {
+        self.first_index + index
+    }
+
+    fn int(&self, int: &Int) -> Int {
+        Int::Literal(self.sizes.int(int))
+    }
+
+    fn leaf(&self, leaf: &Expr) -> Expr {
+        match leaf {
+            Expr::Number(slot) => Expr::Literal(self.sizes.numbers[*slot]),
+            Expr::Index(index) => Expr::Index(self.index(*index)),
+            _ => leaf.clone(),
+        }
+    }
+}

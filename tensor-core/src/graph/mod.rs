@@ -1,0 +1,236 @@
+//! Deferred graphs.
+//!
+//! A node is a closure that calls the ordinary operation. To run a graph, `run` calls the closures on
+//! stand-ins that have sizes but no elements. Each program that they would have run lands in `fuse`, which
+//! joins them into one for the planner.
+
+mod fuse;
+mod methods;
+mod operators;
+mod print;
+mod run;
+mod tensor;
+
+pub use fuse::inline;
+pub(crate) use methods::deferred;
+pub use operators::GraphOperand;
+pub use tensor::GraphTensor;
+
+use crate::{
+    DType, Element, Error, ErrorKind, Layout, Result, Tensor,
+    raw::RawTensor,
+    site::{Argument, Results, Site},
+    storage::Home,
+};
+use indicial_shapes::Shape;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// A computation that is written once and run many times. Unlike a series of eager calls, it is fused as a whole.
+///
+/// ```
+/// # use indicial_core::{Graph, Tensor};
+/// # use indicial_shapes::{Const, Dyn};
+/// let mut graph = Graph::new();
+/// let x = graph.input::<(Dyn<'n'>, Const<2>), f32>();
+/// let y = (&x * 2.0).relu().retrieve();
+///
+/// x.set(&Tensor::from_vec(vec![1.0, -1.0, 2.0, 3.0], (Dyn(2), Const))?);
+/// graph.execute()?;
+/// assert_eq!(y.value().to_vec(), [2.0, 0.0, 4.0, 6.0]);
+/// # Ok::<(), indicial_core::Error>(())
+/// ```
+///
+/// The first run with given sizes on a given device plans the work: it drops what no result needs, does repeated
+/// work once, and computes what depends on constants alone. The last eight plans are kept with their buffers, so
+/// a further run makes no new tensor unless an old result is still in use. Graphs track no gradients.
+///
+/// It prints as a list of the operations that its results need.
+#[derive(Default)]
+pub struct Graph {
+    nodes: Shared,
+    plans: run::Plans,
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<Nodes>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Nodes> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Nodes {
+    /// Each uses only values that came before it.
+    operations: Vec<Arc<Operation>>,
+    values: Vec<Value>,
+}
+
+type Run = dyn Fn(&[RawTensor]) -> Result<Results> + Send + Sync;
+
+struct Operation {
+    name: String,
+    inputs: Vec<usize>,
+    outputs: std::ops::Range<usize>,
+    /// Whether it looks at elements itself, and so cannot join a program.
+    needs_values: bool,
+    run: Box<Run>,
+}
+
+#[derive(Clone)]
+struct Value {
+    origin: Origin,
+    name: Option<String>,
+    form: Form,
+    is_retrieved: bool,
+    /// What was set, or what the last run found.
+    tensor: Option<RawTensor>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Input,
+    Constant,
+    Computed,
+}
+
+/// What a value's type says.
+#[derive(Clone, Copy)]
+struct Form {
+    dims: &'static [Option<usize>],
+    labels: &'static [Option<char>],
+    dtype: DType,
+}
+
+impl Form {
+    const UNKNOWN: Self = Self { dims: &[], labels: &[], dtype: DType::F32 };
+
+    fn of<S: Shape, E: Element>() -> Self {
+        Self { dims: S::DIMS, labels: S::LABELS, dtype: E::DTYPE }
+    }
+}
+
+/// The owner of a value's stand-in.
+struct Handle {
+    nodes: Shared,
+    value: usize,
+}
+
+impl Nodes {
+    fn add(&mut self, origin: Origin, form: Form, tensor: Option<RawTensor>) -> usize {
+        self.values.push(Value { origin, name: None, form, is_retrieved: false, tensor });
+        self.values.len() - 1
+    }
+
+    /// Whether some result needs each value.
+    fn live(&self) -> Vec<bool> {
+        let mut live: Vec<_> = self.values.iter().map(|value| value.is_retrieved).collect();
+        for operation in self.operations.iter().rev() {
+            if live[operation.outputs.clone()].contains(&true) {
+                operation
+                    .inputs
+                    .iter()
+                    .copied()
+                    .chain(operation.outputs.clone())
+                    .for_each(|value| live[value] = true);
+            }
+        }
+        live
+    }
+}
+
+impl Shared {
+    fn stand_in(&self, value: usize) -> RawTensor {
+        let layout = Layout::row_major(&[]).expect("one element can be addressed");
+        RawTensor::stand_in(Home::Node, Handle { nodes: self.clone(), value }, DType::F32, layout)
+    }
+}
+
+impl Graph {
+    /// A graph with nothing in it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Declares a tensor that is [`set`](GraphTensor::set) before a run.
+    pub fn input<S: Shape, E: Element>(&self) -> GraphTensor<S, E> {
+        self.source(Origin::Input, None)
+    }
+
+    /// Adds a tensor's present values. An ordinary tensor that meets a [`GraphTensor`] becomes one by itself.
+    pub fn constant<S: Shape, E: Element>(&self, tensor: &Tensor<S, E>) -> GraphTensor<S, E> {
+        self.source(Origin::Constant, Some(tensor.raw().detached()))
+    }
+
+    fn source<S: Shape, E: Element>(&self, origin: Origin, tensor: Option<RawTensor>) -> GraphTensor<S, E> {
+        let value = self.nodes.lock().add(origin, Form::UNKNOWN, tensor);
+        GraphTensor::typed(self.nodes.stand_in(value))
+    }
+
+    /// Computes every [retrieved](GraphTensor::retrieve) tensor, on the device that the inputs are on.
+    ///
+    /// # Errors
+    /// If an input that is needed is not set, a letter has two sizes, the inputs are on different devices, or a
+    /// position is out of range. The graph then has no results, and can run again.
+    ///
+    /// # Panics
+    /// Where a method of [`Tensor`] would for these sizes.
+    pub fn execute(&mut self) -> Result<()> {
+        crate::no_grad(|| self.plans.execute(&self.nodes))
+    }
+}
+
+/// Adds an operation to the graph that some of `inputs` belong to. The others become constants.
+fn record(
+    name: String,
+    inputs: &[&RawTensor],
+    outputs: usize,
+    needs_values: bool,
+    run: impl Fn(&[RawTensor]) -> Result<Results> + Send + Sync + 'static,
+) -> Result<Results> {
+    let mut graphs = inputs.iter().filter_map(|input| input.owner::<Handle>()).map(|handle| &handle.nodes);
+    let shared = graphs.next().expect("an operand is deferred");
+    if graphs.any(|other| !Arc::ptr_eq(&other.0, &shared.0)) {
+        return Err(Error::new(
+            ErrorKind::Graph,
+            format!("the operands of `{name}` belong to different graphs"),
+        ));
+    }
+    if inputs.iter().any(|input| *input.home() == Home::Sparse) {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("a graph takes no sparse operand, but `{name}` has one"),
+        ));
+    }
+    let mut nodes = shared.lock();
+    let value = |input: &&RawTensor| match input.owner::<Handle>() {
+        Some(handle) => handle.value,
+        None => nodes.add(Origin::Constant, Form::UNKNOWN, Some(input.detached())),
+    };
+    let inputs = inputs.iter().map(value).collect();
+    let outputs = nodes.values.len()..nodes.values.len() + outputs;
+    outputs.clone().for_each(|_| _ = nodes.add(Origin::Computed, Form::UNKNOWN, None));
+    nodes
+        .operations
+        .push(Operation { name, inputs, outputs: outputs.clone(), needs_values, run: Box::new(run) }.into());
+    Ok(outputs.map(|value| shared.stand_in(value)).collect())
+}
+
+/// Records a call of `tensor!`.
+pub fn defer(
+    site: &'static Site,
+    inputs: &[&RawTensor],
+    places: usize,
+    arguments: &[Argument],
+) -> Result<Results> {
+    let (program, arguments) = (site.program(), arguments.to_vec());
+    if let Some(place) = program.operands().nth(inputs.len()).filter(|_| places > 0) {
+        let message = format!("a graph runs later, so it cannot write to `{}`", program.tensors[place].name);
+        return Err(Error::new(ErrorKind::Graph, message));
+    }
+    let names: Vec<_> = program.results.iter().map(|&result| program.tensors[result].name.as_str()).collect();
+    record(format!("tensor!({})", names.join(", ")), inputs, names.len(), false, move |inputs| {
+        site.run(&inputs.iter().collect::<Vec<_>>(), &mut [], &arguments)
+    })
+}
