@@ -47,3 +47,13 @@ fn a_repeated_graph_allocates_no_tensor() {
     x.set(&Tensor::ones_of((Dyn(200), Const)));
     assert!(repeated(|| graph.execute().unwrap()).1 < 200 * 64);
 }
+
+#[test]
+fn a_tiny_call_allocates_once() {
+    let (a, b) = (Tensor::<R2<4, 4>>::ones(), Tensor::<R2<4, 10>>::ones());
+    assert_eq!(repeated(|| drop(tensor!(c[i, j] = a[i, j] + 2.0 * a[j, i]))).0, 1);
+    assert_eq!(repeated(|| drop(&a + &a)).0, 1);
+    if indicial::__private::Isa::best().has_fma() {
+        assert_eq!(repeated(|| drop(tensor!(c[i, j] = relu(a[i, k] * b[k, j] + b[i, j])))).0, 1);
+    }
+}

@@ -7,7 +7,7 @@ use crate::{
     error::or_panic,
     execute::make_writable,
     layout::Layout,
-    storage::{Home, Reserve, Storage},
+    storage::{Home, Reserve, Shared, Storage},
 };
 use indicial_ir::Scalar;
 use std::{any::Any, borrow::Cow, sync::Arc};
@@ -16,7 +16,7 @@ use std::{any::Any, borrow::Cow, sync::Arc};
 /// and once a kernel has finished with it, every such element is a valid value.
 #[derive(Clone)]
 pub struct RawTensor {
-    storage: Arc<Storage>,
+    storage: Shared,
     layout: Layout,
     dtype: DType,
     /// Its place in the graph of gradients, if it is tracked.
@@ -35,6 +35,12 @@ impl RawTensor {
     /// That of [`Self::uninitialised`].
     pub(crate) unsafe fn uninitialised_on(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
         let layout = Layout::row_major(sizes)?;
+        if device.is_cpu()
+            && !Reserve::is_open()
+            && let Some(storage) = Storage::small(layout.len().saturating_mul(dtype.size()))
+        {
+            return Ok(Self { storage, layout, dtype, track: None });
+        }
         let Some(storage) = layout
             .len()
             .checked_mul(dtype.size())
@@ -49,15 +55,29 @@ impl RawTensor {
         Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
     }
 
+    /// Takes a row-major layout.
+    ///
+    /// # Safety
+    /// That of [`Self::uninitialised`].
+    #[inline]
+    pub(crate) unsafe fn uninitialised_as(dtype: DType, layout: &Layout) -> Result<Self> {
+        match Storage::small(layout.len().saturating_mul(dtype.size())) {
+            Some(storage) => Ok(Self { storage, layout: layout.clone(), dtype, track: None }),
+            // SAFETY: the caller's promise.
+            None => unsafe { Self::uninitialised(dtype, layout.sizes()) },
+        }
+    }
+
     /// # Safety
     /// `storage` must be aligned for `dtype` and hold only valid values of it.
     pub(crate) unsafe fn from_storage(storage: Storage, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        let storage: Shared = Arc::new(storage);
         let (layout, count) = (Layout::row_major(sizes)?, storage.bytes() / dtype.size());
         if layout.len() != count {
             let message = format!("shape {sizes:?} holds {} elements, but {count} were given", layout.len());
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
+        Ok(Self { storage, layout, dtype, track: None })
     }
 
     pub fn from_vec<E: Element>(elements: Vec<E>, sizes: &[usize]) -> Result<Self> {
@@ -117,7 +137,7 @@ impl RawTensor {
         if self.owner::<T>().is_none() || Arc::get_mut(&mut self.storage).is_none() {
             return Err(self);
         }
-        Ok(Arc::into_inner(self.storage).and_then(Storage::into_owner).expect("both were just tested"))
+        Ok(Arc::get_mut(&mut self.storage).and_then(Storage::take_owner).expect("both were just tested"))
     }
 
     pub fn device(&self) -> Device {

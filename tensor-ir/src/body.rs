@@ -13,10 +13,10 @@ use std::fmt::Write;
 /// The name under which the printed code expects the hidden module of the `indicial` crate.
 pub const LIBRARY: &str = "__indicial";
 
-/// An expression of type `&[Body]` with the bodies that `plan` can use.
-pub fn bodies(plan: &Plan) -> String {
+/// An expression of type `&[Body]` with the bodies that the plans can use.
+pub fn bodies(plans: &[Plan]) -> String {
     let mut entries: Vec<(&Formula, String)> = Vec::new();
-    for step in &plan.steps {
+    for step in plans.iter().flat_map(|plan| &plan.steps) {
         let Work::Kernel(kernel) = &step.work else { continue };
         if let Some(Head::Tile { pass, columns }) = &kernel.head
             && let Combine::Fold(fold) = pass.sinks[0].combine

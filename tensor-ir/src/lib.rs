@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod body;
+pub mod chain;
 mod dtype;
 mod elaborate;
 pub mod evaluate;

@@ -167,6 +167,15 @@ pub fn forget_history(place: &mut RawTensor) {
     place.track.take_if(|track| track.leaf_id().is_none());
 }
 
+/// Runs the backward step of the node that made `output`, which is its first, and no other.
+pub fn step_back(output: &RawTensor, flow: RawTensor) -> Result<Flows> {
+    let Some(Track { node, .. }) = &output.track else { return Ok(Flows::new()) };
+    let step = node.step(Walk::Keeping).expect("the node is new");
+    let mut flows = Flows::from_elem(None, step.outputs);
+    flows[0] = Some(flow);
+    (step.run)(flows, Links { node, inputs: &step.inputs })
+}
+
 /// What a walk back does with the graph.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Walk {

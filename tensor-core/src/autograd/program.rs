@@ -45,14 +45,14 @@ impl Reverse {
         let (Wiring { results: count, active, kept, linked, sizes, .. }, forward) =
             (&self.wiring, self.forward.plain());
         let found = forward.sizes(inputs, places, numbers)?;
-        let numbers =
+        let all_numbers =
             numbers.iter().copied().chain(sizes.iter().map(|size| Scalar::Int(found.int(size)))).collect();
         let tracks: Vec<_> = inputs
             .iter()
             .map(|it| it.track.clone())
             .chain(places.iter().map(|it| it.track.clone()))
             .collect();
-        let mut results = forward.run_sized(inputs, places, found)?;
+        let mut results = forward.run_sized(inputs, places, numbers, Some(found))?;
 
         let keep = |kept: &Kept| match *kept {
             Kept::Input(position) => inputs[position].detached(),
@@ -69,7 +69,7 @@ impl Reverse {
             .chain(linked.iter().map(|&result| &further[result - count]));
         let forms = all.map(|output| (output.dtype().compute(), Sizes::from_slice(output.sizes()))).collect();
 
-        let (this, saved) = (self.clone(), Saved { kept, forms, numbers });
+        let (this, saved) = (self.clone(), Saved { kept, forms, numbers: all_numbers });
         let tracks =
             record(tracks, saved.forms.len(), move |flows, links| this.backward(&saved, flows, links));
         outputs.into_iter().zip(tracks).for_each(|(output, track)| output.track = Some(track));

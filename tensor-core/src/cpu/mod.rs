@@ -3,15 +3,18 @@
 //! `pass/` runs one loop nest over one block, `rows` schedules passes for map, row and scatter kernels,
 //! `product/` has the drivers of contractions and tiles, and `simd/` the innermost loops.
 
-mod blocks;
+pub(crate) mod blocks;
+mod crew;
 mod pass;
 mod product;
 mod rows;
+mod shortcut;
 pub(crate) mod simd;
 mod streams;
 pub(crate) mod threads;
 mod transpose;
 
+pub use shortcut::Shortcuts;
 pub use simd::{Body, Formula, Isa};
 pub use threads::isolated;
 
@@ -22,7 +25,7 @@ use crate::{
 use indicial_ir::plan::{Head, Kernel, Pass, Plan, Work};
 use pass::{Job, Routine};
 use simd::Tiler;
-use std::cell::Cell;
+use std::{cell::Cell, sync::LazyLock};
 
 /// Choices that tests override, to run every path on one machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +39,10 @@ thread_local! {
 }
 
 impl Settings {
+    #[inline]
     pub(crate) fn current() -> Self {
-        OVERRIDE.get().unwrap_or_else(|| Self { isa: Isa::best(), use_bodies: true })
+        static BEST: LazyLock<Isa> = LazyLock::new(Isa::best);
+        OVERRIDE.get().unwrap_or_else(|| Self { isa: *BEST, use_bodies: true })
     }
 
     /// Every combination that this CPU can run.
@@ -87,6 +92,10 @@ impl Code {
             },
         };
         Self { steps: plan.steps.iter().map(|step| code(&step.work)).collect(), isa }
+    }
+
+    fn routine(&self, step: usize, pass: usize) -> &Routine {
+        &self.steps[step].routines[pass]
     }
 
     pub fn is_compiled(&self, step: usize) -> bool {

@@ -4,13 +4,10 @@ use crate::{Error, ErrorKind, Result, storage::Buffer};
 use std::{
     cell::Cell,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
-    time::{Duration, Instant},
 };
 
 /// Work is counted in simple operations on one element. Waking a thread costs about this much.
 const WORTH_A_THREAD: usize = 150_000;
-/// Sleeping and being woken takes longer than most helpers need to finish their last task.
-const SPIN: Duration = Duration::from_micros(200);
 /// A thread keeps its scratch memory between kernels, up to this size.
 const MOST_KEPT: usize = 8 << 20;
 /// Scratch memory and each part of it start on a cache line.
@@ -18,7 +15,11 @@ pub const LINE: usize = 64;
 
 /// How many threads this much work should get.
 pub fn useful_threads(work: usize) -> usize {
-    if work < 2 * WORTH_A_THREAD { 1 } else { rayon::current_num_threads().min(work / WORTH_A_THREAD) }
+    if work < 2 * WORTH_A_THREAD || IS_SHARING.get() {
+        1
+    } else {
+        rayon::current_num_threads().min(work / WORTH_A_THREAD)
+    }
 }
 
 /// Calls `task` once for each number below `count`, with `bytes` of initialised memory that no other
@@ -31,19 +32,24 @@ pub fn for_each_task(
 ) -> Result<()> {
     let threads = useful_threads(work).min(count).max(1);
     // The caller's memory is taken first: if a helper gets none, the caller does its share.
-    let out_of_memory =
-        || Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes of scratch memory"));
-    let scratch = Scratch::take(bytes).ok_or_else(out_of_memory)?;
+    let scratch = Scratch::take(bytes)?;
     if threads == 1 {
         (0..count).for_each(|number| task(number, scratch.start()));
         scratch.put_back();
         return Ok(());
     }
 
-    let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let next = AtomicUsize::new(0);
     let drain = |scratch: Scratch| {
+        struct Restore(bool);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                IS_SHARING.set(self.0);
+            }
+        }
+        let _restore = Restore(IS_SHARING.replace(true));
         // Long runs of neighbouring tasks stream well; short ones at the end balance the load.
-        let run = |first: usize| (count - first).div_ceil(4 * threads);
+        let run = |first: usize| (count - first).div_ceil(2 * threads);
         while let Ok(first) =
             next.fetch_update(Relaxed, Relaxed, |first| (first < count).then(|| first + run(first)))
         {
@@ -51,25 +57,7 @@ pub fn for_each_task(
         }
         scratch.put_back();
     };
-    // The calling thread works too, so nothing waits for the pool to wake.
-    isolated(|| {
-        rayon::in_place_scope(|scope| {
-            for _ in 1..threads {
-                scope.spawn(|_| {
-                    Scratch::take(bytes).map(drain);
-                    finished.fetch_add(1, Relaxed);
-                });
-            }
-            drain(scratch);
-            let start = Instant::now();
-            while finished.load(Relaxed) < threads - 1
-                && rayon::current_thread_index().is_none()
-                && start.elapsed() < SPIN
-            {
-                std::thread::yield_now();
-            }
-        })
-    });
+    super::crew::share(threads - 1, &|| _ = Scratch::take(bytes).map(drain), || drain(scratch));
     Ok(())
 }
 
@@ -79,36 +67,50 @@ pub fn isolated<T>(work: impl FnOnce() -> T) -> T {
     crate::autograd::with_pause(false, || crate::trace::unrecorded(work))
 }
 
-struct Scratch {
-    buffer: Buffer,
-    bytes: usize,
-}
+/// Initialised memory, which a thread keeps between kernels.
+pub struct Scratch(Option<(Buffer, usize)>);
 
 thread_local! {
-    static KEPT: Cell<Option<Scratch>> = const { Cell::new(None) };
+    static KEPT: Cell<Option<(Buffer, usize)>> = const { Cell::new(None) };
+    /// Whether this thread is in a task of work that already has all the threads it should.
+    static IS_SHARING: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Scratch {
-    fn take(bytes: usize) -> Option<Self> {
-        if let Some(kept) = KEPT.try_with(Cell::take).ok().flatten().filter(|kept| kept.bytes >= bytes) {
-            return Some(kept);
+    #[inline]
+    pub fn take(bytes: usize) -> Result<Self> {
+        if bytes == 0 {
+            return Ok(Self(None));
         }
+        KEPT.try_with(Cell::take)
+            .ok()
+            .flatten()
+            .filter(|kept| kept.1 >= bytes)
+            .map_or_else(|| Self::new(bytes), |kept| Ok(Self(Some(kept))))
+    }
+
+    #[cold]
+    fn new(bytes: usize) -> Result<Self> {
         let bytes = bytes.max(256 << 10);
-        let buffer = Buffer::new(bytes)?;
+        let out_of_memory =
+            || Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes of scratch memory"));
+        let buffer = Buffer::new(bytes).ok_or_else(out_of_memory)?;
         // SAFETY: the buffer has this many bytes. Vector loops read lanes past the end of a short run,
         // so they must hold something.
         unsafe { buffer.start().write_bytes(0, bytes) };
-        Some(Self { buffer, bytes })
+        Ok(Self(Some((buffer, bytes))))
     }
 
-    fn start(&self) -> *mut u8 {
-        self.buffer.start().as_ptr()
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.0.as_ref().map_or(std::ptr::dangling_mut::<u64>().cast(), |(buffer, _)| buffer.start().as_ptr())
     }
 
-    fn put_back(self) {
-        if self.bytes <= MOST_KEPT {
+    #[inline]
+    pub fn put_back(self) {
+        if self.0.as_ref().is_some_and(|kept| kept.1 <= MOST_KEPT) {
             // While the thread is exiting there is nowhere to keep it, and it is simply dropped.
-            let _ = KEPT.try_with(|kept| kept.set(Some(self)));
+            let _ = KEPT.try_with(|kept| kept.set(self.0));
         }
     }
 }

@@ -23,8 +23,7 @@ pub struct Frame<'a> {
     pub allocated: usize,
     tensors: SmallVec<[Option<Cow<'a, RawTensor>>; 8]>,
     dtypes: SmallVec<[DType; 16]>,
-    /// The plan's uniform values, each in its own type at the start of a cell.
-    uniforms: Vec<u64>,
+    uniforms: SmallVec<[u64; 8]>,
 }
 
 /// An affine access that is proved to stay inside its tensor.
@@ -60,24 +59,11 @@ impl<'a> Frame<'a> {
         for (tensor, operand) in plan.program.operands().zip(operands) {
             tensors[tensor] = Some(Cow::Borrowed(operand));
         }
-        let values = plan.uniforms.evaluate(|input| match &plan.hosts[input] {
+        let uniforms = uniforms(plan, |input| match &plan.hosts[input] {
             Host::Number(slot) => sizes.numbers[*slot],
             Host::Int(int) => Scalar::Int(sizes.int(int)),
         });
-        let uniforms = values
-            .into_iter()
-            .zip(plan.uniforms.output_types())
-            .map(|(value, dtype)| lane::splat(value, dtype)[0]);
-        Self {
-            plan,
-            sizes,
-            isa,
-            device,
-            allocated: 0,
-            tensors,
-            dtypes: plan.dtypes[..].into(),
-            uniforms: uniforms.collect(),
-        }
+        Self { plan, sizes, isa, device, allocated: 0, tensors, dtypes: plan.dtypes[..].into(), uniforms }
     }
 
     pub fn name(&self, tensor: TensorId) -> &'a str {
@@ -163,7 +149,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The offset and the stride along each of `indices`, if the access cannot leave its tensor.
-    fn affine(&self, access: &Access, indices: &[IndexId]) -> Option<(isize, SmallVec<[isize; 8]>)> {
+    pub fn affine(&self, access: &Access, indices: &[IndexId]) -> Option<(isize, SmallVec<[isize; 8]>)> {
         let layout = self.tensor(access.tensor).layout();
         let (mut offset, mut strides) = (0isize, SmallVec::from_elem(0isize, indices.len()));
         for ((subscript, &size), &stride) in
@@ -223,4 +209,10 @@ pub fn even_stride(axes: impl Iterator<Item = (usize, isize)>) -> Option<isize> 
     axes.try_fold(outermost, |outer, (size, stride)| {
         (stride.checked_mul(size as isize) == Some(outer)).then_some(stride)
     })
+}
+
+/// The plan's uniform values, given those of its hosts. Each is in its own type at the start of a cell.
+pub fn uniforms(plan: &Plan, host: impl Fn(usize) -> Scalar) -> SmallVec<[u64; 8]> {
+    let values = plan.uniforms.evaluate(host).into_iter().zip(plan.uniforms.output_types());
+    values.map(|(value, dtype)| lane::splat(value, dtype)[0]).collect()
 }

@@ -1,20 +1,21 @@
 //! Runs a plan's steps on the device that its operands are on.
 
+mod chain;
 mod check;
 pub mod contraction;
 mod frame;
 mod specialised;
 
-pub use frame::{Frame, Strided, even_stride};
+pub use frame::{Frame, Strided, even_stride, uniforms};
 pub use specialised::Specialised;
 
 use crate::{
     Device, Error, ErrorKind, KernelKind, Result,
-    cpu::{self, Body, Settings},
+    cpu::{self, Body, Settings, Shortcuts},
     cuda,
     raw::RawTensor,
     site::{self, Results},
-    storage::Home,
+    storage::{Home, Reserve},
     trace::Stopwatch,
 };
 use indicial_ir::{
@@ -22,17 +23,27 @@ use indicial_ir::{
     plan::{Combine, Head, Input, Kernel, Plan, Work},
     sizes::Sizes,
 };
+use smallvec::SmallVec;
 
 /// A plan, with its code for each device.
 pub struct Executable {
     pub plan: Plan,
     cpu: cpu::Code,
+    places: usize,
+    shortcuts: Shortcuts,
     cuda: cuda::Code,
 }
 
 impl Executable {
     pub fn new(plan: Plan, bodies: &[Body], settings: Settings) -> Self {
-        Self { cpu: cpu::Code::new(&plan, bodies, settings), cuda: Default::default(), plan }
+        let places = plan.program.tensors.iter().filter(|tensor| tensor.role == Role::Place).count();
+        Self {
+            places,
+            cpu: cpu::Code::new(&plan, bodies, settings),
+            shortcuts: Shortcuts::new(&plan),
+            cuda: Default::default(),
+            plan,
+        }
     }
 
     pub fn sizes<'a>(
@@ -49,37 +60,120 @@ impl Executable {
     }
 
     /// Takes operands with the signature that the plan was made for.
+    #[inline]
     pub fn run(
         &self,
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
     ) -> Result<Results> {
-        self.run_sized(inputs, places, self.sizes(inputs, places, numbers)?)
+        self.run_sized(inputs, places, numbers, None)
     }
 
-    /// [`Self::run`], given what [`Self::sizes`] found for the same operands.
+    /// [`Self::run`], given what [`Self::sizes`] found for the same operands, if that is known.
+    #[inline]
     pub fn run_sized(
         &self,
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
-        sizes: Sizes,
+        numbers: &[Scalar],
+        sizes: Option<Sizes>,
     ) -> Result<Results> {
+        let are_writable = places.len() == self.places && places.iter_mut().all(|place| place.is_writable());
+        // SAFETY: all places were passed as such, and may be written.
+        if are_writable && let Some(outcome) = unsafe { self.shortcut(inputs, places, numbers) } {
+            return outcome;
+        }
+        self.run_in_full(inputs, places, numbers, sizes)
+    }
+
+    /// # Safety
+    /// All the plan's places must be among `places`, and writable.
+    #[inline]
+    unsafe fn shortcut(
+        &self,
+        inputs: &[&RawTensor],
+        places: &[&mut RawTensor],
+        numbers: &[Scalar],
+    ) -> Option<Result<Results>> {
+        if Reserve::is_open() {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        let run =
+            |operands: &[&RawTensor]| unsafe { self.shortcuts.run(&self.plan, &self.cpu, operands, numbers) };
+        if places.is_empty() {
+            return run(inputs);
+        }
+        run(&inputs.iter().copied().chain(places.iter().map(|place| &**place)).collect::<SmallVec<[_; 8]>>())
+    }
+
+    /// Whether every check comes before all other steps.
+    pub fn checks_first(&self) -> bool {
+        self.plan.steps.is_sorted_by_key(|step| !matches!(step.work, Work::Check(..)))
+    }
+
+    /// Runs only the leading checks, and returns the device.
+    pub fn check(&self, inputs: &[&RawTensor], sizes: Sizes) -> Result<Device> {
+        let mut frame = Frame::new(
+            &self.plan,
+            sizes,
+            inputs.iter().copied(),
+            self.cpu.isa,
+            self.device(inputs.iter().copied())?,
+        );
+        let checks = self.plan.steps.iter().take_while(|step| matches!(step.work, Work::Check(..))).count();
+        (0..checks).try_for_each(|step| self.step(&mut frame, step))?;
+        Ok(frame.device)
+    }
+
+    /// Takes the places after the inputs, and writes them where they are.
+    ///
+    /// # Safety
+    /// Nothing else may use the elements that the plan writes meanwhile, and no two positions of a place may share one.
+    pub unsafe fn run_into(&self, operands: &[&RawTensor], numbers: &[Scalar]) -> Result<()> {
+        self.run_steps(
+            operands.iter().copied(),
+            self.sizes(operands, &[], numbers)?,
+            self.device(operands.iter().copied())?,
+        )
+        .map(drop)
+    }
+
+    fn run_steps<'a>(
+        &'a self,
+        operands: impl Iterator<Item = &'a RawTensor>,
+        sizes: Sizes<'a>,
+        device: Device,
+    ) -> Result<Results> {
+        let mut frame = Frame::new(&self.plan, sizes, operands, self.cpu.isa, device);
+        (0..self.plan.steps.len()).try_for_each(|step| self.step(&mut frame, step))?;
+        Ok(self.plan.program.results.iter().map(|&result| frame.tensor(result).clone()).collect())
+    }
+
+    #[inline(never)]
+    fn run_in_full(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        numbers: &[Scalar],
+        sizes: Option<Sizes>,
+    ) -> Result<Results> {
+        let sizes = sizes.map_or_else(|| self.sizes(inputs, places, numbers), Ok)?;
         let program = &self.plan.program;
         let device = self.device(inputs.iter().copied().chain(places.iter().map(|place| &**place)))?;
         let is_place = |&tensor: &usize| program.tensors[tensor].role == Role::Place;
-        assert_eq!(
-            program.operands().filter(is_place).count(),
-            places.len(),
-            "a place was passed as an input"
-        );
+        assert_eq!(self.places, places.len(), "a place was passed as an input");
         for (place, tensor) in places.iter_mut().zip(program.operands().filter(is_place)) {
             make_writable(place, &program.tensors[tensor].name)?;
         }
-        let operands = inputs.iter().copied().chain(places.iter().map(|place| &**place));
-        let mut frame = Frame::new(&self.plan, sizes, operands, self.cpu.isa, device);
-        (0..self.plan.steps.len()).try_for_each(|step| self.step(&mut frame, step))?;
-        Ok(program.results.iter().map(|&result| frame.tensor(result).clone()).collect())
+        // SAFETY: now they are. Trying again keeps the rounding the same whether or not a place was shared.
+        if !places.is_empty()
+            && let Some(outcome) = unsafe { self.shortcut(inputs, places, numbers) }
+        {
+            return outcome;
+        }
+        self.run_steps(inputs.iter().copied().chain(places.iter().map(|place| &**place)), sizes, device)
     }
 
     /// The one device that all operands are on.
@@ -152,7 +246,7 @@ pub fn make_writable(place: &mut RawTensor, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn kind(kernel: &Kernel) -> KernelKind {
+pub fn kind(kernel: &Kernel) -> KernelKind {
     let mut sinks = kernel.passes.iter().flat_map(|pass| &pass.sinks);
     match kernel.head {
         Some(Head::Contraction { .. }) => KernelKind::Contraction,

@@ -1,6 +1,6 @@
 //! A program for given ranks and element types, and what has been prepared to run it.
 
-use super::Executable;
+use super::{Executable, chain::Schedule};
 use crate::{
     Result,
     autograd::{self, Reverse},
@@ -19,13 +19,14 @@ pub struct Specialised {
     bodies: &'static [Body],
     settings: Settings,
     plain: OnceLock<Executable>,
+    chain: OnceLock<Option<Schedule>>,
     /// By which operands need a gradient.
     tracked: Memo<Vec<bool>, Arc<Reverse>>,
 }
 
 impl Specialised {
     pub fn new(typed: Typed, bodies: &'static [Body], settings: Settings) -> Self {
-        Self { typed, bodies, settings, plain: OnceLock::new(), tracked: Memo::new() }
+        Self { typed, bodies, settings, plain: OnceLock::new(), chain: OnceLock::new(), tracked: Memo::new() }
     }
 
     /// Another program with the same bodies and settings.
@@ -47,8 +48,27 @@ impl Specialised {
         if operands.clone().any(|operand| matches!(operand.home(), Home::Symbol(_))) {
             return graph::inline(&self.typed, inputs, places, numbers);
         }
-        let tracked = operands.map(autograd::is_recorded);
+        let chain = self.chain.get_or_init(|| Schedule::new(self));
+        if let Some(outcome) = chain.as_ref().and_then(|chain| chain.run(self, inputs, numbers)) {
+            return outcome;
+        }
+        self.run_whole(inputs, places, numbers)
+    }
+
+    /// Runs the program as one plan.
+    #[inline]
+    pub fn run_whole(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        numbers: &[Scalar],
+    ) -> Result<Results> {
+        let tracked =
+            inputs.iter().copied().chain(places.iter().map(|place| &**place)).map(autograd::is_recorded);
         if !tracked.clone().any(|is_tracked| is_tracked) {
+            if places.is_empty() {
+                return self.plain().run(inputs, places, numbers);
+            }
             let results = self.plain().run(inputs, places, numbers)?;
             places.iter_mut().for_each(|place| autograd::forget_history(place));
             return Ok(results);

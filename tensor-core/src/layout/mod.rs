@@ -97,6 +97,18 @@ impl Layout {
         Self::dense(sizes, Order::RowMajor)
     }
 
+    #[inline]
+    pub(crate) fn is_same_but_offset(&self, other: &Self) -> bool {
+        // For so few axes, a loop is quicker than a call to compare memory.
+        self.sizes.len() == other.sizes.len()
+            && self
+                .sizes
+                .iter()
+                .zip(&other.sizes)
+                .zip(self.strides.iter().zip(&other.strides))
+                .all(|((a, b), (c, d))| a == b && c == d)
+    }
+
     /// The size of each axis.
     pub fn sizes(&self) -> &[usize] {
         &self.sizes

@@ -7,17 +7,22 @@ pub use pool::{Buffer, release_cached_memory};
 pub use reserve::Reserve;
 
 use crate::{Device, Element};
-use std::{any::Any, ptr::NonNull, sync::Arc};
+use std::{any::Any, cell::UnsafeCell, mem::MaybeUninit, ptr::NonNull, sync::Arc};
 
-/// A run of bytes and whatever keeps it alive.
-pub struct Storage {
+/// A run of bytes and whatever keeps it alive. A few bytes lie in the storage itself, which saves an allocation.
+pub struct Storage<Cells: ?Sized = [Cell; 0]> {
     /// An address in the device's memory. It means nothing for a stand-in.
     start: NonNull<u8>,
     bytes: usize,
     home: Home,
     is_writable: bool,
     owner: Owner,
+    cells: Cells,
 }
+
+/// Aligned for every element type.
+type Cell = UnsafeCell<MaybeUninit<u128>>;
+pub type Shared = Arc<Storage<[Cell]>>;
 
 /// Where a tensor's elements are. All but the first kind stand in for elements that have no address.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,12 +39,13 @@ pub enum Home {
 enum Owner {
     Pool { _buffer: Buffer },
     Other(Box<dyn Any + Send + Sync>),
+    Itself,
 }
 
 // SAFETY: the owners are `Send`, and `start` only points into them.
-unsafe impl Send for Storage {}
+unsafe impl<Cells: ?Sized> Send for Storage<Cells> {}
 // SAFETY: the bytes are written only while one tensor, borrowed mutably, owns the storage alone.
-unsafe impl Sync for Storage {}
+unsafe impl<Cells: ?Sized> Sync for Storage<Cells> {}
 
 impl Storage {
     /// Host memory with unspecified contents, which must be written before it is read.
@@ -51,6 +57,7 @@ impl Storage {
             home,
             is_writable: true,
             owner: Owner::Pool { _buffer: buffer },
+            cells: [],
         })
     }
 
@@ -64,13 +71,20 @@ impl Storage {
         is_writable: bool,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        Self { start, bytes, home: Home::Device(device), is_writable, owner: Owner::Other(Box::new(owner)) }
+        Self {
+            start,
+            bytes,
+            home: Home::Device(device),
+            is_writable,
+            owner: Owner::Other(Box::new(owner)),
+            cells: [],
+        }
     }
 
     pub fn stand_in(home: Home, owner: impl Any + Send + Sync) -> Self {
         assert!(!matches!(home, Home::Device(_)));
         let owner = Owner::Other(Box::new(owner));
-        Self { start: NonNull::dangling(), bytes: usize::MAX, home, is_writable: false, owner }
+        Self { start: NonNull::dangling(), bytes: usize::MAX, home, is_writable: false, owner, cells: [] }
     }
 
     pub fn from_vec<E: Element>(mut elements: Vec<E>) -> Self {
@@ -85,8 +99,36 @@ impl Storage {
         unsafe { Self::external(NonNull::from(part).cast(), part.len(), Device::cpu(), false, map) }
     }
 
+    /// Like [`Self::uninitialised`], in one allocation, if the bytes are few.
+    #[inline]
+    pub fn small(bytes: usize) -> Option<Shared> {
+        #[inline]
+        fn of<const CELLS: usize>(bytes: usize) -> Shared {
+            let (start, home, cells) = (
+                NonNull::dangling(),
+                Home::Device(Device::cpu()),
+                [const { UnsafeCell::new(MaybeUninit::uninit()) }; CELLS],
+            );
+            Arc::new(Storage { start, bytes, home, is_writable: true, owner: Owner::Itself, cells })
+        }
+        match bytes.div_ceil(size_of::<Cell>()) {
+            0..=4 => Some(of::<4>(bytes)),
+            5..=16 => Some(of::<16>(bytes)),
+            17..=56 => Some(of::<56>(bytes)),
+            57..=256 => Some(of::<256>(bytes)),
+            _ => None,
+        }
+    }
+}
+
+impl Storage<[Cell]> {
+    #[inline]
     pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        if self.cells.is_empty() {
+            self.start.as_ptr()
+        } else {
+            UnsafeCell::raw_get(self.cells.as_ptr()).cast()
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -105,7 +147,12 @@ impl Storage {
         if let Owner::Other(owner) = &self.owner { owner.downcast_ref() } else { None }
     }
 
-    pub fn into_owner<T: Any>(self) -> Option<T> {
-        if let Owner::Other(owner) = self.owner { owner.downcast().ok().map(|owner| *owner) } else { None }
+    /// The storage must not be used afterwards.
+    pub fn take_owner<T: Any>(&mut self) -> Option<T> {
+        if let Owner::Other(owner) = std::mem::replace(&mut self.owner, Owner::Itself) {
+            owner.downcast().ok().map(|owner| *owner)
+        } else {
+            None
+        }
     }
 }

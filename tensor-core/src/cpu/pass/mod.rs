@@ -10,7 +10,7 @@ mod walk;
 pub use super::simd::RUN;
 pub use address::LocalMemory;
 pub use nest::Nest;
-pub use routine::Routine;
+pub use routine::{REGISTER_BYTES, Routine};
 
 use super::{blocks::Blocks, rows};
 use crate::Result;

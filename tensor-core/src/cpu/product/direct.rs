@@ -26,7 +26,8 @@ impl Direct {
     pub fn new(geometry: &Geometry, isa: Isa) -> Option<Self> {
         let strides =
             (geometry.even_stride(1, &geometry.depth)?, geometry.even_stride(1, &geometry.columns)?);
-        let suits = geometry.volume(&geometry.rows) <= MOST_ROWS && geometry.operands[1].dtype == DType::F32;
+        let suits = geometry.volume(&geometry.rows) <= MOST_ROWS
+            && geometry.operands[1].dtype.compute() == DType::F32;
         (suits && (strides.0 == 1 || strides.1 == 1)).then_some(Self { strides, isa })
     }
 
@@ -70,22 +71,32 @@ impl Method for Direct {
                 let depth = step.min(total - first);
                 geometry.offsets(0, &geometry.depth, first..first + depth, &mut reader.depth);
                 reader.pack_rows(0..rows, vectors, step);
-                let matrix = geometry.origin(1, block).cast::<f32>().offset(first as isize * self.strides.0);
                 for row in 0..rows {
                     let result = out.cast::<f32>().add(row * pitch);
                     let out = if first == 0 { result } else { partial };
                     out.write_bytes(0, width);
-                    matvec(
-                        Matvec {
-                            vector: vectors.add(row * step),
-                            matrix,
-                            depth,
-                            width,
-                            strides: self.strides,
-                            out,
-                        },
-                        self.isa,
-                    );
+                    let (matrix, vector, strides) =
+                        (geometry.origin(1, block), vectors.add(row * step), self.strides);
+                    macro_rules! run {
+                        ($T:ty) => {
+                            matvec(
+                                Matvec {
+                                    vector,
+                                    matrix: matrix.cast::<$T>().offset(first as isize * strides.0),
+                                    depth,
+                                    width,
+                                    strides,
+                                    out,
+                                },
+                                self.isa,
+                            )
+                        };
+                    }
+                    match geometry.operands[1].dtype {
+                        DType::F16 => run!(half::f16),
+                        DType::BF16 => run!(half::bf16),
+                        _ => run!(f32),
+                    }
                     if first > 0 {
                         (0..width).for_each(|n| *result.add(n) += *partial.add(n));
                     }

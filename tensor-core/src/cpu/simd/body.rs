@@ -192,26 +192,55 @@ unsafe fn tile<
         let panels = panels.cast::<[*const f32; N]>().read();
         vectorised!(S, simd => {
             let half = S::f32s::LEN;
-            let mut totals = [[S::f32s::splat(simd, identity::<R, f32>()); 2]; TILE_ROWS];
-            for k in 0..depth {
-                // Written out, because the totals stay in registers only if every index is a constant.
-                macro_rules! rows {
-                    ($($row:literal)*) => {$(
-                        let mut values = [0.0; LANES];
-                        for lane in 0..LANES {
-                            let mut arguments = [0.0; N];
-                            for n in 0..N {
-                                let at = if COLUMNS >> n & 1 == 1 { k * LANES + lane } else { $row * ROW_PITCH + k };
-                                arguments[n] = panels[n].add(at).read();
-                            }
-                            values[lane] = F::eval(arguments)[0];
+            let start = [[S::f32s::splat(simd, identity::<R, f32>()); 2]; TILE_ROWS];
+            // `$step` folds a row's two vectors. The rows are written out, because the totals stay in registers
+            // only if every index is a constant.
+            macro_rules! sweep {
+                (|$row:ident, $pair:ident| $step:block) => {
+                    for k in 0..depth {
+                        sweep!(@rows k, $row, $pair, $step, 0 1 2 3);
+                    }
+                };
+                (@rows $k:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(
+                    let mut values = [0.0; LANES];
+                    for lane in 0..LANES {
+                        let mut arguments = [0.0; N];
+                        for n in 0..N {
+                            let at = if COLUMNS >> n & 1 == 1 { $k * LANES + lane } else { $number * ROW_PITCH + $k };
+                            arguments[n] = panels[n].add(at).read();
                         }
-                        for part in 0..2 {
-                            totals[$row][part] = fold::<S, R>(simd, totals[$row][part], load(simd, values.as_ptr().add(part * half)));
-                        }
-                    )*};
+                        values[lane] = F::eval(arguments)[0];
+                    }
+                    let ($row, $pair) = ($number, [load(simd, values.as_ptr()), load(simd, values.as_ptr().add(half))]);
+                    $step
+                )*};
+            }
+            // The hardware's `min` and `max` lose NaN, but a sum of products keeps it. If that sum is NaN, for
+            // this reason or another, the tile is done again with care.
+            let (mut totals, mut canaries) = (start, [S::f32s::splat(simd, 0.0); TILE_ROWS]);
+            // Adding through the multipliers leaves the adders to the formula.
+            let one = S::f32s::splat(simd, std::hint::black_box(1.0));
+            sweep!(|row, pair| {
+                for part in 0..2 {
+                    totals[row][part] = match R::OP {
+                        Op::Add => pair[part].mul_add(one, totals[row][part]),
+                        Op::Mul => totals[row][part] * pair[part],
+                        Op::Maximum => totals[row][part].max(pair[part]),
+                        _ => totals[row][part].min(pair[part]),
+                    };
                 }
-                rows!(0 1 2 3);
+                if const { matches!(R::OP, Op::Maximum | Op::Minimum) } {
+                    canaries[row] = pair[0].mul_add(pair[1], canaries[row]);
+                }
+            });
+            let [a, b, c, d] = canaries;
+            if const { matches!(R::OP, Op::Maximum | Op::Minimum) } && !(a.simd_eq(a) & b.simd_eq(b) & c.simd_eq(c) & d.simd_eq(d)).all_true() {
+                totals = start;
+                sweep!(|row, pair| {
+                    for part in 0..2 {
+                        totals[row][part] = fold::<S, R>(simd, totals[row][part], pair[part]);
+                    }
+                });
             }
             for row in 0..TILE_ROWS {
                 for part in 0..2 {

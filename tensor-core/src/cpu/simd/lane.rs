@@ -138,7 +138,31 @@ pub fn adder(dtype: DType) -> Transfer {
 #[inline(always)]
 pub fn convert<A: Lane, B: Lane>(value: A) -> B {
     // SAFETY: lane types with the same `DTYPE` are the same type.
-    if A::DTYPE == B::DTYPE { unsafe { std::mem::transmute_copy(&value) } } else { value.to() }
+    if A::DTYPE == B::DTYPE {
+        unsafe { std::mem::transmute_copy(&value) }
+    } else if const { A::DTYPE.is_float() && A::DTYPE.size() == 2 && matches!(B::DTYPE, DType::F32) } {
+        convert::<f32, B>(widen(value))
+    } else {
+        value.to()
+    }
+}
+
+/// A float as an `f32`. For the half types it has no branch, so that it vectorises.
+#[inline(always)]
+pub fn widen<T: Lane>(value: T) -> f32 {
+    if !matches!(T::DTYPE, DType::F16 | DType::BF16) {
+        return value.to();
+    }
+    // SAFETY: both types are two bytes of plain data.
+    let bits = u32::from(unsafe { std::mem::transmute_copy::<T, u16>(&value) });
+    if T::DTYPE == DType::BF16 {
+        return f32::from_bits(bits << 16);
+    }
+    // The exponent's bias grows by 112, or by twice that for infinity and NaN. A subnormal counts in steps of 2^-24.
+    let magnitude = bits & 0x7fff;
+    let normal = (magnitude << 13) + if magnitude >= 0x7c00 { 224 << 23 } else { 112 << 23 };
+    let subnormal = (magnitude as i32 as f32 / (1 << 24) as f32).to_bits();
+    f32::from_bits(if magnitude < 0x400 { subnormal } else { normal } | ((bits & 0x8000) << 16))
 }
 
 unsafe fn load<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: usize) {

@@ -3,15 +3,16 @@
 use super::{
     Isa,
     isa::{Target, vectorised, with_target},
+    lane::{Lane, widen},
     matmul::{load, store},
 };
 use fearless_simd::prelude::*;
 
 /// Adds to `out[n]`, for `n < width`, the sum over `k < depth` of `vector[k] * matrix[k, n]`.
 #[derive(Clone, Copy)]
-pub struct Matvec {
+pub struct Matvec<T> {
     pub vector: *const f32,
-    pub matrix: *const f32,
+    pub matrix: *const T,
     pub depth: usize,
     pub width: usize,
     /// The matrix's strides along `k` and `n`. One of them is 1.
@@ -23,9 +24,9 @@ pub struct Matvec {
 ///
 /// # Safety
 /// The three pointers must be valid for their extents, and `out` initialised.
-pub unsafe fn matvec(task: Matvec, isa: Isa) {
+pub unsafe fn matvec<T: Lane>(task: Matvec<T>, isa: Isa) {
     // SAFETY: the caller's promise.
-    with_target!(isa, S => unsafe { if task.strides.1 == 1 { by_rows::<S>(task) } else { by_columns::<S>(task) } });
+    with_target!(isa, S => unsafe { if task.strides.1 == 1 { by_rows::<S, T>(task) } else { by_columns::<S, T>(task) } });
 }
 
 #[inline(always)]
@@ -33,10 +34,27 @@ fn madd<S: Target>(a: f32, b: f32, c: f32) -> f32 {
     if S::FMA { a.mul_add(b, c) } else { a * b + c }
 }
 
+/// # Safety
+/// `from` must be readable for one vector.
+#[inline(always)]
+unsafe fn widened<S: Target, T: Lane>(simd: S, from: *const T) -> S::f32s {
+    let mut lanes = [0.0; 16];
+    // SAFETY: the caller's promise; no vector is longer than the array.
+    unsafe {
+        if T::DTYPE == crate::DType::F32 {
+            return load(simd, from.cast());
+        }
+        for (n, lane) in lanes[..S::f32s::LEN].iter_mut().enumerate() {
+            *lane = widen(from.add(n).read());
+        }
+        load(simd, lanes.as_ptr())
+    }
+}
+
 /// For adjacent columns: adds several scaled rows at a time.
-unsafe fn by_rows<S: Target>(task: Matvec) {
+unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
     #[inline(always)]
-    unsafe fn add_rows<S: Target, const ROWS: usize>(simd: S, task: Matvec, first: usize) {
+    unsafe fn add_rows<S: Target, T: Lane, const ROWS: usize>(simd: S, task: Matvec<T>, first: usize) {
         // SAFETY: the rows from `first` on are within the depth, and `n` stays within the width.
         unsafe {
             let scales = task.vector.add(first).cast::<[f32; ROWS]>().read();
@@ -46,13 +64,14 @@ unsafe fn by_rows<S: Target>(task: Matvec) {
             for n in (0..whole).step_by(S::f32s::LEN) {
                 let mut total = load(simd, task.out.add(n));
                 for row in 0..ROWS {
-                    total = load(simd, rows[row].add(n)).mul_add(S::f32s::splat(simd, scales[row]), total);
+                    total = widened(simd, rows[row].add(n)).mul_add(S::f32s::splat(simd, scales[row]), total);
                 }
                 store::<S>(total, task.out.add(n));
             }
             for n in whole..task.width {
                 let out = task.out.add(n);
-                *out = (0..ROWS).fold(*out, |total, row| madd::<S>(*rows[row].add(n), scales[row], total));
+                *out = (0..ROWS)
+                    .fold(*out, |total, row| madd::<S>(widen(*rows[row].add(n)), scales[row], total));
             }
         }
     }
@@ -62,18 +81,23 @@ unsafe fn by_rows<S: Target>(task: Matvec) {
     // SAFETY: the promise of `matvec`.
     vectorised!(S, simd => unsafe {
         for first in (0..whole).step_by(ROWS) {
-            add_rows::<S, ROWS>(simd, task, first);
+            add_rows::<S, T, ROWS>(simd, task, first);
         }
         for first in whole..task.depth {
-            add_rows::<S, 1>(simd, task, first);
+            add_rows::<S, T, 1>(simd, task, first);
         }
     });
 }
 
 /// For columns that each lie in one run: several dot products at a time.
-unsafe fn by_columns<S: Target>(task: Matvec) {
+unsafe fn by_columns<S: Target, T: Lane>(task: Matvec<T>) {
     #[inline(always)]
-    unsafe fn dots<S: Target, const COLUMNS: usize>(simd: S, task: Matvec, first: usize, spacing: usize) {
+    unsafe fn dots<S: Target, T: Lane, const COLUMNS: usize>(
+        simd: S,
+        task: Matvec<T>,
+        first: usize,
+        spacing: usize,
+    ) {
         // SAFETY: the columns are within the width, and `k` stays within the depth.
         unsafe {
             let number = |column: usize| first + column * spacing;
@@ -84,11 +108,11 @@ unsafe fn by_columns<S: Target>(task: Matvec) {
             for k in (0..whole).step_by(S::f32s::LEN) {
                 let vector = load(simd, task.vector.add(k));
                 for n in 0..COLUMNS {
-                    totals[n] = load(simd, columns[n].add(k)).mul_add(vector, totals[n]);
+                    totals[n] = widened(simd, columns[n].add(k)).mul_add(vector, totals[n]);
                 }
             }
             for n in 0..COLUMNS {
-                let step = |total, k| madd::<S>(*columns[n].add(k), *task.vector.add(k), total);
+                let step = |total, k| madd::<S>(widen(*columns[n].add(k)), *task.vector.add(k), total);
                 *task.out.add(number(n)) += (whole..task.depth).fold(totals[n].reduce_sum(), step);
             }
         }
@@ -100,10 +124,10 @@ unsafe fn by_columns<S: Target>(task: Matvec) {
     // SAFETY: the promise of `matvec`.
     vectorised!(S, simd => unsafe {
         for first in 0..spacing {
-            dots::<S, COLUMNS>(simd, task, first, spacing);
+            dots::<S, T, COLUMNS>(simd, task, first, spacing);
         }
         for first in spacing * COLUMNS..task.width {
-            dots::<S, 1>(simd, task, first, 0);
+            dots::<S, T, 1>(simd, task, first, 0);
         }
     });
 }

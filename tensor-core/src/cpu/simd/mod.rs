@@ -7,6 +7,7 @@ pub mod lane;
 pub(crate) mod matmul;
 mod matvec;
 mod ops;
+mod small;
 
 pub use body::{Body, Formula};
 pub use fold::{FOLD_STATE_BYTES, Folder};
@@ -14,6 +15,7 @@ pub use isa::Isa;
 pub use matmul::{DEPTH, ROW_PITCH, Tiler};
 pub use matvec::{Matvec, matvec};
 pub use ops::{cast_loop, op_loop};
+pub use small::{SMALL_ROWS, Small};
 
 /// Elementwise loops work on this many lanes at a time.
 pub const WIDTH: usize = 16;

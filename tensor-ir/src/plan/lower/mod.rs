@@ -103,6 +103,15 @@ impl Lowering {
         let last = values[values.len() - 1];
         match op {
             Op::Detach => return first,
+            // The loops count an offset position for free.
+            Op::Add
+                if let (Node::Position(position), &Node::Number(slot)) =
+                    (&self.draft.values[first].node, &self.draft.values[last].node) =>
+            {
+                let mut terms = position.as_terms(&Int::Size);
+                terms.push(Term { factor: Int::Number(slot), atom: Atom::One });
+                return self.position(Subscript::Sum(terms));
+            }
             Op::Div | Op::Rem => self.check_divisor(last),
             _ => {}
         }

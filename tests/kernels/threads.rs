@@ -1,0 +1,31 @@
+use crate::support::*;
+use indicial::prelude::*;
+
+/// Values from each driver that shares its work.
+fn work() -> Vec<Vec<f32>> {
+    let (a, x) = (random::<R2<100, 100>>(1), random::<R3<3, 300, 16>>(2).requires_grad());
+    let (image, filters) = (random::<R3<8, 30, 30>>(3), random::<R4<20, 8, 3, 3>>(4));
+    let y = tensor! {
+        s[h, t, u] = if u <= t { x[h, t, d] * x[h, u, d] } else { f32::NEG_INFINITY };
+        p[h, t, u] = softmax[u](s[h, t, u]);
+        y[h, t, d] = p[h, t, u] * x[h, u, d]
+    };
+    let convolved = tensor!(y[o, i, j] = image[c, i + p, j + q] * filters[o, c, p, q]);
+    vec![
+        a.matmul(&a).to_vec(),
+        y.to_vec(),
+        y.square().sum_all().backward().of(&x).to_vec(),
+        convolved.to_vec(),
+    ]
+}
+
+#[test]
+fn results_are_the_same_for_any_threads_and_callers() {
+    let in_pool =
+        |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work);
+    let expected = in_pool(1);
+    assert!([2, 7].into_iter().all(|threads| in_pool(threads) == expected));
+    std::thread::scope(|scope| {
+        (0..3).for_each(|_| _ = scope.spawn(|| assert!((0..10).all(|_| work() == expected))))
+    });
+}
