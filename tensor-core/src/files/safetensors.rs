@@ -42,10 +42,7 @@ impl Safetensors {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let io_error = |error| Error::new(ErrorKind::Io, format!("cannot open {}: {error}", path.display()));
-        let file = File::open(path).map_err(io_error)?;
-        if file.metadata().map_err(io_error)?.is_dir() {
-            return Err(io_error(io::ErrorKind::IsADirectory.into()));
-        }
+        let (file, _) = super::source::open(path)?;
         // SAFETY: the map is read-only and only types for which any bits are valid are read through it.
         // That the file stays as it is, no library can enforce; the type's documentation requires it.
         let map = unsafe { Mmap::map(&file) }.map_err(io_error)?;
@@ -216,9 +213,6 @@ fn write_elements(out: &mut impl Write, tensor: &RawTensor) -> io::Result<()> {
 fn diagnose(bytes: &[u8], error: &SafeTensorError) -> String {
     let len = bytes.len();
     match error {
-        _ if bytes.starts_with(b"version https://git-lfs") => {
-            "is a git-lfs pointer, not the file itself; run `git lfs pull`".into()
-        }
         _ if bytes.get(PREFIX).is_some_and(|&byte| byte != b'{') => "is not a safetensors file".into(),
         SafeTensorError::HeaderTooSmall | SafeTensorError::InvalidHeaderLength => {
             format!("is cut short: its {len} bytes end inside the header")
