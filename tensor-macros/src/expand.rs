@@ -110,7 +110,8 @@ fn inputs(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Ve
             format_ident!("{}operand", if is_detached { "detached_" } else { "" }, span = blame(span));
         let timing = local("timing", tensor, span);
         code.extend(quote_spanned!(blame(span)=>
-            let (#name, (#shape, #element, #timing)) = __indicial::#function(&#tokens);
+            let #name = &#tokens;
+            let (#name, (#shape, #element, #timing)) = __indicial::#function(#name);
         ));
         borrowed.push(if is_detached { quote!(&#name) } else { quote!(#name) });
     }

@@ -56,8 +56,8 @@ fn half_weights_are_widened_exactly() {
             assert_matches(&y, 1e-5, |[b, o]| sum(301, |i| x([b, i]) * w.get([o, i])));
         });
     }
-    check(&Tensor::from_fn(|[high, low]| f16::from_bits((16 * high + low) as u16)));
-    check(&Tensor::from_fn(|[high, low]| bf16::from_bits((16 * high + low) as u16)));
+    check(&Tensor::<R2<4096, 16>, _>::from_fn(|[high, low]| f16::from_bits((16 * high + low) as u16)));
+    check(&Tensor::<R2<4096, 16>, _>::from_fn(|[high, low]| bf16::from_bits((16 * high + low) as u16)));
 }
 
 #[test]
