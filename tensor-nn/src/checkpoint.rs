@@ -211,6 +211,7 @@ impl VisitorMut for Overwrite {
     fn buffer<S: Shape, E: Element>(&mut self, name: &str, tensor: &mut Tensor<S, E>) {
         let loaded: Tensor<S, E> =
             self.0[name].try_into_tensor().expect("`visit` and `visit_mut` show the same tensors");
+        let loaded = loaded.to(&tensor.device());
         tensor!(mut tensor[..] = loaded[..]);
     }
 }

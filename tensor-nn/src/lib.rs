@@ -30,7 +30,7 @@ pub use layers::{
     window::Window,
 };
 pub use loss::{binary_cross_entropy_with_logits, cross_entropy, cross_entropy_ignoring, mse};
-pub use module::{Module, Visitor, VisitorMut, field_name, freeze, parameter_count, unfreeze};
+pub use module::{Module, Visitor, VisitorMut, field_name, freeze, parameter_count, to, unfreeze};
 pub use optim::{Optimizer, adamw::AdamW, clip::clip_gradients, schedule::Schedule, sgd::Sgd};
 
 /// What every file here needs.

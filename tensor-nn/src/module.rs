@@ -82,6 +82,29 @@ containers! {
     [] Box<M>, |item| [("", &**item)], [("", &mut **item)];
 }
 
+/// Moves every parameter and buffer to a device. Parameters that are tracked become leaves there.
+///
+/// An optimizer's state follows on its next step.
+#[track_caller]
+pub fn to(module: &mut impl Module, device: &Device) {
+    struct Move<'a>(&'a Device);
+
+    impl VisitorMut for Move<'_> {
+        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
+            if tensor.device() != *self.0 {
+                let moved = tensor.detach().to(self.0);
+                *tensor = if tensor.is_tracked() { moved.requires_grad() } else { moved };
+            }
+        }
+
+        fn buffer<S: Shape, E: Element>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
+            *tensor = no_grad(|| tensor.to(self.0));
+        }
+    }
+
+    module.visit_mut("", &mut Move(device));
+}
+
 struct Tracking(bool);
 
 impl VisitorMut for Tracking {

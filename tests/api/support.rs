@@ -1,6 +1,11 @@
 use indicial::{__private::Settings, prelude::*};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+/// The device under test, which `INDICIAL_TEST_DEVICE` names. Constructors put their tensors there.
+pub fn device() -> Device {
+    Tensor::from(0).device()
+}
+
 /// Values in `-1..1`, the same for the same seed.
 pub fn random_of<S: Shape>(shape: S, seed: u64) -> Tensor<S> {
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -19,8 +24,9 @@ pub fn counting<S: ConstShape>() -> Tensor<S> {
 }
 
 /// Reads a tensor as `f64`, for plain loops.
-pub fn reader<S: Shape>(tensor: &Tensor<S>) -> impl Fn(S::Sizes) -> f64 {
-    |position| tensor.get(position).into()
+pub fn reader<S: Shape>(tensor: &Tensor<S>) -> impl Fn(S::Sizes) -> f64 + use<S> {
+    let tensor = tensor.detach().to(&Device::cpu());
+    move |position| tensor.get(position).into()
 }
 
 pub fn sum(count: usize, term: impl FnMut(usize) -> f64) -> f64 {
@@ -51,7 +57,9 @@ pub fn assert_matches<S: Shape, E: Element>(
 
 /// Runs a test interpreted and compiled, on each instruction set that this CPU has.
 pub fn on_every_path(test: impl Fn()) {
-    Settings::all().for_each(|settings| settings.apply(&test));
+    Settings::all()
+        .take(if device().is_cpu() { usize::MAX } else { 1 })
+        .for_each(|settings| settings.apply(&test));
 }
 
 pub fn panic_message<T>(work: impl FnOnce() -> T) -> String {

@@ -1,14 +1,28 @@
-//! Runs plans on a GPU.
+//! Runs plans on an NVIDIA GPU.
+//!
+//! `steps` hands each step to a driver: `sweep` for maps, rows and scatters, `product` for contractions, and
+//! `tile` for other reductions over pairs. A driver fits the passes to the call's sizes with `bind`, which
+//! gives a `nest`. `source/` prints that as CUDA C++, and `runtime/` compiles and launches it.
 
-use crate::{Error, ErrorKind, Result, execute::Frame};
+cfg_select! {
+    feature = "cuda" => {
+        mod bind;
+        mod nest;
+        mod order;
+        mod product;
+        mod runtime;
+        mod source;
+        mod split;
+        mod steps;
+        mod sweep;
+        mod tile;
 
-/// What has been prepared for one plan.
-#[derive(Default)]
-pub struct Code {}
+        pub use runtime::{Gpu, Graph};
+        pub use steps::Code;
+    }
+    _ => {
+        mod absent;
 
-impl Code {
-    /// Runs one step: the probe of a check, the copy of a view, or a kernel.
-    pub fn run(&self, frame: &mut Frame, _step: usize) -> Result<()> {
-        Err(Error::new(ErrorKind::Device, format!("{} is not supported", frame.device)))
+        pub use absent::{Code, Gpu, Graph};
     }
 }

@@ -88,15 +88,41 @@ pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
             mask.sizes()
         ));
     }
-    let ids: Vec<i64> =
-        (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set).map(|(at, _)| at).collect();
-    let count = ids.len();
-    gather(
-        &reshape(x, &[x.layout().len()], true)?,
-        0,
-        &RawTensor::from_vec(ids, &[count])?.to(&x.device())?,
-        Positions::List,
-    )
+    let ids = set_positions(&reshape(mask, &[mask.layout().len()], true)?)?;
+    gather(&reshape(x, &[x.layout().len()], true)?, 0, &ids, Positions::List)
+}
+
+/// The positions where a vector is true.
+fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
+    let Some(gpu) = mask.device().gpu() else {
+        let ids: Vec<i64> =
+            (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set).map(|(at, _)| at).collect();
+        let count = ids.len();
+        return RawTensor::from_vec(ids, &[count]);
+    };
+    // The n-th of them is where the running count first exceeds n.
+    let call = |step, inputs, arguments| Call {
+        name: "masked_select",
+        key: Key::from_slice(&[step]),
+        inputs,
+        place: None,
+        arguments,
+    };
+    let inputs = [mask];
+    let counts = call(0, &inputs, &[]).value(|recipe| {
+        let all = recipe.axes(1);
+        recipe.result(
+            whole(&all),
+            Expr::Along(Along::CumSum, all.clone(), read(0, &all).cast(DType::I64).into()),
+        );
+    })?;
+    let last = mask.layout().len().checked_sub(1).map(|last| counts.view(&[], &[], last)?.to_vec::<i64>());
+    let arguments = [Argument::new(last.transpose()?.map_or(0, |last| last[0]))];
+    let ranks = call(1, &inputs, &arguments).value(|recipe| {
+        let rank = recipe.ranged(0);
+        recipe.result(whole(&[rank]), Expr::Index(rank));
+    })?;
+    gpu.search(&counts, &ranks, true, false)
 }
 
 /// Zeroes each matrix above its `diagonal`, or below it.

@@ -1,8 +1,12 @@
 //! Sorting and searching. They only find positions; a gather then moves the values.
 
-use super::{shape_error, view};
-use crate::{Element, Result, cpu::isolated, raw::RawTensor};
-use indicial_ir::Scalar;
+use super::{
+    reduce::{Reduction, reduce},
+    shape_error,
+    view::{self, View},
+};
+use crate::{Element, Error, ErrorKind, Result, cpu::isolated, raw::RawTensor};
+use indicial_ir::{Reducer, Scalar};
 use rayon::prelude::*;
 
 /// Fewer elements than this are not worth another thread.
@@ -46,6 +50,10 @@ pub fn argsort<E: Element>(
         ));
     }
     let lines = view::transpose(x, axis, last)?;
+    if let Some(gpu) = x.device().gpu() {
+        let first = View::narrowed("topk", lines.sizes(), last, 0, count)?;
+        return view::transpose(&first.of(&gpu.argsort(&lines, is_descending)?)?, axis, last);
+    }
     let mut sizes = lines.sizes().to_vec();
     sizes[last] = count;
     let mut positions = vec![0; sizes.iter().product()];
@@ -81,14 +89,31 @@ pub fn search<E: Element>(
     side: Side,
     may_fall: bool,
 ) -> Result<RawTensor> {
+    let disorder =
+        |at| shape_error(format!("`{name}`: the edges are out of order at positions {at} and {}", at + 1));
+    if edges.device() != values.device() {
+        let (one, other) = (edges.device(), values.device());
+        let message =
+            format!("`{name}`: the edges are on {one} but the values are on {other}; move one with `to`");
+        return Err(Error::new(ErrorKind::Device, message));
+    }
+    if let Some(gpu) = edges.device().gpu() {
+        let len = edges.layout().len();
+        if len > 1 {
+            let first = reduce(Reduction::Plain(Reducer::Min), &gpu.disorder(edges, may_fall)?, 1, false)?;
+            if let Some(&at) = first.to_vec::<i64>()?.iter().find(|&&at| at < len as i64) {
+                return disorder(at as usize);
+            }
+        }
+        return gpu.search(edges, values, side == Side::Right, may_fall);
+    }
     let (mut edges, mut found) = (ranks::<E>(edges)?, ranks::<E>(values)?);
     let falls = may_fall && edges.first() > edges.last();
     if falls {
         edges.reverse();
     }
     if let Some(at) = edges.windows(2).position(|pair| pair[0] > pair[1]) {
-        let at = if falls { edges.len() - 2 - at } else { at };
-        return shape_error(format!("`{name}`: the edges are out of order at positions {at} and {}", at + 1));
+        return disorder(if falls { edges.len() - 2 - at } else { at });
     }
     isolated(|| {
         found.par_iter_mut().with_min_len(GRAIN).for_each(|value| {

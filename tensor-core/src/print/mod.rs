@@ -18,7 +18,8 @@ pub fn display(tensor: &RawTensor, f: &mut fmt::Formatter<'_>) -> fmt::Result {
 pub fn debug(tensor: &RawTensor, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     const OPENING: &str = "Tensor(";
     let elements = text(tensor, f.precision(), false, OPENING.len());
-    write!(f, "{OPENING}{elements}, shape={:?}, dtype={}, device=cpu)", tensor.sizes(), tensor.dtype())
+    let (sizes, dtype, device) = (tensor.sizes(), tensor.dtype(), tensor.device());
+    write!(f, "{OPENING}{elements}, shape={sizes:?}, dtype={dtype}, device={device})")
 }
 
 /// The text, for a line that already holds `indent` characters.

@@ -2,7 +2,7 @@
 
 use super::{Tensor, describe};
 use crate::{
-    Element, Float, Layout, Numeric, Order, Result, Rng,
+    Device, Element, Float, Layout, Numeric, Order, Result, Rng,
     error::or_panic,
     layout::Sizes,
     ops::{shape_error, view},
@@ -11,6 +11,23 @@ use crate::{
 };
 use indicial_ir::Scalar;
 use indicial_shapes::*;
+
+/// Takes a tensor that was made on the host to where new tensors belong, in the same layout.
+#[inline]
+fn placed(tensor: RawTensor) -> Result<RawTensor> {
+    let (device, layout) = (Device::of_new_tensors(), tensor.layout());
+    if device.is_cpu() {
+        return Ok(tensor);
+    }
+    device.fetch(&tensor.view(&[layout.required_len()], &[1], 0)?)?.arranged(layout.clone())
+}
+
+impl<S: Shape, E: Element> Tensor<S, E> {
+    #[track_caller]
+    fn created(outcome: Result<RawTensor>) -> Self {
+        Self::made(outcome.and_then(placed))
+    }
+}
 
 /// # Making tensors
 ///
@@ -77,14 +94,14 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     pub fn full_in(shape: S, value: E, order: Order) -> Self {
         let layout = or_panic(Layout::dense(shape.sizes().as_ref(), order));
-        Self::made(RawTensor::generate(layout.sizes(), || value).and_then(|raw| raw.arranged(layout)))
+        Self::created(RawTensor::generate(layout.sizes(), || value).and_then(|raw| raw.arranged(layout)))
     }
 
     /// A tensor whose elements are a function of their positions. It is called in row-major order.
     #[track_caller]
     pub fn from_fn_of(shape: S, mut element: impl FnMut(S::Sizes) -> E) -> Self {
         let (sizes, mut position) = (shape.sizes(), S::Sizes::default());
-        Self::made(RawTensor::generate(sizes.as_ref(), || {
+        Self::created(RawTensor::generate(sizes.as_ref(), || {
             let value = element(position);
             for (at, &size) in position.as_mut().iter_mut().zip(sizes.as_ref()).rev() {
                 *at = if *at + 1 < size { *at + 1 } else { 0 };
@@ -101,7 +118,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Errors
     /// If their number is not what the shape holds.
     pub fn from_vec(elements: Vec<E>, shape: S) -> Result<Self> {
-        RawTensor::from_vec(elements, shape.sizes().as_ref()).map(Self::from_raw)
+        RawTensor::from_vec(elements, shape.sizes().as_ref()).and_then(placed).map(Self::from_raw)
     }
 
     /// Takes `elements`, which lie in the given order, without copying them.
@@ -110,7 +127,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If their number is not what the shape holds, or the order does not list each axis once.
     pub fn from_vec_in(elements: Vec<E>, shape: S, order: Order) -> Result<Self> {
         let layout = Layout::dense(shape.sizes().as_ref(), order)?;
-        RawTensor::from_vec(elements, layout.sizes())?.arranged(layout).map(Self::from_raw)
+        RawTensor::from_vec(elements, layout.sizes())?.arranged(layout).and_then(placed).map(Self::from_raw)
     }
 
     /// Takes `storage` without copying it, and reads it through any strides, overlapping ones too.
@@ -122,7 +139,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
             return shape_error(format!("expected shape {}, found {:?}", describe::<S>(), layout.sizes()));
         }
         let len = storage.len();
-        RawTensor::from_vec(storage, &[len])?.arranged(layout).map(Self::from_raw)
+        RawTensor::from_vec(storage, &[len])?.arranged(layout).and_then(placed).map(Self::from_raw)
     }
 
     /// The same values with no gaps, with the axes in this order. It copies only if they are not so already.
@@ -226,7 +243,7 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
             low < high && (to.to_f64() - from.to_f64()).is_finite(),
             "`uniform`: cannot draw from {low}..{high}"
         );
-        Self::made(RawTensor::generate(shape.sizes().as_ref(), || {
+        Self::created(RawTensor::generate(shape.sizes().as_ref(), || {
             loop {
                 let value = E::from_scalar(match (from, to) {
                     (Scalar::Float(from), Scalar::Float(to)) => {
@@ -267,7 +284,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
         assert!(deviation >= 0.0, "`normal`: the standard deviation is {deviation}");
         let mut draws = std::iter::repeat_with(|| rng.normal_pair()).flatten();
         let draw = || E::from_scalar(Scalar::Float(mean + deviation * draws.next().unwrap_or_default()));
-        Self::made(RawTensor::generate(shape.sizes().as_ref(), draw))
+        Self::created(RawTensor::generate(shape.sizes().as_ref(), draw))
     }
 }
 

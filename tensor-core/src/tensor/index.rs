@@ -59,7 +59,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         let ((x, axis), len) = (self.along(I), self.size(I));
         Self::made(
             RawTensor::from_vec(rng.permutation(len), &[len])
-                .and_then(|order| index::gather(&x, axis, &order, Positions::List)),
+                .and_then(|order| index::gather(&x, axis, &order.to(&x.device())?, Positions::List)),
         )
     }
 }

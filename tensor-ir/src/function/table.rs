@@ -4,14 +4,19 @@ use super::{Class, Function, Visitor, approx};
 use crate::Expr;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 
-/// A row is `Variant "name" Class (arguments) { f32 form, f64 form, i64 form } [partial derivatives]`.
+/// A row is `Variant "name" Class (arguments) { f32 form, f64 form, i64 form } [partial derivatives]
+/// cuda(float form, i64 form)`.
 ///
 /// One form serves both floats after `float:`, and all three types after `all:`. In the derivatives,
-/// `x()` is an argument and `result()` is the value; a missing one is zero.
+/// `x()` is an argument and `result()` is the value; a missing one is zero. The last forms are CUDA C++,
+/// where `T` is the type at hand; a lone one serves every type.
 macro_rules! operations {
     (
         fused: $FMA:ident, result: $result:ident;
-        $($Op:ident $name:literal $class:ident ($($x:ident),+) { $($forms:tt)* } [$($slope:expr),*];)*
+        $(
+            $Op:ident $name:literal $class:ident ($($x:ident),+) { $($forms:tt)* } [$($slope:expr),*]
+            cuda($($cuda:literal),+);
+        )*
     ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Op { $($Op),* }
@@ -29,6 +34,13 @@ macro_rules! operations {
 
             pub const fn arity(self) -> usize {
                 match self { $(Self::$Op => [$(stringify!($x)),+].len()),* }
+            }
+
+            /// The names of the arguments, and an expression of them in CUDA C++.
+            pub const fn cuda(self, is_float: bool) -> (&'static [&'static str], &'static str) {
+                let (names, forms): (&[&str], &[&str]) =
+                    match self { $(Self::$Op => (&[$(stringify!($x)),+], &[$($cuda),+])),* };
+                (names, forms[if is_float { 0 } else { forms.len() - 1 }])
             }
 
             pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
@@ -80,56 +92,60 @@ macro_rules! operations {
 operations! {
     fused: FMA, result: result;
 
-    Add "+" Numeric (x, y) { float: x + y, x.wrapping_add(y) } [one(), one()];
-    Sub "-" Numeric (x, y) { float: x - y, x.wrapping_sub(y) } [one(), -one()];
-    Mul "*" Numeric (x, y) { float: x * y, x.wrapping_mul(y) } [y(), x()];
+    Add "+" Numeric (x, y) { float: x + y, x.wrapping_add(y) } [one(), one()] cuda("x + y", "(u64)x + y");
+    Sub "-" Numeric (x, y) { float: x - y, x.wrapping_sub(y) } [one(), -one()] cuda("x - y", "(u64)x - y");
+    Mul "*" Numeric (x, y) { float: x * y, x.wrapping_mul(y) } [y(), x()] cuda("x * y", "(u64)x * y");
     Div "/" Numeric (x, y) { float: x / y, if y == 0 { 0 } else { x.wrapping_div(y) } }
-        [one() / y(), -result() / y()];
+        [one() / y(), -result() / y()] cuda("x / y", "y == 0 ? 0 : y == -1 ? -(u64)x : x / y");
     Rem "%" Numeric (x, y) { float: x % y, if y == 0 { 0 } else { x.wrapping_rem(y) } }
-        [one(), Op::Round.of([(result() - x()) / y()])];
-    Neg "-" Numeric (x) { float: -x, x.wrapping_neg() } [-one()];
+        [one(), Op::Round.of([(result() - x()) / y()])] cuda("fmod(x, y)", "y == 0 || y == -1 ? 0 : x % y");
+    Neg "-" Numeric (x) { float: -x, x.wrapping_neg() } [-one()] cuda("-x", "-(u64)x");
 
-    Eq "==" Compare (x, y) { all: truth(x == y) } [];
-    Ne "!=" Compare (x, y) { all: truth(x != y) } [];
-    Lt "<" Compare (x, y) { all: truth(x < y) } [];
-    Le "<=" Compare (x, y) { all: truth(x <= y) } [];
-    Gt ">" Compare (x, y) { all: truth(x > y) } [];
-    Ge ">=" Compare (x, y) { all: truth(x >= y) } [];
-    IsNan "is_nan" Compare (x) { float: truth(x.is_nan()), 0 } [];
-    And "&&" Logic (x, y) { float: truth((x != 0.0) & (y != 0.0)), x & y } [];
-    Or "||" Logic (x, y) { float: truth((x != 0.0) | (y != 0.0)), x | y } [];
-    Not "!" Logic (x) { float: truth(x == 0.0), x ^ 1 } [];
+    Eq "==" Compare (x, y) { all: truth(x == y) } [] cuda("x == y");
+    Ne "!=" Compare (x, y) { all: truth(x != y) } [] cuda("x != y");
+    Lt "<" Compare (x, y) { all: truth(x < y) } [] cuda("x < y");
+    Le "<=" Compare (x, y) { all: truth(x <= y) } [] cuda("x <= y");
+    Gt ">" Compare (x, y) { all: truth(x > y) } [] cuda("x > y");
+    Ge ">=" Compare (x, y) { all: truth(x >= y) } [] cuda("x >= y");
+    IsNan "is_nan" Compare (x) { float: truth(x.is_nan()), 0 } [] cuda("x != x");
+    And "&&" Logic (x, y) { float: truth((x != 0.0) & (y != 0.0)), x & y } [] cuda("x && y");
+    Or "||" Logic (x, y) { float: truth((x != 0.0) | (y != 0.0)), x | y } [] cuda("x || y");
+    Not "!" Logic (x) { float: truth(x == 0.0), x ^ 1 } [] cuda("!x");
     Select "if" Select (c, x, y) { float: if c != 0.0 { x } else { y }, if c != 0 { x } else { y } }
-        [Expr::float(0.0), choose(c(), 1.0, 0.0), choose(c(), 0.0, 1.0)];
+        [Expr::float(0.0), choose(c(), 1.0, 0.0), choose(c(), 0.0, 1.0)] cuda("c ? x : y");
 
-    Abs "abs" Numeric (x) { float: x.abs(), x.wrapping_abs() } [Op::Sign.of([x()])];
-    Sign "sign" Numeric (x) { float: if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() }, x.signum() } [];
-    Square "square" Numeric (x) { float: x * x, x.wrapping_mul(x) } [x() * 2.0];
-    Sqrt "sqrt" Float (x) { float: x.sqrt() } [Expr::float(0.5) / result()];
-    Rsqrt "rsqrt" Float (x) { float: 1.0 / x.sqrt() } [result() * result() * result() * -0.5];
-    Recip "recip" Float (x) { float: 1.0 / x } [-result() * result()];
-    Exp "exp" Float (x) { approx::exp::<FMA>(x), x.exp() } [result()];
-    Exp2 "exp2" Float (x) { approx::exp2::<FMA>(x), x.exp2() } [result() * LN_2];
-    Expm1 "expm1" Float (x) { approx::expm1::<FMA>(x), x.exp_m1() } [result() + 1.0];
-    Ln "ln" Float (x) { approx::ln::<FMA>(x), x.ln() } [one() / x()];
-    Log2 "log2" Float (x) { approx::log2::<FMA>(x), x.log2() } [one() / (x() * LN_2)];
-    Ln1p "ln_1p" Float (x) { approx::ln_1p::<FMA>(x), x.ln_1p() } [one() / (x() + 1.0)];
-    Sin "sin" Float (x) { approx::sin::<FMA>(x), x.sin() } [Op::Cos.of([x()])];
-    Cos "cos" Float (x) { approx::cos::<FMA>(x), x.cos() } [-Op::Sin.of([x()])];
-    Tan "tan" Float (x) { approx::tan::<FMA>(x), x.tan() } [result() * result() + 1.0];
-    Tanh "tanh" Float (x) { approx::tanh::<FMA>(x), x.tanh() } [one() - result() * result()];
-    Erf "erf" Float (x) { approx::erf::<FMA>(x), libm::erf(x) } [Op::Exp.of([-x() * x()]) * FRAC_2_SQRT_PI];
-    Floor "floor" Numeric (x) { float: x.floor(), x } [];
-    Ceil "ceil" Numeric (x) { float: x.ceil(), x } [];
-    Round "round" Numeric (x) { float: x.round_ties_even(), x } [];
+    Abs "abs" Numeric (x) { float: x.abs(), x.wrapping_abs() } [Op::Sign.of([x()])]
+        cuda("fabs(x)", "x < 0 ? -(u64)x : x");
+    Sign "sign" Numeric (x) { float: if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() }, x.signum() } []
+        cuda("x > 0 ? 1 : x < 0 ? -1 : fabs(x)", "(x > 0) - (x < 0)");
+    Square "square" Numeric (x) { float: x * x, x.wrapping_mul(x) } [x() * 2.0] cuda("x * x", "(u64)x * x");
+    Sqrt "sqrt" Float (x) { float: x.sqrt() } [Expr::float(0.5) / result()] cuda("sqrt(x)");
+    Rsqrt "rsqrt" Float (x) { float: 1.0 / x.sqrt() } [result() * result() * result() * -0.5]
+        cuda("1 / sqrt(x)");
+    Recip "recip" Float (x) { float: 1.0 / x } [-result() * result()] cuda("1 / x");
+    Exp "exp" Float (x) { approx::exp::<FMA>(x), x.exp() } [result()] cuda("exp(x)");
+    Exp2 "exp2" Float (x) { approx::exp2::<FMA>(x), x.exp2() } [result() * LN_2] cuda("exp2(x)");
+    Expm1 "expm1" Float (x) { approx::expm1::<FMA>(x), x.exp_m1() } [result() + 1.0] cuda("expm1(x)");
+    Ln "ln" Float (x) { approx::ln::<FMA>(x), x.ln() } [one() / x()] cuda("log(x)");
+    Log2 "log2" Float (x) { approx::log2::<FMA>(x), x.log2() } [one() / (x() * LN_2)] cuda("log2(x)");
+    Ln1p "ln_1p" Float (x) { approx::ln_1p::<FMA>(x), x.ln_1p() } [one() / (x() + 1.0)] cuda("log1p(x)");
+    Sin "sin" Float (x) { approx::sin::<FMA>(x), x.sin() } [Op::Cos.of([x()])] cuda("sin(x)");
+    Cos "cos" Float (x) { approx::cos::<FMA>(x), x.cos() } [-Op::Sin.of([x()])] cuda("cos(x)");
+    Tan "tan" Float (x) { approx::tan::<FMA>(x), x.tan() } [result() * result() + 1.0] cuda("tan(x)");
+    Tanh "tanh" Float (x) { approx::tanh::<FMA>(x), x.tanh() } [one() - result() * result()] cuda("tanh(x)");
+    Erf "erf" Float (x) { approx::erf::<FMA>(x), libm::erf(x) } [Op::Exp.of([-x() * x()]) * FRAC_2_SQRT_PI]
+        cuda("erf(x)");
+    Floor "floor" Numeric (x) { float: x.floor(), x } [] cuda("floor(x)", "x");
+    Ceil "ceil" Numeric (x) { float: x.ceil(), x } [] cuda("ceil(x)", "x");
+    Round "round" Numeric (x) { float: x.round_ties_even(), x } [] cuda("rint(x)", "x");
     Pow "pow" Numeric (x, y) { approx::pow::<FMA>(x, y), x.powf(y), integer_power(x, y) } [
         choose(Op::Eq.of([y(), 0.0.into()]), 0.0, y() * Op::Pow.of([x(), y() - 1.0])),
         choose(Op::Eq.of([x(), 0.0.into()]), 0.0, result() * Op::Ln.of([x()]))
-    ];
+    ] cuda("pow(x, y)", "integer_power(x, y)");
     Minimum "minimum" Numeric (x, y) { float: if (x < y) | x.is_nan() { x } else { y }, x.min(y) }
-        [share(y(), x()), share(x(), y())];
+        [share(y(), x()), share(x(), y())] cuda("least(x, y)");
     Maximum "maximum" Numeric (x, y) { float: if (x > y) | x.is_nan() { x } else { y }, x.max(y) }
-        [share(x(), y()), share(y(), x())];
+        [share(x(), y()), share(y(), x())] cuda("greatest(x, y)");
     Clamp "clamp" Numeric (x, low, high) {
         Minimum::single::<FMA>([Maximum::single::<FMA>([x, low, 0.0]), high, 0.0]),
         Minimum::double([Maximum::double([x, low, 0.0]), high, 0.0]),
@@ -138,26 +154,29 @@ operations! {
         choose(Op::And.of([Op::Ge.of([x(), low()]), Op::Le.of([x(), high()])]), 1.0, 0.0),
         choose(Op::And.of([Op::Lt.of([x(), low()]), Op::Le.of([low(), high()])]), 1.0, 0.0),
         choose(Op::Or.of([Op::Gt.of([x(), high()]), Op::Lt.of([high(), low()])]), 1.0, 0.0)
-    ];
-    Relu "relu" Numeric (x) { float: if x < 0.0 { 0.0 } else { x }, x.max(0) } [choose(positive(result()), 1.0, 0.0)];
+    ] cuda("least(greatest(x, low), high)");
+    Relu "relu" Numeric (x) { float: if x < 0.0 { 0.0 } else { x }, x.max(0) } [choose(positive(result()), 1.0, 0.0)]
+        cuda("x < 0 ? 0 : x");
     LeakyRelu "leaky_relu" Float (x, slope) { float: if x > 0.0 { x } else { x * slope } }
-        [choose(positive(x()), 1.0, slope()), choose(positive(x()), 0.0, x())];
-    Sigmoid "sigmoid" Float (x) { approx::sigmoid::<FMA>(x), logistic(x) } [result() * (one() - result())];
-    Swish "swish" Float (x) { approx::swish::<FMA>(x), x.max(f64::MIN) * logistic(x) } [gate_slope(x(), x())];
+        [choose(positive(x()), 1.0, slope()), choose(positive(x()), 0.0, x())] cuda("x > 0 ? x : x * slope");
+    Sigmoid "sigmoid" Float (x) { approx::sigmoid::<FMA>(x), logistic(x) } [result() * (one() - result())]
+        cuda("logistic(x)");
+    Swish "swish" Float (x) { approx::swish::<FMA>(x), x.max(f64::MIN) * logistic(x) } [gate_slope(x(), x())]
+        cuda("gated(x, logistic(x))");
     Softplus "softplus" Float (x) { approx::softplus::<FMA>(x), x.max(0.0) + (-x.abs()).exp().ln_1p() }
-        [Op::Sigmoid.of([x()])];
+        [Op::Sigmoid.of([x()])] cuda("fmax(x, T(0)) + log1p(exp(-fabs(x)))");
     Gelu "gelu" Float (x) { approx::gelu::<FMA>(x), 0.5 * x.max(f64::MIN) * libm::erfc(-x * FRAC_1_SQRT_2) } [
         (Op::Erf.of([x() * FRAC_1_SQRT_2]) + 1.0) * 0.5
             + x() * Op::Exp.of([x() * x() * -0.5]) * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)
-    ];
+    ] cuda("gated(x, T(0.5) * erfc(x * T(-0.7071067811865476)))");
     GeluTanh "gelu_tanh" Float (x) {
         approx::gelu_tanh::<FMA>(x),
         x.max(f64::MIN) * logistic(x * (approx::GELU_LINEAR + approx::GELU_CUBIC * x * x))
     } [gate_slope(
         x() * (x() * x() * approx::GELU_CUBIC + approx::GELU_LINEAR),
         x() * (x() * x() * (3.0 * approx::GELU_CUBIC) + approx::GELU_LINEAR)
-    )];
-    Detach "detach" Numeric (x) { all: x } [];
+    )] cuda("gated(x, logistic(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x)))");
+    Detach "detach" Numeric (x) { all: x } [] cuda("x");
 }
 
 #[inline(always)]

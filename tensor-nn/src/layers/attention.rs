@@ -59,7 +59,13 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
             x,
             x,
             x,
-            Some(&tensor!(earlier[t < len, u < len] = u <= t).broadcast_to((batch, len, len))),
+            Some(
+                &Tensor::from(true)
+                    .to(&x.device())
+                    .broadcast_to((len, len))
+                    .tril(0)
+                    .broadcast_to((batch, len, len)),
+            ),
         )
     }
 

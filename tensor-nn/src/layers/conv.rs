@@ -92,7 +92,8 @@ impl<I: Dim, O: Dim, E: Float> Conv2d<I, O, E> {
         let (Window { stride: [si, sj], padding: [pi, pj], dilation: [di, dj], .. }, w) =
             (window, &self.weight);
         let (outputs, inputs, ..) = w.shape();
-        let (each, zeros) = (outputs.size() / groups, || Tensor::zeros_of((outputs,)));
+        let (each, zeros) =
+            (outputs.size() / groups, || Tensor::zeros_of((outputs,)).to(&self.weight.device()));
         let bias = self.bias.clone().unwrap_or_else(zeros);
         tensor! {
             y[b, (g, o) < outputs, i < height, j < width] =

@@ -15,7 +15,7 @@ use std::{
 };
 use tensors::{
     __private::{self as __indicial, Argument, Body, Number, RawTensor, Settings, Site},
-    Element, KernelKind, bf16, f16, trace,
+    Device, Element, KernelKind, Tensor, bf16, f16, trace,
 };
 
 static BODIES: &[&[Body]] = include!(concat!(env!("OUT_DIR"), "/bodies.rs"));
@@ -31,6 +31,11 @@ macro_rules! with_element {
             other => panic!("no test data for {other}"),
         }
     };
+}
+
+/// The device under test.
+fn device() -> Device {
+    Tensor::from(0).device()
 }
 
 /// About how many steps the evaluator takes, which also bounds the size of every tensor.
@@ -96,12 +101,12 @@ fn operand(description: &Description, classes: &[usize], mut rng: Rng) -> RawTen
         _ => Scalar::Int(rng.i64(-5..=5) | i64::from(rng.u32(..50) > 0)),
     };
     let storage = with_element!(description.dtype, E => RawTensor::from_vec((0..len).map(|_| E::from_scalar(value())).collect(), &[len]));
-    storage.unwrap().view(&sizes, &strides, offset).unwrap()
+    storage.unwrap().to(&device()).unwrap().view(&sizes, &strides, offset).unwrap()
 }
 
 /// Reads element by element, so that the engine's own copy has no part in it.
 fn array(tensor: &RawTensor) -> Array {
-    let sizes = tensor.sizes().to_vec();
+    let (sizes, tensor) = (tensor.sizes().to_vec(), tensor.to(&Device::cpu()).unwrap());
     let mut position = vec![0; sizes.len()];
     let element = |mut rest: usize| {
         position.iter_mut().zip(&sizes).rev().for_each(|(at, size)| (*at, rest) = (rest % size, rest / size));
@@ -157,7 +162,7 @@ fn check(case: &Case, site: &Site, budget: usize, rng: &mut Rng) -> Result<Vec<(
     let expected = evaluate(&case.typed(), &arrays, &numbers);
 
     let mut kernels = Vec::new();
-    for settings in Settings::all() {
+    for settings in Settings::all().take(if device().is_cpu() { usize::MAX } else { 1 }) {
         let (inputs, mut places) = (inputs.iter().collect::<Vec<_>>(), make(Role::Place));
         let run = || site.run(&inputs, &mut places.iter_mut().collect::<Vec<_>>(), &arguments);
         let (found, trace) = settings.apply(|| trace(run));
@@ -210,7 +215,7 @@ fn random_programs_match_the_evaluator() {
         faults.len(),
         faults[..faults.len().min(5)].join("\n\n")
     );
-    if std::env::var("SEEDS").is_err() {
+    if std::env::var("SEEDS").is_err() && device().is_cpu() {
         use KernelKind::*;
         assert!(
             [Map, Row, Contraction, Tile, Scatter, Copy].iter().all(|&kind| seen.contains(&(kind, false)))

@@ -1,0 +1,332 @@
+//! Fits passes to the sizes and strides of one call, which gives a [`Nest`] and its words.
+//!
+//! Memory safety rests on this file: a subscript goes unguarded only if sizes prove it to be in range.
+
+use super::nest::*;
+use crate::{Result, execute::Frame};
+use indicial_ir::{
+    Access, Atom, IndexId, Subscript, TensorId,
+    plan::{Combine, Input, Pass},
+    sizes::Dims,
+};
+use smallvec::SmallVec;
+use std::borrow::Cow;
+
+/// The indices of a kernel, under the names that one of its passes gives them.
+pub struct Space {
+    pub outer: Dims,
+    pub inner: Dims,
+    /// Numbers the pieces that the inner indices are cut into.
+    pub piece: Option<IndexId>,
+}
+
+pub fn reduces(pass: &Pass) -> bool {
+    pass.sinks.iter().any(|sink| matches!(sink.combine, Combine::Fold(_) | Combine::Scan))
+}
+
+fn without(indices: &[IndexId], others: &[IndexId]) -> Dims {
+    indices.iter().copied().filter(|index| !others.contains(index)).collect()
+}
+
+impl Space {
+    /// The space of passes that run as one kernel.
+    pub fn of(passes: &[&Pass]) -> Self {
+        let (outer, inner) = match passes {
+            [pass] if reduces(pass) => (without(&pass.indices, &pass.serial), pass.serial[..].into()),
+            [pass] => (pass.indices[..].into(), Dims::new()),
+            _ => {
+                let lead = passes.iter().rev().max_by_key(|pass| pass.indices.len()).expect("a pass");
+                (lead.slots[..].into(), without(&lead.indices, &lead.slots))
+            }
+        };
+        Self { outer, inner, piece: None }
+    }
+
+    /// A fused pass's own names for the outer and, if it is wide, the inner indices.
+    fn names(&self, frame: &Frame, pass: &Pass) -> Option<(Dims, bool)> {
+        let inner = without(&pass.indices, &pass.slots);
+        let is_wide = !inner.is_empty() || reduces(pass);
+        let names: Dims = pass.slots.iter().chain(&inner).copied().collect();
+        let common = self.outer.iter().chain(if is_wide { &self.inner[..] } else { &[] });
+        let fits = names.iter().map(|&index| frame.size(index)).eq(common.map(|&index| frame.size(index)))
+            && (!reduces(pass) || inner.len() == pass.serial.len())
+            && pass.sinks.iter().all(|sink| sink.combine != Combine::Add);
+        fits.then_some((names, is_wide))
+    }
+}
+
+/// One or more indices that are walked with one stride.
+#[derive(Clone, Copy)]
+pub struct Axis {
+    pub size: usize,
+    /// Where its innermost index is in the binding's list.
+    column: usize,
+}
+
+pub type Axes = SmallVec<[Axis; 4]>;
+
+pub fn volume(axes: &[Axis]) -> usize {
+    axes.iter().fold(1usize, |volume, axis| volume.saturating_mul(axis.size)).min(i64::MAX as usize)
+}
+
+pub struct Binding<'a> {
+    pub nest: Nest<'a>,
+    pub words: Vec<u64>,
+    indices: Dims,
+    /// Each form's factor for each of the indices.
+    forms: Vec<SmallVec<[i64; 6]>>,
+    /// The access behind each cell, and whether it is written.
+    accesses: SmallVec<[(Cow<'a, Access>, bool); 4]>,
+    /// The tensors that subscripts read.
+    looked_up: Dims,
+}
+
+impl<'a> Binding<'a> {
+    /// Allocates what the passes write, except for the tensors in `registers`. Gives `None` if the passes
+    /// cannot share threads, which never holds of a single one.
+    pub fn new(
+        frame: &mut Frame,
+        passes: &[&'a Pass],
+        space: &Space,
+        registers: &[TensorId],
+    ) -> Result<Option<Self>> {
+        let written = passes.iter().flat_map(|pass| &pass.sinks).map(|sink| sink.access.tensor);
+        written.filter(|tensor| !registers.contains(tensor)).try_for_each(|tensor| frame.allocate(tensor))?;
+        let mut binding = Self {
+            nest: Nest::default(),
+            words: Vec::with_capacity(32),
+            indices: space.outer.iter().chain(&space.inner).chain(&space.piece).copied().collect(),
+            forms: Vec::new(),
+            accesses: SmallVec::new(),
+            looked_up: Dims::new(),
+        };
+        for pass in passes {
+            let own = if passes.len() == 1 { Some((Dims::new(), reduces(pass))) } else { space.names(frame, pass) };
+            let Some((names, is_wide)) = own else { return Ok(None) };
+            binding.add_pass(frame, pass, &names, is_wide, space, registers);
+        }
+        Ok((passes.len() == 1 || binding.is_private()).then_some(binding))
+    }
+
+    fn add_pass(
+        &mut self,
+        frame: &Frame,
+        pass: &'a Pass,
+        names: &[IndexId],
+        is_wide: bool,
+        space: &Space,
+        registers: &[TensorId],
+    ) {
+        let common = self.indices.clone();
+        let rename = |index| names.iter().position(|&name| name == index).map_or(index, |at| common[at]);
+        let cell = |this: &mut Self, access: &'a Access, is_written: bool| {
+            let access = match common.starts_with(names) {
+                true => Cow::Borrowed(access),
+                false => Cow::Owned(access.rename(&rename)),
+            };
+            let known = this.accesses.iter().position(|(known, _)| *known == access);
+            let number = known.unwrap_or_else(|| {
+                let address = (!registers.contains(&access.tensor)).then(|| this.address(frame, &access));
+                let is_wide = is_wide && access.indices().iter().any(|index| space.inner.contains(index));
+                this.nest.cells.push(Cell { dtype: frame.dtype(access.tensor), address, is_wide, is_packed: false });
+                this.accesses.push((access, false));
+                this.accesses.len() - 1
+            });
+            this.accesses[number].1 |= is_written;
+            number
+        };
+        let mut body = Body { formula: &pass.formula, inputs: SmallVec::new(), outlets: SmallVec::new(), is_wide };
+        for input in &pass.inputs {
+            body.inputs.push(match input {
+                Input::Load(access) => Operand::Cell(cell(self, access, false)),
+                Input::Position(subscript) => Operand::Position(self.position(frame, &subscript.rename(&rename))),
+                Input::Uniform(slot) => {
+                    // SAFETY: the frame keeps each uniform value at the start of a word of its own.
+                    Operand::Uniform(self.word(unsafe { frame.uniform(*slot, 0).origin.cast::<u64>().read() }))
+                }
+            });
+        }
+        for sink in &pass.sinks {
+            let cell = cell(self, &sink.access, true);
+            self.nest.cells[cell].is_wide |= is_wide && !matches!(sink.combine, Combine::Fold(_));
+            body.outlets.push(Outlet { cell, combine: sink.combine, source: sink.source, carry: None });
+        }
+        self.nest.bodies.push(body);
+    }
+
+    /// Whether each value that is written reaches later passes through its own cell, and so its own thread.
+    fn is_private(&self) -> bool {
+        let stays_in_cell = |(access, is_written): &(Cow<Access>, bool)| {
+            let uses = self.accesses.iter().filter(|(other, _)| other.tensor == access.tensor).count();
+            !is_written || (uses == 1 && access.is_affine() && !self.looked_up.contains(&access.tensor))
+        };
+        let keeps_narrow = |body: &Body| {
+            let mut cells = body.loads().chain(body.outlets.iter().map(|outlet| outlet.cell));
+            body.is_wide || cells.all(|cell| !self.nest.cells[cell].is_wide)
+        };
+        self.accesses.iter().all(stays_in_cell) && self.nest.bodies.iter().all(keeps_narrow)
+    }
+
+    /// The tensors of the cells that are wide.
+    pub fn wide_tensors(&self) -> impl Iterator<Item = TensorId> {
+        self.nest.cells.iter().zip(&self.accesses).filter(|(cell, _)| cell.is_wide).map(|(_, it)| it.0.tensor)
+    }
+
+    pub fn word(&mut self, value: u64) -> Word {
+        self.words.push(value);
+        Word(self.words.len() - 1)
+    }
+
+    fn column(&self, index: IndexId) -> usize {
+        self.indices.iter().position(|&known| known == index).expect("an index in scope")
+    }
+
+    fn new_form(&mut self) -> usize {
+        self.forms.push(SmallVec::from_elem(0, self.indices.len()));
+        self.forms.len() - 1
+    }
+
+    /// Adds a multiple of a subscript's linear part to a form, and returns that of its constant.
+    fn add_linear(&mut self, frame: &Frame, subscript: &Subscript, scale: i64, form: usize) -> i64 {
+        let mut constant = 0i64;
+        frame.for_each_factor(subscript, |index, factor| {
+            let column = index.map(|index| self.column(index));
+            let total = column.map_or(&mut constant, |column| &mut self.forms[form][column]);
+            *total = total.wrapping_add(factor.wrapping_mul(scale));
+        });
+        constant
+    }
+
+    pub fn address(&mut self, frame: &Frame, access: &Access) -> Address {
+        let (tensor, form) = (frame.tensor(access.tensor), self.new_form());
+        let (layout, mut offset, mut guards) = (tensor.layout(), 0i64, Vec::new());
+        for ((subscript, &size), &stride) in access.subscripts.iter().zip(layout.sizes()).zip(layout.strides()) {
+            if subscript.is_affine() && frame.sizes.fits(subscript, size) {
+                offset = offset.wrapping_add(self.add_linear(frame, subscript, stride as i64, form));
+            } else {
+                let position = self.position(frame, subscript);
+                guards.push(Guard { position, size: self.word(size as u64), stride: self.word(stride as u64) });
+            }
+        }
+        let bytes = offset.wrapping_mul(tensor.dtype().size() as i64);
+        let origin = self.word((tensor.origin() as u64).wrapping_add_signed(bytes));
+        Address { dtype: tensor.dtype(), origin, form, guards }
+    }
+
+    fn position(&mut self, frame: &Frame, subscript: &Subscript) -> Position {
+        let form = self.new_form();
+        let (start, mut terms) = (self.add_linear(frame, subscript, 1, form), Vec::new());
+        for term in subscript.terms() {
+            let divisor = |by| frame.sizes.int(by).max(1) as u64;
+            let computed = match &term.atom {
+                Atom::One | Atom::Index(_) => continue,
+                Atom::Lookup(access) => {
+                    self.looked_up.push(access.tensor);
+                    Computed::Lookup(self.address(frame, access))
+                }
+                Atom::Quotient(inner, by) => Computed::Quotient(self.position(frame, inner), self.word(divisor(by))),
+                Atom::Remainder(inner, by) => Computed::Remainder(self.position(frame, inner), self.word(divisor(by))),
+            };
+            terms.push((self.word(frame.sizes.int(&term.factor) as u64), computed));
+        }
+        Position { start: self.word(start as u64), form, terms }
+    }
+
+    /// About how many elements apart a cell's neighbours along a column lie.
+    fn distance(&self, cell: usize, column: usize) -> u64 {
+        let Some(address) = &self.nest.cells[cell].address else { return 0 };
+        address.guards.iter().fold(self.forms[address.form][column].unsigned_abs(), |distance, guard| {
+            let steps = self.forms[guard.position.form][column].unsigned_abs();
+            let steps = steps.max(self.terms_vary(&guard.position, column).into());
+            distance.saturating_add(steps.saturating_mul((self.words[guard.stride.0] as i64).unsigned_abs()))
+        })
+    }
+
+    /// How far apart the cells lie along an axis, in all. Threads should run along the least.
+    pub fn spread(&self, cells: &[usize], axis: Axis) -> u64 {
+        let total = cells.iter().fold(0u64, |total, &cell| total.saturating_add(self.distance(cell, axis.column)));
+        if total == 0 { u64::MAX } else { total }
+    }
+
+    fn varies(&self, position: &Position, column: usize) -> bool {
+        self.forms[position.form][column] != 0 || self.terms_vary(position, column)
+    }
+
+    fn terms_vary(&self, position: &Position, column: usize) -> bool {
+        position.terms.iter().any(|(_, term)| match term {
+            Computed::Lookup(address) => {
+                self.forms[address.form][column] != 0
+                    || address.guards.iter().any(|guard| self.varies(&guard.position, column))
+            }
+            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => self.varies(inner, column),
+        })
+    }
+
+    /// The indices as few axes as all strides allow, in the order in which they lie in the `leading` cells.
+    pub fn axes(&self, frame: &Frame, indices: &[IndexId], leading: &[usize]) -> Axes {
+        let axis = |&index: &IndexId| Axis { size: frame.size(index), column: self.column(index) };
+        let mut singles: Axes = indices.iter().rev().map(axis).filter(|axis| axis.size != 1).collect();
+        singles.sort_by_key(|&axis| self.spread(leading, axis));
+        let mut axes = Axes::new();
+        for next in singles {
+            let continues = |last: &Axis| {
+                let follows = |form: &[i64]| form[last.column].checked_mul(last.size as i64) == Some(form[next.column]);
+                last.size.checked_mul(next.size).is_some_and(|size| size <= i64::MAX as usize)
+                    && self.forms.iter().all(|form| follows(form))
+            };
+            match axes.last_mut() {
+                Some(last) if continues(last) => last.size *= next.size,
+                _ => axes.push(next),
+            }
+        }
+        axes
+    }
+
+    /// Whether neighbours along the axis are adjacent in memory, and inside or outside the tensor together.
+    pub fn is_adjacent(&self, cell: usize, axis: Axis) -> bool {
+        self.nest.cells[cell].address.as_ref().is_some_and(|address| {
+            self.forms[address.form][axis.column] == 1
+                && address.guards.iter().all(|guard| !self.varies(&guard.position, axis.column))
+        })
+    }
+
+    /// Whether every vector of `lanes` elements along `axis` can move as one, wherever the `others` stand.
+    pub fn is_packed(&self, cell: usize, axis: Axis, lanes: usize, others: &[&[Axis]]) -> bool {
+        let Some(address) = &self.nest.cells[cell].address else { return false };
+        let others = others.iter().copied().flatten().filter(|other| other.column != axis.column);
+        let strides = others.map(|other| self.forms[address.form][other.column] as u64);
+        let mut strides = strides.chain(address.guards.iter().map(|guard| self.words[guard.stride.0]));
+        self.is_adjacent(cell, axis)
+            && self.words[address.origin.0].is_multiple_of((lanes * address.dtype.size()).min(16) as u64)
+            && strides.all(|stride| stride.is_multiple_of(lanes as u64))
+    }
+
+    /// Settles the axes. `vector` names the group whose first axis has lanes, and their number.
+    pub fn arrange(&mut self, groups: &[&[Axis]], vector: Option<(usize, usize)>) {
+        for (number, axes) in groups.iter().enumerate() {
+            let (first, mut axes) = (self.nest.sizes.len(), Axes::from_slice(axes));
+            if let Some((_, lanes)) = vector.filter(|&(group, _)| group == number) {
+                for cell in 0..self.nest.cells.len() {
+                    self.nest.cells[cell].is_packed = self.is_packed(cell, axes[0], lanes, groups);
+                }
+                axes[0].size /= lanes;
+                self.nest.vector = Some((first, lanes));
+            }
+            for axis in &axes {
+                let size = self.word(axis.size as u64);
+                self.nest.sizes.push(size);
+            }
+            let len = self.word(volume(&axes) as u64);
+            self.nest.groups.push(Group { axes: first..self.nest.sizes.len(), len });
+        }
+        for form in std::mem::take(&mut self.forms) {
+            let strides = groups.iter().copied().flatten().map(|axis| match form[axis.column] {
+                0 => Stride::Zero,
+                1 => Stride::One,
+                stride => Stride::Any(self.word(stride as u64)),
+            });
+            let strides = strides.collect();
+            self.nest.forms.push(strides);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+"""Compiles the kernel sources in a folder with NVIDIA's NVRTC, which needs no GPU.
+
+usage: compile_for_real.py <folder that holds libnvrtc> <folder of sources> <architecture>...
+"""
+
+import ctypes
+import multiprocessing
+import pathlib
+import sys
+
+libraries, folder, *architectures = sys.argv[1:]
+# NVRTC looks for its builtins by name, and finds them if they are loaded.
+for pattern in ["libnvrtc-builtins.so.*", "libnvrtc.so.*"]:
+    nvrtc = ctypes.CDLL(str(next(pathlib.Path(libraries).rglob(pattern))))
+
+
+def fault(job):
+    """The log if the source does not compile. Its first line holds the library's options."""
+    path, architecture = job
+    source = path.read_bytes()
+    options = [option for option in source.split(b"\n")[0].split()[1:] if b"gpu-architecture" not in option]
+    options.append(b"--gpu-architecture=" + architecture.encode())
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, bytes(path), 0, None, None) == 0
+    status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value + 1)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return None if status == 0 and size.value > 0 else f"{path} for {architecture}:\n{log.value.decode()}"
+
+
+if __name__ == "__main__":
+    sources = sorted(pathlib.Path(folder).glob("*.cu"))
+    jobs = [(path, architecture) for path in sources for architecture in architectures]
+    with multiprocessing.Pool() as pool:
+        faults = [log for log in pool.imap_unordered(fault, jobs, 8) if log]
+    print(*faults[:5], f"{len(sources)} kernels for {', '.join(architectures)}: {len(faults)} failed", sep="\n")
+    sys.exit(1 if faults or not jobs else 0)

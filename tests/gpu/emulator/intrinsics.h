@@ -1,0 +1,58 @@
+// The part of CUDA C++ that generated kernels use, for g++. It includes no system header, to compile quickly.
+#include "machine.h"
+
+static Machine* machine;
+
+#define __global__
+// Blocks run one at a time.
+#define __shared__ static
+#define __launch_bounds__(threads) return_type_of_kernel(); static const unsigned most_threads = threads; static void
+#define threadIdx (machine->thread)
+#define blockIdx (machine->block)
+#define blockDim (machine->threads)
+#define gridDim (machine->blocks)
+
+inline void __syncthreads() { machine->meet_block(); }
+
+template <class T> inline T __shfl_xor_sync(unsigned, T x, unsigned step) {
+    unsigned long long bits = 0;
+    __builtin_memcpy(&bits, &x, sizeof x);
+    bits = machine->exchange(bits, step);
+    __builtin_memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+// Threads take turns, and only at barriers.
+template <class T> inline T atomicAdd(T* to, T x) { const T old = *to; *to = old + x; return old; }
+inline unsigned atomicCAS(unsigned* to, unsigned old, unsigned x) { const unsigned seen = *to; if (seen == old) *to = x; return seen; }
+
+#define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
+#define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
+#define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
+#define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
+inline float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+inline unsigned short to_half(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }
+
+#define FUNCTION(name, parameters, arguments) \
+    static inline float name parameters(float) { return __builtin_##name##f arguments; } \
+    static inline double name parameters(double) { return __builtin_##name arguments; }
+#define ONE(T) (T x)
+#define TWO(T) (T x, T y)
+#define THREE(T) (T x, T y, T z)
+#define UNARY(name) FUNCTION(name, ONE, (x))
+namespace maths {
+UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log1p) UNARY(sin) UNARY(cos)
+UNARY(tan) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(floor) UNARY(ceil) UNARY(rint)
+FUNCTION(fmod, TWO, (x, y)) FUNCTION(fmax, TWO, (x, y)) FUNCTION(pow, TWO, (x, y)) FUNCTION(fma, THREE, (x, y, z))
+}
+using namespace maths;
+
+// Follows the source.
+template <class Words> static Kernel describe(void (*)(Words), void (*run)(Machine*, const void*), unsigned threads) {
+    return {run, sizeof(Words) / 8, threads};
+}
+template <class Words> static inline void start(void (*run)(Words), const void* words) { run(*(const Words*)words); }
+#define EXPORT_KERNEL \
+    extern "C" Kernel kernel() { \
+        return describe(run, [](Machine* given, const void* words) { machine = given; start(run, words); }, most_threads); \
+    }
