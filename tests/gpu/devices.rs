@@ -94,7 +94,7 @@ gpu_tests! {
         assert_eq!(try_tensor!(y[i] = ids[i] / x[i]).unwrap_err().kind(), ErrorKind::DivisionByZero);
 
         let huge = 1usize << 42;
-        let error = try_tensor!(y[i < huge] = x[0]).unwrap_err();
+        let error = try_tensor!(y[i < huge] = x[0] + 1).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         assert!(error.to_string().ends_with("shape [4398046511104] on cuda:0"), "{error}");
         assert_eq!(tensor!(y[i] = x[x[i]]).to_vec(), [2, 0, 1]);

@@ -97,7 +97,7 @@ fn kernels_are_compiled_once_for_many_sizes_and_rebuilt_if_damaged() {
 fn pooled_memory_is_given_back_when_asked_or_needed() {
     observed(&[("EMULATOR_MEMORY", "1000000".as_ref())], |gpu| {
         let x = vector(gpu, 1, 1);
-        let filled = |len: usize| try_tensor!(y[i < len] = x[0]);
+        let filled = |len: usize| try_tensor!(y[i < len] = -x[0]);
         drop(filled(150_000).unwrap());
         assert_eq!(events(|| filled(150_001).unwrap()), ["launch"]);
         let kept = filled(200_000).unwrap();
