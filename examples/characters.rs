@@ -1,5 +1,5 @@
 //! Trains a small transformer on the characters of a text file, and lets it write:
-//! `cargo run --release --example characters -- book.txt [steps]`.
+//! `cargo run --release --example characters -- book.txt [steps] [--device cuda]`.
 
 use indicial::{nn::*, prelude::*};
 use std::{collections::BTreeSet, env, error::Error, fs, process::ExitCode};
@@ -57,19 +57,25 @@ impl Model {
     /// Draws the letter after `ids`. The greatest logit after adding Gumbel noise is a draw from the softmax.
     fn next(&self, ids: &[i64], rng: &mut Rng) -> i64 {
         let recent = &ids[ids.len().saturating_sub(CONTEXT)..];
-        let recent = Tensor::from_fn_of((One, Dyn::<'t'>(recent.len())), |[_, t]| recent[t]);
+        let device = self.head.weight.device();
+        let recent = Tensor::from_fn_of((One, Dyn::<'t'>(recent.len())), |[_, t]| recent[t]).to(&device);
         let logits = no_grad(|| self.forward(&recent)).slice(s![0, -1]);
-        let noise = Tensor::uniform_of(logits.shape(), 0.0, 1.0, rng);
+        let noise = Tensor::uniform_of(logits.shape(), 0.0, 1.0, rng).to(&device);
         tensor!(id[] = argmax[a](logits[a] / 0.8 - ln(-ln(noise[a])))).item()
     }
 }
 
 fn run() -> Result<(), Box<dyn Error>> {
-    let path = env::args().nth(1).ok_or("name a text file, and after it the number of steps if not 1000")?;
-    let steps = env::args()
-        .nth(2)
+    let (mut words, mut device) = (env::args().skip(1).collect::<Vec<_>>(), Device::cpu());
+    if let Some(at) = words.iter().position(|word| word == "--device") {
+        device = words.get(at + 1).ok_or("`--device` needs a name, such as cuda")?.parse()?;
+        words.drain(at..at + 2);
+    }
+    let path = words.first().ok_or("name a text file, and after it the number of steps if not 1000")?;
+    let steps = words
+        .get(1)
         .map_or(Ok(1000), |word| word.parse().map_err(|_| format!("`{word}` is not a number of steps")))?;
-    let text = fs::read_to_string(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
+    let text = fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let alphabet: Vec<char> = text.chars().collect::<BTreeSet<_>>().into_iter().collect();
     let ids: Vec<i64> =
         text.chars().map(|letter| alphabet.partition_point(|&other| other < letter) as i64).collect();
@@ -81,13 +87,14 @@ fn run() -> Result<(), Box<dyn Error>> {
     let mut written = ids[..1].to_vec();
     let (len, rng) = (ids.len(), &mut Rng::new(0));
     let (text, mut model) =
-        (Tensor::from_vec(ids, (Dyn::<'n'>(len),))?, Model::new(Dyn(alphabet.len()), rng));
+        (Tensor::from_vec(ids, (Dyn::<'n'>(len),))?.to(&device), Model::new(Dyn(alphabet.len()), rng));
+    nn::to(&mut model, &device);
     println!("{len} characters of {} kinds, {} parameters", alphabet.len(), parameter_count(&model));
 
     let (mut optimizer, schedule) =
         (AdamW::new(0.0), Schedule::cosine(6e-3, 3e-4, steps).warm_up(steps / 20));
     for step in 1..=steps {
-        let starts = Tensor::<R1<BATCH>, i64>::uniform(0, (len - CONTEXT) as i64, rng);
+        let starts = Tensor::<R1<BATCH>, i64>::uniform(0, (len - CONTEXT) as i64, rng).to(&device);
         let windows = tensor!(windows[b, t < WINDOW] = text[starts[b] + t]);
         let loss = cross_entropy(&model.forward(&windows.slice(s![.., ..-1])), &windows.slice(s![.., 1..]));
         let mut gradients = loss.backward();

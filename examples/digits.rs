@@ -1,9 +1,10 @@
-//! Trains a small convolutional network on handwritten digits: `cargo run --release --example digits`.
+//! Trains a small convolutional network on handwritten digits:
+//! `cargo run --release --example digits -- [--device cuda]`.
 //!
 //! The digits are by E. Alpaydin and C. Kaynak; `data/README.md` has the licence.
 
 use indicial::prelude::*;
-use std::{error::Error, fs};
+use std::{env, error::Error, fs};
 
 const CHANNELS: usize = 16;
 const EPOCHS: usize = 20;
@@ -45,27 +46,34 @@ struct Digits {
 
 impl Digits {
     /// Every fifth row is held out for the test.
-    fn load(is_test: bool) -> Result<Self, Box<dyn Error>> {
+    fn load(is_test: bool, device: &Device) -> Result<Self, Box<dyn Error>> {
         let rows =
             include_str!("data/digits.csv").lines().enumerate().filter(|(row, _)| (row % 5 == 0) == is_test);
         let numbers: Vec<u8> =
             rows.flat_map(|(_, line)| line.split(',').map(str::parse)).collect::<Result<_, _>>()?;
         let count = Dyn::<'n'>(numbers.len() / 65);
-        let table = Tensor::from_vec(numbers, (count, Const::<65>))?;
+        let table = Tensor::from_vec(numbers, (count, Const::<65>))?.to(device);
         let images = tensor!(images[n, i < 8, j < 8] = table[n, 8 * i + j] as f32 / 16.0);
         Ok(Self { images, labels: table.at::<1>(-1).cast() })
     }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (train, test, mut rng) = (Digits::load(false)?, Digits::load(true)?, Rng::new(0));
+    let device = match &env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => Device::cpu(),
+        [flag, name] if flag == "--device" => name.parse()?,
+        _ => return Err("the only option is `--device`, with a name such as cuda".into()),
+    };
+    let (train, test, mut rng) = (Digits::load(false, &device)?, Digits::load(true, &device)?, Rng::new(0));
     let (mut network, mut optimizer, mut losses) = (Network::new(&mut rng), nn::AdamW::new(0.0), Vec::new());
+    nn::to(&mut network, &device);
     let steps = train.labels.len().div_ceil(BATCH);
     let schedule = nn::Schedule::cosine(0.02, 0.0, (EPOCHS * steps) as u64).warm_up(steps as u64);
 
     for epoch in 1..=EPOCHS {
         let mut total = 0.0;
         for batch in nn::shuffled_batches(train.labels.len(), BATCH, &mut rng) {
+            let batch = batch.to(&device);
             let logits = network.forward(&train.images.index_select::<0, _>(&batch));
             let loss = nn::cross_entropy(&logits, &train.labels.index_select::<0, _>(&batch));
             optimizer.rate = schedule.at(optimizer.steps());

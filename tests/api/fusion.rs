@@ -54,7 +54,7 @@ fn reindexing_copies_nothing() {
     let (_, trace) = trace(|| {
         let heads = tensor!(q[h < 3, t, d] = x[t, (h, d)]);
         let back = tensor!(y[t, (h, d)] = heads[h, t, d]);
-        assert_eq!(back.as_slice().unwrap().as_ptr(), x.as_slice().unwrap().as_ptr());
+        assert_eq!(back.as_slice().map(<[_]>::as_ptr), x.as_slice().map(<[_]>::as_ptr));
         tensor!(y[c, r] = x[r, c]);
         tensor!(y[i] = x[i, 11 - 2 * i]);
         tensor!(y[b < 1000, c] = x[3, c]);

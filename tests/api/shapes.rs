@@ -1,3 +1,4 @@
+use crate::support::device;
 use indicial::prelude::*;
 
 fn size<D: Dim>() -> Option<usize> {
@@ -46,7 +47,7 @@ fn from_vec_keeps_the_buffer_and_tensors_cross_threads() {
     let elements = vec![1.0f32, 2.0];
     let address = elements.as_ptr();
     let x = Tensor::from_vec(elements, (Const::<2>,)).unwrap();
-    assert_eq!(x.as_slice().unwrap().as_ptr(), address);
+    assert_eq!(x.as_slice().map(<[_]>::as_ptr), device().is_cpu().then_some(address));
     let doubled = std::thread::scope(|scope| scope.spawn(|| tensor!(y[i] = x[i] * 2.0)).join().unwrap());
     assert_eq!(format!("{doubled:?}"), "Tensor([2. 4.], shape=[2], dtype=f32, device=cpu)");
 }

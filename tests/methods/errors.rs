@@ -39,7 +39,7 @@ fn a_panic_names_the_operation_and_the_sizes() {
         ids.flip::<0>().searchsorted(&ids, Side::Left) => "`searchsorted`: the edges are out of order at positions 0 and 1";
         Tensor::arange(0, 5, 0) => "`arange`: cannot count from 0 to 5 in steps of 0";
         Tensor::<R1<1>>::uniform(1.0, 1.0, &mut Rng::new(0)) => "`uniform`: cannot draw from 1..1";
-        x.clone().set([2, 0], 0.0) => "position [2, 0] is outside a tensor of shape [2, 3]";
+        x.to(&Device::cpu()).set([2, 0], 0.0) => "position [2, 0] is outside a tensor of shape [2, 3]";
     }
 }
 

@@ -1,4 +1,7 @@
-use crate::table::{Results, any_rank, are_close, rank_three, values};
+use crate::{
+    support::device,
+    table::{Results, any_rank, are_close, rank_three, values},
+};
 use indicial::prelude::*;
 use serde_json::Value;
 
@@ -13,7 +16,7 @@ fn decoded(array: &Value) -> AnyTensor {
 }
 
 fn results<S: Shape>(set: &Value, table: fn(&Tensor<S>, &Tensor<S>) -> Results) -> Results {
-    let [x, y] = ["x", "y"].map(|name| decoded(&set[name]).try_into_tensor());
+    let [x, y] = ["x", "y"].map(|name| decoded(&set[name]).try_into_tensor().map(|x| x.to(&device())));
     x.ok().zip(y.ok()).map_or(vec![], |(x, y)| table(&x, &y))
 }
 
@@ -53,7 +56,10 @@ fn tensors_print_as_in_numpy() {
     let flags = Tensor::from([[true, false], [false, true]]);
     assert_eq!(
         format!("{flags:?}"),
-        "Tensor([[ true false]\n        [false  true]], shape=[2, 2], dtype=bool, device=cpu)"
+        format!(
+            "Tensor([[ true false]\n        [false  true]], shape=[2, 2], dtype=bool, device={})",
+            device()
+        )
     );
     assert_eq!(format!("{:#}", Tensor::<R1<2000>, u8>::ones()).matches('1').count(), 2000);
 }

@@ -99,7 +99,8 @@ fn attention_to_another_sequence_obeys_its_mask() {
 fn a_step_is_one_pass_per_parameter_in_place_and_skips_frozen_ones() {
     let (mut model, data, mut optimizer) = (Mlp::new(&mut Rng::new(0)), data::<Mlp>(), AdamW::new(0.01));
     freeze(&mut model.layers);
-    let (frozen, address) = (model.layers[0].weight.to_vec(), model.last.weight.as_slice().unwrap().as_ptr());
+    let (frozen, address) =
+        (model.layers[0].weight.to_vec(), model.last.weight.as_slice().map(<[_]>::as_ptr));
     for _ in 0..3 {
         let loss = model.loss(&data, true);
         let gradients = loss.backward();
@@ -110,7 +111,7 @@ fn a_step_is_one_pass_per_parameter_in_place_and_skips_frozen_ones() {
         );
     }
     assert_eq!(
-        (model.layers[0].weight.to_vec(), model.last.weight.as_slice().unwrap().as_ptr()),
+        (model.layers[0].weight.to_vec(), model.last.weight.as_slice().map(<[_]>::as_ptr)),
         (frozen, address)
     );
     unfreeze(&mut model);

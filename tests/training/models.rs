@@ -4,7 +4,13 @@ use indicial::{nn::*, prelude::*};
 use std::path::PathBuf;
 
 pub fn fixture(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/training/fixtures", &format!("{name}.safetensors")].iter().collect()
+    let root = std::env::var("CARGO_MANIFEST_DIR").unwrap_or_else(|_| env!("CARGO_MANIFEST_DIR").into());
+    [&root, "tests/training/fixtures", &format!("{name}.safetensors")].iter().collect()
+}
+
+/// A tensor of a file, on the device under test.
+fn read<S: Shape, E: Element>(file: &Safetensors, name: &str) -> Tensor<S, E> {
+    file.get(name).unwrap().to(&crate::support::device())
 }
 
 pub trait Model: Module {
@@ -30,9 +36,9 @@ impl Model for Mlp {
     }
 
     fn loss(&mut self, data: &Safetensors, _: bool) -> Tensor<R0> {
-        let x: Tensor<(Dyn<'b'>, Const<6>)> = data.get("x").unwrap();
+        let x: Tensor<(Dyn<'b'>, Const<6>)> = read(data, "x");
         let hidden = self.layers[1].forward(&self.layers[0].forward(&x).relu()).tanh();
-        cross_entropy(&self.last.forward(&self.norm.forward(&hidden)), &data.get::<_, i64>("y").unwrap())
+        cross_entropy(&self.last.forward(&self.norm.forward(&hidden)), &read::<_, i64>(data, "y"))
     }
 }
 
@@ -65,8 +71,7 @@ impl Model for Cnn {
     }
 
     fn loss(&mut self, data: &Safetensors, is_training: bool) -> Tensor<R0> {
-        let (x, y) =
-            (self.first.forward(&data.get::<R4<5, 2, 8, 6>, _>("x").unwrap()), data.get("y").unwrap());
+        let (x, y) = (self.first.forward(&read::<R4<5, 2, 8, 6>, _>(data, "x")), read(data, "y"));
         let x = if is_training { self.norm.forward_train(&x) } else { self.norm.forward(&x) };
         let x: Tensor<R4<5, 4, 4, 3>> = max_pool2d(&x.relu(), Window::tiled([2, 2]));
         let x: Tensor<R4<5, 6, 4, 3>> = self.second.forward_as(&x);
@@ -102,7 +107,7 @@ impl Model for Transformer {
     }
 
     fn loss(&mut self, data: &Safetensors, _: bool) -> Tensor<R0> {
-        let [ids, labels] = ["x", "y"].map(|name| data.get::<(Dyn<'b'>, Dyn<'t'>), i64>(name).unwrap());
+        let [ids, labels] = ["x", "y"].map(|name| read::<(Dyn<'b'>, Dyn<'t'>), i64>(data, name));
         let mut x = self.embed.forward(&ids);
         x += self.attention.forward_causal(&self.norms[0].forward(&x));
         x += self.down.forward(&self.up.forward(&self.norms[1].forward(&x)).gelu());
@@ -127,7 +132,7 @@ fn assert_follows_pytorch<M: Model>(mut optimizer: impl Optimizer, run: &str, mo
         losses.push(loss.detach());
     }
     losses.push(no_grad(|| model.loss(&data, false)));
-    let (found, expected) = (losses.stack::<0>(), data.get::<(Dyn<'_'>,), f32>(run).unwrap());
+    let (found, expected) = (losses.stack::<0>(), read::<(Dyn<'_'>,), f32>(data, run));
     assert!(found.allclose(&expected, 0.0, 1e-4), "{} with {run}:\n{found}\nexpected\n{expected}", M::NAME);
 }
 

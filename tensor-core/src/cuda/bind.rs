@@ -12,6 +12,9 @@ use indicial_ir::{
 use smallvec::SmallVec;
 use std::borrow::Cow;
 
+/// A kernel with fewer points is not worth a form of its own for vectors or for particular strides.
+pub const LEAST_SPECIALISED: usize = 2048;
+
 /// The indices of a kernel, under the names that one of its passes gives them.
 pub struct Space {
     pub outer: Dims,
@@ -319,10 +322,14 @@ impl<'a> Binding<'a> {
             let len = self.word(volume(&axes) as u64);
             self.nest.groups.push(Group { axes: first..self.nest.sizes.len(), len });
         }
+        // Small work is bound by its launch, so it shares one kernel among all strides. Only a map has every
+        // axis in scope at every access.
+        let points = groups.iter().fold(1usize, |points, axes| points.saturating_mul(volume(axes)));
+        let (is_small, is_map) = (points < LEAST_SPECIALISED, self.nest.bodies.iter().all(|body| !body.is_wide));
         for form in std::mem::take(&mut self.forms) {
             let strides = groups.iter().copied().flatten().map(|axis| match form[axis.column] {
-                0 => Stride::Zero,
-                1 => Stride::One,
+                0 if !(is_small && is_map) => Stride::Zero,
+                1 if !is_small => Stride::One,
                 stride => Stride::Any(self.word(stride as u64)),
             });
             let strides = strides.collect();

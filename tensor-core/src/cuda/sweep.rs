@@ -2,7 +2,7 @@
 
 use super::{
     Gpu,
-    bind::{Axes, Axis, Binding, Space, volume},
+    bind::{Axes, Axis, Binding, LEAST_SPECIALISED, Space, volume},
     runtime::Grid,
     source::{Square, Sweep},
     split::{self, Cut},
@@ -14,8 +14,6 @@ use indicial_ir::{
 };
 
 const BLOCK: usize = 256;
-/// A kernel with fewer points is bound by its launch, so it is not worth a second, vectorised form.
-const LEAST_VECTOR_POINTS: usize = 2048;
 /// No thread folds more chunks than this, which bounds the rounding error of a long sum.
 const MOST_CHUNKS: usize = 512;
 /// A launch may carry 4 KiB of arguments.
@@ -102,7 +100,7 @@ impl Layout {
             (_, inner) => inner.is_none(),
         };
         let scans = bodies.iter().flat_map(|body| &body.outlets).any(|outlet| outlet.combine == Combine::Scan);
-        let is_large = volume(&outer).saturating_mul(volume(&inner)) >= LEAST_VECTOR_POINTS;
+        let is_large = volume(&outer).saturating_mul(volume(&inner)) >= LEAST_SPECIALISED;
         let axis = if is_column_wise { outer.first() } else { inner.first() }.filter(|_| is_large && !scans);
         let lanes = axis.map_or(1, |&axis| lanes(binding, axis, &[&outer, &inner, &piece]));
         let repeats = if lanes > 1 && !is_column_wise { 2 } else { 4 };
@@ -157,7 +155,8 @@ impl Layout {
     /// For a map, an outer axis along which some inputs are adjacent though the result is not, and those inputs.
     fn crossing(&self, binding: &Binding) -> Option<(usize, Dims)> {
         let is_long = |axis: &Axis| axis.size >= Square::SIDE / 2;
-        let first = *self.outer.first().filter(|&axis| !self.has_teams && is_long(axis))?;
+        let is_large_map = !self.has_teams && volume(&self.outer) >= LEAST_SPECIALISED;
+        let first = *self.outer.first().filter(|&axis| is_large_map && is_long(axis))?;
         self.outer.iter().enumerate().skip(1).filter(|(_, axis)| is_long(axis)).find_map(|(number, &axis)| {
             let crosses = |&cell: &usize| {
                 binding.is_adjacent(cell, axis) && (2..u64::MAX).contains(&binding.spread(&[cell], first))
