@@ -1,68 +1,102 @@
-//! Times each row beside PyTorch, after checking that both give the same result.
+//! Times each row beside other libraries, after checking that all give the same result.
 //!
-//! `cargo bench --bench rows -- [names]` runs the rows whose names contain one of the words.
+//! `cargo bench --bench rows -- [words]` runs the rows whose names contain one of the words. With `--alone` there
+//! are no peers, `--chart` also draws docs/chart.svg, and `--growth` and `--graph` run those reports instead.
 
+mod alone;
+mod chart;
+mod clock;
+mod machine;
 mod peer;
 mod table;
 
-use peer::Peer;
-use std::{
-    env,
-    error::Error,
-    thread,
-    time::{Duration, Instant},
-};
+use peer::Peers;
+use std::{env, error::Error, thread, time::Duration};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// The contenders take turns this many times, so that a slow spell of the machine hits both.
-const ROUNDS: usize = 7;
-const TURN: Duration = Duration::from_millis(150);
-/// Lets the other side's threads stop spinning.
-const REST: Duration = Duration::from_millis(30);
+/// The contenders take turns this many times, so that a slow spell of the machine hits all.
+const ROUNDS: usize = 9;
+const TURN: Duration = Duration::from_millis(120);
+/// Lets the other sides' threads stop spinning.
+const REST: Duration = Duration::from_millis(40);
+/// A peer that is this many times slower than another gets no more turns.
+const OUT_OF_THE_RACE: f64 = 2.5;
 
 /// Our side of a row.
 struct Work {
-    /// What the peer needs to compute the same thing.
+    /// What a peer needs to compute the same thing.
     inputs: Vec<(Vec<usize>, Vec<f32>)>,
     result: Vec<f32>,
     run: Box<dyn FnMut()>,
 }
 
 fn main() -> Result<()> {
-    let words: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let mut peer = Peer::start(rayon::current_num_threads())?;
-    println!("{}\n\n{:<16} {:>12} {:>12} {:>6}", peer.about, "row", "ours, µs", "PyTorch, µs", "ratio");
-    for (name, prepare) in table::ROWS {
-        if !words.is_empty() && !words.iter().any(|word| name.contains(word)) {
-            continue;
-        }
-        let Work { inputs, result, mut run } = prepare(&mut peer)?;
-        require_equal(&result, &peer.prepare(name, &inputs)?).map_err(|fault| format!("{name}: {fault}"))?;
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..ROUNDS {
+    let (flags, words): (Vec<_>, Vec<_>) = env::args().skip(1).partition(|word| word.starts_with('-'));
+    let has = |flag: &str| flags.iter().any(|given| given == flag);
+    let rows = table::rows()
+        .into_iter()
+        .filter(|row| words.is_empty() || words.iter().any(|word| row.name.contains(word)));
+    if has("--growth") {
+        return alone::growth(rows);
+    }
+    if has("--graph") {
+        return alone::graph();
+    }
+    let mut peers = Peers::start(has("--alone"))?;
+    println!(
+        "{}\n\n| row | indicial, µs | fastest peer, µs | ratio | target | share of the limit | other peers, µs |",
+        peers.about
+    );
+    println!("|---|--:|--:|--:|--:|--:|---|");
+    let mut ratios = Vec::new();
+    for row in rows {
+        let Work { inputs, result, mut run } = (row.prepare)(1)?;
+        let mut contenders = peers
+            .prepare(row.name, &inputs, &result)?
+            .into_iter()
+            .map(|name| (name, vec![]))
+            .collect::<Vec<_>>();
+        let mut ours = Vec::new();
+        for round in 0..ROUNDS {
             thread::sleep(REST);
-            ours.push(time(&mut run));
-            thread::sleep(REST);
-            theirs.push(peer.time(TURN)?);
+            ours.push(clock::time(&mut run, TURN));
+            let least = |times: &Vec<f64>| times.iter().copied().fold(f64::INFINITY, f64::min);
+            let best = contenders.iter().map(|(_, times)| least(times)).fold(f64::INFINITY, f64::min);
+            for (name, times) in
+                contenders.iter_mut().filter(|(_, times)| round < 2 || least(times) < OUT_OF_THE_RACE * best)
+            {
+                thread::sleep(REST);
+                times.push(peers.time(name, TURN)?);
+            }
         }
-        let (ours, theirs) = (median(ours) * 1e6, median(theirs) * 1e6);
-        println!("{name:<16} {ours:>12.2} {theirs:>12.2} {:>6.2}", theirs / ours);
+        let (ours, mut theirs) = (
+            median(ours),
+            contenders.into_iter().map(|(name, times)| (name, median(times))).collect::<Vec<_>>(),
+        );
+        theirs.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let mut listed = theirs.iter().map(|(name, time)| format!("{name} {}", micros(*time)));
+        let (ratio, share) =
+            (theirs.first().map_or(f64::NAN, |fastest| fastest.1 / ours), machine::share(row.limit, ours));
+        let (fastest, target) = (
+            listed.next().unwrap_or_default(),
+            row.target.map_or(String::new(), |target| format!("{target:.1}")),
+        );
+        println!(
+            "| {} | {} | {fastest} | {ratio:.2} | {target} | {share} | {} |",
+            row.name,
+            micros(ours),
+            listed.collect::<Vec<_>>().join(", ")
+        );
+        ratios
+            .extend(theirs.first().filter(|_| row.is_core).map(|(peer, _)| (row.name, peer.clone(), ratio)));
+    }
+    let mean = (ratios.iter().map(|(_, _, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    println!("\nGeometric mean of {} core rows: {mean:.2}. {}", ratios.len(), machine::limits());
+    if has("--chart") {
+        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/chart.svg"), chart::svg(ratios))?;
     }
     Ok(())
-}
-
-/// The mean seconds of a call during one turn, after one to warm up.
-fn time(run: &mut dyn FnMut()) -> f64 {
-    run();
-    let (start, mut calls) = (Instant::now(), 0u32);
-    while start.elapsed() < TURN {
-        // Growing batches keep the clock out of the fast rows.
-        let batch = 1 + calls / 8;
-        (0..batch).for_each(|_| run());
-        calls += batch;
-    }
-    start.elapsed().as_secs_f64() / f64::from(calls)
 }
 
 fn median(mut times: Vec<f64>) -> f64 {
@@ -70,13 +104,8 @@ fn median(mut times: Vec<f64>) -> f64 {
     times[times.len() / 2]
 }
 
-fn require_equal(ours: &[f32], theirs: &[f32]) -> Result<()> {
-    let tolerance = 1e-4 * theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
-    match ours.iter().zip(theirs).position(|(a, b)| a.is_nan() || (a - b).abs() > tolerance) {
-        _ if ours.len() != theirs.len() => {
-            Err(format!("{} elements, but PyTorch has {}", ours.len(), theirs.len()).into())
-        }
-        Some(at) => Err(format!("element {at} is {}, but PyTorch has {}", ours[at], theirs[at]).into()),
-        None => Ok(()),
-    }
+/// With three digits or more.
+fn micros(seconds: f64) -> String {
+    let micros = seconds * 1e6;
+    format!("{micros:.0$}", (2.0 - micros.log10().floor()).max(0.0) as usize)
 }

@@ -1,6 +1,7 @@
-"""PyTorch's side of each row. Requests and replies are lines of JSON; arrays are files."""
+"""The side of PyTorch, torch.compile and NumPy. Requests and replies are lines of JSON; arrays are files."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -12,22 +13,15 @@ import torch.nn.functional as F
 FOLDER = Path(sys.argv[1])
 
 
-def model_folder():
-    from huggingface_hub import hf_hub_download
+def transformer(kind, name):
+    import transformers
 
-    paths = [hf_hub_download("distilbert/distilgpt2", name) for name in ("config.json", "model.safetensors")]
-    return str(Path(paths[0]).parent)
-
-
-def gpt2():
-    from transformers import GPT2LMHeadModel, utils
-
-    utils.logging.disable_progress_bar()
-    return GPT2LMHeadModel.from_pretrained(model_folder()).eval()
+    transformers.utils.logging.disable_progress_bar()
+    return getattr(transformers, kind).from_pretrained(name, dtype=torch.float32).eval()
 
 
-def gpt2_decode(ids):
-    model, ids = gpt2(), ids.long()[None]
+def decode(name, ids):
+    model, ids = transformer("AutoModelForCausalLM", name), ids.long()[None]
     cache = model(ids[:, :-1]).cache
 
     def step():
@@ -39,8 +33,32 @@ def gpt2_decode(ids):
 
 
 def gpt2_prefill(ids):
-    model, ids = gpt2(), ids.long()[None]
+    model, ids = transformer("AutoModelForCausalLM", "distilbert/distilgpt2"), ids.long()[None]
     return lambda: model(ids, logits_to_keep=1).logits
+
+
+def bert(ids):
+    model, ids = transformer("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"), ids.long()
+    return lambda: F.normalize(model(ids).last_hidden_state.mean(1))
+
+
+def resnet18(images):
+    import timm
+
+    model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
+    return lambda: model(images)
+
+
+def gradient(function):
+    """The sum of the gradients by all inputs, with the last as the weights of the result."""
+
+    @torch.enable_grad()
+    def run(*inputs):
+        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+        first, *rest = torch.autograd.grad(function(*leaves), leaves, inputs[-1])
+        return sum(rest, first)
+
+    return run
 
 
 def adam(g, w, m, v):
@@ -65,7 +83,14 @@ def mlp_step(x, *weights):
     return step
 
 
-STATEFUL = {"mlp_step": mlp_step, "gpt2_decode": gpt2_decode, "gpt2_prefill": gpt2_prefill}
+MODELS = {
+    "mlp_step": mlp_step,
+    "gpt2_decode": lambda ids: decode("distilbert/distilgpt2", ids),
+    "gpt2_prefill": gpt2_prefill,
+    "llama_decode": lambda ids: decode("HuggingFaceTB/SmolLM2-135M-Instruct", ids),
+    "bert": bert,
+    "resnet18": resnet18,
+}
 FUNCTIONS = {
     "add_4x4": torch.add,
     "matmul_10": torch.mm,
@@ -81,35 +106,75 @@ FUNCTIONS = {
     "sum_axis1": lambda x: x.sum(1),
     "transpose": lambda x: x.T.contiguous(),
     "pairwise_l1": lambda a, b: torch.cdist(a, b, p=1),
-    "min_plus": lambda d: torch.cat([(rows[:, :, None] + d).amin(1) for rows in d.split(4)]),
+    "min_plus": lambda a, b: torch.cat([(rows[:, :, None] + b).amin(1) for rows in a.split(4)]),
     "chain3": lambda a, b, v: a @ (b @ v),
     "attention": lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True),
     "conv3x3": F.conv2d,
     "adam": adam,
+    "matmul_transposed": lambda a, b: a.T @ b.T,
+    "matmul_skinny": torch.mm,
+    "softmax_odd": lambda x: x.softmax(-1),
+}
+DIFFERENTIATED = {"swiglu_gradient": lambda a, b: F.silu(a) * b, "attention_gradient": FUNCTIONS["attention"]}
+# The compiler fuses these forms, which eager PyTorch could not afford.
+BROADCAST = {
+    "pairwise_l1": lambda a, b: (a[:, None] - b[None]).abs().sum(-1),
+    "min_plus": lambda a, b: (a[:, :, None] + b[None]).amin(1),
 }
 
 
-class Server:
-    def start(self, threads):
-        torch.set_num_threads(threads)
-        return f"PyTorch {torch.__version__}, eager; {threads} threads on each side"
+def numpy_softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return np.divide(weights, weights.sum(-1, keepdims=True), out=weights)
 
-    def model_folder(self):
-        return model_folder()
+
+def numpy_gelu(x):
+    return 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
+
+
+NUMPY = {row: np.matmul for row in FUNCTIONS if row.startswith("matmul")} | {
+    "add_4x4": np.add,
+    "matvec": lambda x, w: x @ w.T,
+    "linear_gelu": lambda x, w, b: numpy_gelu(x @ w + b),
+    "scale_gelu": lambda x, a, b: numpy_gelu(x * a + b),
+    "softmax": numpy_softmax,
+    "softmax_odd": numpy_softmax,
+    "layer_norm": lambda x, g, b: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * g + b,
+    "transpose": lambda x: np.ascontiguousarray(x.T),
+}
+NUMPY |= {row: FUNCTIONS[row] for row in ("sum_axis0", "sum_axis1", "chain3", "matmul_transposed")}
+
+
+class Server:
+    def start(self):
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+        return f"PyTorch {torch.__version__}, NumPy {np.__version__}"
 
     def prepare(self, row, shapes):
         arrays = [np.fromfile(FOLDER / str(n), np.float32).reshape(shape) for n, shape in enumerate(shapes)]
-        inputs = [torch.from_numpy(array).clone() for array in arrays]
-        self.run = STATEFUL[row](*inputs) if row in STATEFUL else lambda: FUNCTIONS[row](*inputs)
-        self.run().numpy().tofile(FOLDER / "result")
+        tensors = lambda: [torch.from_numpy(array).clone() for array in arrays]
+        bound = lambda function, inputs: lambda: function(*inputs)
+        if row in MODELS:
+            self.runs = {"PyTorch": MODELS[row](*tensors())}
+        else:
+            function, wrap = (DIFFERENTIATED[row], gradient) if row in DIFFERENTIATED else (FUNCTIONS[row], lambda f: f)
+            torch.compiler.reset()
+            compiled = torch.compile(BROADCAST.get(row, lambda *inputs: function(*inputs)), dynamic=False)
+            self.runs = {"PyTorch": bound(wrap(function), tensors()), "torch.compile": bound(wrap(compiled), tensors())}
+        if row in NUMPY:
+            self.runs["NumPy"] = bound(NUMPY[row], [array.copy() for array in arrays])
+        for name, run in self.runs.items():
+            np.asarray(run()).tofile(FOLDER / name)
+        return list(self.runs)
 
-    def time(self, turn):
-        self.run()
+    def time(self, name, turn):
+        run = self.runs[name]
+        run()
         start, calls = time.perf_counter(), 0
         while time.perf_counter() - start < turn:
             batch = 1 + calls // 8
             for _ in range(batch):
-                self.run()
+                run()
             calls += batch
         return (time.perf_counter() - start) / calls
 

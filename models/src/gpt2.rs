@@ -1,102 +1,45 @@
 //! GPT-2 at its smallest width, which `openai-community/gpt2` and `distilbert/distilgpt2` share.
 
-use anyhow::{Context, Result, ensure};
+use crate::{
+    decoder::{Decoder, Layer, Limits, Logits, Tokens},
+    stored::{self, Weights},
+};
+use anyhow::Result;
 use indicial::prelude::*;
-use serde::Deserialize;
-use std::{fs, path::Path};
+use std::path::PathBuf;
 
 const WIDTH: usize = 768;
 const HEADS: usize = 12;
 const HEAD: usize = WIDTH / HEADS;
-/// A long prompt goes through in pieces of at most this many tokens, which bounds its activations. Later
-/// pieces are shorter, so that their attention scores take no more memory than those of the first.
-const PIECE: usize = 256;
 
-type Tokens = Dyn<'t'>;
 type Hidden = Tensor<(Tokens, Const<WIDTH>)>;
-pub type Logits = Tensor<(Dyn<'v'>,)>;
+type Norm = nn::LayerNorm<Const<WIDTH>>;
 
 pub struct Gpt2 {
-    pub config: Config,
+    limits: Limits,
     tokens: Tensor<(Dyn<'v'>, Const<WIDTH>)>,
     positions: Tensor<(Dyn<'p'>, Const<WIDTH>)>,
     blocks: Vec<Block>,
-    norm: LayerNorm,
+    norm: Norm,
 }
 
 struct Block {
-    attention_norm: LayerNorm,
+    attention_norm: Norm,
     qkv: Linear<WIDTH, { 3 * WIDTH }>,
     merge: Linear<WIDTH, WIDTH>,
-    mlp_norm: LayerNorm,
+    mlp_norm: Norm,
     up: Linear<WIDTH, { 4 * WIDTH }>,
     down: Linear<{ 4 * WIDTH }, WIDTH>,
 }
 
+/// GPT-2 stores its weights as inputs by outputs.
 struct Linear<const I: usize, const O: usize> {
     w: Tensor<R2<I, O>>,
     b: Tensor<R1<O>>,
 }
 
-struct LayerNorm {
-    gain: Tensor<R1<WIDTH>>,
-    bias: Tensor<R1<WIDTH>>,
-    eps: f32,
-}
-
-/// The keys and values of the tokens seen so far.
-pub struct Cache {
-    layers: Vec<KeysAndValues>,
-    len: usize,
-    capacity: usize,
-}
-
-struct KeysAndValues {
-    k: Tensor<(Const<HEADS>, Dyn<'c'>, Const<HEAD>)>,
-    v: Tensor<(Const<HEADS>, Dyn<'c'>, Const<HEAD>)>,
-}
-
-impl Gpt2 {
-    /// Feeds more tokens, and returns the logits of the one that follows them.
-    pub fn forward(&self, ids: &[u32], cache: &mut Cache) -> Result<Logits> {
-        let (total, capacity) = (cache.len + ids.len(), cache.capacity);
-        ensure!(total <= capacity, "{total} tokens do not fit a cache for {capacity}");
-        let (mut rest, mut last) = (ids, None);
-        while let Some(piece) = rest.split_off(..rest.len().min((PIECE * PIECE).div_ceil(cache.len + PIECE)))
-            && !piece.is_empty()
-        {
-            let (ids, past) = (piece.iter().map(|&id| i64::from(id)).collect(), cache.len);
-            let ids = Tensor::from_vec(ids, (Dyn::<'t'>(piece.len()),))?;
-            let mut x = try_tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c])
-                .context("a token is not in the model's vocabulary")?;
-            for (block, layer) in self.blocks.iter().zip(&mut cache.layers) {
-                block.forward(&mut x, layer, past);
-            }
-            cache.len += piece.len();
-            last = Some(tensor!(last[c] = x[{piece.len() - 1}, c]));
-        }
-        let last = self.norm.forward(&last.context("the model needs at least one token")?);
-        Ok(tensor!(logits[v] = last[c] * self.tokens[v, c]))
-    }
-
-    /// An empty cache with room for this many tokens, or for the whole context if that is shorter.
-    pub fn cache(&self, tokens: usize) -> Cache {
-        let capacity = tokens.min(self.config.n_positions);
-        let empty = || Tensor::zeros_of((Const, Dyn(capacity), Const));
-        let layers = self.blocks.iter().map(|_| KeysAndValues { k: empty(), v: empty() }).collect();
-        Cache { layers, len: 0, capacity }
-    }
-}
-
-impl Cache {
-    /// Forgets all but the first `len` tokens.
-    pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
-    }
-}
-
 impl Block {
-    fn forward(&self, x: &mut Hidden, cache: &mut KeysAndValues, past: usize) {
+    fn forward(&self, x: &mut Hidden, cache: &mut Layer<Gpt2>, past: usize) {
         let (seen, scale) = (past + x.sizes()[0], (HEAD as f32).powf(-0.5));
         let normed = self.attention_norm.forward(x);
         let qkv = tensor! {
@@ -122,86 +65,75 @@ impl Block {
     }
 }
 
-impl LayerNorm {
-    fn forward<S: Last<End = Const<WIDTH>>>(&self, x: &Tensor<S>) -> Tensor<S> {
-        tensor! {
-            mu[..] = mean[c](x[.., c]);
-            var[..] = mean[c](square(x[.., c] - mu[..]));
-            y[.., c] = (x[.., c] - mu[..]) * rsqrt(var[..] + self.eps) * self.gain[c] + self.bias[c]
-        }
+impl Decoder for Gpt2 {
+    type Heads = Const<HEADS>;
+    type Head = Const<HEAD>;
+    type Width = Const<WIDTH>;
+
+    fn hidden(&self, ids: &Tensor<(Tokens,), i64>, cache: &mut [Layer<Self>], past: usize) -> Hidden {
+        let mut x = tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c]);
+        self.blocks.iter().zip(cache).for_each(|(block, layer)| block.forward(&mut x, layer, past));
+        x
+    }
+
+    fn logits(&self, last: &Tensor<R1<WIDTH>>) -> Logits {
+        self.tokens.matmul(&self.norm.forward(last))
+    }
+
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    fn layers(&self) -> (usize, Device) {
+        (self.blocks.len(), self.tokens.device())
+    }
+
+    fn load(file: impl Fn(&str) -> Result<PathBuf>, device: &Device) -> Result<Self> {
+        let fixed = serde_json::json!({
+            "model_type": "gpt2", "n_embd": WIDTH, "n_head": HEADS, "activation_function": "gelu_new",
+            "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true,
+        });
+        let config: Config = stored::config(&file("config.json")?, "models/src/gpt2.rs", &fixed)?;
+        let (file, eps) = (Safetensors::open(file("model.safetensors")?)?, config.layer_norm_epsilon);
+        let weights = Weights::new(&file, "transformer.", device);
+        let block = |own: Weights| {
+            Ok(Block {
+                attention_norm: own.layer_norm("ln_1", eps)?,
+                qkv: Linear::load(&own.under("attn.c_attn"))?,
+                merge: Linear::load(&own.under("attn.c_proj"))?,
+                mlp_norm: own.layer_norm("ln_2", eps)?,
+                up: Linear::load(&own.under("mlp.c_fc"))?,
+                down: Linear::load(&own.under("mlp.c_proj"))?,
+            })
+        };
+        Ok(Self {
+            tokens: weights.table("wte.weight", config.vocab_size)?,
+            positions: weights.table("wpe.weight", config.n_positions)?,
+            blocks: (0..config.n_layer)
+                .map(|n| block(weights.under(&format!("h.{n}"))))
+                .collect::<Result<_>>()?,
+            norm: weights.layer_norm("ln_f", eps)?,
+            limits: Limits {
+                vocabulary: config.vocab_size,
+                context: config.n_positions,
+                ends: Vec::from_iter(config.eos_token_id),
+            },
+        })
     }
 }
 
 /// The parts of `config.json` that may vary.
-#[derive(Deserialize)]
-pub struct Config {
-    pub vocab_size: usize,
-    pub n_positions: usize,
-    pub eos_token_id: Option<u32>,
+#[derive(serde::Deserialize)]
+struct Config {
+    vocab_size: usize,
+    n_positions: usize,
+    eos_token_id: Option<u32>,
     n_layer: usize,
-    layer_norm_epsilon: f32,
-}
-
-impl Config {
-    pub fn load(path: &Path) -> Result<Self> {
-        let read = || {
-            let json: serde_json::Value = serde_json::from_str(&fs::read_to_string(path)?)?;
-            let fixed = serde_json::json!({
-                "model_type": "gpt2", "n_embd": WIDTH, "n_head": HEADS, "activation_function": "gelu_new",
-                "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true,
-            });
-            let differences = fixed.as_object().into_iter().flatten().filter_map(|(key, ours)| {
-                json.get(key)
-                    .filter(|theirs| *theirs != ours)
-                    .map(|theirs| format!("`{key}` is {theirs}, not {ours}"))
-            });
-            let differences = differences.collect::<Vec<_>>().join("; ");
-            ensure!(differences.is_empty(), "this is not the GPT-2 that is compiled in: {differences}");
-            Ok(Self::deserialize(json)?)
-        };
-        read().with_context(|| format!("cannot use {}", path.display()))
-    }
-}
-
-impl Gpt2 {
-    /// Maps the weights. Each is checked against the type of its field.
-    pub fn load(config: Config, path: &Path) -> Result<Self> {
-        let file = Safetensors::open(path)?;
-        let root = if file.contains("transformer.wte.weight") { "transformer." } else { "" };
-        let norm = |name: &str| -> Result<_> {
-            let (gain, bias) =
-                (file.get(&format!("{root}{name}.weight"))?, file.get(&format!("{root}{name}.bias"))?);
-            Ok(LayerNorm { gain, bias, eps: config.layer_norm_epsilon })
-        };
-        let block = |n| -> Result<_> {
-            Ok(Block {
-                attention_norm: norm(&format!("h.{n}.ln_1"))?,
-                qkv: Linear::load(&file, &format!("{root}h.{n}.attn.c_attn"))?,
-                merge: Linear::load(&file, &format!("{root}h.{n}.attn.c_proj"))?,
-                mlp_norm: norm(&format!("h.{n}.ln_2"))?,
-                up: Linear::load(&file, &format!("{root}h.{n}.mlp.c_fc"))?,
-                down: Linear::load(&file, &format!("{root}h.{n}.mlp.c_proj"))?,
-            })
-        };
-        let tokens = table(&file, &format!("{root}wte.weight"), config.vocab_size)?;
-        let positions = table(&file, &format!("{root}wpe.weight"), config.n_positions)?;
-        let (blocks, norm) = ((0..config.n_layer).map(block).collect::<Result<_>>()?, norm("ln_f")?);
-        Ok(Self { config, tokens, positions, blocks, norm })
-    }
+    layer_norm_epsilon: f64,
 }
 
 impl<const I: usize, const O: usize> Linear<I, O> {
-    fn load(file: &Safetensors, name: &str) -> Result<Self> {
-        Ok(Self { w: file.get(&format!("{name}.weight"))?, b: file.get(&format!("{name}.bias"))? })
+    fn load(weights: &Weights) -> Result<Self> {
+        Ok(Self { w: weights.get("weight")?, b: weights.get("bias")? })
     }
-}
-
-fn table<Rows: Dim>(file: &Safetensors, name: &str, rows: usize) -> Result<Tensor<(Rows, Const<WIDTH>)>> {
-    let table: Tensor<(Rows, _)> = file.get(name)?;
-    let found = table.sizes();
-    ensure!(
-        found[0] == rows,
-        "tensor `{name}` has shape {found:?}, but config.json asks for [{rows}, {WIDTH}]"
-    );
-    Ok(table)
 }

@@ -1,11 +1,16 @@
-//! Continues a prompt with GPT-2.
+//! Continues a prompt with GPT-2 or Llama.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
+use indicial::Device;
 use indicial_models::{
-    gpt2::{Config, Gpt2},
+    command,
+    decoder::Decoder,
+    gpt2::Gpt2,
     hub::Source,
+    llama::Llama,
     sampling::{Sampler, top},
+    stored,
 };
 use serde::Serialize;
 use std::{
@@ -16,7 +21,7 @@ use std::{
 };
 use tokenizers::Tokenizer;
 
-/// Continues a prompt with GPT-2. Without --temperature or --top-k it takes the likeliest token each time.
+/// Continues a prompt with GPT-2 or Llama. Without --temperature or --top-k it takes the likeliest token each time.
 #[derive(Parser)]
 #[command(name = "generate")]
 struct Options {
@@ -37,6 +42,9 @@ struct Options {
     /// Makes the draws repeatable
     #[arg(long)]
     seed: Option<u64>,
+    /// cpu, cuda, or cuda:N
+    #[arg(long, default_value = "cpu")]
+    device: Device,
     /// Print one JSON object and nothing else
     #[arg(long)]
     json: bool,
@@ -54,31 +62,28 @@ struct Report {
 }
 
 fn main() -> ExitCode {
-    match run(&Options::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        // Whoever reads the text has seen enough.
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    command::exit_code(run(&Options::parse()))
 }
 
 fn run(options: &Options) -> Result<()> {
-    let mut sampler = sampler(options)?;
+    let sampler = sampler(options)?;
     ensure!(!options.prompt.is_empty(), "the prompt is empty; give the model some text to continue");
     let source = Source::new(&options.model)?;
-    let config = Config::load(&source.file("config.json")?)?;
-    let path = source.file("tokenizer.json")?;
-    let mut tokenizer =
-        Tokenizer::from_file(&path).map_err(|error| anyhow!("cannot use {}: {error}", path.display()))?;
-    let prompt_ids = encode(&mut tokenizer, options, &config)?;
-    let model = Gpt2::load(config, &source.file("model.safetensors")?)?;
+    let config: serde_json::Value =
+        stored::config(&source.file("config.json")?, "", &serde_json::Value::Null)?;
+    match config["model_type"].as_str() {
+        Some("gpt2") | None => generate::<Gpt2>(options, &source, sampler),
+        Some("llama") => generate::<Llama>(options, &source, sampler),
+        Some(other) => bail!(
+            "`model_type` is \"{other}\", but only \"gpt2\" and \"llama\" are compiled in; add it to models/src"
+        ),
+    }
+}
+
+fn generate<M: Decoder>(options: &Options, source: &Source, mut sampler: Sampler) -> Result<()> {
+    let model = M::load(|name| source.file(name), &options.device)?;
+    let tokenizer = command::tokenizer(&source.file("tokenizer.json")?)?;
+    let prompt_ids = encode(&tokenizer, options, model.limits().context)?;
 
     let mut cache = model.cache(prompt_ids.len() + options.tokens);
     let mut logits = model.forward(&prompt_ids, &mut cache)?.to_vec();
@@ -90,8 +95,7 @@ fn run(options: &Options) -> Result<()> {
     show(&options.prompt)?;
     let (mut ids, mut stream, mut shown, start) =
         (Vec::new(), tokenizer.decode_stream(true), 0, Instant::now());
-    while ids.len() < options.tokens && ids.last().is_none_or(|&last| Some(last) != model.config.eos_token_id)
-    {
+    while ids.len() < options.tokens && ids.last().is_none_or(|last| !model.limits().ends.contains(last)) {
         if let Some(&last) = ids.last() {
             logits = model.forward(&[last], &mut cache)?.to_vec();
         }
@@ -133,15 +137,11 @@ fn sampler(options: &Options) -> Result<Sampler> {
 }
 
 /// The prompt's tokens, if they and the new ones fit the model's context.
-fn encode(tokenizer: &mut Tokenizer, options: &Options, config: &Config) -> Result<Vec<u32>> {
-    // A tokenizer file can ask to cut or pad its input, which would change the prompt silently.
-    let encoded = tokenizer
-        .with_padding(None)
-        .with_truncation(None)
-        .and_then(|it| it.encode(&options.prompt[..], true));
+fn encode(tokenizer: &Tokenizer, options: &Options, context: usize) -> Result<Vec<u32>> {
+    let encoded = tokenizer.encode(&options.prompt[..], true);
     let ids =
         encoded.map_err(anyhow::Error::from_boxed).context("cannot tokenize the prompt")?.get_ids().to_vec();
-    let (len, context, tokens) = (ids.len(), config.n_positions, options.tokens);
+    let (len, tokens) = (ids.len(), options.tokens);
     ensure!(len > 0, "the prompt has no tokens; give the model some text to continue");
     ensure!(len <= context, "the prompt has {len} tokens, but the model's context is {context}");
     // The last new token is never fed back, so it needs no position.

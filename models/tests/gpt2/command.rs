@@ -144,7 +144,7 @@ fn a_broken_download_is_not_kept_and_a_whole_one_is() {
 }
 
 #[test]
-#[ignore = "downloads 900 MB of weights"]
+#[ignore = "downloads 1.2 GB of weights"]
 fn pretrained_models_match_transformers() {
     for line in include_str!("reference.jsonl").lines() {
         let expected: Value = serde_json::from_str(line).unwrap();

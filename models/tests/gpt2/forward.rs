@@ -1,12 +1,8 @@
 use crate::tiny::{CONTEXT, Tiny};
-use indicial_models::gpt2::{Config, Gpt2};
+use indicial_models::{decoder::Decoder, gpt2::Gpt2};
 
 fn load(tiny: &Tiny) -> Gpt2 {
-    Gpt2::load(
-        Config::load(&tiny.path().join("config.json")).unwrap(),
-        &tiny.path().join("model.safetensors"),
-    )
-    .unwrap()
+    Gpt2::from_folder(tiny.path(), &indicial::Tensor::from(0).device()).unwrap()
 }
 
 /// The logits after `ids`, by plain loops in `f64`.

@@ -50,10 +50,11 @@ impl Reserve {
         IS_OPEN.get()
     }
 
-    /// [`Device::allocate`], by way of this thread's reserve if it has one.
+    /// [`Device::allocate`], by way of this thread's reserve if it has one. A GPU reuses its blocks by
+    /// itself, and a capture must see each that is taken.
     #[inline]
     pub fn allocate(device: &Device, bytes: usize) -> Result<Option<Storage>> {
-        match Self::is_open().then(|| OPEN.with_borrow(Weak::upgrade)).flatten() {
+        match (Self::is_open() && device.is_cpu()).then(|| OPEN.with_borrow(Weak::upgrade)).flatten() {
             Some(shelf) => Self(shelf).take(device, bytes),
             None => device.allocate(bytes),
         }

@@ -1,0 +1,31 @@
+//! What the commands share.
+
+use anyhow::{Result, anyhow};
+use std::{io, path::Path, process::ExitCode};
+use tokenizers::Tokenizer;
+
+/// Prints the error of a run, if it has one.
+pub fn exit_code(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads the output has seen enough.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A tokenizer that neither cuts nor pads, which its file can ask for and which would change a text silently.
+pub fn tokenizer(path: &Path) -> Result<Tokenizer> {
+    let plain = Tokenizer::from_file(path).and_then(|mut tokenizer| {
+        tokenizer.with_padding(None).with_truncation(None)?;
+        Ok(tokenizer)
+    });
+    plain.map_err(|error| anyhow!("cannot use {}: {error}", path.display()))
+}
