@@ -100,5 +100,11 @@ macro_rules! s {
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/start.md")]
+#[doc = include_str!("../docs/shapes.md")]
 #[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/graphs.md")]
+#[doc = include_str!("../docs/gpu.md")]
+#[doc = include_str!("../docs/sparse.md")]
+#[cfg_attr(all(feature = "dlpack", feature = "image", feature = "ndarray", feature = "serde"), doc = include_str!("../docs/files.md"))]
 struct Manual;

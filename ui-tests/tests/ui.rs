@@ -30,3 +30,50 @@ fn one_mistake_gives_one_short_error() {
         assert!(text.lines().count() <= MOST_LINES, "{} is too long", path.display());
     }
 }
+
+/// The pages of the manual, with their text.
+fn manual() -> Vec<(String, String)> {
+    let pages = fs::read_dir("../docs")
+        .unwrap()
+        .map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+    let pages = pages.filter(|page| page.ends_with(".md")).chain(["README.md".into()]);
+    pages
+        .map(|page| (fs::read_to_string(format!("../{page}")).unwrap(), page))
+        .map(|(text, page)| (page, text))
+        .collect()
+}
+
+#[test]
+fn every_error_in_the_manual_is_an_excerpt_of_a_snapshot() {
+    let snapshots: Vec<_> = fs::read_dir("check")
+        .unwrap()
+        .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap())
+        .collect();
+    let mut quotes = 0;
+    for (page, text) in manual() {
+        for quote in text
+            .split("```")
+            .filter_map(|block| block.strip_prefix("text\n"))
+            .filter(|it| it.starts_with("error"))
+        {
+            let has_it = |snapshot: &String| {
+                let mut lines = snapshot.lines();
+                quote.lines().all(|line| lines.any(|other| other == line))
+            };
+            assert!(snapshots.iter().any(has_it), "{page}:\n{quote}");
+            quotes += 1;
+        }
+    }
+    assert!(quotes > 1);
+}
+
+#[test]
+fn every_page_with_code_is_a_doctest() {
+    let library = fs::read_to_string("../src/lib.rs").unwrap();
+    for (page, text) in manual().into_iter().filter(|(_, text)| text.contains("```rust")) {
+        assert!(
+            library.contains(&format!("include_str!(\"../{page}\")")) && !text.contains("```rust,ignore"),
+            "{page}"
+        );
+    }
+}

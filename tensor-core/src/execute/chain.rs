@@ -123,7 +123,7 @@ impl Blockwise {
         let (typed, ranges) = (&self.whole.typed, sizes.indices.to_vec());
         let (tensor, given) = (typed.program.results[0], sizes.numbers);
         let (shape, stopwatch) = (sizes.shapes[tensor].clone(), Stopwatch::start());
-        let device = self.whole.plain().check(inputs, sizes)?;
+        let device = self.whole.plain().check(inputs, given)?;
 
         let mut blocks = Blocks::points(self.chain.slots.iter().map(|slot| size(slot, &ranges)).collect());
         let (row, (elements, least)) = (points / blocks.sizes.iter().product::<usize>(), block_size(&device));

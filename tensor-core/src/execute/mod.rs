@@ -114,7 +114,8 @@ impl Executable {
     }
 
     /// Runs only the leading checks, and returns the device.
-    pub fn check(&self, inputs: &[&RawTensor], sizes: Sizes) -> Result<Device> {
+    pub fn check(&self, inputs: &[&RawTensor], numbers: &[Scalar]) -> Result<Device> {
+        let sizes = self.sizes(inputs, &[], numbers)?;
         let mut frame = Frame::new(
             &self.plan,
             sizes,

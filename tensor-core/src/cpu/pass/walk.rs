@@ -150,6 +150,25 @@ impl Walker<'_> {
                 {
                     self.compute(lanes);
                 }
+                // Runs that are folded as they lie need no walk either.
+                [Level { len: count, steps, has_lanes: false }]
+                    if let (
+                        [Operand { source: Reader::Place(place), shortcut: Shortcut::Adjacent, .. }],
+                        [sink],
+                    ) = (&self.nest.inputs[..], &self.nest.sinks[..])
+                        && let (Combine::Fold(_), Source::Input(_), Some((folder, state))) =
+                            (sink.combine, sink.source, &sink.folder)
+                        && !self.is_across
+                        && depth >= self.result_levels =>
+                {
+                    (folder.rows)(
+                        self.state(*state),
+                        place.first(self.cursor, self.scratch),
+                        len,
+                        steps[place.counter] as isize,
+                        count,
+                    );
+                }
                 _ => self.repeat(depth, len),
             }
         }

@@ -1,7 +1,7 @@
 //! Products with very few rows, such as each step of token decoding. Packing the large operand would
 //! cost as much as the product, so it is read where it lies.
 
-use super::{Method, geometry::Geometry, packed::Reader};
+use super::{Method, geometry::Geometry, pack::Reader};
 use crate::{
     DType,
     cpu::{

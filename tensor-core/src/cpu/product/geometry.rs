@@ -1,5 +1,6 @@
 //! A product of strided operands, seen as a batch of matrix products.
 
+use crate::cpu::Isa;
 use crate::execute::{Frame, Strided, even_stride};
 use crate::{
     cpu::blocks::{Block, Blocks},
@@ -17,6 +18,7 @@ pub struct Geometry {
     pub operands: SmallVec<[Strided; 2]>,
     /// Bit `n` says that operand `n` varies along the columns; the others vary along the rows.
     pub sides: u32,
+    pub isa: Isa,
     pub batch: Dims,
     pub rows: Dims,
     pub columns: Dims,
@@ -39,6 +41,7 @@ impl Geometry {
             kept,
             operands,
             sides,
+            isa: frame.isa,
             batch: none(),
             rows: none(),
             columns: none(),

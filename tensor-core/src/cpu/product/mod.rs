@@ -6,6 +6,7 @@
 
 mod direct;
 mod geometry;
+mod pack;
 mod packed;
 mod pair;
 mod portable;

@@ -1,6 +1,6 @@
 //! Products by the `matrixmultiply` crate: those in `f64`, and all on a CPU with no fused multiply-add.
 
-use super::{Method, geometry::Geometry, packed::Reader};
+use super::{Method, geometry::Geometry, pack::Reader};
 use crate::cpu::{blocks::Block, simd::lane::Lane};
 use indicial_ir::Scalar;
 

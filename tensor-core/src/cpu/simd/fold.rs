@@ -42,6 +42,8 @@ pub struct Folder {
     pub across: unsafe fn(state: *mut u8, lanes: *const u8, len: usize),
     /// Folds one lane into each of `width` results.
     pub along: unsafe fn(state: *mut u8, lanes: *const u8, width: usize),
+    /// [`Self::along`] for `count` runs that are `pitch` elements apart.
+    pub rows: unsafe fn(state: *mut u8, lanes: *const u8, width: usize, pitch: isize, count: usize),
     pub finish: unsafe fn(state: *mut u8, width: usize, out: *mut u8, stride: isize),
     /// Adds `len` lanes to the one running sum, or each to its own, and writes every total.
     pub scan:
@@ -70,6 +72,7 @@ impl Folder {
             start: start::<F, T>,
             across: across::<S, F, T>,
             along: along::<S, F, T>,
+            rows: rows::<S, F, T>,
             finish: finish::<F, T>,
             scan: scan::<T>,
         }
@@ -168,6 +171,32 @@ unsafe fn along<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u
         }
         state.count_run::<F>(width);
     });
+}
+
+unsafe fn rows<S: Target, F: Function, T: Lane>(
+    state: *mut u8,
+    lanes: *const u8,
+    width: usize,
+    pitch: isize,
+    count: usize,
+) {
+    // Several streams at once keep more reads in flight, and touch the totals less often.
+    const STREAMS: usize = 8;
+    let (row, groups) =
+        (move |number: usize| lanes.cast::<T>().wrapping_offset(number as isize * pitch), count / STREAMS);
+    // SAFETY: the promise of `Folder`.
+    unsafe {
+        vectorised!(S, _ => for group in 0..groups {
+            let (state, rows): (_, [_; STREAMS]) = (State::<T>::at(state), std::array::from_fn(|n| row(group * STREAMS + n)));
+            for (n, total) in state.short[..width].iter_mut().enumerate() {
+                let pair = |first: usize| combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read());
+                let halves = [0, 4].map(|first| combine::<F, T>(pair(first), pair(first + 2)));
+                *total = combine::<F, T>(*total, combine::<F, T>(halves[0], halves[1]));
+            }
+            state.count_run::<F>(width);
+        });
+        (groups * STREAMS..count).for_each(|number| along::<S, F, T>(state, row(number).cast(), width));
+    }
 }
 
 unsafe fn finish<F: Function, T: Lane>(state: *mut u8, width: usize, out: *mut u8, stride: isize) {
