@@ -35,7 +35,9 @@ fn text(tensor: &RawTensor, precision: Option<usize>, shows_all: bool, indent: u
         }
     };
     let (axes, mut values) = (tensor.sizes().iter().map(shown).collect::<Vec<_>>(), Vec::new());
-    collect(tensor, &axes, &mut Vec::new(), &mut values);
+    // One download is quicker than one for each element, unless few of many are shown.
+    let whole = (!is_elided).then(|| tensor.on_host().ok()).flatten();
+    collect(whole.as_deref().unwrap_or(tensor), &axes, &mut Vec::new(), &mut values);
     let cells = cells(&values, tensor.dtype(), precision);
     if axes.is_empty() {
         // NumPy prints a lone number with a digit after its point.
