@@ -117,9 +117,10 @@ fn formulas_are_compiled_for_f32_and_interpreted_otherwise() {
         trace.kernels().iter().map(|kernel| kernel.compiled).collect()
     }
     let x = random(1);
-    assert_eq!(is_compiled(&x.cast::<f64>()), [false; 2]);
+    let on_gpu = !device().is_cpu();
+    assert_eq!(is_compiled(&x.cast::<f64>()), [on_gpu; 2]);
     for settings in Settings::all() {
-        let expected = settings.use_bodies && settings.isa.has_fma();
+        let expected = on_gpu || (settings.use_bodies && settings.isa.has_fma());
         assert_eq!(settings.apply(|| is_compiled(&x)), [expected; 2], "{settings:?}");
     }
 }

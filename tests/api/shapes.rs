@@ -49,5 +49,5 @@ fn from_vec_keeps_the_buffer_and_tensors_cross_threads() {
     let x = Tensor::from_vec(elements, (Const::<2>,)).unwrap();
     assert_eq!(x.as_slice().map(<[_]>::as_ptr), device().is_cpu().then_some(address));
     let doubled = std::thread::scope(|scope| scope.spawn(|| tensor!(y[i] = x[i] * 2.0)).join().unwrap());
-    assert_eq!(format!("{doubled:?}"), "Tensor([2. 4.], shape=[2], dtype=f32, device=cpu)");
+    assert_eq!(format!("{doubled:?}"), format!("Tensor([2. 4.], shape=[2], dtype=f32, device={})", device()));
 }

@@ -99,7 +99,7 @@ fn pooled_memory_is_given_back_when_asked_or_needed() {
         let x = vector(gpu, 1, 1);
         let filled = |len: usize| try_tensor!(y[i < len] = -x[0]);
         drop(filled(150_000).unwrap());
-        assert_eq!(events(|| filled(150_001).unwrap()), ["launch"]);
+        assert_eq!(events(|| filled(150_004).unwrap()), ["launch"]);
         let kept = filled(200_000).unwrap();
         assert_eq!(filled(100_000).unwrap_err().kind(), indicial::ErrorKind::OutOfMemory);
         drop(kept);

@@ -18,6 +18,7 @@ macro_rules! gpu_tests {
 mod capture;
 mod devices;
 mod driver;
+mod large;
 mod maps;
 mod products;
 mod rows;

@@ -109,14 +109,3 @@ gpu_tests! {
         }
     }
 }
-
-#[test]
-#[ignore = "needs a GPU with 9 GB"]
-fn positions_go_beyond_32_bits() {
-    let Some(gpu) = &gpu() else { return };
-    let (len, one) = ((1usize << 32) + 8, Tensor::from(1u8).to(gpu));
-    let mut x = one.broadcast_to((Dyn::<'n'>(len),)).contiguous();
-    tensor!(mut x[{len - 2}] = 5);
-    assert_eq!((x.get([len - 1]), x.get([len - 2]), x.get([6])), (1, 5, 1));
-    assert_eq!(tensor!(total[] = sum[i](x[i] as i64)).item(), len as i64 + 4);
-}

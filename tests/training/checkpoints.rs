@@ -21,17 +21,25 @@ fn contents(path: &Path) -> Vec<(String, String)> {
 
 #[test]
 fn resuming_gives_the_same_bits() {
+    resume::<Mlp>();
+    // A GPU adds up the gradients of overlapping windows in any order.
+    if crate::support::device().is_cpu() {
+        resume::<Cnn>();
+    }
+}
+
+fn resume<M: Model>() {
     let folder = TempDir::new().unwrap();
     let [halfway, straight, resumed] =
         ["halfway", "straight", "resumed"].map(|name| folder.path().join(name));
     let (mut optimizer, mut rng) = (AdamW::new(0.0), Rng::new(1));
-    let mut model = Cnn::new(&mut rng);
+    let mut model = M::new(&mut rng);
     train(&mut model, &mut optimizer, &mut rng, 4);
     save_training(&model, &optimizer, &rng, &halfway).unwrap();
     train(&mut model, &mut optimizer, &mut rng, 4);
     save_training(&model, &optimizer, &rng, &straight).unwrap();
 
-    let (mut model, mut optimizer) = (Cnn::new(&mut Rng::new(2)), AdamW::new(0.0));
+    let (mut model, mut optimizer) = (M::new(&mut Rng::new(2)), AdamW::new(0.0));
     let mut rng = load_training(&mut model, &mut optimizer, &halfway).unwrap();
     save(&model, &halfway).unwrap();
     train(&mut model, &mut optimizer, &mut rng, 4);

@@ -132,7 +132,7 @@ fn assert_follows_pytorch<M: Model>(mut optimizer: impl Optimizer, run: &str, mo
         losses.push(loss.detach());
     }
     losses.push(no_grad(|| model.loss(&data, false)));
-    let (found, expected) = (losses.stack::<0>(), read::<(Dyn<'_'>,), f32>(data, run));
+    let (found, expected) = (losses.stack::<0>(), read::<(Dyn<'_'>,), f32>(&data, run));
     assert!(found.allclose(&expected, 0.0, 1e-4), "{} with {run}:\n{found}\nexpected\n{expected}", M::NAME);
 }
 

@@ -315,8 +315,9 @@ impl<'a> Binding<'a> {
                 axes[0].size /= lanes;
                 self.nest.vector = Some((first, lanes));
             }
-            for axis in &axes {
-                let size = self.word(axis.size as u64);
+            let has_reciprocals = axes.len() > 1 && volume(&axes) <= u32::MAX as usize;
+            for size in axes.iter().map(|axis| axis.size as u64) {
+                let size = (self.word(size), has_reciprocals.then(|| self.word(u64::MAX / size.max(1))));
                 self.nest.sizes.push(size);
             }
             let len = self.word(volume(&axes) as u64);

@@ -18,8 +18,9 @@ use std::{
 pub struct Nest<'a> {
     pub cells: Vec<Cell>,
     pub bodies: Vec<Body<'a>>,
-    /// The size of each axis; for the vector axis, in vectors.
-    pub sizes: SmallVec<[Word; 4]>,
+    /// The size of each axis; for the vector axis, in vectors. Where the flat position fits 32 bits, a
+    /// reciprocal comes with it, which saves a division.
+    pub sizes: SmallVec<[(Word, Option<Word>); 4]>,
     pub groups: SmallVec<[Group; 5]>,
     /// Linear functions of the axes.
     pub forms: Vec<SmallVec<[Stride; 4]>>,

@@ -128,6 +128,7 @@ impl Epilogue<'_> {
         {
             return Ok(true);
         }
+        self.share_result(frame, head, factors)?;
         let plain = |result: &Access| Fused { result: result.clone(), bias: None, has_gelu: false };
         if !shape.multiply(self.gpu, frame, factors, &plain(target))? {
             let indices = [&sides.batch[..], &sides.rows, &sides.columns].concat();
@@ -142,6 +143,27 @@ impl Epilogue<'_> {
             }
         }
         sweep::run(self.gpu, frame, self.passes, &without_target(head, self.locals)).map(|()| true)
+    }
+
+    /// Puts the product in the memory of the epilogue's result if that can hold it, so that no other is needed.
+    fn share_result(&self, frame: &mut Frame, head: &Pass, factors: [&Access; 2]) -> Result<()> {
+        let (target, [pass]) = (&head.sinks[0].access, self.passes) else { return Ok(()) };
+        let [Sink { access, combine: Combine::Store, .. }] = &pass.sinks[..] else { return Ok(()) };
+        let spares_result = |input: &Input| match input {
+            Input::Load(other) => other.is_affine() && other.tensor != access.tensor,
+            Input::Position(position) => position.is_affine(),
+            Input::Uniform(_) => true,
+        };
+        if *access == Access::whole(access.tensor, pass.slots.iter().copied())
+            && frame.dtype(access.tensor) == frame.dtype(target.tensor)
+            && self.locals.iter().any(|local| local.tensor == target.tensor)
+            && pass.inputs.iter().all(spares_result)
+            && factors.iter().all(|factor| factor.tensor != access.tensor)
+        {
+            frame.allocate(access.tensor)?;
+            frame.define_view(target, &Access::whole(access.tensor, head.slots.iter().copied()));
+        }
+        Ok(())
     }
 
     /// Recognises a store of the product, with a bias, a GELU, or both.

@@ -16,7 +16,7 @@ use indicial_ir::{
 const BLOCK: usize = 256;
 /// No thread folds more chunks than this, which bounds the rounding error of a long sum.
 const MOST_CHUNKS: usize = 512;
-/// A launch may carry 4 KiB of arguments.
+/// Passes are fused only while their words stay well within the 4 KiB that any launch may carry.
 pub const MOST_WORDS: usize = 400;
 
 /// Runs the passes as one kernel if their threads can keep to their own elements, and else one by one.
@@ -161,7 +161,7 @@ impl Layout {
             let crosses = |&cell: &usize| {
                 binding.is_adjacent(cell, axis) && (2..u64::MAX).contains(&binding.spread(&[cell], first))
             };
-            // Five squares of the widest type fill the shared memory.
+            // A block has 48 KiB of shared memory, and a square takes up to 8.3.
             let crosswise: Dims = binding.nest.bodies[0].loads().filter(crosses).take(4).collect();
             (!crosswise.is_empty()).then_some((number, crosswise))
         })

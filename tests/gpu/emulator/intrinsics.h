@@ -26,6 +26,8 @@ template <class T> inline T __shfl_xor_sync(unsigned, T x, unsigned step) {
 template <class T> inline T atomicAdd(T* to, T x) { const T old = *to; *to = old + x; return old; }
 inline unsigned atomicCAS(unsigned* to, unsigned old, unsigned x) { const unsigned seen = *to; if (seen == old) *to = x; return seen; }
 
+#define __cvta_global_to_generic(address) (address)
+#define __umul64hi(x, y) (unsigned long long)((unsigned __int128)(x) * (y) >> 64)
 #define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))

@@ -183,7 +183,7 @@ impl Blas {
                 set!(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace)?;
                 let (handle, operation) = (self.handle.0, prepared.operation.0);
                 match sys::cublasLtMatmulAlgoGetHeuristic(handle, operation, a, b, d, d, preference, 1, &mut found, &mut count) {
-                    Status::CUBLAS_STATUS_NOT_SUPPORTED => Ok(false),
+                    Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_INVALID_VALUE => Ok(false),
                     status => checked(status).map(|()| count > 0),
                 }
             };

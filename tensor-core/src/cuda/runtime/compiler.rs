@@ -9,7 +9,7 @@ use std::{
 };
 
 /// Without `--fmad=false`, two passes could round one formula differently, and `argmax` not find its maximum.
-const OPTIONS: &str = "--std=c++17 --device-as-default-execution-space --fmad=false";
+const OPTIONS: &str = "--std=c++17 --device-as-default-execution-space --fmad=false -w";
 
 pub struct Compiler {
     options: String,

@@ -114,7 +114,13 @@ impl Gpu {
             None => {
                 let cubin = self.compiler.cubin(&blueprint.source(words.len()))?;
                 // SAFETY: it comes from NVRTC, or from a cache entry whose checksum holds.
-                let function = unsafe { entered.load(&cubin)? };
+                let load = || unsafe { entered.load(&cubin) };
+                let function = match load() {
+                    Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                        self.release_cached_memory().and_then(|()| load())?
+                    }
+                    outcome => outcome?,
+                };
                 *self.kernels.write().unwrap_or_else(PoisonError::into_inner).entry(key.0).or_insert(function)
             }
         };

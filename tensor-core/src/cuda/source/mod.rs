@@ -93,13 +93,18 @@ impl<'a> Printer<'a> {
         let axes = self.nest.groups[group].axes.clone();
         let mut rest = format!("(u64)({flat})");
         for axis in axes.clone() {
-            let size = self.nest.sizes[axis];
+            let (size, reciprocal) = self.nest.sizes[axis];
             let lanes = self.nest.vector.filter(|vector| vector.0 == axis).map_or(1, |vector| vector.1);
             if axis + 1 == axes.end {
                 put!(self, "const u64 x{axis} = {rest} * {lanes};");
             } else {
-                put!(self, "const u64 q{axis} = {rest} / {size}, x{axis} = ({rest} - q{axis} * {size}) * {lanes};");
-                rest = format!("q{axis}");
+                let (width, quotient) = match reciprocal {
+                    Some(reciprocal) => ("u32", format!("__umul64hi((u32){rest} + 1u, {reciprocal})")),
+                    None => ("u64", format!("{rest} / {size}")),
+                };
+                put!(self, "const {width} q{axis} = {quotient};");
+                put!(self, "const u64 x{axis} = (u64)({width})({rest} - q{axis} * {size}) * {lanes};");
+                rest = format!("(u64)q{axis}");
             }
         }
     }

@@ -96,11 +96,12 @@ template <class S> struct Place {
     Place(u64 origin, u64 offset, bool inside = true) : address(origin + offset * sizeof(S)), is_inside(inside) {}
     Place axis(u64 at, u64 size, u64 stride) const { return Place(address, at * stride, is_inside && at < size); }
 
+    template <class T> T* pointer() const { return (T*)__cvta_global_to_generic(address); }
     template <class T = S> T read() const {
         T x = {};
-        if (is_inside) x = *(const T*)address;
+        if (is_inside) x = *pointer<T>();
         return x;
     }
-    template <class T> void write(const T& x) const { if (is_inside) *(T*)address = x; }
-    void add(S x) const { if (is_inside) add_atomically((S*)address, x); }
+    template <class T> void write(const T& x) const { if (is_inside) *pointer<T>() = x; }
+    void add(S x) const { if (is_inside) add_atomically(pointer<S>(), x); }
 };

@@ -167,7 +167,7 @@ impl Blueprint for Sweep<'_> {
         out.locate(0, "is_live ? base + team.number : base");
         out.declare_narrow(narrow);
         for cell in (0..self.nest.cells.len()).filter(|&cell| self.nest.cells[cell].is_wide) {
-            put!(out, "{} c{cell}[{}];", out.pack(cell, lanes), self.repeats);
+            put!(out, "{} c{cell}[{}] = {{}};", out.pack(cell, lanes), self.repeats);
         }
         let mut held = vec![false; self.nest.cells.len()];
         for body in &self.nest.bodies {
