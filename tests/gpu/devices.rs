@@ -43,7 +43,7 @@ impl Network {
     fn loss(&mut self, device: &Device, rng: &mut Rng) -> Tensor<R0> {
         let x = random::<R3<5, 3, 6>>(device, [5, 3, 6], 1).shuffle::<0>(rng);
         let x = self.norm.forward_train(&self.convolution.forward(&x)).transpose::<1, 2>();
-        let x = Dropout::new(0.2).forward(&self.attention.forward_causal(&x), Some(rng));
+        let x = self.attention.forward_causal(&x);
         cross_entropy(&self.head.forward(&x).mean::<1>(), &Tensor::from([0, 1, 2, 3, 0]).to(device))
     }
 }
@@ -79,6 +79,10 @@ gpu_tests! {
             assert_eq!(&network.norm.num_batches_tracked.device(), on);
             network.loss(on, rng)
         });
+    }
+
+    fn dropout_drops_the_same_elements_everywhere(gpu) {
+        agree(gpu, 1e-6, |on| Dropout::new(0.2).forward(&vector(on, 100, 1), Some(&mut Rng::new(1))));
     }
 
     fn mistakes_are_named_and_the_device_goes_on(gpu) {
