@@ -2,16 +2,19 @@
 
 use crate::{
     Float, Result, Tensor,
+    error::or_panic,
     ops::elementwise::{Map, Value},
     raw::RawTensor,
+    sparse::{Entries, RowSparse},
 };
 use indicial_ir::Op;
-use indicial_shapes::Shape;
+use indicial_shapes::{Dim, Shape};
 use std::{borrow::Cow, collections::HashMap, fmt};
 
 /// What [`Tensor::backward`] found for each leaf. Those of half types add up in `f32`.
 #[derive(Clone, Default)]
 pub struct Gradients {
+    /// A row-sparse gradient is here as its stand-in.
     by_leaf: HashMap<u64, RawTensor>,
 }
 
@@ -32,9 +35,36 @@ impl Gradients {
     }
 
     /// The gradient of a tensor, if it is a leaf that the loss used.
+    #[track_caller]
     pub fn get<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
-        let raw = self.by_leaf.get(&leaf.raw().leaf_id()?)?.clone();
+        let stored = self.by_leaf.get(&leaf.raw().leaf_id()?)?;
+        let raw = or_panic(Entries::behind(stored).map_or_else(|| Ok(stored.clone()), Entries::to_dense));
         Some(Tensor::from_raw(crate::AnyTensor { raw }.cast(E::DTYPE).raw))
+    }
+
+    /// The gradient of a leaf that the loss used only through [`sparse::lookup`](crate::sparse::lookup), as
+    /// the rows that were looked up. [`of`](Self::of) and [`get`](Self::get) would make it dense.
+    #[track_caller]
+    pub fn row_sparse<R: Dim, C: Dim, E: Float>(&self, leaf: &Tensor<(R, C), E>) -> Option<RowSparse<(R, C), E>> {
+        let entries = Entries::behind(self.by_leaf.get(&leaf.raw().leaf_id()?)?)?;
+        Some(RowSparse::made(entries.cast(E::DTYPE)))
+    }
+
+    /// Replaces the gradient of a leaf by a row-sparse one.
+    ///
+    /// # Panics
+    /// If the tensor is not a leaf, or `Dyn` sizes differ.
+    #[track_caller]
+    pub fn set_row_sparse<R: Dim, C: Dim, E: Float>(
+        &mut self,
+        leaf: &Tensor<(R, C), E>,
+        gradient: &RowSparse<(R, C), E>,
+    ) {
+        let (own, given) = (leaf.sizes(), gradient.sizes());
+        assert!(own == given, "the leaf is {own:?}, but the gradient is {given:?}");
+        let entries = gradient.entries().with_values(gradient.values().detach().into_raw());
+        let stand_in = entries.cast(E::DTYPE.compute()).and_then(Entries::into_stand_in);
+        self.by_leaf.insert(id(leaf), or_panic(stand_in));
     }
 
     /// Replaces the gradient of a leaf.
@@ -70,8 +100,22 @@ fn id<S, E>(leaf: &Tensor<S, E>) -> u64 {
 /// Adds in place where either side owns its memory.
 pub(super) fn sum(earlier: Option<RawTensor>, flow: RawTensor) -> Result<RawTensor> {
     let Some(earlier) = earlier else { return Ok(flow) };
-    let (dtype, dims) = (flow.dtype(), &[None; 8][..flow.sizes().len()]);
-    Map::Op(Op::Add).apply(&mut [earlier, flow].map(|part| Value::Tensor(Cow::Owned(part), dims)), dtype)
+    let (sparse, mut dense) = match (Entries::behind(&earlier), Entries::behind(&flow)) {
+        (Some(first), Some(second)) => return first.add(second)?.into_stand_in(),
+        (Some(sparse), None) => (sparse, flow),
+        (None, Some(sparse)) => (sparse, earlier),
+        (None, None) => {
+            let (dtype, dims) = (flow.dtype(), &[None; 8][..flow.sizes().len()]);
+            let mut both = [earlier, flow].map(|part| Value::Tensor(Cow::Owned(part), dims));
+            return Map::Op(Op::Add).apply(&mut both, dtype);
+        }
+    };
+    // A tracked flow may be a leaf, which must not be written.
+    if dense.leaf_id().is_some() {
+        dense = crate::site::copy(&dense, dense.dtype())?;
+    }
+    sparse.add_to(&mut dense)?;
+    Ok(dense)
 }
 
 impl fmt::Debug for Gradients {

@@ -1,19 +1,18 @@
-//! Sparse tensors.
+//! Matrices that store only some of their elements: [`Csr`], [`Coo`] and [`RowSparse`].
+//!
+//! Their shapes are typed as those of tensors are. In `tensor!`, one may be a factor of a sum of products.
 
-pub(crate) mod product {
-    use crate::{
-        Error, ErrorKind, Result,
-        raw::RawTensor,
-        site::{Argument, Results, Site},
-    };
+mod common;
+mod create;
+mod entries;
+mod formats;
+mod kernels;
+mod lookup;
+mod multiply;
+mod pattern;
+pub(crate) mod product;
 
-    /// Runs a call of `tensor!` in which some input stands in for a sparse tensor.
-    pub fn run(
-        _: &'static Site,
-        _: &[&RawTensor],
-        _: &mut [&mut RawTensor],
-        _: &[Argument],
-    ) -> Result<Results> {
-        Err(Error::new(ErrorKind::Shape, "a sparse operand"))
-    }
-}
+pub(crate) use entries::Entries;
+pub use formats::{Coo, Csr, RowSparse};
+pub use lookup::lookup;
+pub(crate) use pattern::Pattern;
