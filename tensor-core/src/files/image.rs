@@ -1,7 +1,7 @@
 //! JPEG and PNG files.
 
 use super::source::{self, refusal};
-use crate::{Error, ErrorKind, Result, Tensor, raw::RawTensor, tensor::describe};
+use crate::{Result, Tensor, raw::RawTensor};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use indicial_shapes::{Dim, Shape};
 use std::{fs::File, io::BufReader, path::Path};
@@ -23,14 +23,7 @@ impl<H: Dim, W: Dim, C: Dim> Tensor<(H, W, C), u8> {
     pub fn load_image(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let decoded = decode(source::open(path)?.0, <(H, W, C)>::DIMS[2]);
-        let typed = decoded.and_then(|raw| match <(H, W, C)>::from_sizes(raw.sizes()) {
-            Some(_) => Ok(Self::from_raw(raw)),
-            None => Err(Error::new(
-                ErrorKind::Shape,
-                format!("has shape {:?}, expected {}", raw.sizes(), describe::<(H, W, C)>()),
-            )),
-        });
-        typed.map_err(|error| error.of_file(path))
+        decoded.and_then(source::typed).map_err(|error| error.of_file(path))
     }
 }
 

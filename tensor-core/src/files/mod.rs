@@ -1,9 +1,15 @@
 //! Tensors in files.
 
 mod atomic;
+mod elements;
 #[cfg(feature = "image")]
 mod image;
+mod matrix_market;
+mod npy;
+mod npz;
 mod safetensors;
+mod scipy;
 mod source;
 
+pub use npz::Npz;
 pub use safetensors::Safetensors;

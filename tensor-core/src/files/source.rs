@@ -1,6 +1,7 @@
 //! Opens files for reading, and words the refusals that all formats share.
 
-use crate::{Error, ErrorKind, Result};
+use crate::{DType, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor, tensor::describe};
+use indicial_shapes::Shape;
 use std::{
     fs::File,
     io::{self, Read, Seek},
@@ -36,7 +37,45 @@ pub fn refusal(predicate: impl Into<String>) -> Error {
     Error::new(ErrorKind::Format, predicate)
 }
 
+/// Refuses another shape than the one asked for, as the rest of a sentence.
+pub fn expect_shape<S: Shape>(sizes: &[usize]) -> Result<()> {
+    match S::from_sizes(sizes) {
+        Some(_) => Ok(()),
+        None => Err(Error::new(ErrorKind::Shape, format!("has shape {sizes:?}, expected {}", describe::<S>()))),
+    }
+}
+
+/// Refuses another element type than the one asked for, as the rest of a sentence.
+pub fn expect_type<E: Element>(found: DType) -> Result<()> {
+    match found == E::DTYPE {
+        true => Ok(()),
+        false => Err(Error::new(ErrorKind::DType, format!("holds {found}, expected {}", E::DTYPE))),
+    }
+}
+
+pub fn typed<S: Shape, E: Element>(raw: RawTensor) -> Result<Tensor<S, E>> {
+    expect_type::<E>(raw.dtype()).and(expect_shape::<S>(raw.sizes())).map(|()| Tensor::from_raw(raw))
+}
+
+/// Quotes text from a file, which may be anything and of any length.
+pub fn quoted(text: &str) -> String {
+    const MOST: usize = 60;
+    let shown = text.chars().take(MOST).map(|it| if it.is_control() { char::REPLACEMENT_CHARACTER } else { it });
+    format!("`{}{}`", String::from_iter(shown), if text.chars().nth(MOST).is_some() { "…" } else { "" })
+}
+
 impl Error {
+    /// Turns a whole message into the rest of a sentence, which begins with `predicate`.
+    pub(crate) fn because(self, predicate: &str) -> Self {
+        let kind = if self.kind() == ErrorKind::OutOfMemory { self.kind() } else { ErrorKind::Format };
+        Self::new(kind, format!("{predicate}: {self}"))
+    }
+
+    /// Puts the names of a file and of one of its tensors before the rest of a sentence.
+    pub(crate) fn of_tensor(self, path: &Path, name: &str) -> Self {
+        Self::new(self.kind(), format!("{}: tensor `{name}` {self}", path.display()))
+    }
+
     /// Puts a file's name before the rest of a sentence.
     pub(crate) fn of_file(self, path: &Path) -> Self {
         Self::new(self.kind(), format!("{} {self}", path.display()))

@@ -12,7 +12,7 @@ mod multiply;
 mod pattern;
 pub(crate) mod product;
 
+pub(crate) use create::expand_pointers;
 pub(crate) use entries::Entries;
 pub use formats::{Coo, Csr, RowSparse};
 pub use lookup::lookup;
-pub(crate) use pattern::Pattern;

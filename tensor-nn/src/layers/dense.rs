@@ -62,6 +62,16 @@ impl<V: Dim, C: Dim, E: Float> Embedding<V, C, E> {
     pub fn forward<S: Lead>(&self, ids: &Tensor<S, impl Integer>) -> Tensor<S::Push<C>, E> {
         tensor!(y[.., c] = self.weight[ids[..], c])
     }
+
+    /// [`forward`](Self::forward) with a row-sparse gradient, as PyTorch's `sparse=True` gives. The backward
+    /// step and the optimizers then touch only the rows that were looked up.
+    ///
+    /// # Panics
+    /// If an id is out of range.
+    #[track_caller]
+    pub fn forward_sparse<S: Lead>(&self, ids: &Tensor<S, impl Integer>) -> Tensor<S::Push<C>, E> {
+        sparse::lookup(&self.weight, ids)
+    }
 }
 
 /// Zeroes elements at random during training, and scales up the rest so that the mean stays.
@@ -89,7 +99,7 @@ impl Dropout {
     /// Drops elements if it is given a generator, as in training. Without one it changes nothing.
     pub fn forward<S: Shape, E: Float>(&self, x: &Tensor<S, E>, training: Option<&mut Rng>) -> Tensor<S, E> {
         let Some(rng) = training.filter(|_| self.probability > 0.0) else { return x.clone() };
-        let draws = Tensor::uniform_of(x.shape(), 0.0f32, 1.0, rng);
+        let draws = Tensor::uniform_of(x.shape(), 0.0f32, 1.0, rng).to(&x.device());
         tensor!(y[..] = if draws[..] < self.probability { 0.0 } else { x[..] / (1.0 - self.probability) })
     }
 }

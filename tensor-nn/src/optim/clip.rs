@@ -1,5 +1,6 @@
 //! Gradient clipping.
 
+use super::rows;
 use crate::{Visitor, prelude::*};
 
 /// Scales the gradients of a model's parameters so that their joint Euclidean norm is at most `most`.
@@ -9,8 +10,10 @@ pub fn clip_gradients(model: &impl Module, gradients: &mut Gradients, most: f64)
 
     impl Visitor for Measure<'_> {
         fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
-            self.1 +=
-                self.0.get(weights).map_or(0.0, |g| tensor!(total[] = sum[..](square(g[..] as f64))).item());
+            self.1 += match rows::gradient(self.0, weights) {
+                Some((_, gradient)) => sum_of_squares(gradient.values()),
+                None => self.0.get(weights).map_or(0.0, sum_of_squares),
+            };
         }
     }
 
@@ -18,7 +21,9 @@ pub fn clip_gradients(model: &impl Module, gradients: &mut Gradients, most: f64)
 
     impl Visitor for Scale<'_> {
         fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
-            if let Some(gradient) = self.0.get(weights) {
+            if let Some((table, gradient)) = rows::gradient(self.0, weights) {
+                self.0.set_row_sparse(&table, &gradient.with_values(&(gradient.values() * self.1)));
+            } else if let Some(gradient) = self.0.get(weights) {
                 self.0.set(weights, &(gradient * self.1));
             }
         }
@@ -31,4 +36,8 @@ pub fn clip_gradients(model: &impl Module, gradients: &mut Gradients, most: f64)
         model.visit("", &mut Scale(gradients, most / norm));
     }
     norm
+}
+
+fn sum_of_squares<S: Shape, E: Float>(gradient: Tensor<S, E>) -> f64 {
+    tensor!(total[] = sum[..](square(gradient[..] as f64))).item()
 }

@@ -2,6 +2,7 @@
 
 pub mod adamw;
 pub mod clip;
+mod rows;
 pub mod schedule;
 pub mod sgd;
 
@@ -61,6 +62,9 @@ pub trait Rule {
 /// [`Sgd`](crate::Sgd) or [`AdamW`](crate::AdamW). One optimizer serves one model.
 pub trait Optimizer: Rule + Sized {
     /// Changes each parameter that has a gradient, in place and in one pass over it.
+    ///
+    /// A row-sparse gradient changes its rows only: the others keep their weights and their moments, with no
+    /// decay of either.
     fn step(&mut self, model: &mut impl Module, gradients: &Gradients) {
         no_grad(|| model.visit_mut("", &mut Step { rule: self, gradients }));
         self.state_mut().steps += 1;
@@ -79,18 +83,28 @@ struct Step<'a, R> {
 
 impl<R: Rule> VisitorMut for Step<'_, R> {
     fn parameter<S: Shape, E: Float>(&mut self, name: &str, weights: &mut Tensor<S, E>) {
-        let Some(gradient) = self.gradients.get(weights) else { return };
-        let (name, mut memory) = self
-            .rule
-            .state_mut()
-            .parameters
-            .remove_entry(name)
-            .unwrap_or_else(|| (name.into(), Memory::default()));
-        memory.steps += 1;
         match E::DTYPE {
-            DType::F64 => self.rule.update::<S, E, f64>(weights, &gradient, &mut memory),
-            _ => self.rule.update::<S, E, f32>(weights, &gradient, &mut memory),
+            DType::F64 => self.update::<S, E, f64>(name, weights),
+            _ => self.update::<S, E, f32>(name, weights),
         }
+    }
+}
+
+impl<R: Rule> Step<'_, R> {
+    fn update<S: Shape, E: Float, C: Float>(&mut self, name: &str, weights: &mut Tensor<S, E>) {
+        // The second handle on the weights is dropped here, or the write would copy them.
+        if let Some(gradient) = rows::gradient(self.gradients, weights).map(|(_, gradient)| gradient) {
+            self.with_memory(name, |rule, memory| rows::update::<S, E, C>(rule, weights, &gradient, memory));
+        } else if let Some(gradient) = self.gradients.get(weights) {
+            self.with_memory(name, |rule, memory| rule.update::<S, E, C>(weights, &gradient, memory));
+        }
+    }
+
+    fn with_memory(&mut self, name: &str, update: impl FnOnce(&R, &mut Memory)) {
+        let known = self.rule.state_mut().parameters.remove_entry(name);
+        let (name, mut memory) = known.unwrap_or_else(|| (name.into(), Memory::default()));
+        memory.steps += 1;
+        update(self.rule, &mut memory);
         self.rule.state_mut().parameters.insert(name, memory);
     }
 }
