@@ -30,7 +30,7 @@ pub fn read(source: &mut dyn Read, len: u64, check: Check) -> Result<RawTensor> 
     if !header.is_fortran {
         return elements::read(source, dtype, &header.sizes, header.is_big_endian());
     }
-    let (sizes, axes): (Sizes, Sizes) = header.sizes.iter().zip(0..header.sizes.len()).rev().unzip();
+    let (sizes, axes): (Sizes, Sizes) = header.sizes.iter().copied().zip(0..header.sizes.len()).rev().unzip();
     permute(&elements::read(source, dtype, &sizes, header.is_big_endian())?, &axes)
 }
 
