@@ -1,12 +1,12 @@
 //! JPEG and PNG files.
 
-use super::source::{self, refusal};
+use super::{elements::failure, source::{self, refusal}};
 use crate::{Result, Tensor, raw::RawTensor};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use indicial_shapes::{Dim, Shape};
-use std::{fs::File, io::BufReader, path::Path};
+use std::{fs::File, io::{Cursor, Read}, path::Path};
 
-/// The most that an image's pixels may take in the file's own colour type.
+/// The most that a file may take, and its pixels in the file's own colour type.
 const MOST_BYTES: u64 = 512 << 20;
 
 /// # Images
@@ -22,25 +22,34 @@ impl<H: Dim, W: Dim, C: Dim> Tensor<(H, W, C), u8> {
     /// another size than the type fixes.
     pub fn load_image(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let decoded = decode(source::open(path)?.0, <(H, W, C)>::DIMS[2]);
+        let (file, len) = source::open(path)?;
+        let decoded = decode(file, len, <(H, W, C)>::DIMS[2]);
         decoded.and_then(source::typed).map_err(|error| error.of_file(path))
     }
 }
 
-fn decode(file: File, channels: Option<usize>) -> Result<RawTensor> {
-    let damaged = |error: ImageError| refusal(format!("is damaged or cut short: {error}"));
-    let reader = ImageReader::new(BufReader::new(file))
-        .with_guessed_format()
-        .map_err(|error| damaged(error.into()))?;
-    if !matches!(reader.format(), Some(ImageFormat::Jpeg | ImageFormat::Png)) {
-        return Err(refusal("is not a JPEG or PNG file"));
+fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor> {
+    if len > MOST_BYTES {
+        return Err(refusal(format!("has {len} bytes; the limit for an image is {MOST_BYTES}")));
     }
-    let mut decoder = reader.into_decoder().map_err(damaged)?;
-    if decoder.total_bytes() > MOST_BYTES {
-        let ((width, height), bytes) = (decoder.dimensions(), decoder.total_bytes());
-        return Err(refusal(format!(
-            "claims {width} by {height} pixels, which take {bytes} bytes; the limit is {MOST_BYTES}"
-        )));
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(failure)?;
+    // A JPEG spends a bit or more on 64 pixels. A PNG spends one on each, and deflates that 1032 times at most.
+    let (format, most_pixels) = match image::guess_format(&bytes) {
+        Ok(ImageFormat::Jpeg) if !reaches_its_end(&bytes) => return Err(refusal("is damaged or cut short")),
+        Ok(format @ ImageFormat::Jpeg) => (format, len * 8 * 64),
+        Ok(format @ ImageFormat::Png) => (format, len * 8 * 1032),
+        _ => return Err(refusal("is not a JPEG or PNG file")),
+    };
+    let damaged = |error: ImageError| refusal(format!("is damaged or cut short: {error}"));
+    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(damaged)?;
+    let ((width, height), needed) = (decoder.dimensions(), decoder.total_bytes());
+    let claim = |fault| Err(refusal(format!("claims {width} by {height} pixels, which {fault}")));
+    if u64::from(width) * u64::from(height) > most_pixels {
+        return claim(format!("its {len} bytes cannot hold"));
+    }
+    if needed > MOST_BYTES {
+        return claim(format!("take {needed} bytes; the limit is {MOST_BYTES}"));
     }
     let orientation = decoder.orientation().map_err(damaged)?;
     let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
@@ -55,4 +64,22 @@ fn decode(file: File, channels: Option<usize>) -> Result<RawTensor> {
         _ => (image.into_rgba8().into_raw(), 4),
     };
     RawTensor::from_vec(samples, &[height, width, channels])
+}
+
+/// Whether a JPEG has its end marker. The decoder would fill the rest of a cut one with grey.
+fn reaches_its_end(jpeg: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xDA;
+    const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
+    // Segments are skipped whole, because one may hold a thumbnail with markers of its own.
+    let mut rest = &jpeg[2..];
+    loop {
+        rest = match *rest {
+            [0xFF, START_OF_SCAN, ..] => return rest.windows(2).any(|pair| pair == END_OF_IMAGE),
+            [0xFF, 0xC0..=0xFE, high, low, ..] => {
+                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+            }
+            [_, ..] => &rest[1..],
+            [] => return false,
+        };
+    }
 }

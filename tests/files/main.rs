@@ -1,0 +1,12 @@
+//! Files against those of NumPy, SciPy, safetensors and Pillow, which `fixtures.py` writes.
+
+mod allocations;
+#[cfg(feature = "image")]
+mod images;
+mod matrix_market;
+mod mutations;
+mod numpy;
+mod peers;
+mod python;
+mod shards;
+mod support;
