@@ -7,7 +7,7 @@ use crate::{
     error::or_panic,
     execute::make_writable,
     layout::Layout,
-    storage::{Home, Storage},
+    storage::{Home, Reserve, Shared, Storage},
 };
 use indicial_ir::Scalar;
 use std::{any::Any, borrow::Cow, sync::Arc};
@@ -16,7 +16,7 @@ use std::{any::Any, borrow::Cow, sync::Arc};
 /// and once a kernel has finished with it, every such element is a valid value.
 #[derive(Clone)]
 pub struct RawTensor {
-    storage: Arc<Storage>,
+    storage: Shared,
     layout: Layout,
     dtype: DType,
     /// Its place in the graph of gradients, if it is tracked.
@@ -35,8 +35,16 @@ impl RawTensor {
     /// That of [`Self::uninitialised`].
     pub(crate) unsafe fn uninitialised_on(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
         let layout = Layout::row_major(sizes)?;
-        let Some(storage) =
-            layout.len().checked_mul(dtype.size()).map_or(Ok(None), |bytes| device.allocate(bytes))?
+        if device.is_cpu()
+            && !Reserve::is_open()
+            && let Some(storage) = Storage::small(layout.len().saturating_mul(dtype.size()))
+        {
+            return Ok(Self { storage, layout, dtype, track: None });
+        }
+        let Some(storage) = layout
+            .len()
+            .checked_mul(dtype.size())
+            .map_or(Ok(None), |bytes| Reserve::allocate(device, bytes))?
         else {
             let bytes = layout.len() as u128 * dtype.size() as u128;
             let message = format!(
@@ -47,15 +55,29 @@ impl RawTensor {
         Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
     }
 
+    /// Takes a row-major layout.
+    ///
+    /// # Safety
+    /// That of [`Self::uninitialised`].
+    #[inline]
+    pub(crate) unsafe fn uninitialised_as(dtype: DType, layout: &Layout) -> Result<Self> {
+        match Storage::small(layout.len().saturating_mul(dtype.size())) {
+            Some(storage) => Ok(Self { storage, layout: layout.clone(), dtype, track: None }),
+            // SAFETY: the caller's promise.
+            None => unsafe { Self::uninitialised(dtype, layout.sizes()) },
+        }
+    }
+
     /// # Safety
     /// `storage` must be aligned for `dtype` and hold only valid values of it.
     pub(crate) unsafe fn from_storage(storage: Storage, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        let storage: Shared = Arc::new(storage);
         let (layout, count) = (Layout::row_major(sizes)?, storage.bytes() / dtype.size());
         if layout.len() != count {
             let message = format!("shape {sizes:?} holds {} elements, but {count} were given", layout.len());
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        Ok(Self { storage: Arc::new(storage), layout, dtype, track: None })
+        Ok(Self { storage, layout, dtype, track: None })
     }
 
     pub fn from_vec<E: Element>(elements: Vec<E>, sizes: &[usize]) -> Result<Self> {
@@ -84,6 +106,11 @@ impl RawTensor {
         }
     }
 
+    /// Zeros that take the memory of one element.
+    pub(crate) fn zero_everywhere(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        Self::zeros(device, dtype, &[])?.view(sizes, &vec![0; sizes.len()], 0)
+    }
+
     /// A tensor with sizes and a type but no addresses. Only the code behind `home` can use it.
     pub(crate) fn stand_in(home: Home, owner: impl Any + Send + Sync, dtype: DType, layout: Layout) -> Self {
         Self { storage: Arc::new(Storage::stand_in(home, owner)), layout, dtype, track: None }
@@ -110,17 +137,24 @@ impl RawTensor {
         if self.owner::<T>().is_none() || Arc::get_mut(&mut self.storage).is_none() {
             return Err(self);
         }
-        Ok(Arc::into_inner(self.storage).and_then(Storage::into_owner).expect("both were just tested"))
+        Ok(Arc::get_mut(&mut self.storage).and_then(Storage::take_owner).expect("both were just tested"))
     }
 
     pub fn device(&self) -> Device {
-        if let Home::Device(device) = self.home() { device.clone() } else { Device::cpu() }
+        if let Home::Device(device) | Home::Symbol(device) = self.home() {
+            device.clone()
+        } else {
+            Device::cpu()
+        }
     }
 
     pub fn to(&self, device: &Device) -> Result<Self> {
         let source = self.device();
         if source == *device {
             return Ok(self.clone());
+        }
+        if !matches!(self.home(), Home::Device(_)) {
+            return Err(has_no_values());
         }
         let backward = || move |flow: Self| Ok([Some(flow.to(&source)?)].into_iter().collect());
         Ok(autograd::derive(device.fetch(self)?, &[self], backward))
@@ -131,10 +165,7 @@ impl RawTensor {
         match self.home() {
             Home::Device(device) if device.is_cpu() => Ok(Cow::Borrowed(self)),
             Home::Device(_) => Device::cpu().fetch(self).map(Cow::Owned),
-            _ => Err(Error::new(
-                ErrorKind::Graph,
-                "a tensor inside a graph has no values until the graph has run",
-            )),
+            _ => Err(has_no_values()),
         }
     }
 
@@ -159,6 +190,11 @@ impl RawTensor {
             return Err(Error::new(ErrorKind::OutOfRange, message));
         }
         Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype, track: None })
+    }
+
+    /// Whether both show the same memory in the same way.
+    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage) && self.layout == other.layout
     }
 
     pub fn dtype(&self) -> DType {
@@ -250,4 +286,8 @@ impl RawTensor {
             None => crate::site::copy(&self.detached(), self.dtype)?.to_vec(),
         }
     }
+}
+
+fn has_no_values() -> Error {
+    Error::new(ErrorKind::Graph, "a tensor inside a graph has no values until the graph has run")
 }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod body;
+pub mod chain;
 mod dtype;
 mod elaborate;
 pub mod evaluate;
@@ -15,6 +16,7 @@ pub mod gradient;
 pub mod order;
 pub mod plan;
 mod program;
+pub mod rewrite;
 pub mod sizes;
 pub mod slice;
 mod subscript;
