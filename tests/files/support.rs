@@ -17,7 +17,7 @@ pub fn fixture(name: &str) -> PathBuf {
 
 /// The dense array of the fixtures.
 pub fn counting() -> Tensor<R3<2, 3, 4>> {
-    Tensor::from_fn(|[i, j, k]| (12 * i + 4 * j + k) as f32)
+    Tensor::<R3<2, 3, 4>>::from_fn(|[i, j, k]| (12 * i + 4 * j + k) as f32)
 }
 
 /// A file that lasts as long as this value.
