@@ -19,7 +19,9 @@ fn a_round_trip_keeps_the_address_and_frees_once() {
 
 #[test]
 fn every_element_type_and_empty_tensors_travel() {
-    for (dtype, sizes) in DType::ALL.into_iter().flat_map(|dtype| [&[][..], &[0, 3], &[2, 1]].map(|it| (dtype, it))) {
+    for (dtype, sizes) in
+        DType::ALL.into_iter().flat_map(|dtype| [&[][..], &[0, 3], &[2, 1]].map(|it| (dtype, it)))
+    {
         let tensor = AnyTensor::from_vec(vec![3u8; sizes.iter().product()], sizes).unwrap().cast(dtype);
         let back = AnyTensor::from_dlpack(tensor.clone().into_dlpack().unwrap()).unwrap();
         assert_eq!(format!("{back:?}"), format!("{tensor:?}"));

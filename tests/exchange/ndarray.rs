@@ -11,7 +11,8 @@ fn arrays() -> impl Iterator<Item = Array3<i32>> {
         rng.shuffle(&mut axes);
         let mut array = Array::from_iter(0..24).into_shape_with_order((2, 3, 4)).unwrap().permuted_axes(axes);
         for axis in 0..3 {
-            let (start, step) = (rng.choice([0, 0, 0, 0, 1, 2]).unwrap(), rng.choice([1, 1, -1, -1, 2, -2]).unwrap());
+            let (start, step) =
+                (rng.choice([0, 0, 0, 0, 1, 2]).unwrap(), rng.choice([1, 1, -1, -1, 2, -2]).unwrap());
             array.slice_axis_inplace(Axis(axis), Slice::new(start, None, step));
         }
         array
@@ -40,7 +41,8 @@ fn arrays_and_views_go_both_ways_at_one_address() {
 #[test]
 fn shared_arrays_and_borrowed_views_are_read_in_place_and_never_written() {
     for array in arrays().map(Array::into_shared) {
-        let (expected, address) = (Vec::from_iter(array.iter().copied()), array.first().map(std::ptr::from_ref));
+        let (expected, address) =
+            (Vec::from_iter(array.iter().copied()), array.first().map(std::ptr::from_ref));
         // SAFETY: the tensor is dropped before `array`.
         let borrowed = unsafe { Cube::borrow_ndarray(array.view()) }.unwrap();
         for mut tensor in [Cube::try_from(array.clone()).unwrap(), borrowed] {
@@ -65,5 +67,8 @@ fn a_write_is_seen_in_no_other_tensor_and_at_one_position() {
 #[test]
 fn another_shape_is_an_error() {
     let error = Tensor::<R2<2, 3>>::try_from(Array::<f32, _>::zeros(vec![3, 2])).unwrap_err();
-    assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Shape, "expected shape [2, 3], found [3, 2]"));
+    assert_eq!(
+        (error.kind(), &*error.to_string()),
+        (ErrorKind::Shape, "expected shape [2, 3], found [3, 2]")
+    );
 }

@@ -59,7 +59,8 @@ extern "C" fn export(is_legacy: bool, keeps_it: bool) -> NonNull<c_void> {
 /// That of `DlPack::from_raw`.
 unsafe extern "C" fn hold(managed: NonNull<c_void>, is_legacy: bool) -> bool {
     // SAFETY: the caller's promise.
-    let managed = unsafe { if is_legacy { DlPack::from_raw_legacy(managed) } else { DlPack::from_raw(managed) } };
+    let managed =
+        unsafe { if is_legacy { DlPack::from_raw_legacy(managed) } else { DlPack::from_raw(managed) } };
     Matrix::from_dlpack(managed).map(|tensor| *HELD.lock().unwrap() = Some(tensor)).is_ok()
 }
 
@@ -105,14 +106,16 @@ print(sys.path)";
     macro_rules! addresses {
         ($($function:ident),*) => { [$(format!("{}={}", stringify!($function), ($function as *const ()).addr())),*] };
     }
-    let functions = addresses!(make, stride, export, hold, echo, address, doubled, add, release, drops).join(", ");
+    let functions =
+        addresses!(make, stride, export, hold, echo, address, doubled, add, release, drops).join(", ");
     let script = include_str!("shares.py");
     let script = format!("import sys\nsys.path = {search_path}\nFUNCTIONS = dict({functions})\n{script}");
     let script = CString::new(script).unwrap();
 
     // SAFETY: the library is Python's, whose functions have these signatures, and only this test uses it.
     let status = unsafe {
-        let python = Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL).expect("PYTHON has a shared library");
+        let python =
+            Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL).expect("PYTHON has a shared library");
         python.get::<unsafe extern "C" fn(c_int)>(b"Py_InitializeEx").unwrap()(0);
         let run = python.get::<unsafe extern "C" fn(*const c_char) -> c_int>(b"PyRun_SimpleString").unwrap();
         let status = run(script.as_ptr());

@@ -22,7 +22,12 @@ fn sparse_matrices_come_back() {
     let dense = Tensor::from([[0, 2, 0], [0, 0, 0], [3, 0, 4]]);
     let json = to_string(&Csr::from_dense(&dense)).unwrap();
     assert_eq!(from_str::<Coo<R2<3, 3>, i32>>(&json).unwrap().to_dense().to_vec(), dense.to_vec());
-    assert!(from_str::<Csr<R2<3, 3>, i32>>(&json.replace("[0,2,2]", "[0,2,3]")).unwrap_err().to_string().contains("row 3"));
+    assert!(
+        from_str::<Csr<R2<3, 3>, i32>>(&json.replace("[0,2,2]", "[0,2,3]"))
+            .unwrap_err()
+            .to_string()
+            .contains("row 3")
+    );
     let json = to_string(&RowSparse::from_dense(&dense)).unwrap();
     assert_eq!(from_str::<RowSparse<R2<3, 3>, i32>>(&json).unwrap().to_dense().to_vec(), dense.to_vec());
 }

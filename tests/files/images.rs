@@ -39,11 +39,16 @@ fn a_jpeg_is_within_rounding_of_pillow_s() {
 #[test]
 fn wrong_sizes_and_faulty_files_are_refused() {
     let load = Tensor::<(Dyn<'h'>, Const<224>, Const<3>), u8>::load_image;
-    assert_says(&load(fixture("rgb.png")).unwrap_err(), &fixture("rgb.png"), &["[10, 14, 3], expected [_, 224, 3]"]);
+    assert_says(
+        &load(fixture("rgb.png")).unwrap_err(),
+        &fixture("rgb.png"),
+        &["[10, 14, 3], expected [_, 224, 3]"],
+    );
 
     let (png, jpeg) = (fs::read(fixture("rgb.png")).unwrap(), fs::read(fixture("rgb.jpg")).unwrap());
     let claiming = |size: u16| {
-        let (mut bytes, frame) = (jpeg.clone(), jpeg.windows(2).position(|marker| marker == [0xFF, 0xC0]).unwrap());
+        let (mut bytes, frame) =
+            (jpeg.clone(), jpeg.windows(2).position(|marker| marker == [0xFF, 0xC0]).unwrap());
         bytes[frame + 5..][..4].copy_from_slice([size.to_be_bytes(); 2].as_flattened());
         bytes
     };

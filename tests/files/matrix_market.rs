@@ -11,14 +11,18 @@ fn elements(path: &Path) -> Vec<f64> {
 
 #[test]
 fn every_layout_and_symmetry_that_scipy_writes() {
-    let mirrored = |sign: f64| Vec::from_iter((0..16).map(|n| MATRIX[n / 4][n % 4] + sign * MATRIX[n % 4][n / 4]));
+    let mirrored =
+        |sign: f64| Vec::from_iter((0..16).map(|n| MATRIX[n / 4][n % 4] + sign * MATRIX[n % 4][n / 4]));
     for layout in ["coordinate", "array"] {
         assert_eq!(elements(&fixture(&format!("{layout}_general.mtx"))), MATRIX.as_flattened());
         assert_eq!(elements(&fixture(&format!("{layout}_symmetric.mtx"))), mirrored(1.0));
         assert_eq!(elements(&fixture(&format!("{layout}_skew.mtx"))), mirrored(-1.0));
     }
     let pattern = Csr::<R2<4, 6>, u8>::load_matrix_market(fixture("pattern.mtx")).unwrap();
-    assert_eq!(pattern.to_dense().to_vec(), Vec::from_iter(MATRIX.as_flattened().iter().map(|&it| u8::from(it != 0.0))));
+    assert_eq!(
+        pattern.to_dense().to_vec(),
+        Vec::from_iter(MATRIX.as_flattened().iter().map(|&it| u8::from(it != 0.0)))
+    );
 }
 
 #[test]
@@ -34,7 +38,12 @@ fn files_as_people_and_other_programs_write_them() {
         plain.replace("-20", "-2.0D+01 % note").replace("1.5", "+.15E1").into(),
         [&plain.as_bytes()[..46], b"% Latin-1: \xe9\n", &plain.as_bytes()[46..]].concat(),
     ] {
-        assert_eq!(elements(&Scratch::new("m.mtx", &text).path), [0.0, 2.5, -20.0, 0.0], "{:?}", text.escape_ascii().to_string());
+        assert_eq!(
+            elements(&Scratch::new("m.mtx", &text).path),
+            [0.0, 2.5, -20.0, 0.0],
+            "{:?}",
+            text.escape_ascii().to_string()
+        );
     }
 }
 
@@ -43,7 +52,10 @@ fn faults_name_their_line_and_cost_no_memory() {
     for (rest, text) in [
         ("coordinate real general\n2 2 999999999999\n1 1 1\n", "announces 999999999999 entries, but has 1"),
         ("array real general\n100000 100000\n1\n", "announces 10000000000 entries, but has 1"),
-        ("coordinate real general\n2 2 1\n1 1 1\n2 2 1\n", "line 4: there are more entries than the 1 announced"),
+        (
+            "coordinate real general\n2 2 1\n1 1 1\n2 2 1\n",
+            "line 4: there are more entries than the 1 announced",
+        ),
         ("coordinate real general\n2 2 1\n0 1 1\n", "line 3: row 0 is not from 1 to 2"),
         ("coordinate real general\n2 2 1\n1 3 1\n", "line 3: column 3 is not from 1 to 2"),
         ("coordinate real general\n2 2 1\n1 1\n", "line 3: `1 1` has no value"),
@@ -61,13 +73,30 @@ fn faults_name_their_line_and_cost_no_memory() {
         assert!(bytes < 1 << 20);
     }
     let path = fixture("coordinate_general.mtx");
-    assert_says(&Csr::<Matrix, i32>::load_matrix_market(&path).unwrap_err(), &path, &["real numbers, expected i32"]);
-    assert_says(&Csr::<R2<4, 4>>::load_matrix_market(&path).unwrap_err(), &path, &["shape [4, 6], expected [4, 4]"]);
+    assert_says(
+        &Csr::<Matrix, i32>::load_matrix_market(&path).unwrap_err(),
+        &path,
+        &["real numbers, expected i32"],
+    );
+    assert_says(
+        &Csr::<R2<4, 4>>::load_matrix_market(&path).unwrap_err(),
+        &path,
+        &["shape [4, 6], expected [4, 4]"],
+    );
 
-    let vast = Scratch::new("m.mtx", "%%MatrixMarket matrix coordinate integer general\n999999 999999 1\n9 9 300\n");
+    let vast =
+        Scratch::new("m.mtx", "%%MatrixMarket matrix coordinate integer general\n999999 999999 1\n9 9 300\n");
     assert_eq!(Csr::<Matrix, i32>::load_matrix_market(&vast.path).unwrap().get([8, 8]), 300);
-    assert_says(&Csr::<Matrix, u8>::load_matrix_market(&vast.path).unwrap_err(), &vast.path, &["`300`", "u8"]);
-    assert_says(&Tensor::<Matrix>::load_matrix_market(&vast.path).unwrap_err(), &vast.path, &["load it as a `Csr`"]);
+    assert_says(
+        &Csr::<Matrix, u8>::load_matrix_market(&vast.path).unwrap_err(),
+        &vast.path,
+        &["`300`", "u8"],
+    );
+    assert_says(
+        &Tensor::<Matrix>::load_matrix_market(&vast.path).unwrap_err(),
+        &vast.path,
+        &["load it as a `Csr`"],
+    );
 }
 
 #[test]

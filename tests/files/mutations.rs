@@ -4,8 +4,16 @@ use crate::{allocations::largest, support::*};
 use indicial::{Npz, Result, prelude::*, sparse::*};
 use std::{fs, panic, path::Path};
 
-const NUMBERS: [&str; 8] =
-    ["0", "-1", "1", "7", "4294967296", "9223372036854775807", "18446744073709551615", "99999999999999999999999"];
+const NUMBERS: [&str; 8] = [
+    "0",
+    "-1",
+    "1",
+    "7",
+    "4294967296",
+    "9223372036854775807",
+    "18446744073709551615",
+    "99999999999999999999999",
+];
 
 fn mutate(bytes: &mut Vec<u8>, rng: &mut fastrand::Rng) {
     if bytes.is_empty() {
@@ -72,7 +80,9 @@ fn load_sparse(path: &Path) -> Result<()> {
 
 #[test]
 fn npy() {
-    damage(&["version_1.npy", "version_3.npy", "fortran_big_endian.npy"], |path| AnyTensor::load_npy(path).map(touch));
+    damage(&["version_1.npy", "version_3.npy", "fortran_big_endian.npy"], |path| {
+        AnyTensor::load_npy(path).map(touch)
+    });
 }
 
 #[test]
@@ -90,7 +100,8 @@ fn the_arrays_of_a_sparse_matrix() {
     for name in ["csr.npz", "csc.npz", "coo.npz", "bsr.npz", "dia.npz"] {
         let (original, file) = (Npz::open(fixture(name)).unwrap(), Scratch::new(name, ""));
         let format = Tensor::<R1<3>, u8>::from_fn(|[at]| name.as_bytes()[at]);
-        let arrays = original.names().into_iter().filter_map(|name| Some((original.get_any(&name).ok()?, name)));
+        let arrays =
+            original.names().into_iter().filter_map(|name| Some((original.get_any(&name).ok()?, name)));
         let arrays: Vec<_> = arrays.map(|(array, name)| (name, array)).collect();
         for seed in 0..=rounds() / 3 {
             let (mut arrays, rng) = (arrays.clone(), &mut fastrand::Rng::with_seed(seed));
@@ -108,7 +119,8 @@ fn the_arrays_of_a_sparse_matrix() {
 
 fn changed(array: &AnyTensor, rng: &mut fastrand::Rng) -> AnyTensor {
     let flat = array.reshape(&[array.layout().len()]).unwrap().cast(DType::I64);
-    let (mut all, mut sizes) = (flat.try_into_tensor::<(Dyn<'n'>,), i64>().unwrap().to_vec(), array.sizes().to_vec());
+    let (mut all, mut sizes) =
+        (flat.try_into_tensor::<(Dyn<'n'>,), i64>().unwrap().to_vec(), array.sizes().to_vec());
     let at = rng.usize(..all.len());
     match rng.u8(..4) {
         0 => {
@@ -129,7 +141,8 @@ fn with_text_format(mut bytes: Vec<u8>) -> Vec<u8> {
     };
     let start = bytes.windows(6).rposition(|magic| magic == b"\x93NUMPY").unwrap();
     let member = start..start + 10 + usize::from(bytes[start + 8]) + 3;
-    let (old, code) = (crc(&bytes[member.clone()]), bytes.windows(3).rposition(|code| code == b"|u1").unwrap());
+    let (old, code) =
+        (crc(&bytes[member.clone()]), bytes.windows(3).rposition(|code| code == b"|u1").unwrap());
     bytes[code..][..3].copy_from_slice(b"|S1");
     let new = crc(&bytes[member.clone()]);
     while let Some(at) = bytes[member.end..].windows(4).position(|sum| sum == old) {
@@ -148,7 +161,13 @@ fn safetensors() {
 
 #[test]
 fn matrix_market() {
-    let names = ["coordinate_general.mtx", "coordinate_skew.mtx", "array_general.mtx", "array_symmetric.mtx", "pattern.mtx"];
+    let names = [
+        "coordinate_general.mtx",
+        "coordinate_skew.mtx",
+        "array_general.mtx",
+        "array_symmetric.mtx",
+        "pattern.mtx",
+    ];
     damage(&names, |path| Coo::<Matrix>::load_matrix_market(path).map(drop));
     damage(&["coordinate_symmetric.mtx"], |path| Tensor::<R2<4, 4>, i8>::load_matrix_market(path).map(drop));
 }

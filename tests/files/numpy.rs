@@ -3,13 +3,20 @@ use indicial::{ErrorKind, Npz, prelude::*, sparse::*};
 use std::fs;
 
 fn with_header(header: &str, data: &[u8]) -> Scratch {
-    Scratch::new("t.npy", [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat())
+    Scratch::new(
+        "t.npy",
+        [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat(),
+    )
 }
 
 #[test]
 fn every_version_order_and_byte_order_has_the_same_values() {
     for name in ["version_1.npy", "version_2.npy", "version_3.npy", "fortran_big_endian.npy"] {
-        assert_eq!(Tensor::<R3<2, 3, 4>>::load_npy(fixture(name)).unwrap().to_vec(), counting().to_vec(), "{name}");
+        assert_eq!(
+            Tensor::<R3<2, 3, 4>>::load_npy(fixture(name)).unwrap().to_vec(),
+            counting().to_vec(),
+            "{name}"
+        );
     }
     let file = Npz::open(fixture("compressed.npz")).unwrap();
     assert_eq!(file.names().len(), 16);
@@ -48,12 +55,20 @@ fn a_wrong_request_names_the_file_the_tensor_and_both_sides() {
     let path = fixture("version_1.npy");
     let error = Tensor::<(Dyn<'n'>, Const<5>)>::load_npy(&path).unwrap_err();
     assert_says(&error, &path, &["has shape [2, 3, 4], expected [_, 5]"]);
-    assert_says(&Tensor::<R3<2, 3, 4>, f64>::load_npy(&path).unwrap_err(), &path, &["holds f32, expected f64"]);
+    assert_says(
+        &Tensor::<R3<2, 3, 4>, f64>::load_npy(&path).unwrap_err(),
+        &path,
+        &["holds f32, expected f64"],
+    );
 
     let path = fixture("stored.npz");
     let file = Npz::open(&path).unwrap();
     for (error, kind, text) in [
-        (file.get::<R1<1>, f64>("scalar").unwrap_err(), ErrorKind::Shape, "`scalar` has shape [], expected [1]"),
+        (
+            file.get::<R1<1>, f64>("scalar").unwrap_err(),
+            ErrorKind::Shape,
+            "`scalar` has shape [], expected [1]",
+        ),
         (file.get::<R0, f32>("scalar").unwrap_err(), ErrorKind::DType, "`scalar` holds f64, expected f32"),
         (file.get_any("x").unwrap_err(), ErrorKind::NotFound, "`x` is missing"),
         (file.get_any("complex").unwrap_err(), ErrorKind::DType, "`complex` holds complex numbers"),
@@ -66,12 +81,18 @@ fn a_wrong_request_names_the_file_the_tensor_and_both_sides() {
     }
     let path = fixture("csr.npz");
     assert_says(&Csr::<R2<4, 6>>::load_npz(&path).unwrap_err(), &path, &["`data` holds f64, expected f32"]);
-    assert_says(&Csr::<R2<6, 4>, f64>::load_npz(&path).unwrap_err(), &path, &["shape [4, 6], expected [6, 4]"]);
+    assert_says(
+        &Csr::<R2<6, 4>, f64>::load_npz(&path).unwrap_err(),
+        &path,
+        &["shape [4, 6], expected [6, 4]"],
+    );
 }
 
 #[test]
 fn foreign_files_and_false_claims_are_refused_before_any_large_allocation() {
-    let claim = |shape| with_header(&format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}"), &[0; 4]);
+    let claim = |shape| {
+        with_header(&format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}"), &[0; 4])
+    };
     let copy = |name| Scratch::new("t.npy", fs::read(fixture(name)).unwrap());
     for (file, text) in [
         (claim("(1000000000,)"), "needs 4000000000 bytes, but 4 follow"),
@@ -98,7 +119,8 @@ fn foreign_files_and_false_claims_are_refused_before_any_large_allocation() {
 
 #[test]
 fn a_file_cut_anywhere_says_so() {
-    let (array, archive) = (fs::read(fixture("version_2.npy")).unwrap(), fs::read(fixture("coo.npz")).unwrap());
+    let (array, archive) =
+        (fs::read(fixture("version_2.npy")).unwrap(), fs::read(fixture("coo.npz")).unwrap());
     for len in 0..array.len() {
         let file = Scratch::new("t.npy", &array[..len]);
         assert_says(&AnyTensor::load_npy(&file.path).unwrap_err(), &file.path, &["cut short"]);
@@ -128,7 +150,11 @@ fn an_archive_is_held_to_its_checksums_its_claims_and_the_limit() {
     let record = bytes.windows(4).rposition(|word| word == b"PK\x01\x02").unwrap();
     bytes[record + 24..][..4].copy_from_slice(&4_000_000_000u32.to_le_bytes());
     fs::write(&file.path, bytes).unwrap();
-    assert_says(&Npz::open(&file.path).unwrap().get_any("z").unwrap_err(), &file.path, &["claims 4000000000 bytes"]);
+    assert_says(
+        &Npz::open(&file.path).unwrap().get_any("z").unwrap_err(),
+        &file.path,
+        &["claims 4000000000 bytes"],
+    );
 }
 
 #[test]
@@ -144,7 +170,8 @@ fn each_of_scipy_s_formats_is_the_same_matrix() {
 fn views_and_large_tensors_come_back() {
     let file = Scratch::new("t", "");
     let large = Tensor::<R2<700, 500>>::from_fn(|[row, column]| (row * 500 + column) as f32).requires_grad();
-    for view in [large.transpose::<0, 1>().into(), large.slice(s![..;-3, 1..]).into(), AnyTensor::from(large)] {
+    for view in [large.transpose::<0, 1>().into(), large.slice(s![..;-3, 1..]).into(), AnyTensor::from(large)]
+    {
         let elements = |any: &AnyTensor| any.try_into_tensor::<Matrix, f32>().unwrap().to_vec();
         view.save_npy(&file.path).unwrap();
         assert!(elements(&AnyTensor::load_npy(&file.path).unwrap()) == elements(&view));
@@ -156,7 +183,11 @@ fn views_and_large_tensors_come_back() {
 #[test]
 fn a_refused_write_leaves_the_old_file() {
     let file = Scratch::new("t", "old");
-    assert_says(&counting().cast::<bf16>().save_npy(&file.path).unwrap_err(), &file.path, &["NumPy has no bf16"]);
+    assert_says(
+        &counting().cast::<bf16>().save_npy(&file.path).unwrap_err(),
+        &file.path,
+        &["NumPy has no bf16"],
+    );
     let twice = [("a", counting().into()), ("a", counting().into())];
     assert_says(&Npz::save(&file.path, &twice).unwrap_err(), &file.path, &["`a` is taken twice"]);
     let halves = Csr::from_dense(&Tensor::<R2<2, 2>, f16>::eye());

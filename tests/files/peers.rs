@@ -10,7 +10,8 @@ fn numpy_scipy_and_safetensors_read_the_same_values() -> indicial::Result<()> {
     let folder = TempDir::new().unwrap();
     let path = |name: &str| folder.path().join(name);
 
-    let types = [DType::F16, DType::F32, DType::F64, DType::I8, DType::U8, DType::I32, DType::I64, DType::Bool];
+    let types =
+        [DType::F16, DType::F32, DType::F64, DType::I8, DType::U8, DType::I32, DType::I64, DType::Bool];
     let mut tensors = types.map(|dtype| (dtype.name(), AnyTensor::from(counting()).cast(dtype))).to_vec();
     tensors.extend([
         ("transposed", counting().transpose::<0, 2>().into()),

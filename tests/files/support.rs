@@ -8,8 +8,12 @@ use tempfile::TempDir;
 pub type Matrix = (Dyn<'r'>, Dyn<'c'>);
 
 /// The sparse matrix of the fixtures.
-pub const MATRIX: [[f64; 6]; 4] =
-    [[1.0, 0.0, 2.0, 0.0, 0.0, 0.0], [0.0; 6], [0.0, 3.0, 0.0, 0.0, 0.0, 4.0], [5.0, 0.0, 0.0, 6.0, 0.0, 0.0]];
+pub const MATRIX: [[f64; 6]; 4] = [
+    [1.0, 0.0, 2.0, 0.0, 0.0, 0.0],
+    [0.0; 6],
+    [0.0, 3.0, 0.0, 0.0, 0.0, 4.0],
+    [5.0, 0.0, 0.0, 6.0, 0.0, 0.0],
+];
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures").join(name)

@@ -99,7 +99,8 @@ fn nothing_of_the_matrix_s_full_size_is_made() {
     let x = Tensor::<R2<20_000, 4>>::normal(0.0, 1.0, rng).requires_grad();
     let (_, bytes) = largest(|| {
         let y = tensor!(y[i, c] = a[i, k] * x[k, c]);
-        tensor!(loss[] = a[i, k] * y[i, c] * x[k, c] + sum[p, q, d](a[p, q] * square(x[p, d] - x[q, d]))).backward()
+        tensor!(loss[] = a[i, k] * y[i, c] * x[k, c] + sum[p, q, d](a[p, q] * square(x[p, d] - x[q, d])))
+            .backward()
     });
     assert!(bytes < 2 << 20, "{bytes}");
 
@@ -113,8 +114,14 @@ fn other_uses_are_refused() {
     let cases = [
         (try_tensor!(y[i, j] = a[i, j] + 1.0).unwrap_err(), "can only be one factor of a sum of products"),
         (try_tensor!(y[i] = exp(a[i, k]) * v[k]).unwrap_err(), "can only be one factor of a sum of products"),
-        (try_tensor!(y[i] = max[k](a[i, k] * v[k])).unwrap_err(), "can only be one factor of a sum of products"),
-        (try_tensor!(y[i] = sum[k](v[k] / a[i, k])).unwrap_err(), "can only be one factor of a sum of products"),
+        (
+            try_tensor!(y[i] = max[k](a[i, k] * v[k])).unwrap_err(),
+            "can only be one factor of a sum of products",
+        ),
+        (
+            try_tensor!(y[i] = sum[k](v[k] / a[i, k])).unwrap_err(),
+            "can only be one factor of a sum of products",
+        ),
         (try_tensor!(y[i, j] = a[i, k] * a[k, j]).unwrap_err(), "must be the only sparse factor of its sum"),
         (try_tensor!(y[] = a[i, i]).unwrap_err(), "takes two different plain indices"),
         (try_tensor!(y[] = a[0, k] * v[k]).unwrap_err(), "takes two different plain indices"),
@@ -136,4 +143,11 @@ fn sizes_are_compared_before_any_write() {
     let message = outcome.unwrap_err().to_string();
     assert!(["`k`", "`a`", "`v`", "3", "4"].iter().all(|part| message.contains(part)), "{message}");
     assert_eq!(first.to_vec(), [0.0, 0.0]);
+}
+
+#[test]
+fn a_graph_refuses_a_sparse_operand() {
+    let (a, mut graph) = (Csr::from_dense(&Tensor::<R2<3, 3>>::eye()), indicial::Graph::new());
+    let x = graph.input::<R1<3>, f32>();
+    assert_eq!(try_tensor!(y[i] = a[i, k] * x[k]).unwrap_err().kind(), ErrorKind::Unsupported);
 }

@@ -7,7 +7,8 @@ fn products_agree_with_plain_loops_at_every_width_on_every_instruction_set() {
     for settings in Settings::all().filter(|settings| settings.use_bodies) {
         for width in [0, 1, 2, 3, 7, 16, 31, 64, 127, 130] {
             // The last has rows of more than one block, and enough work for threads.
-            for (sizes @ [height, depth], count) in [([0, 3], 0), ([3, 0], 0), ([7, 5], 9), ([12, 700], 9000)] {
+            for (sizes @ [height, depth], count) in [([0, 3], 0), ([3, 0], 0), ([7, 5], 9), ([12, 700], 9000)]
+            {
                 let ((a, all), x) = (drawn(rng, sizes, count), small(rng, (Dyn(depth), Dyn::<'n'>(width))));
                 let expected = multiplied(&all, &x.to_vec(), [height, depth, width]);
                 settings.apply(|| {
@@ -29,7 +30,10 @@ fn every_format_type_and_layout_multiplies() {
     assert_eq!(a.matmul(&x.to_order(Order::ColumnMajor)).to_vec(), expected);
     assert_eq!(a.cast::<i64>().matmul(&x.cast()).cast::<f64>().to_vec(), expected);
     assert_eq!(a.cast::<f16>().matmul(&x.cast()).cast::<f64>().to_vec(), expected);
-    assert_eq!(a.matmul(&x.slice(s![.., 1])).to_vec(), Vec::from_iter(expected.iter().copied().skip(1).step_by(3)));
+    assert_eq!(
+        a.matmul(&x.slice(s![.., 1])).to_vec(),
+        Vec::from_iter(expected.iter().copied().skip(1).step_by(3))
+    );
 
     let batch = small(rng, (Const::<2>, Dyn::<'c'>(5), Const::<3>));
     let each = batch.to_vec().chunks(15).flat_map(|x| multiplied(&all, x, [6, 5, 3])).collect::<Vec<_>>();
@@ -47,7 +51,10 @@ fn what_is_not_stored_does_not_meet_nan() {
 fn the_number_of_threads_changes_no_bit() {
     let rng = &mut Rng::new(6);
     let a = Csr::<R2<3000, 2000>>::random((Const, Const), 0.02, rng).requires_grad();
-    let (x, v) = (Tensor::<R2<2000, 20>>::normal(0.0, 1.0, rng).requires_grad(), Tensor::<R1<2000>>::normal(0.0, 1.0, rng));
+    let (x, v) = (
+        Tensor::<R2<2000, 20>>::normal(0.0, 1.0, rng).requires_grad(),
+        Tensor::<R1<2000>>::normal(0.0, 1.0, rng),
+    );
     let with = |threads| {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             let y = a.matmul(&x);
@@ -75,7 +82,8 @@ fn a_million_squared_with_ten_million_entries() {
         (a.matmul(&x), a.row_pointers().to_vec(), a.column_indices().to_vec(), a.values().to_vec());
     assert_eq!(a.nnz(), 10_000_000);
     for (row, column) in (0..SIZE).map(|row| (row, row % 64)) {
-        let term = |n: i64| f64::from(values[n as usize]) * ((columns[n as usize] as usize + column) % 7) as f64;
+        let term =
+            |n: i64| f64::from(values[n as usize]) * ((columns[n as usize] as usize + column) % 7) as f64;
         let expected: f64 = (pointers[row]..pointers[row + 1]).map(term).sum();
         assert!((f64::from(y.get([row, column])) - expected).abs() < 1e-4);
     }

@@ -3,7 +3,9 @@ use indicial::{ErrorKind, prelude::*, sparse::*};
 
 #[test]
 fn unsorted_entries_are_sorted_and_repeats_are_added() {
-    let row = Csr::<R2<1, 3>>::from_parts((Const, Const), &[0, 3], &[2, 0, 2], &Tensor::from([1.0, 5.0, 3.0])).unwrap();
+    let row =
+        Csr::<R2<1, 3>>::from_parts((Const, Const), &[0, 3], &[2, 0, 2], &Tensor::from([1.0, 5.0, 3.0]))
+            .unwrap();
     assert_eq!(row.to_dense().to_vec(), [5.0, 0.0, 4.0]);
     assert_eq!((row.row_pointers().to_vec(), row.column_indices().to_vec()), (vec![0, 2], vec![0, 2]));
     assert_eq!(format!("{row:?}"), "Csr { shape: [1, 3], nnz: 2, dtype: f32, device: cpu }");
@@ -26,7 +28,10 @@ fn faulty_parts_are_refused_with_their_values() {
     assert_eq!(csr(&[0, 1, 2], &[0, 3]), "entry 1 is in column 3, outside 0..3");
     assert_eq!(csr(&[0, 1, 2], &[0]), "there are 1 column indices, but values for 2");
     let coo = Coo::<R2<2, 3>>::from_parts((Const, Const), &[-1, 0], &[0, 0], &values).unwrap_err();
-    assert_eq!((coo.kind(), &*coo.to_string()), (ErrorKind::OutOfRange, "entry 0 is in row -1, outside 0..2"));
+    assert_eq!(
+        (coo.kind(), &*coo.to_string()),
+        (ErrorKind::OutOfRange, "entry 0 is in row -1, outside 0..2")
+    );
     let vast = Coo::from_parts((Dyn::<'r'>(1 << 40), Dyn::<'c'>(1 << 40)), &[0, 1], &[0, 0], &values);
     assert_eq!(vast.unwrap_err().kind(), ErrorKind::OutOfMemory);
     let narrow = Tensor::<_, f32>::ones_of((Const::<1>, Dyn::<'c'>(2)));
@@ -69,7 +74,8 @@ fn every_operation_of_every_format_agrees_with_plain_loops() {
         check!(a.to_row_sparse(), b.to_row_sparse(), RowSparse);
         check!(a.to_row_sparse().to_coo(), b.clone(), Coo);
 
-        let (rows, columns, pointers) = (a.row_indices().to_vec(), a.column_indices().to_vec(), a.to_csr().row_pointers());
+        let (rows, columns, pointers) =
+            (a.row_indices().to_vec(), a.column_indices().to_vec(), a.to_csr().row_pointers());
         assert!(rows.iter().zip(&columns).is_sorted_by(|a, b| a < b));
         let before = |row| rows.iter().filter(|&&other| other < row).count() as i64;
         assert_eq!(pointers.to_vec(), Vec::from_iter((0..=height as i64).map(before)));
@@ -113,7 +119,10 @@ fn memory_follows_the_entries_and_not_the_shape() {
         let matrix = Coo::from_parts(shape, &[SIZE - 1, 5, 5], &[7, SIZE - 2, 0], &values).unwrap().to_csr();
         let both = &matrix + matrix.transpose() * 10.0;
         assert_eq!((both.nnz(), both.get([7, SIZE - 1]), both.get([5, SIZE - 2])), (6, 10.0, 2.0));
-        assert_eq!(both.slice_rows(6..).to_coo().row_indices().to_vec(), [1, SIZE as i64 - 8, SIZE as i64 - 7]);
+        assert_eq!(
+            both.slice_rows(6..).to_coo().row_indices().to_vec(),
+            [1, SIZE as i64 - 8, SIZE as i64 - 7]
+        );
         assert_eq!(tensor!(total[] = sum[i, j](both[i, j])).item(), 66.0);
         assert_eq!(Csr::<_, f32>::random(shape, 1e-16, &mut Rng::new(0)).nnz(), 900);
     });

@@ -4,7 +4,11 @@ pub type Rows = Dyn<'r'>;
 pub type Columns = Dyn<'c'>;
 
 /// A matrix from unsorted entries with repeats, and its elements as plain loops add them up.
-pub fn drawn(rng: &mut fastrand::Rng, [height, width]: [usize; 2], count: usize) -> (Coo<(Rows, Columns), f64>, Vec<f64>) {
+pub fn drawn(
+    rng: &mut fastrand::Rng,
+    [height, width]: [usize; 2],
+    count: usize,
+) -> (Coo<(Rows, Columns), f64>, Vec<f64>) {
     let count = if height * width == 0 { 0 } else { count };
     let rows: Vec<_> = (0..count).map(|_| rng.usize(..height)).collect();
     let columns: Vec<_> = (0..count).map(|_| rng.usize(..width)).collect();

@@ -20,7 +20,8 @@ struct Problem {
 }
 
 fn main() -> Outcome<()> {
-    let argument = |number, default| env::args().nth(number).map_or(Ok(default), |text| text.parse::<usize>());
+    let argument =
+        |number, default| env::args().nth(number).map_or(Ok(default), |text| text.parse::<usize>());
     let (size, per_row, rng) = (argument(1, 1_000_000)?, argument(2, 10)?, &mut Rng::new(0));
     let ours = Csr::random((Dyn(size), Dyn(size)), per_row as f64 / size as f64, rng);
     let narrow = |indices: Tensor<_, i64>| indices.to_vec().into_iter().map(|index| index as u32).collect();
@@ -75,7 +76,10 @@ impl Problem {
         dense.save_npy(self.folder.path().join("dense.npy"))?;
         Tensor::from_vec(expected, dense.shape())?.save_npy(self.folder.path().join("expected.npy"))?;
         let mut command = Command::new(python);
-        let output = command.args(["-c", include_str!("peer.py"), &RUNS.to_string()]).arg(self.folder.path()).output()?;
+        let output = command
+            .args(["-c", include_str!("peer.py"), &RUNS.to_string()])
+            .arg(self.folder.path())
+            .output()?;
         let printed = String::from_utf8(output.stdout)?;
         let Some((version, seconds)) = printed.trim().split_once(' ') else {
             return Err(format!("SciPy failed: {}", String::from_utf8_lossy(&output.stderr)).into());
@@ -89,7 +93,8 @@ impl Problem {
         let mut totals = vec![0.0; self.theirs.rows() * width];
         for (&value, (row, column)) in &self.theirs {
             for j in 0..width {
-                totals[row as usize * width + j] += f64::from(value) * f64::from(dense[column as usize * width + j]);
+                totals[row as usize * width + j] +=
+                    f64::from(value) * f64::from(dense[column as usize * width + j]);
             }
         }
         totals.into_iter().map(|total| total as f32).collect()

@@ -45,7 +45,10 @@ impl Gradients {
     /// The gradient of a leaf that the loss used only through [`sparse::lookup`](crate::sparse::lookup), as
     /// the rows that were looked up. [`of`](Self::of) and [`get`](Self::get) would make it dense.
     #[track_caller]
-    pub fn row_sparse<R: Dim, C: Dim, E: Float>(&self, leaf: &Tensor<(R, C), E>) -> Option<RowSparse<(R, C), E>> {
+    pub fn row_sparse<R: Dim, C: Dim, E: Float>(
+        &self,
+        leaf: &Tensor<(R, C), E>,
+    ) -> Option<RowSparse<(R, C), E>> {
         let entries = Entries::behind(self.by_leaf.get(&leaf.raw().leaf_id()?)?)?;
         Some(RowSparse::made(entries.cast(E::DTYPE)))
     }

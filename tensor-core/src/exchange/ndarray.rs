@@ -4,7 +4,8 @@ use super::{prepare_write, require_host, slices::take_vec, strided::Strided};
 use crate::{AnyTensor, Element, Error, Layout, Result, Tensor, error::or_panic, raw::RawTensor};
 use indicial_shapes::Shape;
 use ndarray::{
-    ArcArray, Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawData, ShapeBuilder, StrideShape,
+    ArcArray, Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawData, ShapeBuilder,
+    StrideShape,
 };
 use std::ptr::NonNull;
 
@@ -121,7 +122,11 @@ fn forwards<E, D: Dimension>(tensor: &RawTensor) -> (StrideShape<D>, *mut E) {
             lowest = lowest.wrapping_offset(stride.min(0) * (size as isize - 1));
         }
     }
-    if layout.is_empty() { (sizes.into(), NonNull::dangling().as_ptr()) } else { (sizes.strides(strides), lowest) }
+    if layout.is_empty() {
+        (sizes.into(), NonNull::dangling().as_ptr())
+    } else {
+        (sizes.strides(strides), lowest)
+    }
 }
 
 /// Undoes what [`forwards`] did to the axes.

@@ -53,7 +53,8 @@ struct Dense {
 
 impl Serialize for AnyTensor {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
-        Dense { shape: self.sizes().into(), data: Data::of(&self.raw).map_err(ser::Error::custom)? }.serialize(serializer)
+        Dense { shape: self.sizes().into(), data: Data::of(&self.raw).map_err(ser::Error::custom)? }
+            .serialize(serializer)
     }
 }
 
@@ -109,9 +110,11 @@ impl<R: Dim, C: Dim, E: Numeric> Serialize for Coo<(R, C), E> {
 
 impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Coo<(R, C), E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
-        let Coordinates { shape: [height, width], rows, columns, values } = Coordinates::deserialize(deserializer)?;
+        let Coordinates { shape: [height, width], rows, columns, values } =
+            Coordinates::deserialize(deserializer)?;
         let build = || {
-            let (shape, values) = ((Dyn::<'_'>(height), Dyn::<'_'>(width)), values.try_into_tensor::<(Unnamed,), E>()?);
+            let (shape, values) =
+                ((Dyn::<'_'>(height), Dyn::<'_'>(width)), values.try_into_tensor::<(Unnamed,), E>()?);
             Coo::from_parts(shape, &rows, &columns, &values)?.try_into_shape()
         };
         build().map_err(de::Error::custom)

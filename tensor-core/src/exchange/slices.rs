@@ -38,8 +38,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     unsafe fn over(elements: NonNull<[E]>, owner: impl Any + Send + Sync, shape: S) -> Result<Self> {
         // SAFETY: the caller's promise; a slice of `E` is aligned for it and holds valid values.
         let raw = unsafe {
-            let storage =
-                Storage::external(elements.cast(), elements.len() * size_of::<E>(), Device::cpu(), false, owner);
+            let storage = Storage::external(
+                elements.cast(),
+                elements.len() * size_of::<E>(),
+                Device::cpu(),
+                false,
+                owner,
+            );
             RawTensor::from_storage(storage, E::DTYPE, shape.sizes().as_ref())
         };
         raw.map(Self::from_raw)

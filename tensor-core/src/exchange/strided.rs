@@ -25,7 +25,8 @@ impl Strided<'_> {
             offset.saturating_add((size - 1).saturating_mul(stride.unsigned_abs()))
         });
         // An axis of one position may have any stride, which must not reach the kernels' arithmetic.
-        let strides = Vec::from_iter(sizes.iter().zip(strides).map(|(&size, &it)| if size > 1 { it } else { 0 }));
+        let strides =
+            Vec::from_iter(sizes.iter().zip(strides).map(|(&size, &it)| if size > 1 { it } else { 0 }));
         let layout = Layout::new(sizes, &strides, offset)?;
         let (len, refuse) = (layout.required_len(), |why| Error::new(ErrorKind::Unsupported, why));
         let bytes = len.checked_mul(dtype.size()).filter(|&bytes| isize::try_from(bytes).is_ok());
@@ -35,7 +36,11 @@ impl Strided<'_> {
             .ok_or_else(|| refuse(format!("the address {origin:p} is null or not aligned for {dtype}")))?;
         // SAFETY: the caller's promise. Only the layout's addresses are ever read, not the gaps between them.
         let all = unsafe {
-            RawTensor::from_storage(Storage::external(start, bytes, Device::cpu(), is_writable, owner), dtype, &[len])?
+            RawTensor::from_storage(
+                Storage::external(start, bytes, Device::cpu(), is_writable, owner),
+                dtype,
+                &[len],
+            )?
         };
         all.arranged(layout)
     }

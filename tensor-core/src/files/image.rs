@@ -1,10 +1,17 @@
 //! JPEG and PNG files.
 
-use super::{elements::failure, source::{self, refusal}};
+use super::{
+    elements::failure,
+    source::{self, refusal},
+};
 use crate::{Result, Tensor, raw::RawTensor};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use indicial_shapes::{Dim, Shape};
-use std::{fs::File, io::{Cursor, Read}, path::Path};
+use std::{
+    fs::File,
+    io::{Cursor, Read},
+    path::Path,
+};
 
 /// The most that a file may take, and its pixels in the file's own colour type.
 const MOST_BYTES: u64 = 512 << 20;

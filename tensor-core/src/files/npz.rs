@@ -64,14 +64,17 @@ impl Npz {
             while let Some(entry) = entries.next_entry()? {
                 let (name, method) = (entry.file_path(), entry.compression_method());
                 let name = String::from_utf8_lossy(name.as_ref());
-                let member = Member { place: entry.wayfinder(), method, is_encrypted: entry.flags().is_encrypted() };
+                let member =
+                    Member { place: entry.wayfinder(), method, is_encrypted: entry.flags().is_encrypted() };
                 if !entry.is_dir() {
                     members.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), member);
                 }
             }
             Ok(Self { path: path.into(), len, archive, members, limit: DEFAULT_LIMIT })
         };
-        list().map_err(|error: rawzip::Error| refusal(format!("is cut short or damaged: {error}")).of_file(path))
+        list().map_err(|error: rawzip::Error| {
+            refusal(format!("is cut short or damaged: {error}")).of_file(path)
+        })
     }
 
     /// Sets the most bytes to which one compressed array may grow, which is 4 GiB at first.
@@ -148,9 +151,11 @@ impl Npz {
     /// Gives `read` the bytes of a member and their number.
     fn member<T>(&self, name: &str, read: impl FnOnce(&mut dyn Read, u64) -> Result<T>) -> Result<T> {
         let attempt = || {
-            let member = self.members.get(name).ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
+            let member =
+                self.members.get(name).ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
             let len = self.plausible_len(member)?;
-            let entry = self.archive.get_entry(member.place).map_err(|it| refusal(format!("is damaged: {it}")))?;
+            let entry =
+                self.archive.get_entry(member.place).map_err(|it| refusal(format!("is damaged: {it}")))?;
             let bytes: Box<dyn Read> = match member.method {
                 CompressionMethod::STORE => Box::new(entry.reader()),
                 _ => Box::new(DeflateDecoder::new(entry.reader())),
@@ -168,8 +173,10 @@ impl Npz {
 
     /// The length that a member claims, if its bytes in the file could give so many.
     fn plausible_len(&self, member: &Member) -> Result<u64> {
-        let (len, held) = (member.place.uncompressed_size_hint(), member.place.compressed_size_hint().min(self.len));
-        let unsupported = |what| Err(Error::new(ErrorKind::Unsupported, format!("{what}, which is not supported")));
+        let (len, held) =
+            (member.place.uncompressed_size_hint(), member.place.compressed_size_hint().min(self.len));
+        let unsupported =
+            |what| Err(Error::new(ErrorKind::Unsupported, format!("{what}, which is not supported")));
         let (ratio, limit) = match member.method {
             _ if member.is_encrypted => return unsupported("is encrypted".into()),
             CompressionMethod::STORE => (1, u64::MAX),
@@ -177,10 +184,13 @@ impl Npz {
             other => return unsupported(format!("is compressed with method {other}")),
         };
         if len > held.saturating_mul(ratio) {
-            return Err(refusal(format!("claims {len} bytes, which its {held} bytes in the file cannot hold")));
+            return Err(refusal(format!(
+                "claims {len} bytes, which its {held} bytes in the file cannot hold"
+            )));
         }
         if len > limit {
-            let message = format!("grows to {len} bytes; the limit is {limit}, and `Npz::with_limit` raises it");
+            let message =
+                format!("grows to {len} bytes; the limit is {limit}, and `Npz::with_limit` raises it");
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         Ok(len)
@@ -193,7 +203,10 @@ impl fmt::Debug for Npz {
     }
 }
 
-pub(super) fn arrays<'a>(path: &Path, tensors: &'a [(impl AsRef<str>, AnyTensor)]) -> Result<Vec<(&'a str, Array)>> {
+pub(super) fn arrays<'a>(
+    path: &Path,
+    tensors: &'a [(impl AsRef<str>, AnyTensor)],
+) -> Result<Vec<(&'a str, Array)>> {
     let array = |name, tensor| Array::new(tensor).map(|it| (name, it)).map_err(|it| it.of_tensor(path, name));
     tensors.iter().map(|(name, tensor)| array(name.as_ref(), &tensor.raw)).collect()
 }

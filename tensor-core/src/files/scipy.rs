@@ -1,7 +1,9 @@
 //! Sparse matrices in the `.npz` files of `scipy.sparse.save_npz`.
 
 use super::{
-    Npz, npy::Array, npz,
+    Npz,
+    npy::Array,
+    npz,
     source::{self, quoted, refusal},
 };
 use crate::{
@@ -96,9 +98,13 @@ fn load<S: Shape, E: Numeric>(file: &Npz) -> Result<Entries> {
             };
             Entries::of_coordinates(sizes, rows.into_iter(), columns.into_iter(), &data)
         }
-        ("bsr", [_, _, _]) => of_blocks(sizes, &integers(file, "indptr")?, &integers(file, "indices")?, &data),
+        ("bsr", [_, _, _]) => {
+            of_blocks(sizes, &integers(file, "indptr")?, &integers(file, "indices")?, &data)
+        }
         ("dia", [_, _]) => of_diagonals::<E>(sizes, &integers(file, "offsets")?, &data),
-        (other, sizes) => Err(refusal(format!("the format is {}, and `data` has shape {sizes:?}", quoted(other)))),
+        (other, sizes) => {
+            Err(refusal(format!("the format is {}, and `data` has shape {sizes:?}", quoted(other))))
+        }
     };
     entries.map_err(|error| error.because("is not a valid sparse matrix").of_file(path))
 }
@@ -115,9 +121,14 @@ fn integers(file: &Npz, name: &str) -> Result<Vec<i64>> {
 /// `data` holds equal blocks, which the pointers and indices place as those of a CSR matrix place elements.
 fn of_blocks(sizes: [usize; 2], pointers: &[i64], indices: &[i64], data: &RawTensor) -> Result<Entries> {
     let &[count, height, width] = data.sizes() else { unreachable!("the caller has checked the rank") };
-    if count != indices.len() || sizes[0].checked_rem(height) != Some(0) || sizes[1].checked_rem(width) != Some(0) {
+    if count != indices.len()
+        || sizes[0].checked_rem(height) != Some(0)
+        || sizes[1].checked_rem(width) != Some(0)
+    {
         let (blocks, count) = (data.sizes(), indices.len());
-        return Err(refusal(format!("blocks of shape {blocks:?} do not fit {count} indices and shape {sizes:?}")));
+        return Err(refusal(format!(
+            "blocks of shape {blocks:?} do not fit {count} indices and shape {sizes:?}"
+        )));
     }
     let (rows, block) = (expand_pointers(pointers, "block row", sizes[0] / height, count)?, [height, width]);
     let positions = rows.zip(indices).flat_map(|(row, &column)| {

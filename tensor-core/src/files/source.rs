@@ -41,7 +41,9 @@ pub fn refusal(predicate: impl Into<String>) -> Error {
 pub fn expect_shape<S: Shape>(sizes: &[usize]) -> Result<()> {
     match S::from_sizes(sizes) {
         Some(_) => Ok(()),
-        None => Err(Error::new(ErrorKind::Shape, format!("has shape {sizes:?}, expected {}", describe::<S>()))),
+        None => {
+            Err(Error::new(ErrorKind::Shape, format!("has shape {sizes:?}, expected {}", describe::<S>())))
+        }
     }
 }
 
@@ -60,7 +62,8 @@ pub fn typed<S: Shape, E: Element>(raw: RawTensor) -> Result<Tensor<S, E>> {
 /// Quotes text from a file, which may be anything and of any length.
 pub fn quoted(text: &str) -> String {
     const MOST: usize = 60;
-    let shown = text.chars().take(MOST).map(|it| if it.is_control() { char::REPLACEMENT_CHARACTER } else { it });
+    let shown =
+        text.chars().take(MOST).map(|it| if it.is_control() { char::REPLACEMENT_CHARACTER } else { it });
     format!("`{}{}`", String::from_iter(shown), if text.chars().nth(MOST).is_some() { "…" } else { "" })
 }
 

@@ -231,7 +231,10 @@ fn check_shape<S: Shape>(entries: &Entries) -> Result<()> {
 #[track_caller]
 fn element<E: Element>(entries: &Entries, position @ [row, column]: [usize; 2]) -> E {
     let sizes = entries.sizes();
-    assert!(row < sizes[0] && column < sizes[1], "position {position:?} is outside a matrix of shape {sizes:?}");
+    assert!(
+        row < sizes[0] && column < sizes[1],
+        "position {position:?} is outside a matrix of shape {sizes:?}"
+    );
     let stored = match entries.is_by_rows() {
         true => entries.pattern.find([row, 0]).and_then(|entry| entries.values.get(&[entry, column])),
         false => entries.pattern.find(position).and_then(|entry| entries.values.get(&[entry])),

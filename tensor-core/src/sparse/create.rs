@@ -34,7 +34,8 @@ impl Entries {
     ) -> Result<Self> {
         one_each(others.len(), ["column indices", "row indices"][axis], values)?;
         let own = expand_pointers(pointers, ["row", "column"][axis], sizes[axis], others.len())?;
-        let positions = own.zip(others).map(|(own, other)| if axis == 0 { [own, other] } else { [other, own] });
+        let positions =
+            own.zip(others).map(|(own, other)| if axis == 0 { [own, other] } else { [other, own] });
         Self::of_positions(sizes, positions, values)
     }
 
@@ -93,7 +94,10 @@ impl Pattern {
     /// This share of all positions, rounded to a whole number. Every such set is as likely as any other.
     pub fn random(sizes: [usize; 2], density: f64, rng: &mut Rng) -> Result<Arc<Self>> {
         if !(0.0..=1.0).contains(&density) {
-            return Err(Error::new(ErrorKind::OutOfRange, format!("a density is from 0 to 1, not {density}")));
+            return Err(Error::new(
+                ErrorKind::OutOfRange,
+                format!("a density is from 0 to 1, not {density}"),
+            ));
         }
         let all = Layout::row_major(&sizes)?.len();
         let count = all.min((density * all as f64).round() as usize);
@@ -101,7 +105,8 @@ impl Pattern {
             return Self::of_keys(sizes, &distinct(count, all, rng)?);
         }
         // Near the end, most draws would repeat an earlier one. So the gaps are drawn instead.
-        let (mut keys, mut gaps) = (reserved(count)?, distinct(all - count, all, rng)?.into_iter().peekable());
+        let (mut keys, mut gaps) =
+            (reserved(count)?, distinct(all - count, all, rng)?.into_iter().peekable());
         keys.extend((0..all as Key).filter(|key| gaps.next_if_eq(key).is_none()));
         Self::of_keys(sizes, &keys)
     }

@@ -121,7 +121,11 @@ impl Entries {
             return Ok(self.with_values(Map::Op(Op::Add).apply(&mut both, self.values.dtype())?));
         }
         let positions = self.pattern.positions().chain(other.pattern.positions());
-        Self::of_positions(self.pattern.sizes(), positions, &concat("add", &[&self.values, &other.values], 0)?)
+        Self::of_positions(
+            self.pattern.sizes(),
+            positions,
+            &concat("add", &[&self.values, &other.values], 0)?,
+        )
     }
 
     pub fn slice_rows(&self, rows: Range<usize>) -> Result<Self> {
@@ -154,7 +158,11 @@ impl Entries {
         let [_, width] = self.sizes();
         let positions =
             self.pattern.positions().flat_map(|[row, _]| (0..width as i64).map(move |column| [row, column]));
-        Self::of_positions(self.sizes(), positions, &reshape(&self.values, &[self.values.layout().len()], true)?)
+        Self::of_positions(
+            self.sizes(),
+            positions,
+            &reshape(&self.values, &[self.values.layout().len()], true)?,
+        )
     }
 
     /// The same matrix as whole rows: those in which it has an entry.

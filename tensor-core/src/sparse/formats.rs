@@ -86,7 +86,12 @@ impl<R: Dim, C: Dim, E: Numeric> Coo<(R, C), E> {
         values: &Tensor<(N,), E>,
     ) -> Result<Self> {
         let sizes = [shape.0.size(), shape.1.size()];
-        Self::new(Entries::of_coordinates(sizes, widened(row_indices), widened(column_indices), values.raw())?)
+        Self::new(Entries::of_coordinates(
+            sizes,
+            widened(row_indices),
+            widened(column_indices),
+            values.raw(),
+        )?)
     }
 
     /// The row of each entry.

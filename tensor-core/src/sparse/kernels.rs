@@ -64,7 +64,8 @@ reals!(f32, f64);
 
 /// Whether the loops here take this pattern with these operands.
 pub fn covers(pattern: &Pattern, operands: [&RawTensor; 2]) -> bool {
-    let suits = |operand: &RawTensor| operand.is_on_host() && matches!(operand.dtype(), DType::F32 | DType::F64);
+    let suits =
+        |operand: &RawTensor| operand.is_on_host() && matches!(operand.dtype(), DType::F32 | DType::F64);
     pattern.columns().dtype() == DType::I32 && operands.into_iter().all(suits)
 }
 
@@ -124,7 +125,12 @@ struct Job<'a, T> {
 unsafe impl<T: Sync> Sync for Job<'_, T> {}
 
 impl<'a, T: Real> Job<'a, T> {
-    fn new(pattern: &'a Pattern, first: &'a RawTensor, dense: &'a RawTensor, out: &RawTensor) -> Result<Self> {
+    fn new(
+        pattern: &'a Pattern,
+        first: &'a RawTensor,
+        dense: &'a RawTensor,
+        out: &RawTensor,
+    ) -> Result<Self> {
         let adjacent = "the operands are row-major, on the host";
         Ok(Self {
             pointers: pattern.pointers()?.as_slice().expect(adjacent),

@@ -21,7 +21,10 @@ impl Entries {
         let ([height, depth], sizes) = (self.sizes(), dense.sizes());
         if sizes[axis] != depth {
             let own = self.sizes();
-            return shape_error(format!("cannot matmul {own:?} by {sizes:?}: {depth} is not {}", sizes[axis]));
+            return shape_error(format!(
+                "cannot matmul {own:?} by {sizes:?}: {depth} is not {}",
+                sizes[axis]
+            ));
         }
         let (here, there) = (self.values.device(), dense.device());
         if here != there {
@@ -64,7 +67,8 @@ impl Entries {
             let for_dense = autograd::is_recorded(dense).then(|| self.transpose());
             move |flow: RawTensor| {
                 let of_values = for_values.as_ref().map(|dense| sampled(&pattern, &flow, dense));
-                let of_dense = for_dense.as_ref().map(|it| it.as_ref().map_err(Error::clone)?.times_matrix(&flow));
+                let of_dense =
+                    for_dense.as_ref().map(|it| it.as_ref().map_err(Error::clone)?.times_matrix(&flow));
                 [of_values, of_dense].into_iter().map(Option::transpose).collect()
             }
         };
@@ -109,5 +113,8 @@ static SCATTER: LazyLock<Site> = LazyLock::new(|| {
 
 /// The subscript `indices[entry]`.
 pub fn looked_up(indices: TensorId, entry: IndexId) -> Subscript {
-    Subscript::Sum(vec![Term { factor: Int::Literal(1), atom: Atom::Lookup(Access::whole(indices, [entry])) }])
+    Subscript::Sum(vec![Term {
+        factor: Int::Literal(1),
+        atom: Atom::Lookup(Access::whole(indices, [entry])),
+    }])
 }

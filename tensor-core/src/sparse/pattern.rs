@@ -115,7 +115,9 @@ impl Pattern {
 
     /// Each entry's row, as `i32` if every row fits and else as `i64`.
     pub fn rows(&self) -> Result<&RawTensor> {
-        cached(&self.rows, || indices(self.len(), self.sizes[0], self.positions().map(|[row, _]| row as usize)))
+        cached(&self.rows, || {
+            indices(self.len(), self.sizes[0], self.positions().map(|[row, _]| row as usize))
+        })
     }
 
     /// Where each row's entries start, and then their number, as `i64`.

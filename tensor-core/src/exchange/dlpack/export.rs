@@ -42,7 +42,8 @@ fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
     // An axis that takes no step may have any stride here, and others would multiply it.
     let stride = |(&size, &stride): (&usize, &isize)| if size > 1 { stride as i64 } else { 1 };
     let mut numbers: Vec<_> = sizes.chain(layout.sizes().iter().zip(layout.strides()).map(stride)).collect();
-    let (_, code) = CODES.into_iter().find(|&(known, _)| known == dtype).expect("DLPack has every element type");
+    let (_, code) =
+        CODES.into_iter().find(|&(known, _)| known == dtype).expect("DLPack has every element type");
     let sizes = numbers.as_mut_ptr();
     let description = Description {
         data: if layout.is_empty() { ptr::null_mut() } else { tensor.origin().cast() },

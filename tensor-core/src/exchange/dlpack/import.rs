@@ -12,7 +12,10 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
     let (description, is_writable) = open(&managed)?;
     let Description { data, device_type, rank, code, bits, lanes, byte_offset, .. } = description;
     if !ON_HOST.contains(&device_type) {
-        return refuse(ErrorKind::Device, format!("is on a device of type {device_type}; move it to the CPU first"));
+        return refuse(
+            ErrorKind::Device,
+            format!("is on a device of type {device_type}; move it to the CPU first"),
+        );
     }
     let is_it = |&(dtype, known): &(DType, u8)| (known, 8 * dtype.size(), 1) == (code, bits.into(), lanes);
     let Some((dtype, _)) = CODES.into_iter().find(is_it) else {
@@ -24,7 +27,9 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
     };
 
     // SAFETY: in a valid structure, each of the two lists is null or has a number for each axis.
-    let numbers = |list: *mut i64| (!list.is_null()).then(|| Vec::from_iter((0..rank).map(|axis| unsafe { *list.add(axis) })));
+    let numbers = |list: *mut i64| {
+        (!list.is_null()).then(|| Vec::from_iter((0..rank).map(|axis| unsafe { *list.add(axis) })))
+    };
     let (sizes, strides) = (numbers(description.sizes).unwrap_or_default(), numbers(description.strides));
     let Some(sizes) = converted::<usize>(&sizes).filter(|sizes| sizes.len() == rank) else {
         return refuse(ErrorKind::Shape, format!("has {rank} axes with the sizes {sizes:?}"));
@@ -46,8 +51,12 @@ fn open(managed: &DlPack) -> Result<(Description, bool)> {
         match managed.0 {
             Managed::Legacy(it) => Ok((it.as_ref().tensor, false)),
             Managed::Versioned(it) => match (*it.as_ptr()).version {
-                [major, _] if major == VERSION[0] => Ok((it.as_ref().tensor, it.as_ref().flags & READ_ONLY == 0)),
-                [major, minor] => refuse(ErrorKind::Unsupported, format!("has version {major}.{minor}, not 1.x")),
+                [major, _] if major == VERSION[0] => {
+                    Ok((it.as_ref().tensor, it.as_ref().flags & READ_ONLY == 0))
+                }
+                [major, minor] => {
+                    refuse(ErrorKind::Unsupported, format!("has version {major}.{minor}, not 1.x"))
+                }
             },
         }
     }

@@ -44,7 +44,10 @@ pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> 
         let mut words = line.text.split_whitespace();
         let position = match banner.is_array {
             true => None,
-            false => Some([line.index(words.next(), "row", sizes[0])?, line.index(words.next(), "column", sizes[1])?]),
+            false => Some([
+                line.index(words.next(), "row", sizes[0])?,
+                line.index(words.next(), "column", sizes[1])?,
+            ]),
         };
         let value = line.value(banner.field, &mut words)?;
         line.finish(words)?;
@@ -157,7 +160,9 @@ impl Lines {
         let all = Layout::row_major(&sizes).map_err(|error| line.fault(error.to_string()))?.len();
         let count = match banner.symmetry {
             Symmetry::Symmetric | Symmetry::Skew if height != width => {
-                return Err(line.fault(format!("a matrix with a symmetry is square, not {height} by {width}")));
+                return Err(
+                    line.fault(format!("a matrix with a symmetry is square, not {height} by {width}"))
+                );
             }
             _ if !banner.is_array => line.count(words.next(), "number of entries")?,
             Symmetry::General => all,
@@ -205,13 +210,16 @@ impl Line<'_> {
             true => float(word).or_else(|| float(&word.replace(['d', 'D'], "e"))),
             false => word.parse().ok().and_then(exactly),
         };
-        value.ok_or_else(|| self.fault(format!("{} is not a number that {} can hold", quoted(word), E::DTYPE)))
+        value
+            .ok_or_else(|| self.fault(format!("{} is not a number that {} can hold", quoted(word), E::DTYPE)))
     }
 
     /// Refuses anything but a comment after the last number.
     fn finish<'w>(&self, mut words: impl Iterator<Item = &'w str>) -> Result<()> {
         match words.next().filter(|word| !word.starts_with('%')) {
-            Some(word) => Err(self.fault(format!("{} is one number too many in {}", quoted(word), quoted(&self.text)))),
+            Some(word) => {
+                Err(self.fault(format!("{} is one number too many in {}", quoted(word), quoted(&self.text))))
+            }
             None => Ok(()),
         }
     }
@@ -221,6 +229,7 @@ fn float<E: Numeric>(word: &str) -> Option<E> {
     // Going through `f64` would round twice.
     let wide = if E::DTYPE == DType::F64 { word.parse().ok()? } else { word.parse::<f32>().ok()?.into() };
     let value = E::from_scalar(Scalar::Float(wide));
-    let has_overflowed = value.scalar().to_f64().is_infinite() && word.contains(|it: char| it.is_ascii_digit());
+    let has_overflowed =
+        value.scalar().to_f64().is_infinite() && word.contains(|it: char| it.is_ascii_digit());
     (!has_overflowed).then_some(value)
 }

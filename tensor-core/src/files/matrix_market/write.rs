@@ -34,5 +34,9 @@ fn banner(out: &mut impl Write, layout: &str, dtype: DType) -> io::Result<()> {
 
 /// Other programs read doubles, so a narrower float gets the digits of the double that equals it.
 fn last_number<E: Numeric>(out: &mut impl Write, value: E) -> io::Result<()> {
-    if E::DTYPE.is_float() { writeln!(out, "{:?}", value.scalar().to_f64()) } else { writeln!(out, "{value}") }
+    if E::DTYPE.is_float() {
+        writeln!(out, "{:?}", value.scalar().to_f64())
+    } else {
+        writeln!(out, "{value}")
+    }
 }

@@ -80,7 +80,8 @@ impl Header {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let damaged = |what: &str| refusal(format!("has a damaged header: {what} in {}", quoted(text.trim())));
+        let damaged =
+            |what: &str| refusal(format!("has a damaged header: {what} in {}", quoted(text.trim())));
         let Some(Literal::Dictionary(fields)) = Literal::parse(text) else {
             return Err(damaged("no Python dictionary"));
         };
@@ -130,18 +131,22 @@ impl Header {
             Some('i' | 'u' | 'M' | 'm') => ("elements", "convert them with `astype(np.int64)`"),
             _ => ("elements", "convert them with `astype`"),
         };
-        let message = format!("holds {kind} of type {}, which is not supported; {advice}", quoted(&self.descr));
+        let message =
+            format!("holds {kind} of type {}, which is not supported; {advice}", quoted(&self.descr));
         Err(Error::new(ErrorKind::DType, message))
     }
 
     /// Refuses an array that does not fit the bytes after its header.
     pub fn check_room(&self, element_size: usize, room: u64) -> Result<()> {
-        let needed = self.sizes.iter().fold(element_size as u128, |all, &size| all.saturating_mul(size as u128));
+        let needed =
+            self.sizes.iter().fold(element_size as u128, |all, &size| all.saturating_mul(size as u128));
         if needed <= room.into() {
             return Ok(());
         }
         let sizes = &self.sizes;
-        Err(refusal(format!("is cut short: shape {sizes:?} needs {needed} bytes, but {room} follow the header")))
+        Err(refusal(format!(
+            "is cut short: shape {sizes:?} needs {needed} bytes, but {room} follow the header"
+        )))
     }
 
     /// In version 1, which every NumPy reads.

@@ -35,8 +35,8 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, String>> {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(failure)?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let index: Value =
-            serde_json::from_slice(json).map_err(|error| refusal(format!("is cut short or damaged: {error}")))?;
+        let index: Value = serde_json::from_slice(json)
+            .map_err(|error| refusal(format!("is cut short or damaged: {error}")))?;
         let Some(files) = index["weight_map"].as_object() else {
             return Err(refusal("is not an index of safetensors files: it has no `weight_map`"));
         };
@@ -59,10 +59,17 @@ fn inside_folder(name: &str, file: &Value) -> Result<String> {
 
 /// The shards get names that no file has, and the index comes last, so an old model stays whole until the
 /// new one is.
-pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)], most: usize) -> Result<()> {
+pub fn save(
+    path: &Path,
+    tensors: &[(&str, RawTensor)],
+    metadata: &[(&str, &str)],
+    most: usize,
+) -> Result<()> {
     let refuse = |why: String| Error::new(ErrorKind::Io, format!("cannot write {}: {why}", path.display()));
     let Some(stem) = path.file_stem().and_then(|stem| stem.to_str()).filter(|_| is_index(path)) else {
-        return Err(refuse("the name of an index ends in `.json`, as in `model.safetensors.index.json`".into()));
+        return Err(refuse(
+            "the name of an index ends in `.json`, as in `model.safetensors.index.json`".into(),
+        ));
     };
     let stem = stem.trim_end_matches(".index").trim_end_matches(".safetensors");
     let groups = grouped(tensors, most);
@@ -75,7 +82,8 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
             }
         }
     }
-    let total = tensors.iter().fold(0usize, |total, (_, tensor)| total.saturating_add(shard::bytes_of(tensor)));
+    let total =
+        tensors.iter().fold(0usize, |total, (_, tensor)| total.saturating_add(shard::bytes_of(tensor)));
     let index = json!({ "metadata": { "total_size": total }, "weight_map": files });
 
     let old: BTreeSet<_> = read(path).unwrap_or_default().into_values().collect();
@@ -84,7 +92,8 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
         .try_for_each(|(group, file)| shard::save(&path.with_file_name(file), group, metadata))
         .and_then(|()| atomic::write(path, |out| Ok(serde_json::to_writer_pretty(out, &index)?)));
     let is_replaced = |file: &&String| file.starts_with(&format!("{stem}-")) && !names.contains(file);
-    let unused: Vec<_> = if outcome.is_ok() { old.iter().filter(is_replaced).collect() } else { names.iter().collect() };
+    let unused: Vec<_> =
+        if outcome.is_ok() { old.iter().filter(is_replaced).collect() } else { names.iter().collect() };
     unused.into_iter().for_each(|file| _ = fs::remove_file(path.with_file_name(file)));
     outcome
 }
@@ -109,7 +118,9 @@ fn grouped<'a, 'b>(mut rest: &'a [(&'b str, RawTensor)], most: usize) -> Vec<&'a
 fn free_names(index: &Path, stem: &str, count: usize) -> Vec<String> {
     let names = |attempt: usize| {
         let mark = if attempt == 0 { String::new() } else { format!(".{attempt}") };
-        Vec::from_iter((1..=count).map(|number| format!("{stem}-{number:05}-of-{count:05}{mark}.safetensors")))
+        Vec::from_iter(
+            (1..=count).map(|number| format!("{stem}-{number:05}-of-{count:05}{mark}.safetensors")),
+        )
     };
     let is_free = |name: &String| index.with_file_name(name).symlink_metadata().is_err();
     (0..).map(names).find(|names| names.iter().all(is_free)).expect("the attempts are endless")

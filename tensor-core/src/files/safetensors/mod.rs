@@ -48,7 +48,9 @@ impl Safetensors {
             let home = files.partition_point(|&other| other < file);
             match shards[home].header.info(name) {
                 Some(_) => Ok((name.clone(), home)),
-                None => Err(refusal(format!("is listed in {file}, which does not have it")).of_tensor(path, name)),
+                None => {
+                    Err(refusal(format!("is listed in {file}, which does not have it")).of_tensor(path, name))
+                }
             }
         };
         let homes = listed.iter().map(home).collect::<Result<_>>()?;

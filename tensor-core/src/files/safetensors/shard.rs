@@ -49,21 +49,33 @@ impl Shard {
         // That the file stays as it is, no library can enforce; the documentation of `Safetensors` requires it.
         let map = unsafe { Mmap::map(&file) }
             .map_err(|error| Error::new(ErrorKind::Io, format!("cannot open {}: {error}", path.display())))?;
-        let (header_len, header) =
-            SafeTensors::read_metadata(&map).map_err(|error| refusal(diagnose(&map, &error)).of_file(path))?;
-        Ok(Self { path: path.into(), header, file: file.into(), map: map.into(), data_start: PREFIX + header_len })
+        let (header_len, header) = SafeTensors::read_metadata(&map)
+            .map_err(|error| refusal(diagnose(&map, &error)).of_file(path))?;
+        Ok(Self {
+            path: path.into(),
+            header,
+            file: file.into(),
+            map: map.into(),
+            data_start: PREFIX + header_len,
+        })
     }
 
     /// Errors are the rest of a sentence that starts with the tensor's name.
     pub fn load(&self, name: &str) -> Result<RawTensor> {
         let info = self.header.info(name).ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
         let Some((_, dtype)) = STORED.into_iter().find(|&(theirs, _)| theirs == info.dtype) else {
-            return Err(Error::new(ErrorKind::DType, format!("holds {}, which is not supported", info.dtype)));
+            return Err(Error::new(
+                ErrorKind::DType,
+                format!("holds {}, which is not supported", info.dtype),
+            ));
         };
         let range = self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1;
-        if dtype != DType::Bool && range.start.is_multiple_of(dtype.size()) && cfg!(target_endian = "little") {
+        if dtype != DType::Bool && range.start.is_multiple_of(dtype.size()) && cfg!(target_endian = "little")
+        {
             // SAFETY: the map starts on a page, so the range is aligned; any bits are a valid number.
-            let mapped = unsafe { RawTensor::from_storage(Storage::mapped(self.map.clone(), range), dtype, &info.shape) };
+            let mapped = unsafe {
+                RawTensor::from_storage(Storage::mapped(self.map.clone(), range), dtype, &info.shape)
+            };
             return mapped.map_err(|error| error.because("cannot be read"));
         }
         // Going through the map would keep a second copy resident.

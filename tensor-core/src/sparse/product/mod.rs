@@ -108,7 +108,10 @@ fn perform(step: &Step, slots: &mut [Slot], arguments: &[Argument], ranges: &[us
             let Entries { pattern, values, .. } = slots[sparse].sparse();
             let [rows, columns] = pattern.indices_on(&values.device())?;
             let values = values.clone();
-            parts.into_iter().zip([rows, columns, values]).for_each(|(id, part)| slots[id] = Slot::Value(part));
+            parts
+                .into_iter()
+                .zip([rows, columns, values])
+                .for_each(|(id, part)| slots[id] = Slot::Value(part));
         }
         Step::Zeros { result, dtype, beside, leading, ref indices } => {
             let leading = leading.map_or(&[][..], |(tensor, trailing)| {
@@ -128,7 +131,8 @@ fn check_devices<'a>(program: &Program, operands: impl Iterator<Item = &'a RawTe
     let Some((first, here)) = all.next() else { return Ok(()) };
     let Some((other, there)) = all.find(|(_, device)| *device != here) else { return Ok(()) };
     let name = |tensor: TensorId| &program.tensors[tensor].name;
-    let message = format!("`{}` is on {here} but `{}` is on {there}; move one with `to`", name(first), name(other));
+    let message =
+        format!("`{}` is on {here} but `{}` is on {there}; move one with `to`", name(first), name(other));
     Err(Error::new(ErrorKind::Device, message))
 }
 

@@ -21,16 +21,26 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(operand: &RawTensor) -> Self {
-        Entries::behind(operand).map_or(Self::Dense, |it| if it.is_by_rows() { Self::Rows } else { Self::Elements })
+        Entries::behind(operand)
+            .map_or(Self::Dense, |it| if it.is_by_rows() { Self::Rows } else { Self::Elements })
     }
 }
 
 pub enum Step {
     Dense(Box<Stage>),
     /// The summed axis of `dense` has `trailing` axes after it.
-    Product { sparse: TensorId, is_transposed: bool, dense: TensorId, trailing: usize, result: TensorId },
+    Product {
+        sparse: TensorId,
+        is_transposed: bool,
+        dense: TensorId,
+        trailing: usize,
+        result: TensorId,
+    },
     /// Gives the rows, the columns and the values of the entries.
-    Unpack { sparse: TensorId, parts: [TensorId; 3] },
+    Unpack {
+        sparse: TensorId,
+        parts: [TensorId; 3],
+    },
     /// Makes a tensor on the device of `beside`. Its first axes are all but some last ones of `leading`.
     Zeros {
         result: TensorId,
@@ -110,8 +120,11 @@ impl Splitter<'_> {
             }
         });
         outcome?;
-        if let Some(&sparse) = tensors_of(std::slice::from_ref(&statement)).iter().find(|&&it| self.is_sparse(it)) {
-            return Err(self.refusal(sparse, "can only be one factor of a sum of products; use `to_dense()` for this"));
+        if let Some(&sparse) =
+            tensors_of(std::slice::from_ref(&statement)).iter().find(|&&it| self.is_sparse(it))
+        {
+            return Err(self
+                .refusal(sparse, "can only be one factor of a sum of products; use `to_dense()` for this"));
         }
         self.pending.push(statement);
         Ok(())
@@ -122,7 +135,10 @@ impl Splitter<'_> {
     }
 
     fn refusal(&self, sparse: TensorId, rule: &str) -> Error {
-        Error::new(ErrorKind::Unsupported, format!("`{}` is sparse, so it {rule}", self.program.tensors[sparse].name))
+        Error::new(
+            ErrorKind::Unsupported,
+            format!("`{}` is sparse, so it {rule}", self.program.tensors[sparse].name),
+        )
     }
 
     fn recognise(&self, bound: &[IndexId], body: &Expr, name: &str) -> Result<Option<Sum>> {
@@ -145,7 +161,9 @@ impl Splitter<'_> {
     /// A read of a sparse matrix that makes the expression zero where it is zero, and the expression's type.
     fn sparse_factor<'e>(&self, expr: &'e Expr) -> Option<(&'e Access, DType)> {
         match expr {
-            Expr::Read(access) if self.is_sparse(access.tensor) => Some((access, self.typed.dtypes[access.tensor])),
+            Expr::Read(access) if self.is_sparse(access.tensor) => {
+                Some((access, self.typed.dtypes[access.tensor]))
+            }
             Expr::Call(Op::Mul | Op::Neg, factors) => factors.iter().find_map(|it| self.sparse_factor(it)),
             Expr::Call(Op::Div, both) => self.sparse_factor(&both[0]),
             Expr::Cast(to, inner) => {
@@ -170,7 +188,8 @@ impl Splitter<'_> {
 
     fn flush(&mut self) {
         if !self.pending.is_empty() {
-            let stage = Stage::new(&self.program, std::mem::take(&mut self.pending), &self.wanted, self.bodies);
+            let stage =
+                Stage::new(&self.program, std::mem::take(&mut self.pending), &self.wanted, self.bodies);
             self.steps.push(Step::Dense(stage.into()));
         }
     }
@@ -217,9 +236,11 @@ impl Splitter<'_> {
         let replaced = &axes[..if self.kinds[sparse] == Kind::Rows { 1 } else { 2 }];
         // What runs along a whole axis cannot be computed for one entry, so it is stored first.
         body.rewrite(&mut |expr| {
-            if matches!(expr, Expr::Along(_, along, _) if along.iter().any(|index| replaced.contains(index))) {
+            if matches!(expr, Expr::Along(_, along, _) if along.iter().any(|index| replaced.contains(index)))
+            {
                 let (leading, others) = self.parted(expr.free_indices());
-                let (stored, indices) = (self.program.add_tensor(&name, Role::Defined), [leading, others].concat());
+                let (stored, indices) =
+                    (self.program.add_tensor(&name, Role::Defined), [leading, others].concat());
                 let value = std::mem::replace(expr, read(stored, &indices));
                 self.alone(Access::whole(stored, indices), Mode::Define, value);
             }
@@ -239,7 +260,13 @@ impl Splitter<'_> {
         let parts @ [_, _, values] = [(); 3].map(|()| self.program.add_tensor(&matrix_name, Role::Input));
         let whole = Access::whole(result, leading.into_iter().chain(indices.iter().copied()));
         self.steps.push(Step::Unpack { sparse, parts });
-        self.steps.push(Step::Zeros { result, dtype: dtype.compute(), beside: values, leading: source, indices });
+        self.steps.push(Step::Zeros {
+            result,
+            dtype: dtype.compute(),
+            beside: values,
+            leading: source,
+            indices,
+        });
 
         // The index is taken back afterwards: in another stage, nothing would give it a range.
         let entry = self.program.add_index("entry", Range::Axis);
