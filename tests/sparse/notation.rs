@@ -147,7 +147,7 @@ fn sizes_are_compared_before_any_write() {
 
 #[test]
 fn a_graph_refuses_a_sparse_operand() {
-    let (a, mut graph) = (Csr::from_dense(&Tensor::<R2<3, 3>>::eye()), indicial::Graph::new());
+    let (a, graph) = (Csr::from_dense(&Tensor::<R2<3, 3>>::eye()), indicial::Graph::new());
     let x = graph.input::<R1<3>, f32>();
     assert_eq!(try_tensor!(y[i] = a[i, k] * x[k]).unwrap_err().kind(), ErrorKind::Unsupported);
 }
