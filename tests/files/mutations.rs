@@ -60,7 +60,8 @@ fn damage(names: &[&str], read: fn(&Path) -> Result<()>) {
         let is_refused = |&seed: &u64| {
             let (mut bytes, rng) = (original.clone(), &mut fastrand::Rng::with_seed(seed));
             (0..rng.u8(1..4)).for_each(|_| mutate(&mut bytes, rng));
-            fs::write(&file.path, bytes).unwrap();
+            // Some file systems flush a file that is overwritten, which is slow.
+            fs::remove_file(&file.path).and_then(|()| fs::write(&file.path, bytes)).unwrap();
             !survives(&format!("{name} with seed {seed}"), &file.path, read)
         };
         assert!((0..rounds()).filter(is_refused).count() > 0);
