@@ -63,7 +63,7 @@ gpu_tests! {
         let ((x, labels), mut step) = (examples(gpu, 0), gpu.capture(&weights, &examples(gpu, 0), descend).unwrap());
         let error = step.replay(&(matrix(gpu, [31, 24], 0), labels.clone())).unwrap_err();
         assert_eq!(error.to_string(), "a step that was captured for a tensor of shape [32, 24] got one of [31, 24]");
-        let error = step.replay(&(x.clone(), &labels * 0 + 12)).unwrap_err();
+        let error = step.replay(&(x.clone(), labels.maximum(12))).unwrap_err();
         assert!(error.to_string().starts_with("position 12 (read from `labels`) is out of range"), "{error}");
         assert!(step.replay(&(x, labels)).unwrap().item().is_finite());
     }

@@ -12,7 +12,7 @@ pub type Any = Dyn<'_'>;
 /// Says why the test does nothing. It writes past the harness, which hides what passing tests print.
 pub fn skip(reason: impl std::fmt::Display) {
     let name = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "skipped {name}: {reason}").unwrap();
+    std::io::stderr().write_all(format!("skipped {name}: {reason}\n").as_bytes()).unwrap();
 }
 
 pub fn gpu() -> Option<Device> {
