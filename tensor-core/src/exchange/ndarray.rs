@@ -105,7 +105,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         let (layout, (shape, _)) = (self.layout().clone(), forwards::<E, Dim<S::Sizes>>(self.raw()));
         let array = match take_vec(self.into_raw()) {
             Ok(elements) => Array::from_shape_vec(shape, elements).map(|array| turned(array, &layout)),
-            Err(raw) => Array::from_shape_vec(shape.raw_dim().clone(), or_panic(raw.to_vec())),
+            Err(raw) => Array::from_shape_vec(*shape.raw_dim(), or_panic(raw.to_vec())),
         };
         array.expect("the elements fill the shape")
     }

@@ -82,6 +82,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 }
 
 /// The vector behind a tensor, if the tensor is its only user and covers each of its elements once.
+#[allow(clippy::result_large_err, reason = "the tensor is handed back, not an error")]
 pub(super) fn take_vec<E: Element>(raw: RawTensor) -> Result<Vec<E>, RawTensor> {
     let covers = |all: &Vec<E>| raw.layout().is_dense() && all.len() == raw.layout().len();
     if raw.owner().is_some_and(covers) { raw.into_owner() } else { Err(raw) }

@@ -26,9 +26,10 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
         return refuse(ErrorKind::Shape, format!("has {rank} axes, but a tensor has at most {MOST_AXES}"));
     };
 
-    // SAFETY: in a valid structure, each of the two lists is null or has a number for each axis.
     let numbers = |list: *mut i64| {
-        (!list.is_null()).then(|| Vec::from_iter((0..rank).map(|axis| unsafe { *list.add(axis) })))
+        // SAFETY: in a valid structure, each of the two lists is null or has a number for each axis.
+        let number = |axis| unsafe { list.add(axis).read() };
+        (!list.is_null()).then(|| Vec::from_iter((0..rank).map(number)))
     };
     let (sizes, strides) = (numbers(description.sizes).unwrap_or_default(), numbers(description.strides));
     let Some(sizes) = converted::<usize>(&sizes).filter(|sizes| sizes.len() == rank) else {
