@@ -13,7 +13,7 @@ pub fn interpreter(test: &str) -> Option<Command> {
     if path.is_none() {
         assert!(env::var_os("INDICIAL_REQUIRE_PYTHON").is_none(), "PYTHON is not set");
         // The harness would hide what `eprintln!` prints.
-        writeln!(io::stderr(), "skipped {test}: set PYTHON to an interpreter with NumPy").unwrap();
+        _ = writeln!(io::stderr(), "skipped {test}: set PYTHON to an interpreter with NumPy");
     }
     path.map(Command::new)
 }
