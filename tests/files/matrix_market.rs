@@ -64,6 +64,7 @@ fn faults_name_their_line_and_cost_no_memory() {
         ("coordinate pattern general\n2 2 1\n1 1 7\n", "`7` is one number too many"),
         ("coordinate real symmetric\n2 3 0\n", "is square, not 2 by 3"),
         ("coordinate complex general\n1 1 0\n", "complex numbers"),
+        ("coordinate real general\r1 1 0\r", "ends its lines with CR alone"),
         ("coordinate real\n", "not with a line such as"),
         ("coordinate real general\n% nothing\n", "ends before its sizes"),
     ] {

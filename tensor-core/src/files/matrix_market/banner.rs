@@ -28,6 +28,9 @@ pub enum Symmetry {
 impl Banner {
     /// Errors are the rest of a sentence that starts with the file's name.
     pub fn parse(line: &str) -> Result<Self> {
+        if line.starts_with('%') && line.contains('\r') {
+            return Err(refusal("ends its lines with CR alone; convert them to LF or CRLF"));
+        }
         let lower = line.to_ascii_lowercase();
         let words: Vec<_> = lower.split_whitespace().collect();
         let damaged = || {
