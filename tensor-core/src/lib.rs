@@ -38,13 +38,13 @@ pub mod private;
 
 pub use any::AnyTensor;
 pub use autograd::{Gradients, gradcheck, hessian_vector_product, jacobian, no_grad};
-pub use device::*;
+pub use device::{Captured, Device, Tensors};
 pub use einsum::einsum;
 pub use element::{Element, Float, Integer, Numeric, Position};
 pub use error::{Error, ErrorKind, Result};
-#[allow(unused_imports)]
-pub use exchange::*;
-pub use files::*;
+#[cfg(feature = "dlpack")]
+pub use exchange::DlPack;
+pub use files::{Npz, Safetensors};
 pub use graph::{Graph, GraphOperand, GraphTensor};
 pub use half::{bf16, f16};
 pub use indicial_ir::{DType, ParseDTypeError};

@@ -133,6 +133,7 @@ impl RawTensor {
     }
 
     /// Gives up the storage's owner, if it has this type and no other tensor shares it.
+    #[expect(clippy::result_large_err, reason = "the caller gets its tensor back")]
     pub(crate) fn into_owner<T: Any>(mut self) -> Result<T, Self> {
         if self.owner::<T>().is_none() || Arc::get_mut(&mut self.storage).is_none() {
             return Err(self);

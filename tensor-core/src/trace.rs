@@ -78,6 +78,8 @@ pub enum KernelKind {
     Contraction,
     /// Another reduction over pairs, such as distances.
     Tile,
+    /// Products with reductions between them, such as attention, run block by block.
+    Chain,
     /// A write to computed positions.
     Scatter,
     /// A copy: of a shared tensor before a write, or where no strides can express a view.

@@ -148,7 +148,7 @@ impl Blockwise {
             call.device.settle()?;
             let name = &typed.program.tensors[tensor].name;
             stopwatch.record(
-                KernelKind::Contraction,
+                KernelKind::Chain,
                 name,
                 result.layout().len() * result.dtype().size(),
                 false,
@@ -255,7 +255,7 @@ impl Blockwise {
             call.device.settle()?;
             let bytes =
                 gradients.iter().map(|gradient| gradient.layout().len() * gradient.dtype().size()).sum();
-            stopwatch.record(KernelKind::Contraction, "gradient", bytes, false);
+            stopwatch.record(KernelKind::Chain, "gradient", bytes, false);
         }
         let mut flows = Flows::from_elem(None, inputs.len());
         wiring

@@ -168,8 +168,9 @@ impl Executable {
         for (place, tensor) in places.iter_mut().zip(program.operands().filter(is_place)) {
             make_writable(place, &program.tensors[tensor].name)?;
         }
-        // SAFETY: now they are. Trying again keeps the rounding the same whether or not a place was shared.
+        // Trying again keeps the rounding the same whether or not a place was shared.
         if !places.is_empty()
+            // SAFETY: now they are writable.
             && let Some(outcome) = unsafe { self.shortcut(inputs, places, numbers) }
         {
             return outcome;

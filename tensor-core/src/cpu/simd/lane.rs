@@ -137,8 +137,8 @@ pub fn adder(dtype: DType) -> Transfer {
 /// Converts without touching the bits if the types are the same, so that copies keep NaN payloads.
 #[inline(always)]
 pub fn convert<A: Lane, B: Lane>(value: A) -> B {
-    // SAFETY: lane types with the same `DTYPE` are the same type.
     if A::DTYPE == B::DTYPE {
+        // SAFETY: lane types with the same `DTYPE` are the same type.
         unsafe { std::mem::transmute_copy(&value) }
     } else if const { A::DTYPE.is_float() && A::DTYPE.size() == 2 && matches!(B::DTYPE, DType::F32) } {
         convert::<f32, B>(widen(value))
