@@ -38,10 +38,12 @@ pub mod prelude {
     pub use crate::{
         AllAxes, AnyTensor, Ax, Axis, Broadcast, Concat, Const, ConstShape, DType, Device, Dim, DimAdd,
         DimDiv, DimMul, DimOf, DimWindow, Dyn, Element, Float, Gradients, Graph, GraphTensor, Integer, Kept,
-        Last, Last2, Layout, Lead, Lead2, Npz, Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced,
-        Rng, Safetensors, Shape, Side, Stack, Tensor, WithAxis, WithLast, bf16, f16,
+        Last, Last2, Layout, Lead, Lead2, Npz, Numeric, One, Order, R0, R1, R2, R3, R4, R5, R6, R7, R8,
+        Reduced, Rng, Safetensors, Shape, Side, Stack, Tensor, WithAxis, WithLast, bf16, f16,
         nn::{self, Module, Optimizer},
-        no_grad, s, sparse::{self, Coo, Csr, RowSparse}, tensor, try_tensor,
+        no_grad, s,
+        sparse::{self, Coo, Csr, RowSparse},
+        tensor, try_tensor,
     };
 }
 

@@ -147,12 +147,7 @@ impl Blockwise {
         if let Some(stopwatch) = stopwatch {
             call.device.settle()?;
             let name = &typed.program.tensors[tensor].name;
-            stopwatch.record(
-                KernelKind::Chain,
-                name,
-                result.layout().len() * result.dtype().size(),
-                false,
-            );
+            stopwatch.record(KernelKind::Chain, name, result.layout().len() * result.dtype().size(), false);
         }
         if result.dtype().is_float() {
             let this = self.clone();
