@@ -24,7 +24,8 @@ fn gradients_differentiate_to_any_order() {
 
 #[test]
 fn methods_have_second_and_third_derivatives() {
-    let functions: [fn(&Matrix) -> Tensor<R0, f64>; 7] = [
+    type Function = fn(&Matrix) -> Tensor<R0, f64>;
+    let functions: [Function; 7] = [
         |x| (x.softmax::<1>() * point(2)).square().sum_all(),
         |x| (x.layer_norm::<0>(0.1) * point(2)).sin().sum_all(),
         |x| x.matmul(&x.t()).logsumexp_all(),

@@ -15,6 +15,9 @@ use std::{env, error::Error, thread, time::Duration};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// Sizes, and elements in row-major order.
+type Array = (Vec<usize>, Vec<f32>);
+
 /// The contenders take turns this many times, so that a slow spell of the machine hits all.
 const ROUNDS: usize = 9;
 const TURN: Duration = Duration::from_millis(120);
@@ -26,7 +29,7 @@ const OUT_OF_THE_RACE: f64 = 2.5;
 /// Our side of a row.
 struct Work {
     /// What a peer needs to compute the same thing.
-    inputs: Vec<(Vec<usize>, Vec<f32>)>,
+    inputs: Vec<Array>,
     result: Vec<f32>,
     run: Box<dyn FnMut()>,
 }
@@ -90,6 +93,9 @@ fn main() -> Result<()> {
         );
         ratios
             .extend(theirs.first().filter(|_| row.is_core).map(|(peer, _)| (row.name, peer.clone(), ratio)));
+    }
+    if ratios.is_empty() {
+        return Ok(());
     }
     let mean = (ratios.iter().map(|(_, _, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     println!("\nGeometric mean of {} core rows: {mean:.2}. {}", ratios.len(), machine::limits());

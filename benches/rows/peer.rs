@@ -1,6 +1,6 @@
 //! The other libraries, in processes that take one request per line.
 
-use crate::Result;
+use crate::{Array, Result};
 use serde_json::{Value, json};
 use std::{
     collections::HashMap,
@@ -81,12 +81,7 @@ impl Peers {
     }
 
     /// Sets up a row, requires each peer's result to be ours, and returns their names.
-    pub fn prepare(
-        &mut self,
-        row: &str,
-        inputs: &[(Vec<usize>, Vec<f32>)],
-        ours: &[f32],
-    ) -> Result<Vec<String>> {
+    pub fn prepare(&mut self, row: &str, inputs: &[Array], ours: &[f32]) -> Result<Vec<String>> {
         for (number, (_, values)) in inputs.iter().enumerate().filter(|_| !self.servers.is_empty()) {
             fs::write(
                 self.folder.path().join(number.to_string()),

@@ -1,7 +1,7 @@
 //! Our side of each row, written as a user would write it. All sizes are `Dyn`.
 
 use crate::{
-    Result, Work,
+    Array, Result, Work,
     machine::Limit::{self, *},
     peer::model_folder,
 };
@@ -27,15 +27,12 @@ pub fn random<S: Shape>(shape: S) -> Tensor<S> {
     Tensor::uniform_of(shape, -1.0, 1.0, &mut Rng::new(fastrand::u64(..)))
 }
 
-fn exported<S: Shape>(tensor: &Tensor<S>) -> (Vec<usize>, Vec<f32>) {
+fn exported<S: Shape>(tensor: &Tensor<S>) -> Array {
     (tensor.sizes().as_ref().to_vec(), tensor.to_vec())
 }
 
 /// The result is allocated inside the timed call.
-fn work<S: Shape>(
-    inputs: Vec<(Vec<usize>, Vec<f32>)>,
-    mut run: impl FnMut() -> Tensor<S> + 'static,
-) -> Result<Work> {
+fn work<S: Shape>(inputs: Vec<Array>, mut run: impl FnMut() -> Tensor<S> + 'static) -> Result<Work> {
     Ok(Work { inputs, result: run().to_vec(), run: Box::new(move || drop(black_box(run()))) })
 }
 
@@ -184,7 +181,7 @@ fn mlp_step(multiple: usize) -> Result<Work> {
 }
 
 /// Random tokens, and those as a peer's input.
-fn tokens(sizes: &[usize]) -> (Vec<u32>, Vec<(Vec<usize>, Vec<f32>)>) {
+fn tokens(sizes: &[usize]) -> (Vec<u32>, Vec<Array>) {
     let ids: Vec<_> = (0..sizes.iter().product()).map(|_| fastrand::u32(..30_000)).collect();
     (ids.clone(), vec![(sizes.into(), ids.into_iter().map(|id| id as f32).collect())])
 }

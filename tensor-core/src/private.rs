@@ -111,13 +111,13 @@ impl<S, E> Place<S, E> for Tensor<S, E> {
     }
 }
 
-/// Takes the next of the results.
+/// Gives a result its type.
 #[inline]
 pub fn result<T: Timings, S: Shape, E: Element>(
-    results: &mut Results,
+    raw: RawTensor,
     _: T,
     _: PhantomData<S>,
     _: PhantomData<E>,
 ) -> T::Tensor<S, E> {
-    T::typed(results.remove(0))
+    T::typed(raw)
 }

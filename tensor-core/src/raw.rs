@@ -68,6 +68,22 @@ impl RawTensor {
         }
     }
 
+    /// A row-major tensor on the host, unless memory is short or `fill` returns false. It is put together last, because
+    /// moving a struct that has just been written stalls the CPU.
+    ///
+    /// # Safety
+    /// If `fill` returns true, it must have written every element from the address that it is given on.
+    #[inline(always)]
+    pub(crate) unsafe fn filled_by(
+        dtype: DType,
+        layout: &Layout,
+        fill: impl FnOnce(*mut u8) -> bool,
+    ) -> Option<Self> {
+        let bytes = layout.len().checked_mul(dtype.size())?;
+        let storage = Storage::small(bytes).or_else(|| Some(Arc::new(Storage::uninitialised(bytes)?)))?;
+        fill(storage.start()).then(|| Self { storage, layout: layout.clone(), dtype, track: None })
+    }
+
     /// # Safety
     /// `storage` must be aligned for `dtype` and hold only valid values of it.
     pub(crate) unsafe fn from_storage(storage: Storage, dtype: DType, sizes: &[usize]) -> Result<Self> {

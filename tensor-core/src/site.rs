@@ -2,8 +2,9 @@
 
 use crate::{
     DType, Element, Error, ErrorKind, Result,
-    cpu::{Body, Settings},
+    cpu::{Body, Lones, Settings},
     element::Number,
+    error::or_panic,
     execute::Specialised,
     memo::Memo,
     raw::RawTensor,
@@ -34,11 +35,12 @@ pub struct Site {
     program: OnceLock<Program>,
     pub(crate) bodies: &'static [Body],
     specialised: Memo<(Signature, Settings), Result<Specialised>>,
+    lones: Lones,
 }
 
 impl Site {
     pub const fn new(encoded: &'static [u8], bodies: &'static [Body]) -> Self {
-        Self { encoded, program: OnceLock::new(), bodies, specialised: Memo::new() }
+        Self { encoded, program: OnceLock::new(), bodies, specialised: Memo::new(), lones: Lones::new() }
     }
 
     pub fn of(program: Program, bodies: &'static [Body]) -> Self {
@@ -64,14 +66,52 @@ impl Site {
         self.run(inputs, places, arguments)
     }
 
+    /// [`Self::call`] in its commonest form, with no places and one result, which it moves about less.
+    #[track_caller]
+    pub fn call_for_one(&'static self, inputs: &[&RawTensor], arguments: &[Argument]) -> RawTensor {
+        if arguments.is_empty()
+            && let Some(result) = self.run_lone(inputs)
+        {
+            return result;
+        }
+        or_panic(self.call(inputs, &mut [], arguments)).pop().expect("the call has a result")
+    }
+
     pub fn run(
         &self,
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         arguments: &[Argument],
     ) -> Result<Results> {
+        if places.is_empty()
+            && arguments.is_empty()
+            && let Some(result) = self.run_lone(inputs)
+        {
+            return Ok(Results::from_buf([result]));
+        }
+        self.run_specialised(inputs, places, arguments)
+    }
+
+    #[inline(always)]
+    fn run_lone(&self, inputs: &[&RawTensor]) -> Option<RawTensor> {
+        // SAFETY: it was found for these operands.
+        unsafe { self.lones.find(inputs)?.run(inputs) }
+    }
+
+    #[inline(never)]
+    fn run_specialised(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+    ) -> Result<Results> {
         let numbers: SmallVec<[Scalar; 8]> = arguments.iter().map(|argument| argument.value).collect();
-        self.specialised(inputs, places, arguments)?.run(inputs, places, &numbers)
+        let specialised = self.specialised(inputs, places, arguments)?;
+        let results = specialised.run(inputs, places, &numbers);
+        if places.is_empty() && arguments.is_empty() {
+            self.lones.learn(inputs, || specialised.lone(inputs));
+        }
+        results
     }
 
     pub(crate) fn program(&self) -> &Program {

@@ -101,8 +101,13 @@ impl fmt::Display for Trace {
 pub(crate) struct Stopwatch(Instant);
 
 impl Stopwatch {
+    #[inline]
+    pub fn is_wanted() -> bool {
+        OPEN.try_with(|open| !open.borrow().is_empty()).unwrap_or(false)
+    }
+
     pub fn start() -> Option<Self> {
-        OPEN.try_with(|open| !open.borrow().is_empty()).unwrap_or(false).then(|| Self(Instant::now()))
+        Self::is_wanted().then(|| Self(Instant::now()))
     }
 
     pub fn record(self, kind: KernelKind, name: &str, allocated_bytes: usize, compiled: bool) {

@@ -29,10 +29,21 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
     let (places, lent) = places(&block, &resolved, &proof);
     let checks = &proof.code;
 
-    let run = quote!(__INDICIAL_SITE.call(&[#(#borrowed),*], &mut [#(#lent),*], &[#(#arguments),*]));
-    let take = results(&block, &resolved, &proof);
-    let outcome = quote!(#run.map(#take));
-    let value = if may_fail { outcome } else { quote!(#library::or_panic(#outcome)) };
+    let (borrowed, arguments) = (quote!(&[#(#borrowed),*]), quote!(&[#(#arguments),*]));
+    let value = match resolved.program.results[..] {
+        [tensor] if !may_fail && !block.is_tuple && !block.results.is_empty() && lent.is_empty() => typed(
+            &block,
+            &resolved,
+            &proof,
+            tensor,
+            quote!(__INDICIAL_SITE.call_for_one(#borrowed, #arguments)),
+        ),
+        _ => {
+            let take = results(&block, &resolved, &proof);
+            let outcome = quote!(__INDICIAL_SITE.call(#borrowed, &mut [#(#lent),*], #arguments).map(#take));
+            if may_fail { outcome } else { quote!(#library::or_panic(#outcome)) }
+        }
+    };
     let name = local("value", 0, Span::call_site());
     Ok(quote!({
         use #root::__private as #library;
@@ -127,17 +138,23 @@ fn places(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Ve
     with_role(block, resolved, Role::Place).map(place).unzip()
 }
 
-/// A closure that gives the raw results their types.
-fn results(block: &Block, resolved: &Resolved, proof: &Proof) -> TokenStream {
-    let all = local("results", 0, Span::call_site());
+fn typed(block: &Block, resolved: &Resolved, proof: &Proof, tensor: usize, raw: TokenStream) -> TokenStream {
     let timings = with_role(block, resolved, Role::Input).fold(quote!(()), |rest, (tensor, host)| {
         let timing = local("timing", tensor, span_of(host));
         quote!((#timing, #rest))
     });
-    let typed = resolved.program.results.iter().map(|&tensor| {
-        let (shape, element) = proof.tensors[tensor];
-        quote!(__indicial::result(&mut #all, #timings, #shape, #element))
-    });
+    let (shape, element) = proof.tensors[tensor];
+    quote!(__indicial::result(#raw, #timings, #shape, #element))
+}
+
+/// A closure that gives the raw results their types.
+fn results(block: &Block, resolved: &Resolved, proof: &Proof) -> TokenStream {
+    let all = local("results", 0, Span::call_site());
+    let typed = resolved
+        .program
+        .results
+        .iter()
+        .map(|&tensor| typed(block, resolved, proof, tensor, quote!(#all.remove(0))));
     match (block.is_tuple, block.results.is_empty()) {
         (_, true) => quote!(::core::mem::drop),
         (true, _) => quote!(move |mut #all| (#(#typed,)*)),

@@ -1,4 +1,4 @@
-use indicial::{prelude::*, sparse::*};
+use indicial::prelude::*;
 use serde_json::{from_str, to_string};
 
 #[test]

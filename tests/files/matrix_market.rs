@@ -1,5 +1,5 @@
 use crate::{allocations::largest, support::*};
-use indicial::{prelude::*, sparse::*};
+use indicial::prelude::*;
 use std::path::Path;
 
 /// The elements, which the sparse and the dense reader agree on.

@@ -1,7 +1,7 @@
 //! No damage to a file makes its reader panic or ask for much memory. `MUTATIONS` sets how many are tried.
 
 use crate::{allocations::largest, support::*};
-use indicial::{Npz, Result, prelude::*, sparse::*};
+use indicial::{Npz, Result, prelude::*};
 use std::{fs, panic, path::Path};
 
 const NUMBERS: [&str; 8] = [

@@ -1,5 +1,5 @@
 use crate::{allocations::largest, support::*};
-use indicial::{ErrorKind, Npz, prelude::*, sparse::*};
+use indicial::{ErrorKind, Npz, prelude::*};
 use std::fs;
 
 fn with_header(header: &str, data: &[u8]) -> Scratch {

@@ -1,7 +1,7 @@
 //! What the library writes, opened by the programs whose formats these are.
 
 use crate::{python, support::*};
-use indicial::{Npz, prelude::*, sparse::*};
+use indicial::{Npz, prelude::*};
 use tempfile::TempDir;
 
 #[test]

@@ -40,6 +40,48 @@ fn small_products_match_plain_loops_in_every_layout() {
 }
 
 #[test]
+fn large_products_match_plain_loops_in_every_layout() {
+    on_every_path(|| {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for [rows, depth, columns] in
+            [[2, 401, 203], [17, 130, 331], [53, 790, 67], [101, 9, 2100], [300, 140, 9]]
+        {
+            for _ in 0..4 {
+                let (a, b) = (matrix(rows, depth, &mut rng), matrix(depth, columns, &mut rng));
+                let (x, y) = (a.to_vec(), b.to_vec());
+                let (mut sums, mut distances) = (vec![0.0; rows * columns], vec![0.0; rows * columns]);
+                for (at, (total, distance)) in sums.iter_mut().zip(&mut distances).enumerate() {
+                    let pair = |k: usize| {
+                        [x[at / columns * depth + k], y[k * columns + at % columns]].map(f64::from)
+                    };
+                    (*total, *distance) = (0..depth)
+                        .map(pair)
+                        .fold((0.0, 0.0), |(s, d), [x, y]| (s + x * y, d + (x - y).abs()));
+                }
+                assert_matches(&tensor!(c[i, j] = a[i, k] * b[k, j]), 3e-5, |[i, j]| sums[i * columns + j]);
+                assert_matches(&tensor!(c[i, j] = sum[k](abs(a[i, k] - b[k, j]))), 1e-5, |[i, j]| {
+                    distances[i * columns + j]
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn a_repeated_small_call_notices_what_has_changed() {
+    let add = |a: &Matrix, b: &Matrix| try_tensor!(c[i, j] = a[i, j] + b[i, j]);
+    let all = random_of((Dyn::<'_'>(12), Dyn::<'_'>(4)), 1);
+    let [a, b, c] = [0, 4, 8].map(|first| all.narrow::<0>(first, 4));
+    for other in [&b, &b, &b, &c, &c.t(), &b] {
+        assert_matches(&add(&a, other).unwrap(), 1e-6, |at| f64::from(a.get(at) + other.get(at)));
+    }
+    assert!(add(&a, &all).is_err());
+    assert_eq!(indicial::trace(|| add(&a, &b)).1.kernels().len(), 1);
+    let leaf = b.requires_grad();
+    assert_eq!(add(&a, &leaf).unwrap().sum_all().backward().of(&leaf).to_vec(), [1.0; 16]);
+}
+
+#[test]
 fn half_weights_are_widened_exactly() {
     fn check<E: Float>(all: &Tensor<R2<4096, 16>, E>) {
         let exact = all.cast::<f64>();

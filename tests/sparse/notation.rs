@@ -1,7 +1,7 @@
 //! Each formula with a sparse operand gives the values and gradients that it gives with the dense twin.
 
 use crate::{allocations::largest, support::*};
-use indicial::{ErrorKind, prelude::*, sparse::*};
+use indicial::{ErrorKind, prelude::*};
 
 fn leaf<S: Shape + Default>(seed: u64) -> Tensor<S, f64> {
     Tensor::normal_of(S::default(), 0.0, 1.0, &mut Rng::new(seed)).requires_grad()

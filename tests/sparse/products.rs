@@ -1,5 +1,5 @@
 use crate::support::*;
-use indicial::{__private::Settings, prelude::*, sparse::*};
+use indicial::{__private::Settings, prelude::*};
 
 #[test]
 fn products_agree_with_plain_loops_at_every_width_on_every_instruction_set() {

@@ -1,5 +1,5 @@
 use crate::{allocations::largest, support::*};
-use indicial::{ErrorKind, prelude::*, sparse::*};
+use indicial::{ErrorKind, prelude::*};
 
 #[test]
 fn unsorted_entries_are_sorted_and_repeats_are_added() {

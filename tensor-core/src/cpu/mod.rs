@@ -14,7 +14,7 @@ mod streams;
 pub(crate) mod threads;
 mod transpose;
 
-pub use shortcut::Shortcuts;
+pub use shortcut::{Lone, Lones, Shortcuts};
 pub use simd::{Body, Formula, Isa};
 pub use threads::isolated;
 

@@ -108,6 +108,10 @@ impl Executable {
         run(&inputs.iter().copied().chain(places.iter().map(|place| &**place)).collect::<SmallVec<[_; 8]>>())
     }
 
+    pub fn lone(&self, inputs: &[&RawTensor]) -> Option<cpu::Lone> {
+        self.shortcuts.lone(&self.cpu, inputs).filter(|_| self.places == 0)
+    }
+
     /// Whether every check comes before all other steps.
     pub fn checks_first(&self) -> bool {
         self.plan.steps.is_sorted_by_key(|step| !matches!(step.work, Work::Check(..)))

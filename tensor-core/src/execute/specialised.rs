@@ -4,7 +4,7 @@ use super::{Executable, chain::Schedule};
 use crate::{
     Result,
     autograd::{self, Reverse},
-    cpu::{Body, Settings},
+    cpu::{Body, Lone, Settings},
     graph,
     memo::Memo,
     raw::RawTensor,
@@ -36,6 +36,10 @@ impl Specialised {
 
     pub fn plain(&self) -> &Executable {
         self.plain.get_or_init(|| Executable::new(Plan::new(self.typed.clone()), self.bodies, self.settings))
+    }
+
+    pub fn lone(&self, inputs: &[&RawTensor]) -> Option<Lone> {
+        self.plain.get()?.lone(inputs)
     }
 
     pub fn run(

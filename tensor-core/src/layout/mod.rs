@@ -51,11 +51,27 @@ impl Order<'_> {
 /// assert!(flipped.is_dense() && !flipped.is_row_major());
 /// # Ok::<(), indicial_core::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
     sizes: Sizes,
     strides: Strides,
     offset: usize,
+}
+
+impl Clone for Layout {
+    /// Every tensor's clone takes one, and the derived one would push each number.
+    #[inline]
+    fn clone(&self) -> Self {
+        if self.sizes.spilled() || self.strides.spilled() {
+            return Self {
+                sizes: self.sizes[..].into(),
+                strides: self.strides[..].into(),
+                offset: self.offset,
+            };
+        }
+        // SAFETY: with both lists inline it is plain numbers, and owns nothing.
+        unsafe { std::ptr::read(self) }
+    }
 }
 
 impl Layout {

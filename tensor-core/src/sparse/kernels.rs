@@ -10,8 +10,9 @@ use crate::{
     cpu::{
         Settings,
         simd::{
-            isa::{Target, vectorised, with_target},
+            isa::{vectorised, with_target},
             prefetch,
+            vector::Target,
         },
         threads::{LINE, for_each_task},
     },
@@ -206,34 +207,38 @@ impl<'a, T: Real> Job<'a, T> {
     unsafe fn times_vector<S: Target>(&self, rows: Range<usize>) {
         let job = *self;
         // SAFETY: the caller's promise; the result has one column.
-        vectorised!(S::Modest, _ => unsafe {
-            // Stating the width lets the compiler drop it from every address.
-            let job = Self { width: 1, ..job };
-            for row in rows {
-                job.strip::<S, 1>(row, 0);
-            }
-        });
+        unsafe {
+            vectorised!(S::Modest, {
+                // Stating the width lets the compiler drop it from every address.
+                let job = Self { width: 1, ..job };
+                for row in rows {
+                    job.strip::<S, 1>(row, 0);
+                }
+            })
+        };
     }
 
     unsafe fn times_matrix<S: Target>(&self, rows: Range<usize>) {
         let job = *self;
         // SAFETY: the caller's promise; each strip ends within the width.
-        vectorised!(S, _ => unsafe {
-            for row in rows {
-                let mut start = 0;
-                while start < job.width {
-                    start += match (job.width - start).min(STRIP_BYTES / size_of::<T>()) {
-                        64.. => job.strip::<S, 64>(row, start),
-                        32.. => job.strip::<S, 32>(row, start),
-                        16.. => job.strip::<S, 16>(row, start),
-                        8.. => job.strip::<S, 8>(row, start),
-                        4.. => job.strip::<S, 4>(row, start),
-                        2.. => job.strip::<S, 2>(row, start),
-                        _ => job.strip::<S, 1>(row, start),
-                    };
+        unsafe {
+            vectorised!(S, {
+                for row in rows {
+                    let mut start = 0;
+                    while start < job.width {
+                        start += match (job.width - start).min(STRIP_BYTES / size_of::<T>()) {
+                            64.. => job.strip::<S, 64>(row, start),
+                            32.. => job.strip::<S, 32>(row, start),
+                            16.. => job.strip::<S, 16>(row, start),
+                            8.. => job.strip::<S, 8>(row, start),
+                            4.. => job.strip::<S, 4>(row, start),
+                            2.. => job.strip::<S, 2>(row, start),
+                            _ => job.strip::<S, 1>(row, start),
+                        };
+                    }
                 }
-            }
-        });
+            })
+        };
     }
 
     /// Writes `LEN` columns of a row of the product from `start` on, and returns `LEN`.
@@ -277,16 +282,18 @@ impl<'a, T: Real> Job<'a, T> {
         let job = *self;
         let wanted = job.width.clamp(1, STRIP_BYTES / size_of::<T>());
         // SAFETY: the caller's promise; the result has an element for each entry.
-        vectorised!(S::Modest, _ => unsafe {
-            for row in rows {
-                let left = &job.first[row * job.width..][..job.width];
-                for entry in job.entries(row) {
-                    job.look_ahead(entry, 0, wanted);
-                    let right = std::slice::from_raw_parts(job.dense_row(entry), job.width);
-                    job.out.add(entry).write(dot::<S, T>(left, right));
+        unsafe {
+            vectorised!(S::Modest, {
+                for row in rows {
+                    let left = &job.first[row * job.width..][..job.width];
+                    for entry in job.entries(row) {
+                        job.look_ahead(entry, 0, wanted);
+                        let right = std::slice::from_raw_parts(job.dense_row(entry), job.width);
+                        job.out.add(entry).write(dot::<S, T>(left, right));
+                    }
                 }
-            }
-        });
+            })
+        };
     }
 }
 

@@ -294,9 +294,37 @@ pub const GELU_CUBIC: f64 = GELU_LINEAR * 0.044_715;
 
 #[inline(always)]
 pub fn gelu_tanh<const FMA: bool>(x: f32) -> f32 {
+    if FMA {
+        return fused_gelu_tanh(x);
+    }
     let a = f64::from(at_most(x.abs(), 12.0));
     let exponent = a * wide_madd::<FMA>(a * a, -GELU_CUBIC * double::LOG2_E, -GELU_LINEAR * double::LOG2_E);
     logistic::<FMA>(at_least(x, -12.0), &Exponential::of_two::<FMA>(exponent), x < 0.0)
+}
+
+/// `x / (1 + 2^(x * slope))`. A fused multiply-add recovers each rounding error of the exponent, so it needs no `f64`.
+#[inline(always)]
+fn fused_gelu_tanh(x: f32) -> f32 {
+    const FMA: bool = true;
+    const EXACT: [f64; 2] = [-GELU_LINEAR * double::LOG2_E, -GELU_CUBIC * double::LOG2_E];
+    // The first is short enough for its difference from any slope to be exact.
+    const HIGH: [f32; 2] = [(EXACT[0] * 262_144.0) as i32 as f32 / 262_144.0, EXACT[1] as f32];
+    const LOW: [f32; 2] = [(EXACT[0] - HIGH[0] as f64) as f32, (EXACT[1] - HIGH[1] as f64) as f32];
+    // The denominator is scaled by 2^-64, so that it is finite wherever the result is not zero.
+    const SCALE: f32 = f32::from_bits((127 - 64) << 23);
+    const BIASED: f32 = ROUNDER + (127 - 64) as f32;
+
+    let a = at_most(at_least(x, -11.0), 6.0);
+    let square = a * a;
+    let slope = square.mul_add(HIGH[1], HIGH[0]);
+    let lost = square.mul_add(HIGH[1], HIGH[0] - slope);
+    let error = a.mul_add(a, -square).mul_add(HIGH[1], square.mul_add(LOW[1], LOW[0])) + lost;
+    let rounded = a.mul_add(slope, BIASED);
+    let rest = a.mul_add(error, a.mul_add(slope, BIASED - rounded));
+    let fraction = rest
+        * horner!(madd, rest; single::LN_2, 0.240_226_5, 0.055_503_81, 0.009_618_103_1, 0.001_338_139_9, 0.000_154_449_67);
+    let power = f32::from_bits(rounded.to_bits() << 23);
+    pick(x > 6.0, x, a / fraction.mul_add(power, power + SCALE) * SCALE)
 }
 
 #[inline(always)]

@@ -54,19 +54,13 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
     /// If `Dyn` sizes differ.
     #[track_caller]
     pub fn forward_causal<B: Dim, T: Dim>(&self, x: &Sequence<B, T, C, E>) -> Sequence<B, T, C, E> {
-        let (batch, len, _) = x.shape();
-        self.attend(
-            x,
-            x,
-            x,
-            Some(
-                &Tensor::from(true)
-                    .to(&x.device())
-                    .broadcast_to((len, len))
-                    .tril(0)
-                    .broadcast_to((batch, len, len)),
-            ),
-        )
+        let ([q, k, v], width) = ([self.project(x, 0), self.project(x, 1), self.project(x, 2)], x.shape().2);
+        let scale = scale(&q);
+        self.out_proj.forward(&tensor! {
+            s[b, h, t, u] = if u <= t { q[b, t, h, d] * k[b, u, h, d] * scale } else { f32::NEG_INFINITY };
+            p[b, h, t, u] = softmax[u](s[b, h, t, u]);
+            mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
+        })
     }
 
     /// Each query attends to the keys that `allowed` is true for, or to all. One with no key gives NaN.
@@ -82,16 +76,19 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
         allowed: Option<&Tensor<(B, T, U), bool>>,
     ) -> Sequence<B, T, C, E> {
         let (q, k, v) = (self.project(queries, 0), self.project(keys, 1), self.project(values, 2));
-        let (width, scale) = (queries.shape().2, (q.sizes()[3] as f64).sqrt().recip());
-        let scores = match allowed {
-            Some(allowed) => {
-                tensor!(s[b, h, t, u] = if allowed[b, t, u] { q[b, t, h, d] * k[b, u, h, d] * scale } else { f32::NEG_INFINITY })
-            }
-            None => tensor!(s[b, h, t, u] = q[b, t, h, d] * k[b, u, h, d] * scale),
-        };
-        self.out_proj.forward(&tensor! {
-            p[b, h, t, u] = softmax[u](scores[b, h, t, u]);
-            mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
+        let (width, scale) = (queries.shape().2, scale(&q));
+        // All three statements are in one call, so that the scores are never stored whole.
+        self.out_proj.forward(&match allowed {
+            Some(allowed) => tensor! {
+                s[b, h, t, u] = if allowed[b, t, u] { q[b, t, h, d] * k[b, u, h, d] * scale } else { f32::NEG_INFINITY };
+                p[b, h, t, u] = softmax[u](s[b, h, t, u]);
+                mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
+            },
+            None => tensor! {
+                s[b, h, t, u] = q[b, t, h, d] * k[b, u, h, d] * scale;
+                p[b, h, t, u] = softmax[u](s[b, h, t, u]);
+                mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
+            },
         })
     }
 
@@ -102,4 +99,8 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
         let y = tensor!(y[b, t, o < width] = x[b, t, c] * self.in_proj_weight[{first} + o, c] + self.in_proj_bias[{first} + o]);
         y.reshape_to((batch, len, Dyn(heads), Dyn(width.size() / heads)))
     }
+}
+
+fn scale<B: Dim, T: Dim, E: Float>(queries: &Tensor<(B, T, Any, Any), E>) -> f64 {
+    (queries.sizes()[3] as f64).sqrt().recip()
 }

@@ -226,7 +226,12 @@ impl Position {
         run.steps[self.counter] == 0 && self.terms_are_uniform(run)
     }
 
+    #[inline(always)]
     fn terms_are_uniform(&self, run: Run) -> bool {
+        self.terms.is_empty() || self.each_term_is_uniform(run)
+    }
+
+    fn each_term_is_uniform(&self, run: Run) -> bool {
         self.terms.iter().all(|(_, computed)| match computed {
             Computed::Lookup(place) => place.is_uniform(run),
             Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => inner.is_uniform(run),
@@ -235,7 +240,13 @@ impl Position {
 
     /// # Safety
     /// The run must lie in the block that its cursor and scratch memory belong to, and `lane` in the run.
+    #[inline(always)]
     unsafe fn at(&self, run: Run, lane: usize) -> i64 {
+        // SAFETY: the caller's promise.
+        if self.terms.is_empty() { run.at(self.counter, lane) } else { unsafe { self.with_terms(run, lane) } }
+    }
+
+    unsafe fn with_terms(&self, run: Run, lane: usize) -> i64 {
         self.terms.iter().fold(run.at(self.counter, lane), |sum, (factor, computed)| {
             // SAFETY: the caller's promise; `element` gives only addresses inside the tensor.
             let value = unsafe {
@@ -250,6 +261,17 @@ impl Position {
             };
             sum.wrapping_add(value.wrapping_mul(*factor))
         })
+    }
+
+    /// The first position and the step, if the steps are even and none overflows.
+    ///
+    /// # Safety
+    /// That of [`Self::at`].
+    pub unsafe fn ramp(&self, run: Run) -> Option<[i64; 2]> {
+        // SAFETY: the caller's promise.
+        let (first, step) = (unsafe { self.at(run, 0) }, run.steps[self.counter]);
+        step.checked_mul(run.len as i64)?.checked_add(first)?;
+        self.terms_are_uniform(run).then_some([first, step])
     }
 
     /// Writes the position of each lane.
@@ -312,7 +334,7 @@ impl Place {
     /// That of [`Position::at`].
     #[inline]
     pub unsafe fn stretch(&self, run: Run) -> Option<(std::ops::Range<usize>, *mut u8, isize)> {
-        let (mut from, mut to) = (0i128, run.len as i128);
+        let (mut from, mut to) = (0, run.len as i64);
         let (mut offset, mut stride) = (run.cursor[self.counter], run.steps[self.counter]);
         for axis in &self.tested {
             if !axis.position.terms_are_uniform(run) {
@@ -320,21 +342,12 @@ impl Place {
             }
             // SAFETY: the caller's promise.
             let (first, step) = (unsafe { axis.position.at(run, 0) }, run.steps[axis.position.counter]);
-            // Mirror a falling position, so that it rises from `distance` past the near end.
-            let distance =
-                if step < 0 { i128::from(axis.size) - 1 - i128::from(first) } else { first.into() };
-            let lanes_until = |limit: i128| match i128::from(step).abs() {
-                0 => {
-                    if distance < limit {
-                        RUN as i128
-                    } else {
-                        0
-                    }
-                }
-                1 => limit - distance,
-                pace => (limit - distance + pace - 1).div_euclid(pace),
+            let [enters, leaves] = match step {
+                0 => [0, if (0..axis.size).contains(&first) { RUN as i64 } else { 0 }],
+                1 => [first.saturating_neg(), axis.size.saturating_sub(first)],
+                _ => crossings(first, step, axis.size),
             };
-            (from, to) = (from.max(lanes_until(0)), to.min(lanes_until(axis.size.into())));
+            (from, to) = (from.max(enters), to.min(leaves));
             offset = offset.wrapping_add(first.wrapping_mul(axis.stride));
             stride = stride.wrapping_add(step.wrapping_mul(axis.stride));
         }
@@ -374,4 +387,13 @@ impl Place {
             self.transfer(run, lane::loader(self.dtype), lanes);
         }
     }
+}
+
+/// The lanes at which a position that moves by `step` from `first` enters and leaves `0..size`.
+fn crossings(first: i64, step: i64, size: i64) -> [i64; 2] {
+    // Mirror a falling position, so that it rises from `distance` past the near end.
+    let distance = if step < 0 { i128::from(size) - 1 - i128::from(first) } else { first.into() };
+    let pace = i128::from(step).abs();
+    [0, size.into()]
+        .map(|limit: i128| (limit - distance + pace - 1).div_euclid(pace).clamp(0, RUN as i128) as i64)
 }

@@ -4,13 +4,14 @@
 mod address;
 mod loops;
 mod nest;
+mod ramp;
 mod routine;
 mod walk;
 
 pub use super::simd::RUN;
 pub use address::LocalMemory;
 pub use nest::Nest;
-pub use routine::{REGISTER_BYTES, Routine};
+pub use routine::{OneLoop, REGISTER_BYTES, Routine};
 
 use super::{blocks::Blocks, rows};
 use crate::Result;

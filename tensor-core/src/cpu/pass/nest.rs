@@ -57,6 +57,8 @@ pub(super) enum Shortcut {
     Adjacent,
     /// Every lane is the same `f32`.
     Single,
+    /// A position that the formula takes as a ramp.
+    Ramp,
 }
 
 pub(super) enum Reader {
@@ -174,8 +176,9 @@ impl<'a> Nest<'a> {
         self.axes = loops::arrange(&self.counters, &extents);
 
         let steps = &self.axes[0].steps;
-        for Operand { source, is_sunk, shortcut } in &mut self.inputs {
+        for (number, Operand { source, is_sunk, shortcut }) in self.inputs.iter_mut().enumerate() {
             *shortcut = match source {
+                Reader::Position(_) if self.job.routine.takes_ramp(number) && !*is_sunk => Shortcut::Ramp,
                 Reader::Place(place) if place.is_proved() => match steps[place.counter] {
                     0 if place.dtype == DType::F32 && !*is_sunk => Shortcut::Single,
                     1 if place.dtype == place.dtype.compute() => Shortcut::Adjacent,

@@ -1,6 +1,8 @@
 //! A formula made runnable: its compiled body, or the block interpreter, which applies one operation
 //! at a time to a whole run so that dispatch costs next to nothing.
 
+use super::ramp::{RAMP, Threshold};
+use crate::DType;
 use crate::cpu::simd::{Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop};
 use indicial_ir::{
     formula::{Formula, Step},
@@ -17,6 +19,8 @@ pub struct Routine {
     pub sum: Option<BodyLoop>,
     instructions: Vec<Instruction>,
     constants: Vec<[u64; WIDTH]>,
+    /// For each input, whether it may be given as a ramp.
+    takes_ramp: Vec<bool>,
     registers: usize,
     outputs: usize,
     cost: usize,
@@ -32,8 +36,31 @@ enum Slot {
 
 struct Instruction {
     run: MapLoop,
+    /// What it does if an argument is a ramp.
+    threshold: Option<Threshold>,
     arguments: SmallVec<[Slot; 3]>,
     result: Slot,
+}
+
+/// A routine with one output that needs no registers.
+pub enum OneLoop {
+    Body(BodyLoop),
+    Operation(MapLoop),
+}
+
+impl OneLoop {
+    /// # Safety
+    /// That of [`MapLoop`], with the formula's types.
+    #[inline(always)]
+    pub unsafe fn call(&self, inputs: &[Lanes], output: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Body(run) => run(inputs.as_ptr(), &output, len, [output.cast_const().cast(); 2]),
+                Self::Operation(run) => run(inputs.as_ptr(), &output, len),
+            }
+        }
+    }
 }
 
 impl Routine {
@@ -43,8 +70,16 @@ impl Routine {
             _ => 1,
         };
         let (cost, outputs) = (formula.steps.iter().map(cost).sum(), formula.outputs.len());
-        let mut routine =
-            Self { body, sum: None, instructions: vec![], constants: vec![], registers: 0, outputs, cost };
+        let mut routine = Self {
+            body,
+            sum: None,
+            instructions: vec![],
+            constants: vec![],
+            takes_ramp: vec![],
+            registers: 0,
+            outputs,
+            cost,
+        };
         if body.is_none() {
             routine.assemble(formula, isa);
         }
@@ -92,8 +127,16 @@ impl Routine {
                 self.registers += 1;
                 Slot::Register(self.registers - 1)
             });
+            let threshold = if let Step::Call(op, _) = step
+                && operand_type == DType::I64
+            {
+                Threshold::of(*op)
+            } else {
+                None
+            };
             self.instructions.push(Instruction {
                 run,
+                threshold,
                 arguments: operands.iter().map(|&n| slots[n]).collect(),
                 result,
             });
@@ -106,16 +149,39 @@ impl Routine {
             }
             slots.push(result);
         }
+        let is_only_compared = |input| {
+            let mut uses = self.instructions.iter().filter(|it| it.arguments.contains(&Slot::Input(input)));
+            uses.all(|instruction| instruction.threshold.is_some())
+        };
+        self.takes_ramp = (0..formula.input_types().count()).map(is_only_compared).collect();
     }
 
     /// An input or constant needs an instruction only to be copied to an output.
     fn leaf(&mut self, slot: Slot, copy: Option<(Slot, MapLoop)>) -> Slot {
         self.instructions.extend(copy.map(|(result, run)| Instruction {
             run,
+            threshold: None,
             arguments: [slot][..].into(),
             result,
         }));
         slot
+    }
+
+    pub fn takes_ramp(&self, input: usize) -> bool {
+        self.takes_ramp.get(input) == Some(&true)
+    }
+
+    pub fn as_one_loop(&self) -> Option<OneLoop> {
+        let is_in_order =
+            |slots: &[Slot]| slots.iter().enumerate().all(|(number, slot)| *slot == Slot::Input(number));
+        match (self.body, &self.instructions[..]) {
+            _ if self.outputs != 1 => None,
+            (Some(body), _) => Some(OneLoop::Body(body)),
+            (_, [Instruction { run, arguments, .. }]) if is_in_order(arguments) => {
+                Some(OneLoop::Operation(*run))
+            }
+            _ => None,
+        }
     }
 
     pub fn is_compiled(&self) -> bool {
@@ -138,8 +204,8 @@ impl Routine {
     }
 
     /// # Safety
-    /// That of [`MapLoop`], with the formula's types. `registers` must be initialised memory for
-    /// [`Self::registers`] registers.
+    /// That of [`MapLoop`], with the formula's types and ramps where it takes them. `registers` must be
+    /// initialised memory for [`Self::registers`] registers.
     #[inline]
     pub unsafe fn run(
         &self,
@@ -176,6 +242,16 @@ impl Routine {
                 }
                 Slot::Input(_) | Slot::Constant(_) => unreachable!("results go to registers and outputs"),
             };
+            if let Some(threshold) = instruction.threshold
+                && arguments.iter().any(|lanes| lanes.step == RAMP)
+            {
+                // SAFETY: both arguments are `i64`, and the result takes flags.
+                let differ = unsafe { threshold.compare([arguments[0], arguments[1]], out, len) };
+                if let Slot::Register(number) = instruction.result {
+                    steps[number] = differ.into();
+                }
+                continue;
+            }
             // SAFETY: each loop was chosen for its operands' types, and a register holds a run of any.
             unsafe { (instruction.run)(arguments.as_ptr(), &out, len) };
         }

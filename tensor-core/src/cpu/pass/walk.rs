@@ -4,6 +4,7 @@ use super::{
     RUN,
     address::{Cursor, Run},
     nest::{BoundSink, Nest, Operand, Reader, Shortcut},
+    ramp::RAMP,
     routine::REGISTER_BYTES,
 };
 use crate::cpu::{
@@ -298,6 +299,13 @@ impl Operand {
         unsafe {
             match &self.source {
                 Reader::Position(position) => {
+                    if matches!(self.shortcut, Shortcut::Ramp)
+                        && !is_uniform
+                        && let Some(ramp) = position.ramp(run)
+                    {
+                        register.cast::<[i64; 2]>().write(ramp);
+                        return Lanes { start: register, step: RAMP };
+                    }
                     position.fill(run, std::slice::from_raw_parts_mut(register.cast(), run.len))
                 }
                 Reader::Place(place) => match place.stretch(run) {

@@ -19,6 +19,7 @@ const DEPTH_BY_ROWS: usize = 256;
 pub struct Direct {
     /// The large operand's strides along the depth and the columns.
     strides: (isize, isize),
+    rows: usize,
     isa: Isa,
 }
 
@@ -26,9 +27,11 @@ impl Direct {
     pub fn new(geometry: &Geometry, isa: Isa) -> Option<Self> {
         let strides =
             (geometry.even_stride(1, &geometry.depth)?, geometry.even_stride(1, &geometry.columns)?);
-        let suits = geometry.volume(&geometry.rows) <= MOST_ROWS
-            && geometry.operands[1].dtype.compute() == DType::F32;
-        (suits && (strides.0 == 1 || strides.1 == 1)).then_some(Self { strides, isa })
+        let (rows, dtype) = (geometry.volume(&geometry.rows), geometry.operands[1].dtype);
+        // Tiles read adjacent columns of `f32` in place too, and only once for all rows.
+        let most_rows = if strides.1 == 1 && dtype == DType::F32 { 1 } else { MOST_ROWS };
+        let suits = rows <= most_rows && dtype.compute() == DType::F32;
+        (suits && (strides.0 == 1 || strides.1 == 1)).then_some(Self { strides, rows, isa })
     }
 
     fn depth_step(&self) -> usize {
@@ -42,7 +45,9 @@ impl Method for Direct {
     }
 
     fn limits(&self) -> (usize, usize) {
-        (MOST_ROWS, if self.strides.1 == 1 { 4096 } else { 512 })
+        // Further rows should find the block's part of the matrix in cache.
+        let columns = if self.strides.1 == 1 { 4096 } else { 512 };
+        (MOST_ROWS, if self.rows == 1 { columns } else { columns / 8 })
     }
 
     fn work(&self, steps: usize) -> usize {

@@ -131,6 +131,14 @@ impl Geometry {
         }
     }
 
+    /// The distance between the rows of the result, if each block of it is a matrix with adjacent columns.
+    pub fn pitch_in(&self, result: &Strided, blocks: &Blocks) -> Option<usize> {
+        let stride = |axes: &[usize]| {
+            even_stride(axes.iter().map(|&axis| (blocks.extents[axis], result.strides[axis])))
+        };
+        stride(&self.rows).filter(|_| stride(&self.columns) == Some(1))?.try_into().ok()
+    }
+
     /// The strides of the result's axes in a block's memory.
     pub fn block_strides(&self, blocks: &Blocks, pitch: usize) -> Strides {
         let mut strides = Strides::from_elem(0, self.kept);

@@ -1,11 +1,12 @@
 //! Contractions and tiles.
 //!
 //! `pair` takes a product of two factors. `geometry` sees such a product, or a tile,
-//! as a batch of matrix products. A task computes one block of the result in scratch memory, by
+//! as a batch of matrix products. A task computes one block of the result in scratch memory, by `matrix`,
 //! `packed`, `direct` or `portable`, and runs the epilogue on it while it is still in cache.
 
 mod direct;
 mod geometry;
+mod matrix;
 mod pack;
 mod packed;
 mod pair;
@@ -36,7 +37,7 @@ pub struct Epilogue<'a> {
 
 /// A way to compute a block of a product.
 trait Method: Sync {
-    /// The multiples of rows and columns that it computes; a block's memory is padded to them.
+    /// The multiples of rows and columns that it computes best.
     fn tile(&self) -> (usize, usize);
 
     /// The most rows and columns that a block should have.
@@ -51,8 +52,8 @@ trait Method: Sync {
     /// Writes the block's rows to `out`, `pitch` elements apart.
     ///
     /// # Safety
-    /// The operands must be alive and not written meanwhile. `out` and `scratch` must be initialised and
-    /// as large as stated above.
+    /// The operands must be alive and not written meanwhile. `out` must be valid for the block, and
+    /// `scratch` initialised and as large as stated above.
     unsafe fn compute(
         &self,
         geometry: &Geometry,
@@ -106,6 +107,24 @@ fn run(
     let (tile_rows, tile_columns) = method.tile();
     let rows = blocks.span(geometry.rows.iter().copied()).next_multiple_of(tile_rows);
     let columns = blocks.span(geometry.columns.iter().copied()).next_multiple_of(tile_columns);
+    let own_bytes = method.scratch_bytes(geometry, rows, columns);
+
+    // With nothing to follow, blocks go straight to the result.
+    if epilogue.jobs.is_empty() && epilogue.locals.is_empty() && dtype == dtype.compute() {
+        frame.allocate(target.tensor)?;
+        if let Some(result) = frame.strided(target, &slots)
+            && let Some(pitch) = geometry.pitch_in(&result, &blocks)
+        {
+            return threads::for_each_task(blocks.count(), work, own_bytes, &|number, scratch| {
+                let block = blocks.get(number);
+                // SAFETY: the result is a new tensor that is proved to hold every block, and blocks are disjoint.
+                unsafe {
+                    method.compute(geometry, &block, result.at(&block.origin).cast_mut(), pitch, scratch)
+                };
+            });
+        }
+    }
+
     // Rows a multiple of a page apart would share cache sets.
     let pitch = columns + if columns.is_multiple_of(256) { 16 } else { 0 };
     let mut arena = Arena::default();
@@ -127,9 +146,7 @@ fn run(
     memories.extend(others.map(|local| LocalMemory::dense(frame, local, &blocks, &mut arena)));
     let nests = pass::bind_all(frame, &jobs, &memories, &blocks)?;
 
-    let own = arena.reserve(
-        nests.iter().map(Nest::scratch_bytes).fold(method.scratch_bytes(geometry, rows, columns), usize::max),
-    );
+    let own = arena.reserve(nests.iter().map(Nest::scratch_bytes).fold(own_bytes, usize::max));
     threads::for_each_task(blocks.count(), work, arena.bytes, &|number, scratch| {
         let block = blocks.get(number);
         // SAFETY: the scratch memory was laid out above. Blocks are disjoint, and the plan lets an

@@ -7,14 +7,17 @@ use crate::{
         Isa,
         blocks::Block,
         simd::{
-            DEPTH,
-            isa::{Target, vectorised, with_target},
+            isa::{vectorised, with_target},
             lane::{Lane, convert},
             prefetch,
+            vector::{MOST_LANES, Target},
         },
     },
 };
 use half::{bf16, f16};
+
+/// How far ahead memory is asked for, since each run is too short for the hardware to see it coming.
+const BYTES_AHEAD: usize = 4096;
 
 /// One operand within one block. Its element at `(line, k)` lies at `lines[line] + depth[k]`, where a
 /// line is a row or a column.
@@ -85,7 +88,7 @@ impl Reader {
     unsafe fn gather<C: Lane>(&self, outer: &[isize], inner: &Runs, out: *mut C, pitch: usize) {
         // SAFETY: the caller's promise.
         with_float!(self.dtype, T => with_target!(self.isa, S => unsafe {
-            vectorised!(<S as Target>::Modest, _ => gather::<T, C>(self.origin.cast(), outer, inner, out, pitch))
+            vectorised!(S, gather::<S, T, C>(self.origin.cast(), outer, inner, out, pitch))
         }));
     }
 
@@ -94,20 +97,45 @@ impl Reader {
     /// # Safety
     /// The operand must be alive, and `out` valid for all the panels.
     pub unsafe fn pack_columns(&self, out: *mut f32, width: usize) {
-        // A few steps of depth at a time, so that a row-major operand is read in long runs.
-        let is_wide = self.lines.len() > 4 * width && are_adjacent(&self.lines);
-        let (group, depth) = (if is_wide { 16 } else { DEPTH }, self.depth.len());
-        let panels: Vec<_> = self.lines.chunks(width).map(Runs::of).collect();
+        let (depth, count) = (self.depth.len(), self.lines.len());
         // SAFETY: the caller's promise.
         unsafe {
-            if !self.lines.len().is_multiple_of(width) {
-                out.add((panels.len() - 1) * width * depth).write_bytes(0, width * depth);
+            let whole = if are_adjacent(&self.lines) { count / width } else { 0 };
+            if whole > 0 {
+                with_float!(self.dtype, T => with_target!(self.isa, S => self.deal::<S, T>(whole, out, width)));
             }
-            for (step, steps) in self.depth.chunks(group).enumerate() {
-                for (panel, lines) in panels.iter().enumerate() {
-                    self.gather(steps, lines, out.add((panel * depth + step * group) * width), width);
+            for (panel, lines) in self.lines.chunks(width).enumerate().skip(whole) {
+                let out = out.add(panel * depth * width);
+                if lines.len() < width {
+                    out.write_bytes(0, width * depth);
                 }
+                self.gather(&self.depth, &Runs::of(lines), out, width);
             }
+        }
+    }
+
+    /// Fills whole panels from adjacent lines, which it reads in long runs. A panel's width is a multiple of a vector's.
+    unsafe fn deal<S: Target, T: Lane>(&self, panels: usize, out: *mut f32, width: usize) {
+        let (from, depth) = (self.origin.cast::<T>().wrapping_offset(self.lines[0]), &self.depth[..]);
+        let steps_ahead = BYTES_AHEAD.div_ceil(panels * width * size_of::<T>());
+        let ahead = depth.get(1).map_or(0, |second| steps_ahead as isize * (second - depth[0]));
+        // SAFETY: the promise of `pack_columns`.
+        unsafe {
+            vectorised!(
+                S,
+                for (k, &offset) in depth.iter().enumerate() {
+                    for panel in 0..panels {
+                        let (from, out) = (
+                            from.wrapping_offset(offset).add(panel * width),
+                            out.add((panel * depth.len() + k) * width),
+                        );
+                        for at in (0..width).step_by(S::LEN) {
+                            prefetch(from.wrapping_offset(ahead).wrapping_add(at));
+                            S::widen(from.add(at)).store(out.add(at));
+                        }
+                    }
+                }
+            );
         }
     }
 }
@@ -145,8 +173,9 @@ unsafe fn copy<T: Lane, C: Lane, const GROUP: usize, const STRIDE: usize>(
     out: *mut C,
     pitch: usize,
 ) {
-    // Each run is too short for the hardware to see it coming.
-    const ROWS_AHEAD: usize = 2;
+    let ahead = outer
+        .get(1)
+        .map_or(0, |second| (BYTES_AHEAD / (len * size_of::<T>()) + 1) as isize * (second - outer[0]));
     // SAFETY: the promise of `gather`. The last group overlaps the one before.
     unsafe {
         let group = |from: *const T, out: *mut C, at: usize| {
@@ -158,14 +187,13 @@ unsafe fn copy<T: Lane, C: Lane, const GROUP: usize, const STRIDE: usize>(
         };
         for (a, &offset) in outer.iter().enumerate() {
             let (line, out) = (from.wrapping_offset(offset), out.add(a * pitch));
-            group(line, out, 0);
-            if len > 2 * GROUP {
-                let later = from.wrapping_offset(*outer.get(a + ROWS_AHEAD).unwrap_or(&offset));
-                for at in (GROUP..len - GROUP).step_by(GROUP) {
-                    prefetch(later.wrapping_add(at * STRIDE));
-                    group(line, out, at);
-                }
+            let mut at = 0;
+            while at < len - GROUP {
+                prefetch(line.wrapping_offset(ahead).wrapping_add(at * STRIDE));
+                group(line, out, at);
+                at += GROUP;
             }
+            prefetch(line.wrapping_offset(ahead).wrapping_add((len - 1) * STRIDE));
             group(line, out, len - GROUP);
         }
     }
@@ -173,16 +201,24 @@ unsafe fn copy<T: Lane, C: Lane, const GROUP: usize, const STRIDE: usize>(
 
 /// See [`Reader::gather`].
 #[inline(always)]
-unsafe fn gather<T: Lane, C: Lane>(from: *const T, outer: &[isize], runs: &Runs, out: *mut C, pitch: usize) {
+unsafe fn gather<S: Target, T: Lane, C: Lane>(
+    from: *const T,
+    outer: &[isize],
+    runs: &Runs,
+    out: *mut C,
+    pitch: usize,
+) {
     let (inner, mut start) = (runs.offsets, 0);
     // SAFETY: the caller's promise.
     unsafe {
         for &end in &runs.ends {
             let (from, len, out) = (from.wrapping_offset(inner[start]), end - start, out.add(start));
             match (runs.stride, len) {
+                (1, 16..) => copy::<T, C, 16, 1>(from, outer, len, out, pitch),
                 (1, 8..) => copy::<T, C, 8, 1>(from, outer, len, out, pitch),
                 (1, 4..) => copy::<T, C, 4, 1>(from, outer, len, out, pitch),
                 (1, _) => copy::<T, C, 1, 1>(from, outer, len, out, pitch),
+                (_, 8..) => copy::<T, C, 8, 2>(from, outer, len, out, pitch),
                 (_, 4..) => copy::<T, C, 4, 2>(from, outer, len, out, pitch),
                 _ => copy::<T, C, 1, 2>(from, outer, len, out, pitch),
             }
@@ -191,25 +227,51 @@ unsafe fn gather<T: Lane, C: Lane>(from: *const T, outer: &[isize], runs: &Runs,
         if start > 0 {
             return;
         }
-        // Squares of four transpose in registers.
-        let squares = if are_adjacent(outer) { (outer.len() / 4 * 4, inner.len() / 4 * 4) } else { (0, 0) };
-        for b in (0..squares.1).step_by(4) {
-            let lines = [0, 1, 2, 3].map(|n| from.offset(outer[0] + inner[b + n]));
-            // The lines that come next are as far on again.
-            let ahead = 4 * (inner[b + 1] - inner[b]);
-            for a in (0..squares.0).step_by(4) {
-                prefetch(lines[a / 4 % 4].wrapping_offset(ahead).wrapping_add(a));
-                let square = lines.map(|line| line.add(a).cast::<[T; 4]>().read_unaligned());
-                for n in 0..4 {
-                    out.add((a + n) * pitch + b)
-                        .cast::<[C; 4]>()
-                        .write_unaligned(square.map(|line| convert(line[n])));
-                }
-            }
+        let side = outer.len().min(inner.len());
+        if C::DTYPE == DType::F32 && side >= S::Modest::LEN && are_adjacent(outer) {
+            let from = from.wrapping_offset(outer[0]);
+            return match side >= S::LEN {
+                true => transpose::<S, T>(from, outer.len(), inner, out.cast(), pitch),
+                false => transpose::<S::Modest, T>(from, outer.len(), inner, out.cast(), pitch),
+            };
         }
         for (a, offset) in outer.iter().enumerate() {
-            for (b, other) in inner.iter().enumerate().skip(if a < squares.0 { squares.1 } else { 0 }) {
+            for (b, other) in inner.iter().enumerate() {
                 out.add(a * pitch + b).write(convert(from.offset(offset + other).read()));
+            }
+        }
+    }
+}
+
+/// Writes `from[lines[b] + a]` to `out[a * pitch + b]`, for `a` below `len`. Both sides span at least a vector.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the square in registers")]
+unsafe fn transpose<S: Target, T: Lane>(
+    from: *const T,
+    len: usize,
+    lines: &[isize],
+    out: *mut f32,
+    pitch: usize,
+) {
+    // The last square overlaps the one before.
+    let starts = |len: usize| (0..len).step_by(S::LEN).map(move |at| at.min(len - S::LEN));
+    for b in starts(lines.len()) {
+        let lines = &lines[b..b + S::LEN];
+        // The lines that come next are as far on again.
+        let ahead = S::LEN as isize * (lines[1] - lines[0]);
+        for a in starts(len) {
+            // SAFETY: the promise of `gather`; the square lies within both ranges.
+            unsafe {
+                let mut square = [S::splat(0.0); MOST_LANES];
+                for n in 0..S::LEN {
+                    let line = from.wrapping_offset(lines[n]).wrapping_add(a);
+                    prefetch(line.wrapping_offset(ahead));
+                    square[n] = S::widen(line);
+                }
+                S::transpose(&mut square);
+                for n in 0..S::LEN {
+                    square[n].store(out.add((a + n) * pitch + b));
+                }
             }
         }
     }

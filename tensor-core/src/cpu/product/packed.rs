@@ -1,4 +1,4 @@
-//! Register tiles over packed panels.
+//! Compiled register tiles over packed panels.
 
 use super::{Method, geometry::Geometry, pack::Reader};
 use crate::cpu::{
@@ -20,6 +20,33 @@ pub struct Packed {
 impl Packed {
     fn panel_len(geometry: &Geometry, operand: usize, rows: usize, columns: usize) -> usize {
         if geometry.is_column(operand) { DEPTH * columns } else { ROW_PITCH * rows.min(ROW_GROUP) }
+    }
+
+    /// Computes a tile, of which only `extents` are within `out`.
+    #[inline]
+    unsafe fn tile_at(
+        &self,
+        panels: &[*const f32],
+        depth: usize,
+        out: *mut f32,
+        pitch: usize,
+        extents: (usize, usize),
+        is_first: bool,
+    ) {
+        let Tiler { rows, columns, run } = self.tiler;
+        // SAFETY: the promise of `Tiler`, for the whole tile either in `out` or in the copy.
+        unsafe {
+            if extents == (rows, columns) {
+                return run(panels.as_ptr(), depth, out, pitch, is_first);
+            }
+            let mut whole = SmallVec::<[f32; 128]>::from_elem(0.0, rows * columns);
+            let whole = whole.as_mut_ptr();
+            for row in (0..extents.0).filter(|_| !is_first) {
+                whole.add(row * columns).copy_from(out.add(row * pitch), extents.1);
+            }
+            run(panels.as_ptr(), depth, whole, columns, is_first);
+            (0..extents.0).for_each(|row| whole.add(row * columns).copy_to(out.add(row * pitch), extents.1));
+        }
     }
 }
 
@@ -50,7 +77,7 @@ impl Method for Packed {
         pitch: usize,
         scratch: *mut u8,
     ) {
-        let Tiler { rows: tile_rows, columns: tile_columns, run } = self.tiler;
+        let Tiler { rows: tile_rows, columns: tile_columns, .. } = self.tiler;
         let (rows, columns) = (geometry.len(&geometry.rows, block), geometry.len(&geometry.columns, block));
         let mut free = scratch.cast::<f32>();
         let reader = |operand| {
@@ -68,7 +95,7 @@ impl Method for Packed {
 
         let total = geometry.volume(&geometry.depth);
         let step = total.div_ceil(total.div_ceil(DEPTH));
-        // SAFETY: the promise of `Method`. Panels and `out` are padded to whole tiles.
+        // SAFETY: the promise of `Method`. Panels are padded to whole tiles, and so keep the scratch memory's alignment.
         unsafe {
             for first in (0..total).step_by(step) {
                 let depth = step.min(total - first);
@@ -110,13 +137,9 @@ impl Method for Packed {
                                     row * ROW_PITCH
                                 });
                             }
-                            run(
-                                panels.as_ptr(),
-                                depth,
-                                out.cast::<f32>().add((top + row) * pitch + column),
-                                pitch,
-                                first == 0,
-                            );
+                            let corner = out.cast::<f32>().add((top + row) * pitch + column);
+                            let extents = (tile_rows.min(height - row), tile_columns.min(columns - column));
+                            self.tile_at(&panels, depth, corner, pitch, extents, first == 0);
                         }
                     }
                 }

@@ -1,6 +1,6 @@
 //! Chooses how to multiply two factors.
 
-use super::{Epilogue, Method, direct::Direct, geometry::Geometry, packed::Packed, portable::Portable};
+use super::{Epilogue, Method, direct::Direct, geometry::Geometry, matrix::Matrix, portable::Portable};
 use crate::execute::{
     Frame,
     contraction::{Multiplier, Product, bordered, release},
@@ -10,7 +10,6 @@ use crate::{
     cpu::{
         pass::{self, Improvised, SUM},
         rows,
-        simd::Tiler,
     },
 };
 use indicial_ir::{Access, sizes::Dims};
@@ -60,10 +59,10 @@ fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Box<dyn Metho
     if if is_thin { rows > columns } else { geometry.rows.last() > geometry.columns.last() } {
         geometry.transpose();
     }
-    match (Direct::new(geometry, frame.isa), Tiler::multiply(frame.isa)) {
+    match (Direct::new(geometry, frame.isa), Matrix::new(geometry)) {
         _ if dtype == DType::F64 => Box::new(Portable::<f64>::new()),
         (Some(direct), _) => Box::new(direct),
-        (None, Some(tiler)) => Box::new(Packed { tiler, cost: 1 }),
+        (None, Some(matrix)) => Box::new(matrix),
         (None, None) => Box::new(Portable::<f32>::new()),
     }
 }

@@ -3,12 +3,15 @@
 //! For a small call, choosing the loops costs more than running them. So for the first few layouts that a plan
 //! meets, every address is worked out once. This covers maps and matrix products of `f32`.
 
+mod lone;
 mod prepare;
 
+pub use lone::{Lone, Lones};
+
 use super::{
-    Code,
+    Code, Isa,
     pass::REGISTER_BYTES,
-    simd::{Lanes, SMALL_ROWS, Small, WIDTH},
+    simd::{Lanes, Matmul, TILE_ROWS, WIDTH},
     threads,
 };
 use crate::{
@@ -76,14 +79,14 @@ enum Step {
         /// The other writes, each with the number of an input or else of an output after those.
         copies: Vec<(usize, Points)>,
     },
-    /// Copies a matrix with these sizes and strides to rows of `pitch` elements.
-    Copy { from: Address, to: Address, sizes: [usize; 2], strides: [isize; 2], pitch: usize },
+    /// Copies a matrix with these sizes and strides to adjacent rows.
+    Copy { from: Address, to: Address, sizes: [usize; 2], strides: [isize; 2] },
     /// Its pointers are unset.
     Product([Address; 3], Product),
 }
 
 #[derive(Clone, Copy)]
-struct Product(Small);
+struct Product(Matmul);
 
 // SAFETY: a kept product points nowhere, and the tasks of a running one write different rows.
 unsafe impl Sync for Product {}
@@ -93,6 +96,26 @@ unsafe impl Send for Product {}
 impl Shortcuts {
     pub fn new(plan: &Plan) -> Self {
         Self(prepare::may_suit(plan).then(Box::default))
+    }
+
+    /// For a plan without numbers or places, the shortcut that a call with these operands has taken, if it is one loop.
+    pub fn lone(&self, code: &Code, operands: &[&RawTensor]) -> Option<Lone> {
+        let entry = self.known(operands, &[])?;
+        Lone::of(entry.shortcut.as_ref()?, code, &entry.layouts)
+    }
+
+    #[inline]
+    fn known(&self, operands: &[&RawTensor], numbers: &[Scalar]) -> Option<&Entry> {
+        self.0.as_ref()?.iter().map_while(OnceLock::get).find(|entry| {
+            operands
+                .iter()
+                .zip(&entry.layouts)
+                .all(|(operand, layout)| operand.layout().is_same_but_offset(layout))
+                && numbers
+                    .iter()
+                    .zip(&entry.numbers)
+                    .all(|(number, known)| matches!(number, Scalar::Float(_)) || number == known)
+        })
     }
 
     /// `None` if the call is not for a shortcut. Whether it is depends on layouts and numbers alone.
@@ -111,17 +134,7 @@ impl Shortcuts {
         if operands.is_empty() || !operands.iter().all(|operand| operand.is_on_host()) {
             return None;
         }
-        let matches = |entry: &&Entry| {
-            operands
-                .iter()
-                .zip(&entry.layouts)
-                .all(|(operand, layout)| operand.layout().is_same_but_offset(layout))
-                && numbers
-                    .iter()
-                    .zip(&entry.numbers)
-                    .all(|(number, known)| matches!(number, Scalar::Float(_)) || number == known)
-        };
-        if let Some(entry) = entries.iter().map_while(OnceLock::get).find(matches) {
+        if let Some(entry) = self.known(operands, numbers) {
             // SAFETY: the caller's promise, and the shortcut was made for these layouts.
             return entry
                 .shortcut
@@ -140,7 +153,9 @@ impl Shortcuts {
         // SAFETY: as above.
         let outcome =
             entry.shortcut.as_ref().map(|shortcut| unsafe { shortcut.run(plan, code, operands, numbers) });
-        entries.iter().find(|slot| slot.get().is_none()).map(|slot| slot.set(entry));
+        if let Some(slot) = entries.iter().find(|slot| slot.get().is_none()) {
+            _ = slot.set(entry);
+        }
         outcome
     }
 }
@@ -252,18 +267,18 @@ impl Step {
                         }
                     }
                 }
-                Self::Copy { from, to, sizes, strides, pitch } => {
+                Self::Copy { from, to, sizes, strides } => {
                     for row in 0..sizes[0] {
                         let (from, to) =
-                            (at(from).offset(row as isize * strides[0]), at(to).add(row * pitch));
+                            (at(from).offset(row as isize * strides[0]), at(to).add(row * sizes[1]));
                         (0..sizes[1]).for_each(|column| {
                             to.add(column).write(from.offset(column as isize * strides[1]).read())
                         });
                     }
                 }
                 Self::Product([left, right, out], Product(form)) => {
-                    return Product(Small { left: at(left), right: at(right), out: at(out), ..*form })
-                        .run(code);
+                    return Product(Matmul { left: at(left), right: at(right), out: at(out), ..*form })
+                        .run(code.isa);
                 }
             }
         }
@@ -273,27 +288,27 @@ impl Step {
 
 impl Product {
     #[inline]
-    unsafe fn run(&self, code: &Code) -> Result<()> {
+    unsafe fn run(&self, isa: Isa) -> Result<()> {
         let work = self.0.rows * self.0.columns * self.0.depth / 2;
         let parts = threads::useful_threads(work);
         if parts == 1 {
             // SAFETY: the promise of `Shortcut::run`.
-            unsafe { self.0.run(code.isa) };
+            unsafe { self.0.run(isa) };
             return Ok(());
         }
-        let height = self.0.rows.div_ceil(4 * parts).next_multiple_of(SMALL_ROWS);
+        let height = self.0.rows.div_ceil(4 * parts).next_multiple_of(TILE_ROWS);
         threads::for_each_task(self.0.rows.div_ceil(height), work, 0, &|number, _| {
             let (Self(whole), top) = (self, number * height);
-            let [left, out] = [0, 3].map(|side| top as isize * whole.strides[side]);
+            let [left, out] = [whole.left_strides[0], whole.pitch].map(|stride| top as isize * stride);
             // SAFETY: as above; these rows are within the matrices.
             unsafe {
-                Small {
+                Matmul {
                     left: whole.left.offset(left),
                     out: whole.out.offset(out),
                     rows: height.min(whole.rows - top),
                     ..*whole
                 }
-                .run(code.isa)
+                .run(isa)
             };
         })
     }

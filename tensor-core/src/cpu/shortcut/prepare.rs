@@ -6,7 +6,7 @@ use crate::{
     cpu::{
         Code,
         pass::REGISTER_BYTES,
-        simd::{RUN, Small, WIDTH},
+        simd::{Matmul, RUN, WIDTH},
         threads::Arena,
     },
     execute::{Frame, even_stride},
@@ -181,7 +181,7 @@ impl Builder<'_> {
     }
 
     fn product(&mut self, mut factors: [&Access; 2], target: &Access) -> Option<()> {
-        let (kept, least) = (target.ordered_indices(), Small::least_columns(self.code.isa)?);
+        let (kept, panel) = (target.ordered_indices(), Matmul::panel_width(self.code.isa)?);
         if kept.last().is_some_and(|last| factors[0].indices().contains(last)) {
             factors.swap(0, 1);
         }
@@ -207,39 +207,30 @@ impl Builder<'_> {
         let ((a, [down, across]), (mut b, mut strides)) =
             (matrix(factors[0], [&rows, &depth])?, matrix(factors[1], [&depth, &columns])?);
         let (out, _) = matrix(target, [&rows, &columns])?;
-        let padded = width.max(least);
-        let must_copy = strides[1] != 1 || padded > width;
-        // Copying element by element pays only for a tiny factor, or one that many rows use.
-        if deep > MOST_DEPTH
-            || (must_copy && deep * width > RUN && height < 32)
-            || (padded > width && height * deep > 16 * RUN)
-        {
+        let must_copy = strides[1] != 1 && width > 1;
+        // Copying element by element pays only for a tiny factor, and a lone column wastes most lanes.
+        if deep > MOST_DEPTH || (must_copy && deep * width > RUN) || (width < 4 && height * deep > 4 * RUN) {
             return None;
         }
         if must_copy {
-            let copy = self.reserve(deep * padded);
-            self.steps.push(Step::Copy { from: b, to: copy, sizes: [deep, width], strides, pitch: padded });
-            (b, strides[0]) = (copy, padded as isize);
+            let copy = self.reserve(deep * width);
+            self.steps.push(Step::Copy { from: b, to: copy, sizes: [deep, width], strides });
+            (b, strides[0]) = (copy, width as isize);
         }
-        let wide = if padded > width { self.reserve(height * padded) } else { out };
-        let (nowhere, strides) = (std::ptr::null_mut(), [down, across, strides[0], padded as isize]);
-        let form = Small {
+        let nowhere = std::ptr::null_mut();
+        let form = Matmul {
             left: nowhere,
             right: nowhere,
             out: nowhere,
             rows: height,
-            columns: padded,
+            columns: width,
             depth: deep,
-            strides,
+            left_strides: [down, across],
+            right_strides: [strides[0], panel as isize],
+            pitch: width as isize,
+            adds: false,
         };
-        self.steps.push(Step::Product([a, b, wide], Product(form)));
-        self.steps.extend((padded > width).then_some(Step::Copy {
-            from: wide,
-            to: out,
-            sizes: [height, width],
-            strides: [padded as isize, 1],
-            pitch: width,
-        }));
+        self.steps.push(Step::Product([a, b, out], Product(form)));
         Some(())
     }
 }

@@ -1,14 +1,13 @@
 //! The loops that are compiled in the caller's crate, around the scalar formulas that the macro emits.
 
 use super::{
-    Ahead, BodyLoop, Isa, Lanes, ROW_PITCH, Sweep, Tiler, WIDTH,
+    Ahead, BodyLoop, Isa, Lanes, Sweep, WIDTH,
     fold::identity,
-    isa::{self, Target, vectorised},
-    matmul::{load, store},
+    isa::{Set, vectorised},
     prefetch,
+    vector::{self, Target},
 };
 use crate::DType;
-use fearless_simd::prelude::*;
 use indicial_ir::{
     Op, formula,
     function::Function,
@@ -18,6 +17,26 @@ use indicial_ir::{
 /// A scalar formula on `f32`. It is a type, so it is compiled once even inside a generic function.
 pub trait Formula<const INPUTS: usize, const OUTPUTS: usize> {
     fn eval(inputs: [f32; INPUTS]) -> [f32; OUTPUTS];
+}
+
+/// The depth of a packed panel. A panel of columns then stays in the first-level cache.
+pub const DEPTH: usize = 256;
+/// The distance between the rows of a packed panel of rows; the excess keeps them in different cache sets.
+pub const ROW_PITCH: usize = DEPTH + 16;
+
+/// Computes one tile of `rows` by `columns` results from packed panels, one per operand.
+///
+/// A panel of rows holds element `(row, k)` at `row * ROW_PITCH + k`, and a panel of columns holds
+/// `(k, column)` at `k * columns + column`. Unless `is_first`, the tile is folded into what `out` holds.
+///
+/// # Safety
+/// The panels must be initialised up to `depth`, those of columns aligned for a vector, and `out` valid for the
+/// tile with rows `pitch` apart.
+#[derive(Clone, Copy)]
+pub struct Tiler {
+    pub rows: usize,
+    pub columns: usize,
+    pub run: unsafe fn(panels: *const *const f32, depth: usize, out: *mut f32, pitch: usize, is_first: bool),
 }
 
 /// The rows of a compiled tile; its columns are two vectors.
@@ -31,9 +50,9 @@ pub struct Body {
 }
 
 enum Loops {
-    Map { outputs: usize, loops: &'static [(Isa, BodyLoop)] },
-    Sum(&'static [(Isa, BodyLoop)]),
-    Tile { fold: Op, columns: u32, tilers: &'static [(Isa, Tiler)] },
+    Map { outputs: usize, loops: &'static [(Set, BodyLoop)] },
+    Sum(&'static [(Set, BodyLoop)]),
+    Tile { fold: Op, columns: u32, tilers: &'static [(Set, Tiler)] },
 }
 
 /// A list with an entry per instruction set, given its type and the lanes in two of its vectors.
@@ -42,11 +61,11 @@ macro_rules! per_isa {
         const {
             &[
                 #[cfg(target_arch = "x86_64")]
-                (Isa::Avx2, $entry!(isa::Avx2, 16)),
+                (Set::Avx2, $entry!(vector::Avx2, 16)),
                 #[cfg(target_arch = "x86_64")]
-                (Isa::Avx512, $entry!(isa::Avx512, 32)),
+                (Set::Avx512, $entry!(vector::Avx512, 32)),
                 #[cfg(target_arch = "aarch64")]
-                (Isa::Baseline, $entry!(isa::Baseline, 8)),
+                (Set::Baseline, $entry!(vector::Baseline, 8)),
             ]
         }
     };
@@ -120,8 +139,8 @@ impl Body {
     }
 }
 
-fn for_isa<T: Copy>(entries: &[(Isa, T)], isa: Isa) -> Option<T> {
-    entries.iter().find(|entry| entry.0 == isa).map(|entry| entry.1)
+fn for_isa<T: Copy>(entries: &[(Set, T)], isa: Isa) -> Option<T> {
+    entries.iter().find(|entry| entry.0 == isa.set()).map(|entry| entry.1)
 }
 
 /// All lanes of a group are read before any is written, and the results go through a local array:
@@ -137,38 +156,41 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
     // SAFETY: the promise of `BodyLoop`.
     unsafe {
         let (inputs, outputs) = (inputs.cast::<[Lanes; N]>().read(), outputs.cast::<[*mut f32; M]>().read());
-        vectorised!(S, _ => for (first, end) in Sweep::new(len) {
-            let mut pointers = inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
-            let mut totals = [0.0f32; WIDTH];
-            for at in (first..end).step_by(WIDTH) {
-                prefetch(ahead[0].wrapping_add(at));
-                prefetch(ahead[1].wrapping_add(at));
-                let mut results = [[0.0f32; WIDTH]; M];
-                for lane in 0..WIDTH {
-                    let mut arguments = [0.0; N];
-                    for n in 0..N {
-                        arguments[n] = pointers[n].add(lane).read();
+        vectorised!(
+            S,
+            for (first, end) in Sweep::new(len) {
+                let mut pointers = inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
+                let mut totals = [0.0f32; WIDTH];
+                for at in (first..end).step_by(WIDTH) {
+                    prefetch(ahead[0].wrapping_add(at));
+                    prefetch(ahead[1].wrapping_add(at));
+                    let mut results = [[0.0f32; WIDTH]; M];
+                    for lane in 0..WIDTH {
+                        let mut arguments = [0.0; N];
+                        for n in 0..N {
+                            arguments[n] = pointers[n].add(lane).read();
+                        }
+                        let values = F::eval(arguments);
+                        for m in 0..M {
+                            results[m][lane] = values[m];
+                        }
                     }
-                    let values = F::eval(arguments);
                     for m in 0..M {
-                        results[m][lane] = values[m];
+                        if SUMS {
+                            totals = std::array::from_fn(|lane| totals[lane] + results[m][lane]);
+                        } else {
+                            outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
+                        }
+                    }
+                    for n in 0..N {
+                        pointers[n] = pointers[n].add(inputs[n].step * WIDTH);
                     }
                 }
-                for m in 0..M {
-                    if SUMS {
-                        totals = std::array::from_fn(|lane| totals[lane] + results[m][lane]);
-                    } else {
-                        outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
-                    }
-                }
-                for n in 0..N {
-                    pointers[n] = pointers[n].add(inputs[n].step * WIDTH);
+                if SUMS {
+                    outputs[0].cast::<[f32; WIDTH]>().write_unaligned(totals);
                 }
             }
-            if SUMS {
-                outputs[0].cast::<[f32; WIDTH]>().write_unaligned(totals);
-            }
-        });
+        );
     }
 }
 
@@ -190,41 +212,55 @@ unsafe fn tile<
     // SAFETY: the promise of `Tiler`.
     unsafe {
         let panels = panels.cast::<[*const f32; N]>().read();
-        vectorised!(S, simd => {
-            let half = S::f32s::LEN;
-            let start = [[S::f32s::splat(simd, identity::<R, f32>()); 2]; TILE_ROWS];
+        vectorised!(S, {
+            let half = S::LEN;
+            for row in 0..TILE_ROWS {
+                prefetch(out.add(row * pitch));
+                prefetch(out.add(row * pitch + LANES - 1));
+            }
+            let start = [[S::splat(identity::<R, f32>()); 2]; TILE_ROWS];
             // `$step` folds a row's two vectors. The rows are written out, because the totals stay in registers
             // only if every index is a constant.
             macro_rules! sweep {
                 (|$row:ident, $pair:ident| $step:block) => {
                     for k in 0..depth {
-                        sweep!(@rows k, $row, $pair, $step, 0 1 2 3);
+                        // Left to see single lanes, the compiler loads pieces and shuffles them together.
+                        let mut vectors = [start[0]; N];
+                        for n in 0..N {
+                            if COLUMNS >> n & 1 == 1 {
+                                let first = panels[n].add(k * LANES).cast::<S>();
+                                vectors[n] = [first.read_volatile(), first.add(1).read_volatile()];
+                            }
+                        }
+                        sweep!(@rows k, vectors, $row, $pair, $step, 0 1 2 3);
                     }
                 };
-                (@rows $k:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(
+                (@rows $k:ident, $vectors:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(
                     let mut values = [0.0; LANES];
                     for lane in 0..LANES {
                         let mut arguments = [0.0; N];
                         for n in 0..N {
-                            let at = if COLUMNS >> n & 1 == 1 { $k * LANES + lane } else { $number * ROW_PITCH + $k };
-                            arguments[n] = panels[n].add(at).read();
+                            arguments[n] = match COLUMNS >> n & 1 {
+                                1 => (&raw const $vectors[n]).cast::<f32>().add(lane).read(),
+                                _ => panels[n].add($number * ROW_PITCH + $k).read(),
+                            };
                         }
                         values[lane] = F::eval(arguments)[0];
                     }
-                    let ($row, $pair) = ($number, [load(simd, values.as_ptr()), load(simd, values.as_ptr().add(half))]);
+                    let ($row, $pair) = ($number, [S::load(values.as_ptr()), S::load(values.as_ptr().add(half))]);
                     $step
                 )*};
             }
             // The hardware's `min` and `max` lose NaN, but a sum of products keeps it. If that sum is NaN, for
             // this reason or another, the tile is done again with care.
-            let (mut totals, mut canaries) = (start, [S::f32s::splat(simd, 0.0); TILE_ROWS]);
+            let (mut totals, mut canaries) = (start, [S::splat(0.0); TILE_ROWS]);
             // Adding through the multipliers leaves the adders to the formula.
-            let one = S::f32s::splat(simd, std::hint::black_box(1.0));
+            let one = S::splat(std::hint::black_box(1.0));
             sweep!(|row, pair| {
                 for part in 0..2 {
                     totals[row][part] = match R::OP {
                         Op::Add => pair[part].mul_add(one, totals[row][part]),
-                        Op::Mul => totals[row][part] * pair[part],
+                        Op::Mul => totals[row][part].mul(pair[part]),
                         Op::Maximum => totals[row][part].max(pair[part]),
                         _ => totals[row][part].min(pair[part]),
                     };
@@ -234,18 +270,18 @@ unsafe fn tile<
                 }
             });
             let [a, b, c, d] = canaries;
-            if const { matches!(R::OP, Op::Maximum | Op::Minimum) } && !(a.simd_eq(a) & b.simd_eq(b) & c.simd_eq(c) & d.simd_eq(d)).all_true() {
+            if const { matches!(R::OP, Op::Maximum | Op::Minimum) } && a.add(b).add(c.add(d)).sum().is_nan() {
                 totals = start;
                 sweep!(|row, pair| {
                     for part in 0..2 {
-                        totals[row][part] = fold::<S, R>(simd, totals[row][part], pair[part]);
+                        totals[row][part] = fold::<S, R>(totals[row][part], pair[part]);
                     }
                 });
             }
             for row in 0..TILE_ROWS {
                 for part in 0..2 {
                     let (at, total) = (out.add(row * pitch + part * half), totals[row][part]);
-                    store::<S>(if is_first { total } else { fold::<S, R>(simd, load(simd, at), total) }, at);
+                    (if is_first { total } else { fold::<S, R>(S::load(at), total) }).store(at);
                 }
             }
         });
@@ -254,13 +290,11 @@ unsafe fn tile<
 
 /// One step of a reduction on whole vectors. Left to itself, the compiler does `min` and `max` lane by lane.
 #[inline(always)]
-fn fold<S: Target, R: Function>(simd: S, total: S::f32s, value: S::f32s) -> S::f32s {
-    let best = match R::OP {
-        Op::Add => return total + value,
-        Op::Mul => return total * value,
-        Op::Maximum => value.simd_gt(total).select(value, total),
-        _ => value.simd_lt(total).select(value, total),
-    };
-    // All bits set is a NaN, and setting them is cheaper than choosing `value`.
-    value.simd_eq(value).select(best, S::f32s::splat(simd, f32::from_bits(u32::MAX)))
+fn fold<S: Target, R: Function>(total: S, value: S) -> S {
+    match R::OP {
+        Op::Add => total.add(value),
+        Op::Mul => total.mul(value),
+        Op::Maximum => value.max(total).with_nans_of(value),
+        _ => value.min(total).with_nans_of(value),
+    }
 }

@@ -5,8 +5,10 @@
 
 use super::{
     Isa, RUN,
-    isa::{Target, vectorised, with_target},
+    isa::{vectorised, with_target},
     lane::{Lane, convert, with_lane},
+    prefetch,
+    vector::{MOST_LANES, Target},
 };
 use crate::DType;
 use indicial_ir::{
@@ -19,6 +21,9 @@ use indicial_ir::{
 const SHORT_TOTAL: usize = 64;
 /// Independent accumulators, enough to hide the latency of one step.
 const ACCUMULATORS: usize = 32;
+
+/// The hardware stops fetching ahead at the end of each page.
+const BYTES_AHEAD: usize = 2048;
 
 #[repr(C)]
 struct State<T: Lane> {
@@ -132,45 +137,97 @@ unsafe fn start<F: Function, T: Lane>(state: *mut u8, width: usize) {
 
 unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, len: usize) {
     // SAFETY: the promise of `Folder`.
-    let (state, lanes) =
-        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len)) };
-    vectorised!(S, _ => {
-        let mut totals = [identity::<F, T>(); ACCUMULATORS];
-        let (groups, rest) = lanes.as_chunks::<ACCUMULATORS>();
-        for group in groups {
-            for n in 0..ACCUMULATORS {
-                totals[n] = combine::<F, T>(totals[n], group[n]);
+    unsafe {
+        let (state, lanes) = (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len));
+        vectorised!(S, {
+            if const { matches!((T::DTYPE, F::OP), (DType::F32, Op::Maximum | Op::Minimum)) }
+                && len >= 2 * S::LEN
+            {
+                state.short[0] =
+                    combine::<F, T>(state.short[0], convert(extreme::<S, F>(lanes.as_ptr().cast(), len)));
+                return;
             }
-        }
-        let mut few: [T; 8] = std::array::from_fn(|n| {
-            combine::<F, T>(combine::<F, T>(totals[n], totals[n + 8]), combine::<F, T>(totals[n + 16], totals[n + 24]))
+            let mut totals = [identity::<F, T>(); ACCUMULATORS];
+            let (groups, rest) = lanes.as_chunks::<ACCUMULATORS>();
+            for group in groups {
+                for line in (0..size_of_val(group)).step_by(64) {
+                    prefetch(group.as_ptr().wrapping_byte_add(BYTES_AHEAD + line));
+                }
+
+                for n in 0..ACCUMULATORS {
+                    totals[n] = combine::<F, T>(totals[n], group[n]);
+                }
+            }
+            let mut few: [T; 8] = std::array::from_fn(|n| {
+                combine::<F, T>(
+                    combine::<F, T>(totals[n], totals[n + 8]),
+                    combine::<F, T>(totals[n + 16], totals[n + 24]),
+                )
+            });
+            let (groups, rest) = rest.as_chunks::<8>();
+            for group in groups {
+                for n in 0..8 {
+                    few[n] = combine::<F, T>(few[n], group[n]);
+                }
+            }
+            // Left visible, the last steps make the compiler split the vectors above into pairs.
+            let few = std::hint::black_box(few);
+            let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
+            let total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
+            let total = rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane));
+            state.short[0] = combine::<F, T>(state.short[0], total);
+            state.count_run::<F>(1);
         });
-        let (groups, rest) = rest.as_chunks::<8>();
-        for group in groups {
-            for n in 0..8 {
-                few[n] = combine::<F, T>(few[n], group[n]);
+    }
+}
+
+#[inline(always)]
+fn better<S: Target, F: Function>(a: S, b: S) -> S {
+    if const { matches!(F::OP, Op::Maximum) } { a.max(b) } else { a.min(b) }
+}
+
+/// The greatest or least of at least two vectors' worth of lanes. NaN is tracked apart, off the critical path.
+#[inline(always)]
+unsafe fn extreme<S: Target, F: Function>(lanes: *const f32, len: usize) -> f32 {
+    // SAFETY: the promise of `Folder`. The last pair of vectors overlaps the one before.
+    unsafe {
+        let (last, mut at) = (len - 2 * S::LEN, 0);
+        let (mut totals, mut nans) = ([S::splat(identity::<F, f32>()); 2], [S::splat(0.0); 2]);
+        loop {
+            for part in 0..2 {
+                let first = lanes.add(at + part * S::LEN);
+                prefetch(first.wrapping_byte_add(BYTES_AHEAD));
+                let value = S::load(first);
+                totals[part] = better::<S, F>(value, totals[part]);
+                nans[part] = nans[part].with_nans_of(value);
             }
+            if at == last {
+                break;
+            }
+            at = last.min(at + 2 * S::LEN);
         }
-        // Left visible, the last steps make the compiler split the vectors above into pairs.
-        let few = std::hint::black_box(few);
-        let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
-        let total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
-        let total = rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane));
-        state.short[0] = combine::<F, T>(state.short[0], total);
-        state.count_run::<F>(1);
-    });
+
+        let (mut best, mut lanes) = (better::<S, F>(totals[0], totals[1]), [0.0; MOST_LANES]);
+        for _ in 0..S::LEN.ilog2() {
+            let [low, high] = best.zip(best);
+            best = better::<S, F>(low, high);
+        }
+        best.store(lanes.as_mut_ptr());
+        if nans[0].add(nans[1]).sum().is_nan() { f32::NAN } else { lanes[0] }
+    }
 }
 
 unsafe fn along<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, width: usize) {
     // SAFETY: the promise of `Folder`.
-    let (state, lanes) =
-        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), width)) };
-    vectorised!(S, _ => {
-        for (total, &lane) in state.short.iter_mut().zip(lanes) {
-            *total = combine::<F, T>(*total, lane);
-        }
-        state.count_run::<F>(width);
-    });
+    unsafe {
+        let (state, lanes) = (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), width));
+        vectorised!(S, {
+            for (total, &lane) in state.short.iter_mut().zip(lanes) {
+                *total = combine::<F, T>(*total, lane);
+            }
+            state.count_run::<F>(width);
+        });
+    }
 }
 
 unsafe fn rows<S: Target, F: Function, T: Lane>(
@@ -186,15 +243,21 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
         (move |number: usize| lanes.cast::<T>().wrapping_offset(number as isize * pitch), count / STREAMS);
     // SAFETY: the promise of `Folder`.
     unsafe {
-        vectorised!(S, _ => for group in 0..groups {
-            let (state, rows): (_, [_; STREAMS]) = (State::<T>::at(state), std::array::from_fn(|n| row(group * STREAMS + n)));
-            for (n, total) in state.short[..width].iter_mut().enumerate() {
-                let pair = |first: usize| combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read());
-                let halves = [0, 4].map(|first| combine::<F, T>(pair(first), pair(first + 2)));
-                *total = combine::<F, T>(*total, combine::<F, T>(halves[0], halves[1]));
+        vectorised!(
+            S,
+            for group in 0..groups {
+                let (state, rows): (_, [_; STREAMS]) =
+                    (State::<T>::at(state), std::array::from_fn(|n| row(group * STREAMS + n)));
+                for (n, total) in state.short[..width].iter_mut().enumerate() {
+                    let pair = |first: usize| {
+                        combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read())
+                    };
+                    let halves = [0, 4].map(|first| combine::<F, T>(pair(first), pair(first + 2)));
+                    *total = combine::<F, T>(*total, combine::<F, T>(halves[0], halves[1]));
+                }
+                state.count_run::<F>(width);
             }
-            state.count_run::<F>(width);
-        });
+        );
         (groups * STREAMS..count).for_each(|number| along::<S, F, T>(state, row(number).cast(), width));
     }
 }

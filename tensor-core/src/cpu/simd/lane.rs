@@ -174,6 +174,8 @@ unsafe fn load<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: usi
             1 if T::DTYPE == DType::F16 => std::slice::from_raw_parts(from.cast::<f16>(), len)
                 .convert_to_f32_slice(std::slice::from_raw_parts_mut(to.cast(), len)),
             1 => (0..len).for_each(|n| to.add(n).write(convert(from.add(n).read()))),
+            // Windows often take every other element, and a constant stride vectorises.
+            2 => (0..len).for_each(|n| to.add(n).write(convert(from.add(2 * n).read()))),
             0 if len > 0 => {
                 let value = convert(from.read());
                 (0..len).for_each(|n| to.add(n).write(value));

@@ -1,101 +1,184 @@
-//! The register tile of a matrix product.
+//! The register tiles of a matrix product.
+//!
+//! A tile's rows of the left factor stay in the first-level cache while the whole right factor streams past
+//! them from the second.
 
 use super::{
     Isa,
-    isa::{Target, vectorised, with_target},
+    isa::{vectorised, with_target},
     prefetch,
+    vector::Target,
 };
-use fearless_simd::prelude::*;
 
-/// The depth of a packed panel. A panel of columns then stays in the first-level cache.
-pub const DEPTH: usize = 256;
-/// The distance between the rows of a packed panel of rows; the excess keeps them in different cache sets.
-pub const ROW_PITCH: usize = DEPTH + 16;
+/// The rows of a whole tile.
+pub const TILE_ROWS: usize = 6;
 
-/// Computes one tile of `rows` by `columns` results from packed panels, one per operand.
-///
-/// A panel of rows holds element `(row, k)` at `row * ROW_PITCH + k`, and a panel of columns holds
-/// `(k, column)` at `k * columns + column`. Unless `is_first`, the tile is folded into what `out` holds.
-///
-/// # Safety
-/// The panels must be initialised up to `depth`, and `out` valid for the tile with rows `pitch` apart.
+/// The elements in a cache line.
+const LINE: usize = 16;
+
+/// Computes `out[r, c]`, the sum over `k` of `left[r, k] * right[k, c]`. Columns are adjacent in `out`, and in each
+/// panel of `right`, which has [`Self::panel_width`] of them.
 #[derive(Clone, Copy)]
-pub struct Tiler {
+pub struct Matmul {
+    pub left: *const f32,
+    pub right: *const f32,
+    pub out: *mut f32,
     pub rows: usize,
     pub columns: usize,
-    pub run: unsafe fn(panels: *const *const f32, depth: usize, out: *mut f32, pitch: usize, is_first: bool),
+    pub depth: usize,
+    /// Along the rows and the depth.
+    pub left_strides: [isize; 2],
+    /// Along the depth and the panels.
+    pub right_strides: [isize; 2],
+    pub pitch: isize,
+    /// Whether the sums are added to what `out` holds.
+    pub adds: bool,
 }
 
-impl Tiler {
-    /// The tile for a panel of rows times a panel of columns, where there is a fused multiply-add.
-    pub fn multiply(isa: Isa) -> Option<Self> {
-        with_target!(isa, S => {
-            // The tile fills the registers: AVX2 has 16, and the others 32.
-            const LANES: usize = <S as Simd>::f32s::LEN;
-            const ROWS: usize = if LANES == 8 { 6 } else { 12 };
-            if const { S::FMA } { Some(Self { rows: ROWS, columns: 2 * LANES, run: multiply::<S, ROWS> }) } else { None }
-        })
+/// The vectors in a row of a whole tile, which then nearly fills the registers.
+const fn parts<S: Target>() -> usize {
+    S::REGISTERS / 8
+}
+
+impl Matmul {
+    /// `None` where there is no fused multiply-add.
+    pub fn panel_width(isa: Isa) -> Option<usize> {
+        with_target!(isa, S => S::FMA.then_some(parts::<S>() * S::LEN))
+    }
+
+    /// An element's result does not depend on which others are computed with it.
+    ///
+    /// # Safety
+    /// The pointers must be valid for their extents, and `isa` must have a panel width.
+    #[inline]
+    pub unsafe fn run(&self, isa: Isa) {
+        // SAFETY: the caller's promise.
+        with_target!(isa, S => if const { S::FMA } { unsafe { self.run_on::<S>() } });
+    }
+
+    unsafe fn run_on<S: Target>(&self) {
+        let (width, down) = (parts::<S>() * S::LEN, self.left_strides[0]);
+        let (panels, mut top) = (self.columns.div_ceil(width), 0);
+        while top < self.rows {
+            // A tile of very few rows would wait on its own additions, so the last two are made even.
+            let rest = self.rows - top;
+            let height =
+                if rest > TILE_ROWS && rest < 2 * TILE_ROWS { rest.div_ceil(2) } else { rest.min(TILE_ROWS) };
+            let (left, out) = (
+                self.left.wrapping_offset(top as isize * down),
+                self.out.wrapping_offset(top as isize * self.pitch),
+            );
+            top += height;
+            for panel in 0..panels {
+                let columns = width.min(self.columns - panel * width);
+                let right = self.right.wrapping_offset(panel as isize * self.right_strides[1]);
+                let tile = Tile {
+                    left,
+                    right,
+                    out: out.wrapping_add(panel * width),
+
+                    last: (columns - 1) % S::LEN + 1,
+                };
+                // SAFETY: the promise of `run`; the tile lies within the matrices.
+                unsafe { Tile::loops::<S>(height, columns)(&tile, self) };
+            }
+        }
     }
 }
 
-/// # Safety
-/// `from` must be readable for one vector.
-#[inline(always)]
-pub(crate) unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
-    // SAFETY: the caller's promise.
-    S::f32s::from_slice(simd, unsafe { std::slice::from_raw_parts(from, S::f32s::LEN) })
-}
-
-/// # Safety
-/// `to` must be initialised and writable for one vector.
-#[inline(always)]
-pub(crate) unsafe fn store<S: Simd>(vector: S::f32s, to: *mut f32) {
-    // SAFETY: the caller's promise.
-    vector.store_slice(unsafe { std::slice::from_raw_parts_mut(to, S::f32s::LEN) });
-}
-
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the totals in registers")]
-unsafe fn multiply<S: Target, const ROWS: usize>(
-    panels: *const *const f32,
-    depth: usize,
+struct Tile {
+    left: *const f32,
+    right: *const f32,
     out: *mut f32,
-    pitch: usize,
-    is_first: bool,
-) {
-    // SAFETY: the promise of `Tiler`.
-    unsafe {
-        let (rows, columns) = (*panels, *panels.add(1));
-        vectorised!(S, simd => {
-            let lanes = S::f32s::LEN;
-            let mut totals = [[S::f32s::splat(simd, 0.0); 2]; ROWS];
-            macro_rules! step {
-                ($k:expr) => {
-                    let right = [load(simd, columns.add(2 * $k * lanes)), load(simd, columns.add((2 * $k + 1) * lanes))];
-                    for row in 0..ROWS {
-                        let left = S::f32s::splat(simd, *rows.add(row * ROW_PITCH + $k));
-                        totals[row] = [left.mul_add(right[0], totals[row][0]), left.mul_add(right[1], totals[row][1])];
-                    }
-                };
-            }
-            for row in 0..ROWS {
-                prefetch(out.add(row * pitch));
-                prefetch(out.add(row * pitch + 2 * lanes - 1));
-            }
-            for quad in 0..depth / 4 {
-                step!(4 * quad);
-                step!(4 * quad + 1);
-                step!(4 * quad + 2);
-                step!(4 * quad + 3);
-            }
-            for k in depth - depth % 4..depth {
-                step!(k);
-            }
-            for row in 0..ROWS {
-                for half in 0..2 {
-                    let at = out.add(row * pitch + half * lanes);
-                    store::<S>(if is_first { totals[row][half] } else { totals[row][half] + load(simd, at) }, at);
+
+    /// The lanes in use in the last vector of a row.
+    last: usize,
+}
+
+type TileLoop = unsafe fn(&Tile, &Matmul);
+
+impl Tile {
+    #[inline(always)]
+    fn loops<S: Target>(rows: usize, columns: usize) -> TileLoop {
+        macro_rules! table {
+            ($($rows:literal)*) => { [$(table!(@ $rows, 1 2 3 4)),*] };
+            (@ $rows:literal, $($parts:literal)*) => {
+                [$([Self::run::<S, $rows, $parts, false>, Self::run::<S, $rows, $parts, true>]),*]
+            };
+        }
+        let table: &[[[TileLoop; 2]; 4]; TILE_ROWS] = const { &table!(1 2 3 4 5 6) };
+        table[rows - 1][(columns - 1) / S::LEN][usize::from(!columns.is_multiple_of(S::LEN))]
+    }
+
+    #[expect(clippy::needless_range_loop, reason = "constant indices keep the totals in registers")]
+    unsafe fn run<S: Target, const ROWS: usize, const PARTS: usize, const IS_CUT: bool>(
+        &self,
+        whole: &Matmul,
+    ) {
+        if const { PARTS > parts::<S>() } {
+            unreachable!("a tile is no wider than a panel");
+        }
+        // SAFETY: the promise of `Matmul::run`; only `last` lanes of a cut vector are touched.
+        unsafe {
+            vectorised!(S, {
+                let (&Self { mut left, mut right, out, last }, &Matmul { depth, pitch, adds, .. }) =
+                    (self, whole);
+                let ([down, across], deep) = (whole.left_strides, whole.right_strides[0]);
+                macro_rules! load {
+                    ($row:expr, $part:expr) => {{
+                        let at = $row.add($part * S::LEN);
+                        if IS_CUT && $part == PARTS - 1 { S::load_first(at, last) } else { S::load(at) }
+                    }};
                 }
-            }
-        });
+                let mut totals = [[S::splat(0.0); PARTS]; ROWS];
+                macro_rules! step {
+                    () => {
+                        let mut parts = totals[0];
+                        for part in 0..PARTS {
+                            parts[part] = load!(right, part);
+                        }
+                        for row in 0..ROWS {
+                            let scale = S::splat(*left.offset(row as isize * down));
+                            for part in 0..PARTS {
+                                totals[row][part] = scale.mul_add(parts[part], totals[row][part]);
+                            }
+                        }
+                        (left, right) = (left.wrapping_offset(across), right.wrapping_offset(deep));
+                    };
+                }
+                for row in 0..ROWS {
+                    for line in (0..PARTS * S::LEN).step_by(LINE) {
+                        prefetch(out.wrapping_offset(row as isize * pitch).wrapping_add(line));
+                    }
+                }
+                for first in (0..depth).step_by(LINE) {
+                    // The next tile's rows.
+                    for row in ROWS..2 * ROWS {
+                        prefetch(left.wrapping_offset(row as isize * down));
+                    }
+                    let count = LINE.min(depth - first);
+                    for _ in 0..count / 2 {
+                        step!();
+                        step!();
+                    }
+                    if count % 2 == 1 {
+                        step!();
+                    }
+                }
+                for row in 0..ROWS {
+                    let out = out.offset(row as isize * pitch);
+                    for part in 0..PARTS {
+                        let total =
+                            if adds { totals[row][part].add(load!(out, part)) } else { totals[row][part] };
+                        let at = out.add(part * S::LEN);
+                        if IS_CUT && part == PARTS - 1 {
+                            total.store_first(at, last)
+                        } else {
+                            total.store(at)
+                        }
+                    }
+                }
+            });
+        }
     }
 }

@@ -2,11 +2,10 @@
 
 use super::{
     Isa,
-    isa::{Target, vectorised, with_target},
+    isa::{vectorised, with_target},
     lane::{Lane, widen},
-    matmul::{load, store},
+    vector::Target,
 };
-use fearless_simd::prelude::*;
 
 /// Adds to `out[n]`, for `n < width`, the sum over `k < depth` of `vector[k] * matrix[k, n]`.
 #[derive(Clone, Copy)]
@@ -34,39 +33,22 @@ fn madd<S: Target>(a: f32, b: f32, c: f32) -> f32 {
     if S::FMA { a.mul_add(b, c) } else { a * b + c }
 }
 
-/// # Safety
-/// `from` must be readable for one vector.
-#[inline(always)]
-unsafe fn widened<S: Target, T: Lane>(simd: S, from: *const T) -> S::f32s {
-    let mut lanes = [0.0; 16];
-    // SAFETY: the caller's promise; no vector is longer than the array.
-    unsafe {
-        if T::DTYPE == crate::DType::F32 {
-            return load(simd, from.cast());
-        }
-        for (n, lane) in lanes[..S::f32s::LEN].iter_mut().enumerate() {
-            *lane = widen(from.add(n).read());
-        }
-        load(simd, lanes.as_ptr())
-    }
-}
-
 /// For adjacent columns: adds several scaled rows at a time.
 unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
     #[inline(always)]
-    unsafe fn add_rows<S: Target, T: Lane, const ROWS: usize>(simd: S, task: Matvec<T>, first: usize) {
+    unsafe fn add_rows<S: Target, T: Lane, const ROWS: usize>(task: Matvec<T>, first: usize) {
         // SAFETY: the rows from `first` on are within the depth, and `n` stays within the width.
         unsafe {
             let scales = task.vector.add(first).cast::<[f32; ROWS]>().read();
             let rows: [_; ROWS] =
                 std::array::from_fn(|row| task.matrix.offset((first + row) as isize * task.strides.0));
-            let whole = task.width - task.width % S::f32s::LEN;
-            for n in (0..whole).step_by(S::f32s::LEN) {
-                let mut total = load(simd, task.out.add(n));
+            let whole = task.width - task.width % S::LEN;
+            for n in (0..whole).step_by(S::LEN) {
+                let mut total = S::load(task.out.add(n));
                 for row in 0..ROWS {
-                    total = widened(simd, rows[row].add(n)).mul_add(S::f32s::splat(simd, scales[row]), total);
+                    total = S::widen(rows[row].add(n)).mul_add(S::splat(scales[row]), total);
                 }
-                store::<S>(total, task.out.add(n));
+                total.store(task.out.add(n));
             }
             for n in whole..task.width {
                 let out = task.out.add(n);
@@ -79,41 +61,38 @@ unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
     const ROWS: usize = 8;
     let whole = task.depth - task.depth % ROWS;
     // SAFETY: the promise of `matvec`.
-    vectorised!(S, simd => unsafe {
-        for first in (0..whole).step_by(ROWS) {
-            add_rows::<S, T, ROWS>(simd, task, first);
-        }
-        for first in whole..task.depth {
-            add_rows::<S, T, 1>(simd, task, first);
-        }
-    });
+    unsafe {
+        vectorised!(S, {
+            for first in (0..whole).step_by(ROWS) {
+                add_rows::<S, T, ROWS>(task, first);
+            }
+            for first in whole..task.depth {
+                add_rows::<S, T, 1>(task, first);
+            }
+        })
+    };
 }
 
 /// For columns that each lie in one run: several dot products at a time.
 unsafe fn by_columns<S: Target, T: Lane>(task: Matvec<T>) {
     #[inline(always)]
-    unsafe fn dots<S: Target, T: Lane, const COLUMNS: usize>(
-        simd: S,
-        task: Matvec<T>,
-        first: usize,
-        spacing: usize,
-    ) {
+    unsafe fn dots<S: Target, T: Lane, const COLUMNS: usize>(task: Matvec<T>, first: usize, spacing: usize) {
         // SAFETY: the columns are within the width, and `k` stays within the depth.
         unsafe {
             let number = |column: usize| first + column * spacing;
             let columns: [_; COLUMNS] =
                 std::array::from_fn(|n| task.matrix.offset(number(n) as isize * task.strides.1));
-            let mut totals = [S::f32s::splat(simd, 0.0); COLUMNS];
-            let whole = task.depth - task.depth % S::f32s::LEN;
-            for k in (0..whole).step_by(S::f32s::LEN) {
-                let vector = load(simd, task.vector.add(k));
+            let mut totals = [S::splat(0.0); COLUMNS];
+            let whole = task.depth - task.depth % S::LEN;
+            for k in (0..whole).step_by(S::LEN) {
+                let vector = S::load(task.vector.add(k));
                 for n in 0..COLUMNS {
-                    totals[n] = widened(simd, columns[n].add(k)).mul_add(vector, totals[n]);
+                    totals[n] = S::widen(columns[n].add(k)).mul_add(vector, totals[n]);
                 }
             }
             for n in 0..COLUMNS {
                 let step = |total, k| madd::<S>(widen(*columns[n].add(k)), *task.vector.add(k), total);
-                *task.out.add(number(n)) += (whole..task.depth).fold(totals[n].reduce_sum(), step);
+                *task.out.add(number(n)) += (whole..task.depth).fold(totals[n].sum(), step);
             }
         }
     }
@@ -122,12 +101,14 @@ unsafe fn by_columns<S: Target, T: Lane>(task: Matvec<T>) {
     // Columns that are far apart make long streams, which the prefetcher follows best.
     let spacing = task.width / COLUMNS;
     // SAFETY: the promise of `matvec`.
-    vectorised!(S, simd => unsafe {
-        for first in 0..spacing {
-            dots::<S, T, COLUMNS>(simd, task, first, spacing);
-        }
-        for first in spacing * COLUMNS..task.width {
-            dots::<S, T, 1>(simd, task, first, 0);
-        }
-    });
+    unsafe {
+        vectorised!(S, {
+            for first in 0..spacing {
+                dots::<S, T, COLUMNS>(task, first, spacing);
+            }
+            for first in spacing * COLUMNS..task.width {
+                dots::<S, T, 1>(task, first, 0);
+            }
+        })
+    };
 }

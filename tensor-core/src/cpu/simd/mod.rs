@@ -4,18 +4,17 @@ mod body;
 mod fold;
 pub(crate) mod isa;
 pub mod lane;
-pub(crate) mod matmul;
+mod matmul;
 mod matvec;
 mod ops;
-mod small;
+pub(crate) mod vector;
 
-pub use body::{Body, Formula};
+pub use body::{Body, DEPTH, Formula, ROW_PITCH, Tiler};
 pub use fold::{FOLD_STATE_BYTES, Folder};
 pub use isa::Isa;
-pub use matmul::{DEPTH, ROW_PITCH, Tiler};
+pub use matmul::{Matmul, TILE_ROWS};
 pub use matvec::{Matvec, matvec};
 pub use ops::{cast_loop, op_loop};
-pub use small::{SMALL_ROWS, Small};
 
 /// Elementwise loops work on this many lanes at a time.
 pub const WIDTH: usize = 16;

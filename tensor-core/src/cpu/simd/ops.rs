@@ -2,9 +2,10 @@
 
 use super::{
     Isa, Lanes, MapLoop, WIDTH,
-    isa::{Target, vectorised, with_target},
+    isa::{vectorised, with_target},
     lane::{Flag, Lane, convert, with_lane},
     sweep,
+    vector::Target,
 };
 use crate::DType;
 use indicial_ir::{
@@ -47,30 +48,41 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(inputs: *const Lanes, outputs: 
     // SAFETY: the promise of `MapLoop`. A select's first input and a comparison's output are flags.
     unsafe {
         let ([x, y, z], out) = ([*inputs, *inputs.add(1.min(arity - 1)), *inputs.add(arity - 1)], *outputs);
-        vectorised!(S, _ => sweep(len, #[inline(always)] |at| {
-            let (y, z, mut result) = (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
-            if const { matches!(F::OP.class(), Class::Select) } {
-                let condition = x.read::<Flag>(at);
-                for n in 0..WIDTH {
-                    result[n] = std::hint::select_unpredictable(condition[n].0 != 0, y[n], z[n]);
+        vectorised!(
+            S,
+            sweep(
+                len,
+                #[inline(always)]
+                |at| {
+                    let (y, z, mut result) = (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
+                    if const { matches!(F::OP.class(), Class::Select) } {
+                        let condition = x.read::<Flag>(at);
+                        for n in 0..WIDTH {
+                            result[n] = std::hint::select_unpredictable(condition[n].0 != 0, y[n], z[n]);
+                        }
+                    } else {
+                        let x = x.read::<T>(at);
+                        for n in 0..WIDTH {
+                            let arguments = [x[n], y[n], z[n]];
+                            result[n] = if const { S::FMA } {
+                                T::apply::<F, true>(arguments)
+                            } else {
+                                T::apply::<F, false>(arguments)
+                            };
+                        }
+                    }
+                    if const { matches!(F::OP.class(), Class::Compare) } {
+                        let mut flags = [Flag(0); WIDTH];
+                        for n in 0..WIDTH {
+                            flags[n] = Flag((result[n] != T::default()).into());
+                        }
+                        out.add(at).cast::<[Flag; WIDTH]>().write_unaligned(flags);
+                    } else {
+                        out.cast::<T>().add(at).cast::<[T; WIDTH]>().write_unaligned(result);
+                    }
                 }
-            } else {
-                let x = x.read::<T>(at);
-                for n in 0..WIDTH {
-                    let arguments = [x[n], y[n], z[n]];
-                    result[n] = if const { S::FMA } { T::apply::<F, true>(arguments) } else { T::apply::<F, false>(arguments) };
-                }
-            }
-            if const { matches!(F::OP.class(), Class::Compare) } {
-                let mut flags = [Flag(0); WIDTH];
-                for n in 0..WIDTH {
-                    flags[n] = Flag((result[n] != T::default()).into());
-                }
-                out.add(at).cast::<[Flag; WIDTH]>().write_unaligned(flags);
-            } else {
-                out.cast::<T>().add(at).cast::<[T; WIDTH]>().write_unaligned(result);
-            }
-        }));
+            )
+        );
     }
 }
 
@@ -83,12 +95,19 @@ unsafe fn cast<S: Target, A: Lane, B: Lane>(inputs: *const Lanes, outputs: *cons
     // SAFETY: the promise of `MapLoop`.
     unsafe {
         let (input, out) = (*inputs, (*outputs).cast::<B::Compute>());
-        vectorised!(S, _ => sweep(len, #[inline(always)] |at| {
-            let (from, mut result) = (input.read::<A>(at), [B::Compute::default(); WIDTH]);
-            for n in 0..WIDTH {
-                result[n] = convert(convert::<A, B>(from[n]));
-            }
-            out.add(at).cast::<[B::Compute; WIDTH]>().write_unaligned(result);
-        }));
+        vectorised!(
+            S,
+            sweep(
+                len,
+                #[inline(always)]
+                |at| {
+                    let (from, mut result) = (input.read::<A>(at), [B::Compute::default(); WIDTH]);
+                    for n in 0..WIDTH {
+                        result[n] = convert(convert::<A, B>(from[n]));
+                    }
+                    out.add(at).cast::<[B::Compute; WIDTH]>().write_unaligned(result);
+                }
+            )
+        );
     }
 }
