@@ -48,7 +48,7 @@ fn what_is_not_stored_does_not_meet_nan() {
 }
 
 #[test]
-fn the_number_of_threads_changes_no_bit() {
+fn the_thread_count_changes_no_bit() {
     let rng = &mut Rng::new(6);
     let a = Csr::<R2<3000, 2000>>::random((Const, Const), 0.02, rng).requires_grad();
     let (x, v) = (

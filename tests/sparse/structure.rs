@@ -8,7 +8,10 @@ fn unsorted_entries_are_sorted_and_repeats_are_added() {
             .unwrap();
     assert_eq!(row.to_dense().to_vec(), [5.0, 0.0, 4.0]);
     assert_eq!((row.row_pointers().to_vec(), row.column_indices().to_vec()), (vec![0, 2], vec![0, 2]));
-    assert_eq!(format!("{row:?}"), "Csr { shape: [1, 3], nnz: 2, dtype: f32, device: cpu }");
+    assert_eq!(
+        format!("{row:?}"),
+        format!("Csr {{ shape: [1, 3], nnz: 2, dtype: f32, device: {} }}", row.device())
+    );
 
     let values = Tensor::from([[1, 2], [3, 4], [5, 6]]);
     let rows = RowSparse::<R2<5, 2>, i32>::from_parts((Const, Const), &[4u8, 1, 4], &values).unwrap();

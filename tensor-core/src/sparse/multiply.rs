@@ -6,7 +6,7 @@ use super::{
     pattern::Pattern,
 };
 use crate::{
-    Error, ErrorKind, Result, autograd,
+    DType, Error, ErrorKind, Result, autograd,
     layout::Sizes,
     ops::{matmul::matmul, read, reshape::reshape, shape_error, view::permute},
     raw::RawTensor,
@@ -57,9 +57,15 @@ impl Entries {
         }
         if !kernels::covers(pattern, [values, dense]) {
             let [rows, columns] = pattern.indices_on(&device)?;
-            let mut product = RawTensor::zeros(&device, dense.dtype(), &[height, dense.sizes()[1]])?;
-            SCATTER.run(&[values, dense, &rows, &columns], &mut [&mut product], &[])?;
-            return Ok(product);
+            // A scatter adds one term after another, so a long row needs the extra digits.
+            let wide = if dense.dtype().is_float() { DType::F64 } else { dense.dtype() };
+            let mut product = RawTensor::zeros(&device, wide, &[height, dense.sizes()[1]])?;
+            SCATTER.run(
+                &[&cast(values, wide)?, &cast(dense, wide)?, &rows, &columns],
+                &mut [&mut product],
+                &[],
+            )?;
+            return cast(&product, dense.dtype());
         }
         let backward = || {
             let pattern = pattern.clone();
