@@ -1,7 +1,7 @@
 //! Overlaps a row kernel's memory traffic with its arithmetic.
 //!
 //! Its first pass would wait for the input and its last for the output, while those between touch only
-//! the cache. So the compiled passes prefetch the next block's input and output.
+//! the cache. So the passes with a formula prefetch the next block's input and output.
 
 use super::{blocks::Block, pass::Job, simd::Ahead};
 use crate::DType;
@@ -47,7 +47,8 @@ impl Streams {
         })?;
         let last = &jobs[jobs.len() - 1];
         let output = last.pass.sinks.iter().find_map(|sink| stream(last, &sink.access));
-        let suits = |job: &Job| job.routine.is_compiled() && frame.volume(&job.pass.indices) == points;
+        let suits =
+            |job: &Job| !job.pass.formula.outputs.is_empty() && frame.volume(&job.pass.indices) == points;
         Some(Self {
             passes: [jobs.iter().position(suits)?, jobs.iter().rposition(suits)?],
             row: points / frame.volume(&last.pass.slots),

@@ -139,7 +139,8 @@ impl Blockwise {
         let mut result = unsafe { RawTensor::uninitialised_on(&call.device, typed.dtypes[tensor], &shape)? };
         let unmerged = self.unmerged(&result, &call)?;
         call.each(call.blocks.count(), &|number| {
-            let (numbers, view) = self.block(&call, number);
+            // Under a causal mask the last blocks are the largest, and the others then fit in their buffers.
+            let (numbers, view) = self.block(&call, call.blocks.count() - 1 - number);
             let part = view.of(&unmerged)?;
             let operands: Vec<_> = call.inputs.iter().chain([&part]).collect();
             // SAFETY: the result is ours alone, and no two blocks of it overlap.
@@ -246,7 +247,7 @@ impl Blockwise {
                     .run_into(&kept.chain([&seed]).chain(&gradients).collect::<Vec<_>>(), &numbers)
             }
         };
-        call.each(tasks.len(), &|task| tasks[task].iter().try_for_each(one))?;
+        call.each(tasks.len(), &|task| tasks[task].iter().rev().try_for_each(one))?;
         if let Some(stopwatch) = stopwatch {
             call.device.settle()?;
             let bytes =

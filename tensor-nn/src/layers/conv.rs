@@ -92,13 +92,20 @@ impl<I: Dim, O: Dim, E: Float> Conv2d<I, O, E> {
         let (Window { stride: [si, sj], padding: [pi, pj], dilation: [di, dj], .. }, w) =
             (window, &self.weight);
         let (outputs, inputs, ..) = w.shape();
-        let (each, zeros) =
-            (outputs.size() / groups, || Tensor::zeros_of((outputs,)).to(&self.weight.device()));
-        let bias = self.bias.clone().unwrap_or_else(zeros);
-        tensor! {
-            y[b, (g, o) < outputs, i < height, j < width] =
-                pad(x[b, (g, c), {si} * i + {di} * p - {pi}, {sj} * j + {dj} * q - {pj}], 0.0) * w[(g, o), c, p, q] + bias[(g, o)]
-                where g < groups, o < each, c < inputs
+        let each = outputs.size() / groups;
+        // With nothing to add, the product goes straight to the result.
+        match &self.bias {
+            Some(bias) => tensor! {
+                y[b, (g, o) < outputs, i < height, j < width] =
+                    pad(x[b, (g, c), {si} * i + {di} * p - {pi}, {sj} * j + {dj} * q - {pj}], 0.0) * w[(g, o), c, p, q]
+                        + bias[(g, o)]
+                    where g < groups, o < each, c < inputs
+            },
+            None => tensor! {
+                y[b, (g, o) < outputs, i < height, j < width] =
+                    pad(x[b, (g, c), {si} * i + {di} * p - {pi}, {sj} * j + {dj} * q - {pj}], 0.0) * w[(g, o), c, p, q]
+                    where g < groups, o < each, c < inputs
+            },
         }
     }
 }

@@ -3,7 +3,9 @@
 
 use super::ramp::{RAMP, Threshold};
 use crate::DType;
-use crate::cpu::simd::{Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop};
+use crate::cpu::simd::{
+    Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop, prefetch,
+};
 use indicial_ir::{
     formula::{Formula, Step},
     function::Class,
@@ -213,15 +215,29 @@ impl Routine {
         outputs: &[*mut u8],
         len: usize,
         registers: *mut u8,
-        ahead: Ahead,
+        ahead: Option<Ahead>,
     ) {
         if let Some(body) = self.body {
             // SAFETY: the caller's promise; the body was matched to the formula's counts and types.
-            return unsafe { body(inputs.as_ptr(), outputs.as_ptr(), len, ahead) };
+            return unsafe {
+                body(
+                    inputs.as_ptr(),
+                    outputs.as_ptr(),
+                    len,
+                    ahead.unwrap_or([registers.cast_const().cast(); 2]),
+                )
+            };
         }
         let register = |number: usize| registers.wrapping_add(number * REGISTER_BYTES);
         let mut steps = SmallVec::<[u8; 32]>::from_elem(0, self.registers);
-        for instruction in &self.instructions {
+        let share = ahead.map_or(0, |_| len.div_ceil(WIDTH * self.instructions.len()));
+        for (number, instruction) in self.instructions.iter().enumerate() {
+            // The prefetches are spread over the instructions, so that few wait at a time.
+            if let Some(ahead) = ahead {
+                for group in number * share..(number + 1) * share {
+                    ahead.iter().for_each(|stream| prefetch(stream.wrapping_add(group * WIDTH)));
+                }
+            }
             let mut arguments = [Lanes::UNUSED; 3];
             for (lanes, slot) in arguments.iter_mut().zip(&instruction.arguments) {
                 *lanes = match *slot {

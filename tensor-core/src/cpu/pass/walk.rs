@@ -233,10 +233,15 @@ impl Walker<'_> {
             if self.outputs.is_empty() {
                 return;
             }
-            let ahead = self.ahead.unwrap_or([self.registers.cast_const().cast(); 2]);
+            let ahead = self.ahead;
             self.ahead = self.ahead.map(|streams| streams.map(|stream| stream.wrapping_add(len)));
             if let Some(sum) = nest.job.routine.sum.filter(|_| self.is_across && len.is_multiple_of(WIDTH)) {
-                sum(self.inputs.as_ptr(), self.outputs.as_ptr(), len, ahead);
+                sum(
+                    self.inputs.as_ptr(),
+                    self.outputs.as_ptr(),
+                    len,
+                    ahead.unwrap_or([self.registers.cast_const().cast(); 2]),
+                );
                 return self.sink(&nest.sinks[0], self.outputs[0], WIDTH);
             }
             nest.job.routine.run(
@@ -274,6 +279,10 @@ impl Walker<'_> {
                         lanes,
                         len,
                     );
+                }
+                (Combine::Store, _) if place.is_proved() => {
+                    let stride = self.lane_steps[place.counter] as isize;
+                    lane::storer(place.dtype)(place.first(self.cursor, self.scratch), stride, lanes, len);
                 }
                 (Combine::Add, _) => place.transfer(self.run(len), lane::adder(place.dtype), lanes),
                 _ => place.transfer(self.run(len), lane::storer(place.dtype), lanes),
@@ -314,10 +323,21 @@ impl Operand {
                     {
                         return Lanes { start, step: 1 };
                     }
-                    Some((inside, start, stride)) if inside.len() == run.len => {
-                        lane::loader(place.dtype)(start, stride, register, run.len)
+                    Some((inside, start, stride)) => {
+                        let size = place.dtype.compute().size();
+                        if inside.len() < run.len {
+                            register.write_bytes(0, run.len * size);
+                        }
+                        if !inside.is_empty() {
+                            lane::loader(place.dtype)(
+                                start,
+                                stride,
+                                register.add(inside.start * size),
+                                inside.len(),
+                            );
+                        }
                     }
-                    _ => place.gather(run, register),
+                    None => place.gather(run, register),
                 },
             }
         }

@@ -30,7 +30,7 @@ use std::sync::OnceLock;
 
 const KEPT: usize = 12;
 /// No tensor of a small call has more elements.
-const MOST_ELEMENTS: usize = 1 << 15;
+const MOST_ELEMENTS: usize = 1 << 16;
 /// The most inputs of a map, and the most outputs.
 const MOST_LANES: usize = 8;
 
@@ -240,13 +240,7 @@ impl Step {
                     }
                     if !outputs.is_empty() {
                         let free = register(inputs.len() + outputs.len());
-                        code.routine(*step, *pass).run(
-                            &lanes,
-                            &targets,
-                            *len,
-                            free.cast(),
-                            [free.cast_const(); 2],
-                        );
+                        code.routine(*step, *pass).run(&lanes, &targets, *len, free.cast(), None);
                     }
                     for (source, sink) in copies {
                         let Lanes { start, step } = source.checked_sub(inputs.len()).map_or_else(
