@@ -105,7 +105,8 @@ fn nothing_of_the_matrix_s_full_size_is_made() {
     assert!(bytes < 2 << 20, "{bytes}");
 
     let (_, trace) = indicial::trace(|| no_grad(|| tensor!(y[i, c] = a[i, k] * x[k, c])));
-    assert_eq!(trace.kernels().len(), 1, "{trace}");
+    // A GPU also widens the factors and narrows the result.
+    assert_eq!(trace.kernels().len(), if x.device().is_cpu() { 1 } else { 4 }, "{trace}");
 }
 
 #[test]
