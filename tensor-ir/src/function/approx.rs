@@ -49,6 +49,10 @@ const ROUNDER: f32 = 12_582_912.0;
 const LN_2_HIGH: f32 = 0.693_145_75;
 const LN_2_LOW: f32 = 1.428_606_8e-6;
 
+/// Where exponents are cut off. Intel's cores take ten times as long over a result that is subnormal or only just
+/// rounds to zero, and masks ask for `exp(-inf)` all the time. So every cut-off lies well past that.
+const LOWEST: f32 = -120.0;
+
 /// An exponential taken apart as `(1 + fraction) * near * far`. The last two are powers of two; with
 /// a single one, results near overflow and subnormal results would be out of reach.
 struct Exponential {
@@ -100,12 +104,12 @@ impl Exponential {
 
 #[inline(always)]
 pub fn exp<const FMA: bool>(x: f32) -> f32 {
-    Exponential::of::<FMA>(at_most(at_least(x, -110.0), 90.0)).value::<FMA>()
+    Exponential::of::<FMA>(at_most(at_least(x, LOWEST), 90.0)).value::<FMA>()
 }
 
 #[inline(always)]
 pub fn exp2<const FMA: bool>(x: f32) -> f32 {
-    let x = at_most(at_least(x, -160.0), 130.0);
+    let x = at_most(at_least(x, -200.0), 130.0);
     let rounded = x + ROUNDER;
     Exponential::from_parts::<FMA>((x - (rounded - ROUNDER)) * single::LN_2, rounded).value::<FMA>()
 }
@@ -185,7 +189,7 @@ pub fn pow<const FMA: bool>(x: f32, y: f32) -> f32 {
         horner!(wide_madd, z; 1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0);
     let log = wide_madd::<FMA>(s * series, 2.0 * double::LOG2_E, f64::from(logarithm(base, exponent)));
     let magnitude =
-        Exponential::of_two::<FMA>(at_most(at_least(log * f64::from(y), -160.0), 130.0)).value::<FMA>();
+        Exponential::of_two::<FMA>(at_most(at_least(log * f64::from(y), -200.0), 130.0)).value::<FMA>();
 
     let whole = y.trunc() == y;
     let odd = whole & ((0.5 * y).trunc() != 0.5 * y);
@@ -279,13 +283,13 @@ fn logistic<const FMA: bool>(factor: f32, decay: &Exponential, negative: bool) -
 
 #[inline(always)]
 pub fn sigmoid<const FMA: bool>(x: f32) -> f32 {
-    let decay = Exponential::of::<FMA>(at_least(-x.abs(), -110.0)).value::<FMA>();
+    let decay = Exponential::of::<FMA>(at_least(-x.abs(), LOWEST)).value::<FMA>();
     pick(x < 0.0, decay, 1.0) / (1.0 + decay)
 }
 
 #[inline(always)]
 pub fn swish<const FMA: bool>(x: f32) -> f32 {
-    logistic::<FMA>(at_least(x, -120.0), &Exponential::of::<FMA>(at_least(-x.abs(), -120.0)), x < 0.0)
+    logistic::<FMA>(at_least(x, LOWEST), &Exponential::of::<FMA>(at_least(-x.abs(), LOWEST)), x < 0.0)
 }
 
 /// `gelu_tanh(x)` is `x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x³)`.
@@ -314,7 +318,7 @@ fn fused_gelu_tanh(x: f32) -> f32 {
     const SCALE: f32 = f32::from_bits((127 - 64) << 23);
     const BIASED: f32 = ROUNDER + (127 - 64) as f32;
 
-    let a = at_most(at_least(x, -11.0), 6.0);
+    let a = at_most(at_least(x, -11.5), 6.0);
     let square = a * a;
     let slope = square.mul_add(HIGH[1], HIGH[0]);
     let lost = square.mul_add(HIGH[1], HIGH[0] - slope);
