@@ -33,6 +33,7 @@ impl DType {
         [Self::F32, Self::F64, Self::F16, Self::BF16, Self::I8, Self::U8, Self::I32, Self::I64, Self::Bool];
 
     /// The size of one element in bytes.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::F64 | Self::I64 => 8,
@@ -58,17 +59,20 @@ impl DType {
     }
 
     /// Whether this is a floating-point type.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
     }
 
     /// Whether this is an integer type.
+    #[inline]
     pub const fn is_integer(self) -> bool {
         matches!(self, Self::I8 | Self::U8 | Self::I32 | Self::I64)
     }
 
     /// The type that arithmetic on these elements is done in.
     #[doc(hidden)]
+    #[inline]
     pub const fn compute(self) -> Self {
         match self {
             Self::F16 | Self::BF16 => Self::F32,

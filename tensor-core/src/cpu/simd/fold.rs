@@ -4,7 +4,7 @@
 //! in the widest type. So its error does not grow with its length.
 
 use super::{
-    Isa, RUN,
+    Isa, RUN, array,
     isa::{vectorised, with_target},
     lane::{Lane, convert, with_lane},
     prefetch,
@@ -158,12 +158,15 @@ unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const 
                     totals[n] = combine::<F, T>(totals[n], group[n]);
                 }
             }
-            let mut few: [T; 8] = std::array::from_fn(|n| {
-                combine::<F, T>(
-                    combine::<F, T>(totals[n], totals[n + 8]),
-                    combine::<F, T>(totals[n + 16], totals[n + 24]),
-                )
-            });
+            let mut few: [T; 8] = array(
+                #[inline(always)]
+                |n| {
+                    combine::<F, T>(
+                        combine::<F, T>(totals[n], totals[n + 8]),
+                        combine::<F, T>(totals[n + 16], totals[n + 24]),
+                    )
+                },
+            );
             let (groups, rest) = rest.as_chunks::<8>();
             for group in groups {
                 for n in 0..8 {
@@ -247,12 +250,12 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
             S,
             for group in 0..groups {
                 let (state, rows): (_, [_; STREAMS]) =
-                    (State::<T>::at(state), std::array::from_fn(|n| row(group * STREAMS + n)));
+                    (State::<T>::at(state), array(|n| row(group * STREAMS + n)));
                 for (n, total) in state.short[..width].iter_mut().enumerate() {
                     let pair = |first: usize| {
                         combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read())
                     };
-                    let halves = [0, 4].map(|first| combine::<F, T>(pair(first), pair(first + 2)));
+                    let halves = [combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(4), pair(6))];
                     *total = combine::<F, T>(*total, combine::<F, T>(halves[0], halves[1]));
                 }
                 state.count_run::<F>(width);

@@ -28,7 +28,7 @@ pub trait Lane: Copy + Default + PartialEq + 'static {
 
     #[inline(always)]
     fn apply<F: Function, const FMA: bool>([x, y, z]: [Self; 3]) -> Self {
-        match Self::DTYPE.compute() {
+        match const { Self::DTYPE.compute() } {
             DType::F32 => F::single::<FMA>([x.to(), y.to(), z.to()]).to(),
             DType::F64 => F::double([x.to(), y.to(), z.to()]).to(),
             _ => F::integer([x.to(), y.to(), z.to()]).to(),
@@ -137,7 +137,7 @@ pub fn adder(dtype: DType) -> Transfer {
 /// Converts without touching the bits if the types are the same, so that copies keep NaN payloads.
 #[inline(always)]
 pub fn convert<A: Lane, B: Lane>(value: A) -> B {
-    if A::DTYPE == B::DTYPE {
+    if const { A::DTYPE as u8 == B::DTYPE as u8 } {
         // SAFETY: lane types with the same `DTYPE` are the same type.
         unsafe { std::mem::transmute_copy(&value) }
     } else if const { A::DTYPE.is_float() && A::DTYPE.size() == 2 && matches!(B::DTYPE, DType::F32) } {

@@ -6,7 +6,7 @@
 use super::{
     Isa,
     isa::{vectorised, with_target},
-    prefetch,
+    prefetch, read,
     vector::Target,
 };
 
@@ -76,7 +76,6 @@ impl Matmul {
                     left,
                     right,
                     out: out.wrapping_add(panel * width),
-
                     last: (columns - 1) % S::LEN + 1,
                 };
                 // SAFETY: the promise of `run`; the tile lies within the matrices.
@@ -90,7 +89,6 @@ struct Tile {
     left: *const f32,
     right: *const f32,
     out: *mut f32,
-
     /// The lanes in use in the last vector of a row.
     last: usize,
 }
@@ -126,7 +124,7 @@ impl Tile {
                 let ([down, across], deep) = (whole.left_strides, whole.right_strides[0]);
                 macro_rules! load {
                     ($row:expr, $part:expr) => {{
-                        let at = $row.add($part * S::LEN);
+                        let at = $row.wrapping_add($part * S::LEN);
                         if IS_CUT && $part == PARTS - 1 { S::load_first(at, last) } else { S::load(at) }
                     }};
                 }
@@ -138,7 +136,7 @@ impl Tile {
                             parts[part] = load!(right, part);
                         }
                         for row in 0..ROWS {
-                            let scale = S::splat(*left.offset(row as isize * down));
+                            let scale = S::splat(read(left.wrapping_offset(down.wrapping_mul(row as isize))));
                             for part in 0..PARTS {
                                 totals[row][part] = scale.mul_add(parts[part], totals[row][part]);
                             }

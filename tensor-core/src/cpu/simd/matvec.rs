@@ -1,7 +1,7 @@
 //! A vector times a matrix. Each element of the matrix is used once, so it is read where it lies.
 
 use super::{
-    Isa,
+    Isa, array,
     isa::{vectorised, with_target},
     lane::{Lane, widen},
     vector::Target,
@@ -40,8 +40,7 @@ unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
         // SAFETY: the rows from `first` on are within the depth, and `n` stays within the width.
         unsafe {
             let scales = task.vector.add(first).cast::<[f32; ROWS]>().read();
-            let rows: [_; ROWS] =
-                std::array::from_fn(|row| task.matrix.offset((first + row) as isize * task.strides.0));
+            let rows: [_; ROWS] = array(|row| task.matrix.offset((first + row) as isize * task.strides.0));
             let whole = task.width - task.width % S::LEN;
             for n in (0..whole).step_by(S::LEN) {
                 let mut total = S::load(task.out.add(n));
@@ -80,8 +79,7 @@ unsafe fn by_columns<S: Target, T: Lane>(task: Matvec<T>) {
         // SAFETY: the columns are within the width, and `k` stays within the depth.
         unsafe {
             let number = |column: usize| first + column * spacing;
-            let columns: [_; COLUMNS] =
-                std::array::from_fn(|n| task.matrix.offset(number(n) as isize * task.strides.1));
+            let columns: [_; COLUMNS] = array(|n| task.matrix.offset(number(n) as isize * task.strides.1));
             let mut totals = [S::splat(0.0); COLUMNS];
             let whole = task.depth - task.depth % S::LEN;
             for k in (0..whole).step_by(S::LEN) {

@@ -6,6 +6,7 @@ pub(crate) mod isa;
 pub mod lane;
 mod matmul;
 mod matvec;
+mod memory;
 mod ops;
 pub(crate) mod vector;
 
@@ -14,6 +15,8 @@ pub use fold::{FOLD_STATE_BYTES, Folder};
 pub use isa::Isa;
 pub use matmul::{Matmul, TILE_ROWS};
 pub use matvec::{Matvec, matvec};
+pub use memory::{copy_past_caches, prefetch};
+use memory::{read, write};
 pub use ops::{cast_loop, op_loop};
 
 /// Elementwise loops work on this many lanes at a time.
@@ -35,10 +38,21 @@ impl Lanes {
     /// # Safety
     /// The [`WIDTH`] lanes from `at` on must be readable as `T`.
     #[inline(always)]
-    unsafe fn read<T>(self, at: usize) -> [T; WIDTH] {
+    unsafe fn read<T: Copy>(self, at: usize) -> [T; WIDTH] {
         // SAFETY: the caller's promise.
-        unsafe { self.start.cast::<T>().add(at * self.step).cast::<[T; WIDTH]>().read_unaligned() }
+        unsafe { read(self.start.cast::<T>().wrapping_add(at.wrapping_mul(self.step)).cast()) }
     }
+}
+
+/// `array::from_fn`, which an incremental build would leave as a call for each element.
+#[inline(always)]
+fn array<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let (mut all, mut n) = ([element(0); N], 1);
+    while n < N {
+        all[n] = element(n);
+        n += 1;
+    }
+    all
 }
 
 /// An elementwise loop over `len` lanes.
@@ -52,23 +66,6 @@ pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len:
 /// A [`MapLoop`] that also prefetches one `f32` per lane from each of two addresses, which may be any.
 pub type BodyLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, ahead: Ahead);
 pub type Ahead = [*const f32; 2];
-
-/// Asks for the cache line at an address, which need not be valid.
-#[inline(always)]
-pub fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: the instruction never faults, and changes no register.
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    let _ = address;
-}
 
 /// Covers a run with ranges of whole groups of lanes: as many as fit, then one that overlaps the last.
 struct Sweep {
@@ -104,6 +101,6 @@ fn sweep(len: usize, mut group: impl FnMut(usize)) {
         if at == last {
             break;
         }
-        at = last.min(at + WIDTH);
+        at = last.min(at.wrapping_add(WIDTH));
     }
 }

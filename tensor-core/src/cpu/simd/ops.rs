@@ -6,6 +6,7 @@ use super::{
     lane::{Flag, Lane, convert, with_lane},
     sweep,
     vector::Target,
+    write,
 };
 use crate::DType;
 use indicial_ir::{
@@ -44,12 +45,17 @@ const fn applies(class: Class, dtype: DType) -> bool {
 }
 
 unsafe fn apply<S: Target, F: Function, T: Lane>(inputs: *const Lanes, outputs: *const *mut u8, len: usize) {
-    let arity = const { F::OP.arity() };
     // SAFETY: the promise of `MapLoop`. A select's first input and a comparison's output are flags.
     unsafe {
-        let ([x, y, z], out) = ([*inputs, *inputs.add(1.min(arity - 1)), *inputs.add(arity - 1)], *outputs);
-        vectorised!(
-            S,
+        vectorised!(S, {
+            let ([x, y, z], out) = (
+                [
+                    *inputs,
+                    *inputs.add(const { (F::OP.arity() > 1) as usize }),
+                    *inputs.add(const { F::OP.arity() - 1 }),
+                ],
+                *outputs,
+            );
             sweep(
                 len,
                 #[inline(always)]
@@ -76,13 +82,13 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(inputs: *const Lanes, outputs: 
                         for n in 0..WIDTH {
                             flags[n] = Flag((result[n] != T::default()).into());
                         }
-                        out.add(at).cast::<[Flag; WIDTH]>().write_unaligned(flags);
+                        write(out.wrapping_add(at).cast(), flags);
                     } else {
-                        out.cast::<T>().add(at).cast::<[T; WIDTH]>().write_unaligned(result);
+                        write(out.cast::<T>().wrapping_add(at).cast(), result);
                     }
-                }
+                },
             )
-        );
+        });
     }
 }
 
@@ -105,7 +111,7 @@ unsafe fn cast<S: Target, A: Lane, B: Lane>(inputs: *const Lanes, outputs: *cons
                     for n in 0..WIDTH {
                         result[n] = convert(convert::<A, B>(from[n]));
                     }
-                    out.add(at).cast::<[B::Compute; WIDTH]>().write_unaligned(result);
+                    write(out.wrapping_add(at).cast(), result);
                 }
             )
         );

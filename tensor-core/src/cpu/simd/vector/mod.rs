@@ -41,13 +41,13 @@ pub trait Target: Copy + 'static {
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
         // SAFETY: the caller's promise; a vector is just its lanes.
-        unsafe { from.cast::<Self>().read_unaligned() }
+        unsafe { super::read(from.cast()) }
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32) {
         // SAFETY: as in `load`.
-        unsafe { to.cast::<Self>().write_unaligned(self) }
+        unsafe { super::write(to.cast(), self) }
     }
 
     /// The first `len` lanes, at most all, and zeros.
