@@ -1,6 +1,7 @@
 //! The special paths of the CPU engine, against plain loops and against the general path.
 
 mod chains;
+mod copies;
 mod masks;
 mod products;
 #[allow(dead_code)]

@@ -5,18 +5,23 @@
 use super::{
     blocks::Blocks,
     simd::{
+        Isa, copy_past_caches,
+        isa::{vectorised, with_target},
         lane::{Lane, with_lane},
         prefetch,
+        vector::{MOST_LANES, Target},
     },
     threads,
 };
-use crate::Result;
 use crate::execute::{Frame, Strided};
+use crate::{DType, Result};
 use indicial_ir::plan::{Combine, Input, Pass, Sink, Source};
 
 const SQUARE: usize = 16;
-/// The side of one task's block.
-const BLOCK: usize = 256;
+/// One task's block, along the source's runs and along the result's.
+const BLOCK: [usize; 2] = [512, 128];
+/// A result of this many bytes would not stay in cache. Its blocks are turned in scratch memory, and streamed out.
+const STREAMED: usize = 16 << 20;
 
 pub struct Transposition {
     from: Strided,
@@ -24,6 +29,7 @@ pub struct Transposition {
     /// The axes along which `from` and `to` are contiguous.
     axes: [usize; 2],
     blocks: Blocks,
+    isa: Isa,
 }
 
 impl Transposition {
@@ -43,61 +49,124 @@ impl Transposition {
             (0..side.strides.len()).find(|&axis| side.strides[axis] == 1 && blocks.sizes[axis] >= SQUARE)
         };
         let axes = [contiguous(&from)?, contiguous(&to)?];
-        axes.iter().for_each(|&axis| blocks.grow([axis], BLOCK, SQUARE));
+        axes.iter().zip(BLOCK).for_each(|(&axis, len)| blocks.grow([axis], len, SQUARE));
         (from.dtype == to.dtype && from.strides[axes[1]].unsigned_abs() > 1).then_some(Self {
             from,
             to,
             axes,
             blocks,
+            isa: frame.isa,
         })
     }
 
     pub fn run(&self) -> Result<()> {
-        let Self { from, to, axes: [a, b], blocks } = self;
-        threads::for_each_task(
-            blocks.count(),
-            blocks.sizes.iter().product::<usize>().saturating_mul(2),
-            0,
-            &|number, _| {
-                let block = blocks.get(number);
-                let [source, target] = [from, to].map(|side| side.at(&block.origin));
-                let (sizes, pitches) =
-                    ([block.extents[*a], block.extents[*b]], [from.strides[*b], to.strides[*a]]);
-                // SAFETY: both accesses are proved to be in range and are of different tensors. A store hits each
-                // element once, so blocks write different ones.
-                with_lane!(from.dtype, T => unsafe { copy::<T>(source.cast(), target.cast_mut().cast(), sizes, pitches) });
-            },
-        )
+        let Self { from, to, axes: [a, b], blocks, isa } = self;
+        let (points, size) = (blocks.sizes.iter().product::<usize>(), from.dtype.size());
+        let is_streamed = points >= STREAMED / size && blocks.extents[*b] * size >= 4 * threads::LINE;
+        // The excess keeps the runs in different cache sets.
+        let pitch = blocks.extents[*b] + SQUARE;
+        let bytes = if is_streamed { blocks.extents[*a] * pitch * size } else { 0 };
+        threads::for_each_task(blocks.count(), points.saturating_mul(2), bytes, &|number, scratch| {
+            let block = blocks.get(number);
+            let (source, target) = (from.at(&block.origin), to.at(&block.origin).cast_mut());
+            let sizes = [block.extents[*a], block.extents[*b]];
+            let (out, step) = if is_streamed { (scratch, pitch as isize) } else { (target, to.strides[*a]) };
+            let pitches = [from.strides[*b], step];
+            // SAFETY: both accesses are proved to be in range and are of different tensors. A store hits each
+            // element once, so blocks and their runs write different ones. The scratch memory holds a block.
+            unsafe {
+                match from.dtype {
+                    DType::F32 => {
+                        with_target!(isa, S => copy_singles::<S>(source.cast(), out.cast(), sizes, pitches))
+                    }
+                    dtype => with_lane!(dtype, T => copy_any::<T>(source.cast(), out.cast(), sizes, pitches)),
+                }
+                if is_streamed {
+                    let run = |n: usize| {
+                        (
+                            scratch.add(n * pitch * size).cast_const(),
+                            target.offset((n * size) as isize * to.strides[*a]),
+                        )
+                    };
+                    copy_past_caches((0..sizes[0]).map(run), sizes[1] * size);
+                }
+            }
+        })
     }
 }
 
-/// Copies `from[a + b * pitches[0]]` to `to[a * pitches[1] + b]`, for `[a, b]` below `sizes`.
+/// Copies `from[a + b * pitches[0]]` to `to[a * pitches[1] + b]`, for `[a, b]` below `sizes`. `square` does so for
+/// `side` by `side` elements.
 ///
 /// # Safety
 /// All those elements must be valid.
-#[expect(clippy::needless_range_loop, reason = "`n` picks a column of the square")]
-unsafe fn copy<T: Lane>(from: *const T, to: *mut T, sizes: [usize; 2], pitches: [isize; 2]) {
+#[inline(always)]
+unsafe fn copy<T>(
+    from: *const T,
+    to: *mut T,
+    sizes: [usize; 2],
+    pitches: [isize; 2],
+    side: usize,
+    square: impl Fn(*const T, *mut T),
+) {
     let source = |a: usize, b: usize| from.wrapping_add(a).wrapping_offset(b as isize * pitches[0]);
     let target = |a: usize, b: usize| to.wrapping_add(b).wrapping_offset(a as isize * pitches[1]);
-    let [whole_a, whole_b] = sizes.map(|size| size - size % SQUARE);
+    let [whole_a, whole_b] = sizes.map(|size| size - size % side);
+    for b in (0..whole_b).step_by(side) {
+        for a in (0..whole_a).step_by(side) {
+            (side..2 * side).for_each(|n| prefetch(source(a, b + n)));
+            square(source(a, b), target(a, b));
+        }
+    }
+    for a in 0..sizes[0] {
+        for b in if a < whole_a { whole_b } else { 0 }..sizes[1] {
+            // SAFETY: the caller's promise.
+            unsafe { target(a, b).write(source(a, b).read()) };
+        }
+    }
+}
+
+/// See [`copy`].
+#[expect(clippy::needless_range_loop, reason = "`n` picks a column of the square")]
+unsafe fn copy_any<T: Lane>(from: *const T, to: *mut T, sizes: [usize; 2], pitches: [isize; 2]) {
     // SAFETY: the caller's promise.
     unsafe {
-        for a in (0..whole_a).step_by(SQUARE) {
-            for b in (0..whole_b).step_by(SQUARE) {
-                let square: [[T; SQUARE]; SQUARE] = std::array::from_fn(|n| {
-                    prefetch(source(a + SQUARE, b + n));
-                    source(a, b + n).cast::<[T; SQUARE]>().read_unaligned()
-                });
-                for n in 0..SQUARE {
-                    target(a + n, b)
-                        .cast::<[T; SQUARE]>()
-                        .write_unaligned(std::array::from_fn(|line| square[line][n]));
-                }
+        copy(from, to, sizes, pitches, SQUARE, |from, to| {
+            let square: [[T; SQUARE]; SQUARE] =
+                std::array::from_fn(|n| from.offset(n as isize * pitches[0]).cast::<[T; SQUARE]>().read());
+            for n in 0..SQUARE {
+                to.offset(n as isize * pitches[1])
+                    .cast::<[T; SQUARE]>()
+                    .write(std::array::from_fn(|line| square[line][n]));
             }
-        }
-        for a in 0..sizes[0] {
-            (if a < whole_a { whole_b } else { 0 }..sizes[1])
-                .for_each(|b| target(a, b).write(source(a, b).read()));
-        }
+        });
+    }
+}
+
+/// See [`copy`].
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the square in registers")]
+unsafe fn copy_singles<S: Target>(from: *const f32, to: *mut f32, sizes: [usize; 2], pitches: [isize; 2]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        vectorised!(S, {
+            copy(
+                from,
+                to,
+                sizes,
+                pitches,
+                S::LEN,
+                #[inline(always)]
+                |from, to| {
+                    let mut square = [S::splat(0.0); MOST_LANES];
+                    for n in 0..S::LEN {
+                        square[n] = S::load(from.offset(n as isize * pitches[0]));
+                    }
+                    S::transpose(&mut square);
+                    for n in 0..S::LEN {
+                        square[n].store(to.offset(n as isize * pitches[1]));
+                    }
+                },
+            );
+        });
     }
 }
