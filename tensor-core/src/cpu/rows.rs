@@ -49,10 +49,13 @@ pub fn run(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     let mut arena = Arena::default();
     let memories: SmallVec<[_; 8]> =
         locals.iter().map(|local| LocalMemory::dense(frame, local, &blocks, &mut arena)).collect();
-    let nests = pass::bind_all(frame, jobs, &memories, &blocks)?;
+    let mut nests = pass::bind_all(frame, jobs, &memories, &blocks)?;
     let work = jobs.iter().fold(0usize, |work, job| work.saturating_add(job.work(frame)));
     let registers = arena.reserve(nests.iter().map(Nest::scratch_bytes).max().unwrap_or(0));
     let streams = Streams::find(frame, jobs, locals).filter(|_| !is_column_wise);
+    if streams.is_some() {
+        nests.iter_mut().for_each(Nest::stop_forecasting);
+    }
     threads::for_each_task(blocks.count(), work, arena.bytes, &|number, scratch| {
         let block = blocks.get(number);
         for (position, nest) in nests.iter().enumerate() {

@@ -3,16 +3,17 @@
 //! Its first pass would wait for the input and its last for the output, while those between touch only
 //! the cache. So the passes with a formula prefetch the next block's input and output.
 
-use super::{blocks::Block, pass::Job, simd::Ahead};
+use super::{
+    blocks::Block,
+    pass::{Job, LEAST_POINTS},
+    simd::Ahead,
+};
 use crate::DType;
 use crate::execute::{Frame, Strided};
 use indicial_ir::{
     Access,
     plan::{Input, Local},
 };
-
-/// Smaller tensors are likely to be in cache already.
-const LEAST_POINTS: usize = 1 << 17;
 
 pub struct Streams {
     /// The positions of the passes that prefetch the input and the output.
@@ -47,8 +48,11 @@ impl Streams {
         })?;
         let last = &jobs[jobs.len() - 1];
         let output = last.pass.sinks.iter().find_map(|sink| stream(last, &sink.access));
-        let suits =
+        let sweeps =
             |job: &Job| !job.pass.formula.outputs.is_empty() && frame.volume(&job.pass.indices) == points;
+        // Only a compiled loop can compute between one prefetch and the next.
+        let has_compiled = jobs.iter().any(|job| sweeps(job) && job.routine.is_compiled());
+        let suits = |job: &Job| sweeps(job) && job.routine.is_compiled() == has_compiled;
         Some(Self {
             passes: [jobs.iter().position(suits)?, jobs.iter().rposition(suits)?],
             row: points / frame.volume(&last.pass.slots),

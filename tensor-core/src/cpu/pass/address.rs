@@ -84,6 +84,12 @@ impl Base {
         Self { shared: origin, local: 0, element_bytes: dtype.size() as isize }
     }
 
+    /// An element of a tensor that is not a local.
+    #[inline(always)]
+    pub fn single(self, offset: i64) -> *const f32 {
+        self.shared.cast::<f32>().wrapping_offset(offset as isize)
+    }
+
     fn local(offset: usize, dtype: DType) -> Self {
         Self { local: offset, ..Self::shared(std::ptr::null_mut(), dtype) }
     }
@@ -310,6 +316,10 @@ impl Place {
     #[inline(always)]
     pub fn first(&self, cursor: &[i64], scratch: *mut u8) -> *mut u8 {
         self.pointer(scratch, cursor[self.counter])
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.base.shared.is_null()
     }
 
     /// The element of one lane, unless it is out of range.

@@ -2,6 +2,7 @@
 //! the formula, `nest` puts them together, and `walk` runs that.
 
 mod address;
+mod forecast;
 mod loops;
 mod nest;
 mod ramp;
@@ -10,6 +11,7 @@ mod walk;
 
 pub use super::simd::RUN;
 pub use address::LocalMemory;
+pub use forecast::LEAST_POINTS;
 pub use nest::Nest;
 pub use routine::{OneLoop, REGISTER_BYTES, Routine};
 

@@ -1,7 +1,7 @@
 //! A pass bound to its tensors, with its loops chosen.
 
 use super::{
-    Job,
+    Job, LEAST_POINTS,
     address::{Base, Binder, Counter, LocalMemory, Place, Position, Purpose},
     loops::{self, Axis, Extent},
     routine::REGISTER_BYTES,
@@ -37,6 +37,8 @@ pub struct Nest<'a> {
     pub(super) sizes: Dims,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
+    /// The two tensors that are most worth prefetching, which may be the same one.
+    pub(super) streams: Option<[(Base, usize); 2]>,
 }
 
 // SAFETY: a nest only describes memory; `run` states who may touch it.
@@ -143,6 +145,7 @@ impl<'a> Nest<'a> {
             axes: SmallVec::new(),
             sizes,
             slots: Dims::new(),
+            streams: None,
         }
     }
 
@@ -188,6 +191,36 @@ impl<'a> Nest<'a> {
             };
         }
         self.sinks.iter_mut().for_each(|sink| sink.may_be_direct &= steps[sink.place.counter] == 1);
+        self.streams = self.find_streams();
+    }
+
+    fn find_streams(&self) -> Option<[(Base, usize); 2]> {
+        // A broadcast operand spans fewer points than the pass.
+        let span = |place: &Place| {
+            let moves =
+                self.counters[place.counter].steps.iter().zip(&self.sizes).filter(|(step, _)| step.1 != 0);
+            moves.fold(1usize, |span, (_, &size)| span.saturating_mul(size))
+        };
+        let stream = |place: &Place| {
+            let suits = !place.is_local()
+                && place.dtype == DType::F32
+                && self.axes[0].steps[place.counter] == 1
+                && span(place) >= LEAST_POINTS;
+            suits.then_some((place.base, place.counter))
+        };
+        let inputs = self.inputs.iter().filter_map(|operand| match &operand.source {
+            Reader::Place(place) => stream(place),
+            Reader::Position(_) => None,
+        });
+        let mut outputs = self.sinks.iter().filter(|sink| sink.may_be_direct && !self.is_in_place);
+        let mut streams = outputs.find_map(|sink| stream(&sink.place)).into_iter().chain(inputs);
+        let first = streams.next()?;
+        Some([first, streams.next().unwrap_or(first)])
+    }
+
+    /// For a driver that knows better what to prefetch.
+    pub fn stop_forecasting(&mut self) {
+        self.streams = None;
     }
 
     /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.

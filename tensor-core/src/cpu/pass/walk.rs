@@ -3,6 +3,7 @@
 use super::{
     RUN,
     address::{Cursor, Run},
+    forecast::Forecast,
     nest::{BoundSink, Nest, Operand, Reader, Shortcut},
     ramp::RAMP,
     routine::REGISTER_BYTES,
@@ -62,6 +63,7 @@ impl Nest<'_> {
             registers,
             piece,
             ahead,
+            forecast: Forecast::START,
         };
         // SAFETY: the caller's promise.
         unsafe { walker.enter(0, 1) };
@@ -93,6 +95,8 @@ struct Walker<'a> {
     piece: usize,
     /// Memory to prefetch while the formula runs.
     ahead: Option<Ahead>,
+    /// Serves where the driver names none.
+    forecast: Forecast,
 }
 
 impl Walker<'_> {
@@ -233,8 +237,15 @@ impl Walker<'_> {
             if self.outputs.is_empty() {
                 return;
             }
-            let ahead = self.ahead;
-            self.ahead = self.ahead.map(|streams| streams.map(|stream| stream.wrapping_add(len)));
+            let ahead = match (&mut self.ahead, &nest.streams) {
+                (Some(next), _) => {
+                    Some(std::mem::replace(next, [next[0].wrapping_add(len), next[1].wrapping_add(len)]))
+                }
+                (None, Some([a, b])) => Some(
+                    self.forecast.after([a.0.single(self.cursor[a.1]), b.0.single(self.cursor[b.1])], len),
+                ),
+                (None, None) => None,
+            };
             if let Some(sum) = nest.job.routine.sum.filter(|_| self.is_across && len.is_multiple_of(WIDTH)) {
                 sum(
                     self.inputs.as_ptr(),
