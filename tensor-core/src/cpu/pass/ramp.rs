@@ -45,14 +45,15 @@ impl Threshold {
                 return true;
             }
             let (first, last) = (holds(0), holds(len - 1));
-            let (mut low, mut high) = (0, len - 1);
-            while first != last && high - low > 1 {
-                let middle = low.midpoint(high);
-                (low, high) =
-                    std::hint::select_unpredictable(holds(middle) == first, (middle, high), (low, middle));
-            }
             flags.write_bytes(last, len.max(WIDTH));
-            flags.write_bytes(first, high);
+            if first != last {
+                // The sides draw together, and meet at this lane or just after it.
+                let gap = value(sides[0], 0).abs_diff(value(sides[1], 0));
+                let slope =
+                    |side: Lanes| if side.step == RAMP { *side.start.cast::<i64>().add(1) } else { 0 };
+                let lane = ((gap / slope(sides[0]).abs_diff(slope(sides[1]))) as usize).min(len - 1);
+                flags.write_bytes(first, lane + usize::from(holds(lane) == first));
+            }
             first != last
         }
     }
