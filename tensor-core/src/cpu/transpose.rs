@@ -9,7 +9,7 @@ use super::{
         isa::{vectorised, with_target},
         lane::{Lane, with_lane},
         prefetch,
-        vector::{MOST_LANES, Target},
+        vector::Target,
     },
     threads,
 };
@@ -144,7 +144,6 @@ unsafe fn copy_any<T: Lane>(from: *const T, to: *mut T, sizes: [usize; 2], pitch
 }
 
 /// See [`copy`].
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the square in registers")]
 unsafe fn copy_singles<S: Target>(from: *const f32, to: *mut f32, sizes: [usize; 2], pitches: [isize; 2]) {
     // SAFETY: the caller's promise.
     unsafe {
@@ -157,14 +156,12 @@ unsafe fn copy_singles<S: Target>(from: *const f32, to: *mut f32, sizes: [usize;
                 S::LEN,
                 #[inline(always)]
                 |from, to| {
-                    let mut square = [S::splat(0.0); MOST_LANES];
-                    for n in 0..S::LEN {
-                        square[n] = S::load(from.offset(n as isize * pitches[0]));
-                    }
-                    S::transpose(&mut square);
-                    for n in 0..S::LEN {
-                        square[n].store(to.offset(n as isize * pitches[1]));
-                    }
+                    S::transpose(
+                        #[inline(always)]
+                        |n| S::load(from.offset(n as isize * pitches[0])),
+                        to,
+                        pitches[1],
+                    );
                 },
             );
         });

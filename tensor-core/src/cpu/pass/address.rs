@@ -84,10 +84,10 @@ impl Base {
         Self { shared: origin, local: 0, element_bytes: dtype.size() as isize }
     }
 
-    /// An element of a tensor that is not a local.
     #[inline(always)]
-    pub fn single(self, offset: i64) -> *const f32 {
-        self.shared.cast::<f32>().wrapping_offset(offset as isize)
+    pub fn pointer(self, scratch: *mut u8, offset: i64) -> *mut u8 {
+        let base = if self.shared.is_null() { scratch.wrapping_add(self.local) } else { self.shared };
+        base.wrapping_offset((offset as isize).wrapping_mul(self.element_bytes))
     }
 
     fn local(offset: usize, dtype: DType) -> Self {
@@ -305,17 +305,10 @@ impl Place {
         run.steps[self.counter] == 0 && self.tested.iter().all(|axis| axis.position.is_uniform(run))
     }
 
-    #[inline(always)]
-    fn pointer(&self, scratch: *mut u8, offset: i64) -> *mut u8 {
-        let Base { shared, local, element_bytes } = self.base;
-        let base = if shared.is_null() { scratch.wrapping_add(local) } else { shared };
-        base.wrapping_offset((offset as isize).wrapping_mul(element_bytes))
-    }
-
     /// The element at the cursor, for a place that is proved to be in range.
     #[inline(always)]
     pub fn first(&self, cursor: &[i64], scratch: *mut u8) -> *mut u8 {
-        self.pointer(scratch, cursor[self.counter])
+        self.base.pointer(scratch, cursor[self.counter])
     }
 
     pub fn is_local(&self) -> bool {
@@ -335,7 +328,7 @@ impl Place {
                 (0..axis.size).contains(&position).then(|| position.wrapping_mul(axis.stride))?,
             );
         }
-        Some(self.pointer(run.scratch, offset))
+        Some(self.base.pointer(run.scratch, offset))
     }
 
     /// The lanes that are in range, the first one's element and their stride, if they are evenly spaced.
@@ -362,7 +355,8 @@ impl Place {
             stride = stride.wrapping_add(step.wrapping_mul(axis.stride));
         }
         let inside = if from < to { from as usize..to as usize } else { 0..0 };
-        let first = self.pointer(run.scratch, offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
+        let first =
+            self.base.pointer(run.scratch, offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
         Some((inside, first, stride as isize))
     }
 

@@ -2,7 +2,7 @@
 
 use super::{
     RUN,
-    address::{Cursor, Run},
+    address::{Base, Cursor, Run},
     forecast::Forecast,
     nest::{BoundSink, Nest, Operand, Reader, Shortcut},
     ramp::RAMP,
@@ -241,9 +241,12 @@ impl Walker<'_> {
                 (Some(next), _) => {
                     Some(std::mem::replace(next, [next[0].wrapping_add(len), next[1].wrapping_add(len)]))
                 }
-                (None, Some([a, b])) => Some(
-                    self.forecast.after([a.0.single(self.cursor[a.1]), b.0.single(self.cursor[b.1])], len),
-                ),
+                (None, &Some([a, b])) => {
+                    let at = |(base, counter): (Base, usize)| {
+                        base.pointer(self.scratch, self.cursor[counter]).cast_const().cast()
+                    };
+                    Some(self.forecast.after([at(a), at(b)], len))
+                }
                 (None, None) => None,
             };
             if let Some(sum) = nest.job.routine.sum.filter(|_| self.is_across && len.is_multiple_of(WIDTH)) {

@@ -10,7 +10,7 @@ use crate::{
             isa::{vectorised, with_target},
             lane::{Lane, convert},
             prefetch,
-            vector::{MOST_LANES, Target},
+            vector::Target,
         },
     },
 };
@@ -245,7 +245,6 @@ unsafe fn gather<S: Target, T: Lane, C: Lane>(
 
 /// Writes `from[lines[b] + a]` to `out[a * pitch + b]`, for `a` below `len`. Both sides span at least a vector.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the square in registers")]
 unsafe fn transpose<S: Target, T: Lane>(
     from: *const T,
     len: usize,
@@ -262,16 +261,16 @@ unsafe fn transpose<S: Target, T: Lane>(
         for a in starts(len) {
             // SAFETY: the promise of `gather`; the square lies within both ranges.
             unsafe {
-                let mut square = [S::splat(0.0); MOST_LANES];
-                for n in 0..S::LEN {
-                    let line = from.wrapping_offset(lines[n]).wrapping_add(a);
-                    prefetch(line.wrapping_offset(ahead));
-                    square[n] = S::widen(line);
-                }
-                S::transpose(&mut square);
-                for n in 0..S::LEN {
-                    square[n].store(out.add((a + n) * pitch + b));
-                }
+                S::transpose(
+                    #[inline(always)]
+                    |n| {
+                        let line = from.wrapping_offset(lines[n]).wrapping_add(a);
+                        prefetch(line.wrapping_offset(ahead));
+                        S::widen(line)
+                    },
+                    out.add(a * pitch + b),
+                    pitch as isize,
+                );
             }
         }
     }

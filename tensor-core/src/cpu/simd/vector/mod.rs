@@ -102,14 +102,24 @@ pub trait Target: Copy + 'static {
     /// The lanes of the two in turn.
     fn zip(self, other: Self) -> [Self; 2];
 
-    /// Transposes the square in the first [`Self::LEN`] vectors.
+    /// Writes the columns of a square of [`Self::LEN`] rows to `out`, `pitch` apart.
     #[inline(always)]
-    fn transpose(rows: &mut [Self; MOST_LANES]) {
+    #[expect(clippy::needless_range_loop, reason = "constant indices keep the square in registers")]
+    unsafe fn transpose(row: impl Fn(usize) -> Self, out: *mut f32, pitch: isize) {
+        // SAFETY: the caller's promise.
+        let mut rows = [unsafe { Self::splat(0.0) }; MOST_LANES];
+        for n in 0..Self::LEN {
+            rows[n] = row(n);
+        }
         for _ in 0..Self::LEN.ilog2() {
-            let old = *rows;
+            let old = rows;
             for n in 0..Self::LEN / 2 {
                 [rows[2 * n], rows[2 * n + 1]] = old[n].zip(old[n + Self::LEN / 2]);
             }
+        }
+        for n in 0..Self::LEN {
+            // SAFETY: the caller's promise.
+            unsafe { rows[n].store(out.offset(n as isize * pitch)) };
         }
     }
 }
