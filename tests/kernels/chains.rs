@@ -130,3 +130,56 @@ fn single_and_half_precision_match_plain_loops() {
     // The mask hides the last key from every block, but reading it is still a mistake.
     assert_eq!(attend(&q, &k, &v, 301).unwrap_err().kind(), ErrorKind::OutOfRange);
 }
+
+#[test]
+fn any_subset_of_the_operands_may_be_tracked() {
+    let (q, k, v) = operands(1, 370, 370);
+    let keep = random_of((q.shape().1, k.shape().1), 4).cast::<f64>();
+    let seed = random_of(q.shape(), 9).cast::<f64>();
+    for subset in 1..16 {
+        fn chosen<S: Shape>(tensor: &Tensor<S, f64>, is_tracked: bool) -> Tensor<S, f64> {
+            if is_tracked { tensor.clone().requires_grad() } else { tensor.detach() }
+        }
+        let (q, k) = (chosen(&q, subset & 1 > 0), chosen(&k, subset & 2 > 0));
+        let (v, keep) = (chosen(&v, subset & 4 > 0), chosen(&keep, subset & 8 > 0));
+        let weights = || (q.matmul(&k.transpose::<1, 2>()) * &keep).softmax::<2>();
+        let softmax_last = tensor! {
+            s[h, t, u] = q[h, t, d] * k[h, u, d] * keep[t, u];
+            y[h, t, d] = softmax[u](s[h, t, u]) * v[h, u, d]
+        };
+        let gated = tensor! {
+            p[h, t, u] = softmax[u](q[h, t, d] * k[h, u, d] * keep[t, u]);
+            y[h, t, d] = (p[h, t, u] * v[h, u, d]) * sigmoid(q[h, t, d])
+        };
+        let dropped = tensor! {
+            s[h, t, u] = q[h, t, d] * k[h, u, d] * keep[t, u];
+            p[h, t, u] = softmax[u](s[h, t, u]) * keep[t, u];
+            y[h, t, d] = p[h, t, u] * v[h, u, d]
+        };
+        for (fused, steps) in [
+            (softmax_last, weights().matmul(&v)),
+            (gated, weights().matmul(&v) * q.sigmoid()),
+            (dropped, (weights() * &keep).matmul(&v)),
+        ] {
+            let (ours, theirs) = (fused.backward_with(&seed), steps.backward_with(&seed));
+            fn agree<S: Shape>(ours: &Gradients, theirs: &Gradients, leaf: &Tensor<S, f64>) -> bool {
+                !leaf.is_tracked() || ours.of(leaf).allclose(theirs.of(leaf), 1e-10, 1e-10)
+            }
+            assert!(agree(&ours, &theirs, &q) && agree(&ours, &theirs, &keep), "subset {subset}");
+            assert!(agree(&ours, &theirs, &k) && agree(&ours, &theirs, &v), "subset {subset}");
+        }
+    }
+}
+
+#[test]
+fn a_frozen_layer_in_a_half_type_passes_gradients_to_its_queries() {
+    fn gradient<E: Float>() -> Tensor<R3<1, 370, 8>> {
+        let mut layer = nn::MultiheadAttention::<_, E>::new(Const::<8>, 1, &mut Rng::new(0));
+        nn::freeze(&mut layer);
+        let memory = random::<R3<1, 370, 8>>(1).cast::<E>();
+        let queries = memory.clone().requires_grad();
+        layer.attend(&queries, &memory, &memory, None).sum_all().backward().of(&queries).cast()
+    }
+    let (half, wide) = (gradient::<bf16>(), gradient::<f64>());
+    assert!((half - &wide).norm_all().item() < 0.03 * wide.norm_all().item());
+}

@@ -2,7 +2,7 @@
 
 use super::{Chain, Class};
 use crate::{
-    gradient::{Derivative, Wiring, differentiate, drop_unused},
+    gradient::{Derivative, Wiring, differentiate},
     rewrite::Rewrite,
     *,
 };
@@ -117,11 +117,11 @@ impl Blocked {
 
     pub fn backward(&self, tracked: &[bool]) -> Backward {
         let Derivative { mut forward, mut backward, mut wiring, .. } = differentiate(&self.typed, tracked);
-        // The result is needed again only if it is kept. Otherwise any other result holds its position.
+        // The result is needed again only if it is kept. Otherwise any other result holds its position, and the
+        // planner leaves out what only the result needed. The statements stay: they give sizes and kept values.
         let results = &mut forward.program.results;
         if results.len() > 1 && !wiring.kept.iter().any(|kept| matches!(kept, gradient::Kept::Result(0))) {
             results[0] = results[1];
-            drop_unused(&mut forward.program);
         }
         let mut gradients: Vec<_> =
             std::mem::take(&mut backward.program.results).into_iter().zip(wiring.gradients).collect();
