@@ -87,7 +87,7 @@ impl Evaluator<'_> {
                     Atom::Quotient(inner, by) => self.position(inner)?.div_euclid(self.sizes.int(by)),
                     Atom::Remainder(inner, by) => self.position(inner)?.rem_euclid(self.sizes.int(by)),
                 };
-                Ok(sum.wrapping_add(atom.wrapping_mul(self.sizes.int(&term.factor))))
+                Ok(sum.saturating_add(atom.saturating_mul(self.sizes.int(&term.factor))))
             }),
         }
     }

@@ -1,6 +1,6 @@
 //! The notation with its names resolved and its sums made explicit.
 
-use crate::{Access, DType, IndexId, Int, Op, Scalar, TensorId};
+use crate::{Access, DType, IndexId, Int, Limit, Op, Scalar, TensorId};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +12,8 @@ pub struct Program {
     pub numbers: usize,
     pub statements: Vec<Statement>,
     pub results: Vec<TensorId>,
+    /// Only elaboration adds these.
+    pub limits: Vec<Limit>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -63,6 +63,21 @@ impl Sizes<'_> {
         (low, high)
     }
 
+    /// The most that the terms of a position add up to, whatever their signs. What is looked up does not count.
+    fn reach(&self, subscript: &Subscript) -> u128 {
+        let magnitude = |int: &Int| u128::from(self.int(int).unsigned_abs());
+        let term = |Term { factor, atom }: &Term| {
+            magnitude(factor).saturating_mul(match atom {
+                Atom::One => 1,
+                Atom::Index(index) => self.indices[*index].saturating_sub(1) as u128,
+                Atom::Lookup(_) => 0,
+                Atom::Quotient(inner, by) => self.reach(inner) / magnitude(by).max(1),
+                Atom::Remainder(_, by) => magnitude(by).saturating_sub(1),
+            })
+        };
+        subscript.terms().iter().map(term).fold(0, u128::saturating_add)
+    }
+
     /// Whether a position is proved to lie in `0..size`.
     pub fn fits(&self, subscript: &Subscript, size: usize) -> bool {
         if let Subscript::Whole(index) = subscript {
@@ -96,7 +111,21 @@ enum Rule {
     Shape(TensorId, Vec<Int>),
     Divisor(Int, TensorId),
     Step(Int, TensorId),
+    /// The terms of a position add up to less than `most`.
+    Reach {
+        position: Subscript,
+        most: u128,
+        tensor: TensorId,
+    },
+    Limit(Limit),
 }
+
+/// What is divided must be exact. `i64::MAX` is left out, because it also stands for any larger number.
+const MOST_DIVIDED: u128 = i64::MAX as u128;
+/// A smaller position may wrap, but only to a negative one or one beyond every axis.
+const MOST_POSITION: u128 = 3 << 62;
+/// Literal factors up to this cannot overflow in a loop that ever ends.
+const HARMLESS_FACTOR: u64 = 1 << 16;
 
 /// What to compute and compare for each call of an elaborated program.
 #[derive(Clone, Debug, Default)]
@@ -113,6 +142,7 @@ impl SizeRules {
             }
         }
         program.statements.iter().for_each(|statement| rules.statement(statement, &mut sources));
+        rules.0.extend(program.limits.iter().cloned().map(Rule::Limit));
         rules
     }
 
@@ -133,11 +163,17 @@ impl SizeRules {
                 sources[index].get_or_insert(Some(tensor));
             }
         }
+        let mut is_guarded = false;
+        statement.value.walk(&mut |expr| {
+            is_guarded |= matches!(expr, Expr::Pad(..) | Expr::Call(Op::Select | Op::And | Op::Or, _));
+        });
         for &(tensor, axis, subscript) in &axes {
             if let Subscript::Group(members, _) = subscript {
                 self.0.push(Rule::Cover { members: members.clone(), size: Int::Axis(tensor, axis), tensor });
             }
-            self.divisors(subscript, tensor);
+            if is_guarded || !has_exact_span(subscript) {
+                self.arithmetic(subscript, MOST_POSITION, tensor);
+            }
         }
         let tensor = target.tensor;
         for subscript in &target.subscripts {
@@ -156,12 +192,19 @@ impl SizeRules {
         }
     }
 
-    fn divisors(&mut self, subscript: &Subscript, tensor: TensorId) {
-        for term in subscript.terms() {
+    fn arithmetic(&mut self, position: &Subscript, most: u128, tensor: TensorId) {
+        for term in position.terms() {
             if let Atom::Quotient(inner, by) | Atom::Remainder(inner, by) = &term.atom {
                 self.0.push(Rule::Divisor(by.clone(), tensor));
-                self.divisors(inner, tensor);
+                self.arithmetic(inner, MOST_DIVIDED, tensor);
             }
+        }
+        let is_harmless = |term: &Term| {
+            matches!(term.factor, Int::Literal(factor) if factor.unsigned_abs() <= HARMLESS_FACTOR)
+                && !matches!(term.atom, Atom::Quotient(..) | Atom::Remainder(..))
+        };
+        if !position.terms().iter().all(is_harmless) {
+            self.0.push(Rule::Reach { position: position.clone(), most, tensor });
         }
     }
 
@@ -203,6 +246,12 @@ impl SizeRules {
     }
 }
 
+/// Whether [`Sizes::span`] alone tells if a position is in range. Two saturated offsets could cancel.
+fn has_exact_span(position: &Subscript) -> bool {
+    let is_offset = |term: &&Term| term.atom == Atom::One && !matches!(term.factor, Int::Literal(_));
+    position.is_affine() && position.terms().iter().filter(is_offset).count() < 2
+}
+
 impl Rule {
     fn apply(&self, sizes: &mut Sizes) -> bool {
         match self {
@@ -225,6 +274,8 @@ impl Rule {
             }
             Self::Divisor(by, _) => return sizes.int(by) > 0,
             Self::Step(step, _) => return sizes.int(step) != 0,
+            Self::Reach { position, most, .. } => return sizes.reach(position) < *most,
+            Self::Limit(limit) => return limit.holds(sizes.numbers),
         }
         true
     }
@@ -268,6 +319,14 @@ impl Rule {
             Self::Step(_, id) => {
                 format!("a step of 0 would write one element of `{}` repeatedly", tensor(id))
             }
+            Self::Reach { position, tensor: id, .. } => {
+                format!(
+                    "a subscript of `{}` overflows `i64`: its terms reach {}",
+                    tensor(id),
+                    sizes.reach(position)
+                )
+            }
+            Self::Limit(limit) => limit.complaint(sizes.numbers),
             Self::Adopt { .. } | Self::Shape(..) => unreachable!("these rules cannot fail"),
         }
     }

@@ -103,7 +103,8 @@ macro_rules! structs {
 }
 
 structs! {
-    Program { tensors, indices, numbers, statements, results }
+    Program { tensors, indices, numbers, statements, results, limits }
+    Limit { op, dtype, value }
     TensorDecl { name, role }
     Index { name, range }
     Statement { target, mode, value }

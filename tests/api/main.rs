@@ -7,6 +7,7 @@ mod fusion;
 mod generic;
 mod gradients;
 mod hygiene;
+mod numbers;
 mod numerics;
 mod products;
 mod reducers;

@@ -43,6 +43,7 @@ impl Stage {
             numbers: whole.numbers,
             statements,
             results: results.iter().copied().map(renumber).collect(),
+            ..Program::default()
         };
         Self { site: Site::of(program, bodies), inputs, places, results }
     }

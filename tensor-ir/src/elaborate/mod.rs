@@ -3,8 +3,10 @@
 //! Typing never fails here. The macro has already refused mixed types where the notation forbids them,
 //! so what is still mixed, as in a comparison, is promoted.
 
+mod numbers;
+
 use crate::{function::Class, *};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// What a plan depends on, beyond the program.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +68,7 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
         },
         ranks: vec![0; program.tensors.len()],
         leading: HashMap::new(),
+        unrounded: HashSet::new(),
     };
     for (tensor, &(dtype, rank)) in program.operands().zip(&signature.operands) {
         (elaborator.typed.dtypes[tensor], elaborator.ranks[tensor]) = (dtype, rank);
@@ -138,11 +141,17 @@ struct Elaborator {
     ranks: Vec<usize>,
     /// The indices that each `..` stands for.
     leading: HashMap<IndexId, Vec<IndexId>>,
+    /// The definitions whose values may have more digits than their element type.
+    unrounded: HashSet<TensorId>,
 }
 
 impl Elaborator {
     fn statement(&mut self, statement: &Statement) -> Result<(), String> {
         let Statement { target, mode, value } = statement;
+        if *mode == Mode::Update(Op::Div) && self.may_not_fit(value, self.typed.dtypes[target.tensor]) {
+            let value = Expr::Read(target.clone()) / value.clone();
+            return self.statement(&Statement { target: target.clone(), mode: Mode::Assign, value });
+        }
         let mut accesses = Vec::new();
         statement.for_each_access(&mut |access| accesses.push(access));
         if *mode == Mode::Define {
@@ -159,6 +168,9 @@ impl Elaborator {
         if dtype == DType::Bool && matches!(mode, Mode::Update(_)) {
             return Err("arithmetic on a tensor of `bool`".into());
         }
+        self.note_rounding(statement);
+        let limits = self.limits(value);
+        self.typed.program.limits.extend(limits);
         let value = self.convert(value, dtype.compute());
         self.typed.program.statements.push(Statement { target, mode: *mode, value });
         Ok(())
@@ -249,6 +261,7 @@ impl Elaborator {
             _ if to == DType::Bool || (kind.dtype.is_float() && !to.is_float()) => widest(kind.dtype),
             // Arithmetic on the caller's numbers happens once, so it may as well be exact.
             _ if is_uniform => widest(to),
+            _ if to.is_integer() && !numbers::commutes_with_wrapping(expr) => DType::I64,
             _ => to,
         };
         let built = self.build(expr, own);
@@ -265,11 +278,14 @@ impl Elaborator {
             Expr::Cast(_, inner) => {
                 self.convert(inner, self.kind(inner).unconstrained()).cast(self.kind(expr).dtype)
             }
+            Expr::Call(op, arguments) if op.class() == Class::Compare => self.comparison(*op, arguments),
             Expr::Call(op, arguments) => {
-                let compared = (op.class() == Class::Compare).then(|| self.compared_as(arguments));
+                if let Some(exact) = self.without_wrapping(*op, arguments, own) {
+                    return exact;
+                }
                 let argument = |(position, argument)| match op.class() {
                     Class::Select if position == 0 => self.convert(argument, DType::Bool),
-                    _ => self.convert(argument, compared.unwrap_or(own)),
+                    _ => self.convert(argument, own),
                 };
                 Expr::Call(*op, arguments.iter().enumerate().map(argument).collect())
             }
@@ -280,12 +296,5 @@ impl Elaborator {
             }
             Expr::Along(along, indices, body) => Expr::Along(*along, self.indices(indices), boxed(body, own)),
         }
-    }
-
-    /// Integers meet the caller's numbers as `i64`, so that `bytes[i] < 300` means what it says.
-    fn compared_as(&self, arguments: &[Expr]) -> DType {
-        let common = self.common(arguments).numeric();
-        let all_strong = arguments.iter().all(|argument| self.kind(argument).is_strong());
-        if all_strong || common.dtype.is_float() { common.unconstrained() } else { DType::I64 }
     }
 }
