@@ -1,6 +1,7 @@
 //! The methods and operators of `Tensor`. `fixtures.py` writes what NumPy and PyTorch give for them.
 
 mod creation;
+mod edges;
 mod errors;
 mod fixtures;
 mod gradients;

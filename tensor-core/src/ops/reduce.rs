@@ -25,6 +25,12 @@ fn over(reducer: Reducer, bound: &[IndexId], body: Expr) -> Expr {
     Expr::Reduce(reducer, bound.to_vec(), body.into())
 }
 
+/// The square root, with a slope of zero at zero in place of an infinite one.
+fn root(square: Expr) -> Expr {
+    let is_zero = Op::Eq.of([square.clone(), Expr::float(0.0)]);
+    Op::Select.of([is_zero, Expr::float(0.0), Op::Sqrt.of([square])])
+}
+
 /// One statement about the input: its indices, and those of them that are reduced and kept.
 struct Row {
     all: Vec<IndexId>,
@@ -77,10 +83,14 @@ pub fn reduce(reduction: Reduction, x: &RawTensor, mask: Mask, keeps_axes: bool)
         let squares = over(Reducer::Sum, &row.bound, Op::Square.of([row.centred(mean)]));
         let value = match reduction {
             Reduction::Plain(reducer) => over(reducer, &row.bound, row.centred(None)),
-            Reduction::Variance(_) => squares / Expr::Number(0),
-            Reduction::Deviation(_) => Op::Sqrt.of([squares / Expr::Number(0)]),
-            Reduction::Norm => Op::Sqrt.of([squares]),
+            Reduction::Variance(_) | Reduction::Deviation(_) => squares / Expr::Number(0),
+            Reduction::Norm => squares,
         };
+        if matches!(reduction, Reduction::Deviation(_) | Reduction::Norm) {
+            let square = recipe.temporary(whole(&row.kept), value);
+            let kept = recipe.axes(row.kept.len());
+            return recipe.result(whole(&kept), root(read(square, &kept)));
+        }
         recipe.result(whole(&row.kept), value);
     })?;
     let mut kept = (0..rank).filter(|axis| keeps_axes && is_reduced(axis));

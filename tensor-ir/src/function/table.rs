@@ -139,8 +139,8 @@ operations! {
     Ceil "ceil" Numeric (x) { float: x.ceil(), x } [] cuda("ceil(x)", "x");
     Round "round" Numeric (x) { float: x.round_ties_even(), x } [] cuda("rint(x)", "x");
     Pow "pow" Numeric (x, y) { approx::pow::<FMA>(x, y), x.powf(y), integer_power(x, y) } [
-        choose(Op::Eq.of([y(), 0.0.into()]), 0.0, y() * Op::Pow.of([x(), y() - 1.0])),
-        choose(Op::Eq.of([x(), 0.0.into()]), 0.0, result() * Op::Ln.of([x()]))
+        power_slope(y(), Op::Pow.of([x(), y() - 1.0])),
+        choose(Op::And.of([Op::Eq.of([x(), 0.0.into()]), Op::Ge.of([y(), 0.0.into()])]), 0.0, result() * Op::Ln.of([x()]))
     ] cuda("pow(x, y)", "integer_power(x, y)");
     Minimum "minimum" Numeric (x, y) { float: if (x < y) | x.is_nan() { x } else { y }, x.min(y) }
         [share(y(), x()), share(x(), y())] cuda("least(x, y)");
@@ -161,7 +161,7 @@ operations! {
         [choose(positive(x()), 1.0, slope()), choose(positive(x()), 0.0, x())] cuda("x > 0 ? x : x * slope");
     Sigmoid "sigmoid" Float (x) { approx::sigmoid::<FMA>(x), logistic(x) } [result() * (one() - result())]
         cuda("logistic(x)");
-    Swish "swish" Float (x) { approx::swish::<FMA>(x), x.max(f64::MIN) * logistic(x) } [gate_slope(x(), x())]
+    Swish "swish" Float (x) { approx::swish::<FMA>(x), x.max(f64::MIN) * logistic(x) } [gate_slope(x(), x(), None)]
         cuda("gated(x, logistic(x))");
     Softplus "softplus" Float (x) { approx::softplus::<FMA>(x), x.max(0.0) + (-x.abs()).exp().ln_1p() }
         [Op::Sigmoid.of([x()])] cuda("fmax(x, T(0)) + log1p(exp(-fabs(x)))");
@@ -173,8 +173,9 @@ operations! {
         approx::gelu_tanh::<FMA>(x),
         x.max(f64::MIN) * logistic(x * (approx::GELU_LINEAR + approx::GELU_CUBIC * x * x))
     } [gate_slope(
+        x(),
         x() * (x() * x() * approx::GELU_CUBIC + approx::GELU_LINEAR),
-        x() * (x() * x() * (3.0 * approx::GELU_CUBIC) + approx::GELU_LINEAR)
+        Some(x() * x() * (3.0 * approx::GELU_CUBIC) + approx::GELU_LINEAR)
     )] cuda("gated(x, logistic(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x)))");
     Detach "detach" Numeric (x) { all: x } [] cuda("x");
 }
@@ -221,8 +222,17 @@ fn share(x: Expr, y: Expr) -> Expr {
     choose(Op::Lt.of([x.clone(), y.clone()]), 0.0, choose(Op::Eq.of([x, y]), 0.5, 1.0))
 }
 
-/// The derivative of `x * sigmoid(u)`, given `u` and `x` times the derivative of `u`.
-fn gate_slope(u: Expr, scaled_slope: Expr) -> Expr {
+/// The derivative of a power by its base, given the next lower power. At an exponent of zero it is zero, but it
+/// keeps its own slope by the exponent wherever that cannot overflow.
+fn power_slope(exponent: Expr, lower_power: Expr) -> Expr {
+    let is_moderate = Op::Lt.of([Op::Square.of([lower_power.clone()]), f64::INFINITY.into()]);
+    choose(Op::Or.of([Op::Ne.of([exponent.clone(), 0.0.into()]), is_moderate]), exponent * lower_power, 0.0)
+}
+
+/// The derivative of `x * sigmoid(u)`, given that of `u` unless it is 1. That comes last, so a gate that is wide
+/// open hides a product which would overflow.
+fn gate_slope(x: Expr, u: Expr, slope_of_u: Option<Expr>) -> Expr {
     let gate = Op::Sigmoid.of([u]);
-    gate.clone() * (scaled_slope * (one() - gate) + 1.0)
+    let opening = gate.clone() * (one() - gate.clone()) * x;
+    slope_of_u.into_iter().fold(opening, |product, slope| product * slope) + gate
 }

@@ -6,6 +6,7 @@
 
 mod adjoint;
 mod record;
+mod reducers;
 mod rules;
 
 use crate::*;
@@ -132,7 +133,7 @@ fn is_active(typed: &Typed, expr: &Expr, is_source: &dyn Fn(TensorId) -> bool) -
 }
 
 /// Drops the statements that no result depends on, and returns the tensors that the rest use.
-pub(crate) fn drop_unused(program: &mut Program) -> BTreeSet<TensorId> {
+fn drop_unused(program: &mut Program) -> BTreeSet<TensorId> {
     let mut used: BTreeSet<_> = program.results.iter().copied().collect();
     for statement in std::mem::take(&mut program.statements).into_iter().rev() {
         if used.contains(&statement.target.tensor) {

@@ -76,7 +76,7 @@ impl Builder<'_> {
         }
     }
 
-    fn masked(&self, guard: Option<Expr>, value: Expr) -> Expr {
+    pub(super) fn masked(&self, guard: Option<Expr>, value: Expr) -> Expr {
         let zero = Expr::constant(0.0, self.typed.dtype(&value));
         guard.map_or(value.clone(), |guard| Op::Select.of([guard, value, zero]))
     }
@@ -146,28 +146,18 @@ impl Builder<'_> {
     fn reduce(&mut self, reducer: Reducer, bound: &[IndexId], body: &Expr, value: &Expr, outer: Flow) {
         let (dtype, term, adjoint) = (self.typed.dtype(value), recalled(body), outer.adjoint.clone());
         let inner = Flow { scope: [&outer.scope, bound].concat(), ..outer.clone() };
-        let constant = |value| Expr::constant(value, dtype);
-        let mut stored =
-            |reducer, body: Expr| Expr::Read(self.define(&outer.scope, body.over(reducer, bound)));
         let flow = match reducer {
             Reducer::Sum if outer.guard.is_some() => return self.guarded_product(body, &inner),
             Reducer::Sum => inner,
             Reducer::Mean => inner.with(adjoint / Expr::Number(self.number(Int::count(bound))).cast(dtype)),
-            Reducer::LogSumExp => inner.with(adjoint * Op::Exp.of([term - value.clone()])),
+            Reducer::LogSumExp => inner.with(self.shared_by_weight(term, bound, value, &outer)),
             // As in PyTorch's `amax`, ties share the gradient.
             Reducer::Max | Reducer::Min => {
                 let is_best = Op::Or.of([Op::Eq.of([term.clone(), value.clone()]), Op::IsNan.of([term])]);
-                inner.with(adjoint / stored(Reducer::Sum, is_best.clone().cast(dtype))).only_where(is_best)
+                let ties = self.stored(&outer, is_best.clone().cast(dtype).over(Reducer::Sum, bound));
+                inner.with(adjoint / ties).only_where(is_best)
             }
-            // The product of the other terms, with no division by zero.
-            Reducer::Prod => {
-                let is_zero = Op::Eq.of([term.clone(), constant(0.0)]);
-                let (own, nonzero) =
-                    (is_zero.clone().cast(dtype), Op::Select.of([is_zero, constant(1.0), term]));
-                let (zeros, rest) =
-                    (stored(Reducer::Sum, own.clone()), stored(Reducer::Prod, nonzero.clone()));
-                inner.with(adjoint * Op::Select.of([Op::Eq.of([zeros, own]), rest / nonzero, constant(0.0)]))
-            }
+            Reducer::Prod => inner.with(adjoint * self.product_of_others(term, bound, &outer)),
             Reducer::ArgMax | Reducer::ArgMin | Reducer::Any | Reducer::All => return,
         };
         self.flow(body, flow);
