@@ -14,6 +14,7 @@ mod error;
 mod exchange;
 #[allow(missing_docs)]
 mod execute;
+mod fallible;
 mod files;
 mod graph;
 mod layout;

@@ -1,7 +1,7 @@
 //! Derivatives of whole functions.
 
 use super::{Walk, with_pause};
-use crate::{Error, ErrorKind, Float, Gradients, Result, Stack, Tensor};
+use crate::{Error, ErrorKind, Float, Gradients, Result, Stack, Tensor, error::or_panic, fallible};
 use indicial_ir::Scalar;
 use indicial_shapes::{Dyn, R0, Shape};
 
@@ -41,7 +41,7 @@ pub fn jacobian<S: Shape, T: Shape, E: Float>(
         let unit = Tensor::from_fn_of(y.shape(), |[n]| E::from_scalar(Scalar::Bool(n == row)));
         pull(&y, &unit, &leaf, Walk::Keeping).reshape_infer::<(Any,)>()
     };
-    match (0..y.len()).map(row).collect::<Vec<_>>() {
+    match or_panic(fallible::collected((0..y.len()).map(row), "rows of a Jacobian")) {
         rows if rows.is_empty() => Tensor::zeros_of((Dyn(0), Dyn(x.len()))).to(&x.device()),
         rows => rows.stack::<0>(),
     }

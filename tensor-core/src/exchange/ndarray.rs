@@ -1,13 +1,15 @@
 //! The arrays and views of the `ndarray` crate.
 
 use super::{prepare_write, require_host, slices::take_vec, strided::Strided};
-use crate::{AnyTensor, Element, Error, Layout, Result, Tensor, error::or_panic, raw::RawTensor};
+use crate::{AnyTensor, Element, Error, Layout, Result, Tensor, error::or_panic, fallible, raw::RawTensor};
 use indicial_shapes::Shape;
 use ndarray::{
     ArcArray, Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawData, ShapeBuilder,
     StrideShape,
 };
 use std::ptr::NonNull;
+
+const ELEMENTS: &str = "elements of an array";
 
 /// Takes the array's memory without a copy, whatever its strides. It fails if the shape differs.
 impl<S: Shape, E: Element, D: Dimension> TryFrom<Array<E, D>> for Tensor<S, E> {
@@ -38,7 +40,18 @@ impl<S: Shape, E: Element, D: Dimension> TryFrom<ArrayView<'_, E, D>> for Tensor
     type Error = Error;
 
     fn try_from(view: ArrayView<'_, E, D>) -> Result<Self> {
-        view.to_owned().try_into()
+        // An array whose elements fill a block of memory keeps its strides.
+        let Some(block) = view.as_slice_memory_order() else {
+            let elements = fallible::collected(view.iter().copied(), ELEMENTS)?;
+            return Self::from_layout(elements, Layout::row_major(view.shape())?);
+        };
+        let offset = if block.is_empty() {
+            0
+        } else {
+            (view.as_ptr().addr() - block.as_ptr().addr()) / size_of::<E>()
+        };
+        let elements = fallible::collected(block.iter().copied(), ELEMENTS)?;
+        Self::from_layout(elements, Layout::new(view.shape(), view.strides(), offset)?)
     }
 }
 

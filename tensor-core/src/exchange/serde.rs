@@ -4,9 +4,9 @@
 //! `{"shape": [2], "data": {"f32": [1.0, 2.0]}}`. Half types travel as `f32`, which holds them exactly.
 
 use crate::{
-    AnyTensor, DType, Element, Numeric, Result, Tensor,
+    AnyTensor, DType, Element, Numeric, Result, Tensor, fallible,
     raw::RawTensor,
-    sparse::{Coo, Csr, RowSparse},
+    sparse::{Coo, Csr, Entries, RowSparse},
 };
 use indicial_shapes::{Dim, Dyn, Shape};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -101,9 +101,15 @@ struct Rows {
 
 type Unnamed = Dyn<'_'>;
 
+/// Each entry's position on one axis.
+fn indices<T: Serializer>(entries: &Entries, axis: usize) -> Result<Vec<i64>, T::Error> {
+    let all = entries.pattern.positions().map(|position| position[axis]);
+    fallible::collected(all, "sparse indices").map_err(ser::Error::custom)
+}
+
 impl<R: Dim, C: Dim, E: Numeric> Serialize for Coo<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
-        let (rows, columns) = self.entries().pattern.positions().map(|[row, column]| (row, column)).unzip();
+        let [rows, columns] = [indices::<T>(self.entries(), 0)?, indices::<T>(self.entries(), 1)?];
         Coordinates { shape: self.sizes(), rows, columns, values: self.values().into() }.serialize(serializer)
     }
 }
@@ -135,7 +141,7 @@ impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Csr<(R, C), E> {
 
 impl<R: Dim, C: Dim, E: Numeric> Serialize for RowSparse<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
-        let rows = self.entries().pattern.positions().map(|[row, _]| row).collect();
+        let rows = indices::<T>(self.entries(), 0)?;
         Rows { shape: self.sizes(), rows, values: self.values().into() }.serialize(serializer)
     }
 }

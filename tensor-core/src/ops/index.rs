@@ -1,7 +1,7 @@
 //! Reads and writes at positions that a tensor holds.
 
 use super::{Call, Key, read, reshape::reshape, shape_error, whole};
-use crate::{Result, raw::RawTensor, site::Argument};
+use crate::{Result, fallible, raw::RawTensor, site::Argument};
 use indicial_ir::*;
 
 /// How a tensor of positions lines up with the tensor that it indexes.
@@ -95,8 +95,8 @@ pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
 /// The positions where a vector is true.
 fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
     let Some(gpu) = mask.device().gpu() else {
-        let ids: Vec<i64> =
-            (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set).map(|(at, _)| at).collect();
+        let set = (0i64..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set);
+        let ids = fallible::collected(set.map(|(at, _)| at), "selected positions")?;
         let count = ids.len();
         return RawTensor::from_vec(ids, &[count]);
     };

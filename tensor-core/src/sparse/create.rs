@@ -2,10 +2,10 @@
 
 use super::{
     entries::{Entries, picked},
-    pattern::{Key, Pattern, indices, reserved},
+    pattern::{ENTRIES, Key, Pattern, indices, reserved},
 };
 use crate::{
-    Element, Error, ErrorKind, Result, Rng,
+    Element, Error, ErrorKind, Result, Rng, fallible,
     layout::Layout,
     ops::{reshape::reshape, shape_error},
     raw::RawTensor,
@@ -49,8 +49,8 @@ impl Entries {
             false => (reshape(dense, &[all.len()], true)?, width, 1),
         };
         let is_stored = |item: &[E]| item.iter().any(|&element| element != E::default());
-        let keys: Vec<Key> =
-            (0..).zip(all.chunks(item_len)).filter(|(_, item)| is_stored(item)).map(|(key, _)| key).collect();
+        let stored = (0..).zip(all.chunks(item_len)).filter(|(_, item)| is_stored(item));
+        let keys: Vec<Key> = fallible::collected(stored.map(|(key, _)| key), ENTRIES)?;
         let sources = indices(keys.len(), all.len(), keys.iter().map(|&key| key as usize))?;
         Ok(Self::new(Pattern::of_keys([height, pattern_width], &keys)?, picked(&items, &sources)?))
     }
@@ -116,12 +116,23 @@ impl Pattern {
 fn distinct(count: usize, bound: usize, rng: &mut Rng) -> Result<Vec<Key>> {
     let mut keys = reserved(count)?;
     while keys.len() < count {
-        let sorted = keys.len();
-        keys.resize_with(count, || rng.below(bound as Key));
-        keys[sorted..].sort_unstable();
-        // This sort finds the two runs and merges them.
-        keys.sort();
+        let mut drawn = fallible::collected((keys.len()..count).map(|_| rng.below(bound as Key)), ENTRIES)?;
+        drawn.sort_unstable();
+        merge(&mut keys, drawn);
         keys.dedup();
     }
     Ok(keys)
+}
+
+/// Adds sorted keys to sorted keys that have room for them. A stable sort would allocate, and abort if that failed.
+fn merge(keys: &mut Vec<Key>, more: Vec<Key>) {
+    let mut unmoved = keys.len();
+    keys.resize(unmoved + more.len(), 0);
+    for (before, &key) in more.iter().enumerate().rev() {
+        while unmoved > 0 && keys[unmoved - 1] > key {
+            keys[unmoved + before] = keys[unmoved - 1];
+            unmoved -= 1;
+        }
+        keys[unmoved + before] = key;
+    }
 }

@@ -3,9 +3,9 @@
 //! Positions are worked out on the host. Values move only by the library's own gathers and scatters, so every
 //! operation here has a gradient and runs on any device.
 
-use super::pattern::{Pattern, Placement, cached};
+use super::pattern::{ENTRIES, Pattern, Placement, cached, reserved};
 use crate::{
-    DType, Device, Result, autograd,
+    DType, Device, Result, autograd, fallible,
     layout::{Layout, Sizes},
     ops::{
         elementwise::{Map, Value},
@@ -170,14 +170,15 @@ impl Entries {
         if self.is_by_rows() {
             return Ok(self.clone());
         }
-        let ([height, width], mut rows) = (self.sizes(), Vec::new());
+        let [height, width] = self.sizes();
+        let mut rows = reserved(height.min(self.pattern.len()))?;
         let renumbered = self.pattern.positions().map(|[row, column]| {
             if rows.last() != Some(&row) {
                 rows.push(row);
             }
             (rows.len() as i64 - 1) * width as i64 + column
         });
-        let places = RawTensor::from_vec(renumbered.collect(), &[self.pattern.len()])?;
+        let places = RawTensor::from_vec(fallible::collected(renumbered, ENTRIES)?, &[self.pattern.len()])?;
         let values = spread(&self.values, &places, rows.len() * width)?;
         let values = reshape(&values, &[rows.len(), width], true)?;
         Self::of_rows(height, rows.into_iter(), &values)
@@ -185,8 +186,8 @@ impl Entries {
 
     pub fn to_dense(&self) -> Result<RawTensor> {
         let [height, width] = self.pattern.sizes();
-        let places = self.pattern.positions().map(|[row, column]| row * width as i64 + column).collect();
-        let places = RawTensor::from_vec(places, &[self.pattern.len()])?;
+        let places = self.pattern.positions().map(|[row, column]| row * width as i64 + column);
+        let places = RawTensor::from_vec(fallible::collected(places, ENTRIES)?, &[self.pattern.len()])?;
         reshape(&spread(&self.values, &places, height * width)?, &self.sizes(), true)
     }
 

@@ -6,7 +6,8 @@ use super::{
     pattern::Pattern,
 };
 use crate::{
-    DType, Float, Numeric, Position, Result, Rng, Tensor, error::or_panic, ops::shape_error, raw::RawTensor,
+    DType, Float, Numeric, Position, Result, Rng, Tensor, error::or_panic, fallible, ops::shape_error,
+    raw::RawTensor,
 };
 use indicial_shapes::{Dim, Dyn};
 use std::marker::PhantomData;
@@ -56,7 +57,8 @@ impl<R: Dim, C: Dim, E: Numeric> Csr<(R, C), E> {
         column_indices: &[impl Position],
         values: &Tensor<(N,), E>,
     ) -> Result<Self> {
-        let (sizes, pointers) = ([shape.0.size(), shape.1.size()], Vec::from_iter(widened(row_pointers)));
+        let sizes = [shape.0.size(), shape.1.size()];
+        let pointers = fallible::collected(widened(row_pointers), "row pointers")?;
         Self::new(Entries::of_compressed(sizes, 0, &pointers, widened(column_indices), values.raw())?)
     }
 

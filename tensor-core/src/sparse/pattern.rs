@@ -1,7 +1,7 @@
 //! Which positions of a matrix are stored.
 
 use crate::{
-    DType, Device, Error, ErrorKind, Result, cpu::isolated, layout::Layout, ops::range_error, raw::RawTensor,
+    DType, Device, Result, cpu::isolated, fallible, layout::Layout, ops::range_error, raw::RawTensor,
 };
 use rayon::slice::ParallelSliceMut;
 use std::{
@@ -50,7 +50,7 @@ impl Pattern {
                 let (name, index, size) = (["row", "column"][axis], position[axis], sizes[axis]);
                 return range_error(format!("entry {number} is in {name} {index}, outside 0..{size}"));
             }
-            keys.push(position[0] as Key * sizes[1] as Key + position[1] as Key);
+            fallible::push(&mut keys, position[0] as Key * sizes[1] as Key + position[1] as Key, ENTRIES)?;
         }
         if keys.is_sorted_by(|earlier, later| earlier < later) {
             return Ok((Self::of_keys(sizes, &keys)?, Placement::InOrder));
@@ -70,7 +70,7 @@ impl Pattern {
         let placement = if keys.len() == count {
             Placement::Gather(indices(count, count, numbered.iter().map(|&(_, source)| source))?)
         } else {
-            let mut places = vec![0; count];
+            let mut places = fallible::collected(std::iter::repeat_n(0, count), ENTRIES)?;
             for (place, run) in runs().enumerate() {
                 run.iter().for_each(|&(_, source)| places[source] = place);
             }
@@ -256,13 +256,12 @@ fn pointers_of(height: usize, rows: impl Iterator<Item = usize>) -> Result<RawTe
     })
 }
 
+/// What the error calls the items of a vector that memory is too short for.
+pub const ENTRIES: &str = "sparse entries";
+
 /// An empty vector with room for `count` entries.
 pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
-    let mut all = Vec::new();
-    match all.try_reserve_exact(count) {
-        Ok(()) => Ok(all),
-        Err(_) => Err(Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {count} sparse entries"))),
-    }
+    fallible::reserved(count, ENTRIES)
 }
 
 /// Holds no lock while `make` runs, because that may wait for the pool, whose jobs may come here too.
