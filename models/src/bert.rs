@@ -96,7 +96,7 @@ impl Bert {
         });
         let config: Config = stored::config(&file("config.json")?, "models/src/bert.rs", &fixed)?;
         ensure!(config.type_vocab_size > 0, "config.json has a `type_vocab_size` of 0");
-        let (file, eps) = (Safetensors::open(file("model.safetensors")?)?, config.layer_norm_eps);
+        let (file, eps) = (stored::map(&file("model.safetensors")?)?, config.layer_norm_eps);
         let weights = Weights::new(&file, "bert.", device);
         let block = |own: Weights| {
             let attention = own.under("attention");

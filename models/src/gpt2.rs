@@ -94,7 +94,7 @@ impl Decoder for Gpt2 {
             "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true,
         });
         let config: Config = stored::config(&file("config.json")?, "models/src/gpt2.rs", &fixed)?;
-        let (file, eps) = (Safetensors::open(file("model.safetensors")?)?, config.layer_norm_epsilon);
+        let (file, eps) = (stored::map(&file("model.safetensors")?)?, config.layer_norm_epsilon);
         let weights = Weights::new(&file, "transformer.", device);
         let block = |own: Weights| {
             Ok(Block {

@@ -134,7 +134,7 @@ impl Decoder for Llama {
         );
         let base = config.rope_theta.or(config.rope_parameters["rope_theta"].as_f64()).unwrap_or(1e4);
 
-        let file = Safetensors::open(file("model.safetensors")?)?;
+        let file = stored::map(&file("model.safetensors")?)?;
         let weights = Weights::new(&file, "model.", device);
         let norm = |own: Weights| {
             let mut norm = RmsNorm::new(Const);

@@ -30,6 +30,12 @@ pub fn config<T: DeserializeOwned>(path: &Path, source: &str, fixed: &Value) -> 
     read().with_context(|| format!("cannot use {}", path.display()))
 }
 
+/// Opens a model's weights in place, so that they load at once and take no memory of their own.
+pub fn map(path: &Path) -> Result<Safetensors> {
+    // SAFETY: downloads replace a file by renaming, and the manual forbids changing one while its model runs.
+    Ok(unsafe { Safetensors::open_mapped(path)? })
+}
+
 /// The tensors of a file whose names have one prefix. Each is checked against the type of the field that it fills.
 pub struct Weights<'a> {
     pub file: &'a Safetensors,

@@ -37,9 +37,35 @@ fn misaligned_empty_and_rank_zero_tensors_load() {
 #[test]
 fn a_mapped_tensor_outlives_its_file_and_is_copied_on_write() {
     let (_folder, path) = written(&contents());
-    let mut v: Tensor<R1<1>> = Safetensors::open(&path).unwrap().get("v").unwrap();
+    // SAFETY: nothing else knows of the file.
+    let file = unsafe { Safetensors::open_mapped(&path) }.unwrap();
+    let get = || file.get::<R1<1>, f32>("v").unwrap();
+    let [mut v, again] = [get(), get()];
+    assert_eq!(v.as_slice().unwrap().as_ptr(), again.as_slice().unwrap().as_ptr());
+    assert_eq!(file.get::<R2<2, 1>, f32>("w").unwrap().to_vec(), [1.5, -2.0]);
+    drop((file, again));
     tensor!(mut v[i] += 1.0);
     assert_eq!((v.item(), fs::read(path).unwrap()), (5.0, contents()));
+}
+
+#[test]
+fn a_tensor_that_was_read_does_not_follow_its_file() {
+    let (_folder, path) = written(&[]);
+    Safetensors::save(&path, &[("w", Tensor::<R1<65536>>::ones().into())], &[]).unwrap();
+    let file = Safetensors::open(&path).unwrap();
+    let w: Tensor<R1<65536>> = file.get("w").unwrap();
+    fs::write(&path, b"cut").unwrap();
+    assert_eq!(w.sum_all().item(), 65536.0);
+    assert!(file.get_any("w").unwrap_err().to_string().ends_with("tensor `w` is cut short"));
+}
+
+#[test]
+fn saved_metadata_names_a_format() {
+    let (_folder, path) = written(&[]);
+    for (metadata, format) in [(&[][..], "pt"), (&[("key", "text")], "pt"), (&[("format", "mlx")], "mlx")] {
+        Safetensors::save(&path, &[("w", Tensor::from(1).into())], metadata).unwrap();
+        assert_eq!(Safetensors::open(&path).unwrap().metadata("format"), Some(format));
+    }
 }
 
 #[test]

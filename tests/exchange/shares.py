@@ -50,26 +50,25 @@ def same(found, expected):
 
 counting = np.arange(12.0).reshape(3, 4)
 
-# From Rust, while Rust keeps it too: read-only, and freed by whichever lets go last.
-for is_strided in (False, True):
+# From Rust, while Rust keeps it too: a copy, so NumPy's writes stay its own, and Rust frees the original.
+for is_legacy in (False, True):
     make(True)
-    if is_strided:
-        stride()
-    before, array = drops(), to_numpy(export(False, True))
-    assert array.ctypes.data == address() and not array.flags.writeable
+    before, array = drops(), to_numpy(export(is_legacy, True), is_legacy)
+    assert array.ctypes.data != address() and (is_legacy or array.flags.writeable)
     release()
-    same(array, counting[::-1, 1::2].T if is_strided else counting)
-    assert drops() == before
-    del array
+    same(array, counting)
     assert drops() == before + 1
 
-# From Rust, for good: NumPy may write.
+# From Rust, for good: NumPy may write. Only a reversed view is copied.
 for is_legacy in (False, True):
-    make(False)
-    stride()
-    where, array = address(), to_numpy(export(is_legacy, False), is_legacy)
-    assert array.ctypes.data == where and (is_legacy or array.flags.writeable)
-    same(array, counting[::-1, 1::2].T)
+    for is_reversed in (False, True):
+        make(False)
+        if is_reversed:
+            stride()
+        where, array = address(), to_numpy(export(is_legacy, False), is_legacy)
+        assert (array.ctypes.data != where) == is_reversed and min(array.strides) > 0
+        assert is_legacy or array.flags.writeable
+        same(array, counting[::-1, 1::2].T if is_reversed else counting)
 
 # From NumPy: each side sees the other's writes, and the array's reference is given back once.
 for view in (lambda a: a, lambda a: a.T, lambda a: a[::-1, 1::2], lambda a: a[1:2, ::-3]):

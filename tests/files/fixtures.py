@@ -31,6 +31,9 @@ matrix = np.array([[1, 0, 2, 0, 0, 0], [0, 0, 0, 0, 0, 0], [0, 3, 0, 0, 0, 4], [
 for name in ("csr", "csc", "coo", "dia"):
     sp.save_npz(folder / f"{name}.npz", sp.coo_array(matrix).asformat(name), compressed=name != "csr")
 sp.save_npz(folder / "bsr.npz", sp.bsr_matrix(matrix, blocksize=(2, 3)))
+sp.save_npz(folder / "csr_bool.npz", sp.csr_array(matrix != 0))
+sp.save_npz(folder / "dia_bool.npz", sp.dia_array(matrix != 0))
+sp.save_npz(folder / "coo_bool.npz", sp.coo_array((np.ones(6 * 256, "?"), np.tile(matrix.nonzero(), 256)), matrix.shape))
 
 square = matrix[:, :4]
 for layout, form in (("coordinate", sp.coo_array), ("array", np.array)):

@@ -48,6 +48,12 @@ fn files_as_people_and_other_programs_write_them() {
 }
 
 #[test]
+fn values_in_a_pattern_are_skipped_as_scipy_does() {
+    let text = "%%MatrixMarket matrix coordinate pattern symmetric\n2 2 2\n1 1 0\n2 1 7.5 -1\n";
+    assert_eq!(elements(&Scratch::new("m.mtx", text).path), [1.0, 1.0, 1.0, 0.0]);
+}
+
+#[test]
 fn faults_name_their_line_and_cost_no_memory() {
     for (rest, text) in [
         ("coordinate real general\n2 2 999999999999\n1 1 1\n", "announces 999999999999 entries, but has 1"),
@@ -61,7 +67,7 @@ fn faults_name_their_line_and_cost_no_memory() {
         ("coordinate real general\n2 2 1\n1 1\n", "line 3: `1 1` has no value"),
         ("coordinate real general\n2 2 1\n1 1 1,5\n", "`1,5` is not a number"),
         ("coordinate real general\n2 2 1\n1 1 1e60\n", "`1e60` is not a number that f32 can hold"),
-        ("coordinate pattern general\n2 2 1\n1 1 7\n", "`7` is one number too many"),
+        ("coordinate real general\n2 2 1\n1 1 1 7\n", "`7` is one number too many"),
         ("coordinate real symmetric\n2 3 0\n", "is square, not 2 by 3"),
         ("coordinate complex general\n1 1 0\n", "complex numbers"),
         ("coordinate real general\r1 1 0\r", "ends its lines with CR alone"),

@@ -195,3 +195,30 @@ fn a_refused_write_leaves_the_old_file() {
     assert_eq!(fs::read(&file.path).unwrap(), b"old");
     assert_eq!(fs::read_dir(file.path.parent().unwrap()).unwrap().count(), 1);
 }
+
+#[test]
+fn a_sparse_matrix_of_bool_loads_as_ones() {
+    let expected = Tensor::from(MATRIX).ne(0);
+    // The last has each position 256 times.
+    for name in ["csr_bool.npz", "dia_bool.npz", "coo_bool.npz"] {
+        let (floats, bytes) =
+            (Csr::<R2<4, 6>>::load_npz(fixture(name)), Coo::<R2<4, 6>, u8>::load_npz(fixture(name)));
+        assert_eq!(floats.unwrap().to_dense().to_vec(), expected.cast::<f32>().to_vec(), "{name}");
+        assert_eq!(bytes.unwrap().to_dense().to_vec(), expected.cast::<u8>().to_vec(), "{name}");
+    }
+}
+
+#[test]
+fn an_archive_keeps_names_that_look_like_paths() {
+    let file = Scratch::new("t.npz", "");
+    let tensors =
+        Vec::from_iter(ODD_NAMES.into_iter().zip(0..).map(|(name, n)| (name, Tensor::from(n).into())));
+    Npz::save(&file.path, &tensors).unwrap();
+    let archive = Npz::open(&file.path).unwrap();
+    assert_eq!(
+        ODD_NAMES.map(|name| archive.get::<R0, i32>(name).unwrap().item()),
+        [0, 1, 2, 3, 4, 5, 6, 7, 8]
+    );
+    let error = Npz::save(&file.path, &[("a\0b", Tensor::from(1).into())]).unwrap_err();
+    assert_says(&error, &file.path, &["NUL"]);
+}

@@ -23,7 +23,9 @@ with open("model.safetensors.index.json", encoding="utf-8") as file:
     index = json.load(file)
 assert index["metadata"]["total_size"] == sum(array.nbytes for array in expected.values())
 assert len(set(index["weight_map"].values())) > 2
-assert safe_open("single.safetensors", "np").metadata() == {"key": "text"}
+assert safe_open("single.safetensors", "np").metadata() == {"format": "pt", "key": "text"}
+names = ["dense/kernel:0", "dense/bias:0", "a\\b", "a//b", "/root", "../up", "./", "", "größe:0"]
+assert [(name, int(array)) for name, array in np.load("names.npz").items()] == list(zip(names, range(9)))
 for found in (
     {name: np.load(f"{name}.npy") for name in expected},
     {name: np.load(f"{name}.npy", mmap_mode="r") for name in expected},

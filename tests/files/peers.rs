@@ -23,6 +23,8 @@ fn numpy_scipy_and_safetensors_read_the_same_values() -> indicial::Result<()> {
     tensors.iter().try_for_each(|(name, tensor)| tensor.save_npy(path(&format!("{name}.npy"))))?;
     Npz::save(path("stored.npz"), &tensors)?;
     Npz::save_compressed(path("compressed.npz"), &tensors)?;
+    let numbered = ODD_NAMES.into_iter().zip(0..).map(|(name, n)| (name, Tensor::from(n).into()));
+    Npz::save_compressed(path("names.npz"), &Vec::from_iter(numbered))?;
     Safetensors::save(path("single.safetensors"), &tensors, &[("key", "text")])?;
     Safetensors::save_sharded(path("model.safetensors.index.json"), &tensors, &[], 200)?;
 

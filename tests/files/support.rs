@@ -15,6 +15,10 @@ pub const MATRIX: [[f64; 6]; 4] = [
     [5.0, 0.0, 0.0, 6.0, 0.0, 0.0],
 ];
 
+/// Names that a zip library might tidy as paths.
+pub const ODD_NAMES: [&str; 9] =
+    ["dense/kernel:0", "dense/bias:0", "a\\b", "a//b", "/root", "../up", "./", "", "größe:0"];
+
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures").join(name)
 }

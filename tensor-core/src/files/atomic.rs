@@ -3,23 +3,21 @@
 use crate::{Error, ErrorKind, Result};
 use std::{
     fs::{self, File},
+    hash::{BuildHasher, RandomState},
     io::{self, BufWriter},
-    path::Path,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    path::{Path, PathBuf},
 };
 
 /// Writes a temporary file beside `path` and renames it, so a crash or a full disk leaves the old file whole.
 pub fn write(path: &Path, contents: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let failure = |error| Error::new(ErrorKind::Io, format!("cannot write {}: {error}", path.display()));
     // Renaming over a link would replace the link and not the file that it names.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let temporary = target.with_file_name(format!(
-        ".indicial-{}-{}.tmp",
-        std::process::id(),
-        COUNT.fetch_add(1, Relaxed)
-    ));
+    let random_name =
+        || target.with_file_name(format!(".indicial-{:016x}.tmp", RandomState::new().hash_one(())));
+    let (file, temporary) = create_unused(random_name).map_err(failure)?;
     let attempt = || {
-        let mut out = BufWriter::new(File::create(&temporary)?);
+        let mut out = BufWriter::new(file);
         if let Ok(old) = fs::metadata(&target).map(|old| old.is_file().then(|| old.permissions())) {
             let permissions = old.ok_or_else(|| io::Error::other("it is not a regular file"))?;
             out.get_ref().set_permissions(permissions)?;
@@ -30,13 +28,34 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut BufWriter<File>) -> io::Res
     };
     attempt().map_err(|error| {
         let _ = fs::remove_file(&temporary);
-        Error::new(ErrorKind::Io, format!("cannot write {}: {error}", path.display()))
+        failure(error)
     })
+}
+
+/// Makes a file under the first name that is free. No other process can get the same, whatever its id.
+fn create_unused(mut next_name: impl FnMut() -> PathBuf) -> io::Result<(File, PathBuf)> {
+    loop {
+        let path = next_name();
+        match File::create_new(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            outcome => return outcome.map(|file| (file, path)),
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::{fs, io, io::Write};
+
+    #[test]
+    fn another_writer_s_temporary_file_is_left_alone() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let [taken, free] = ["taken", "free"].map(|name| folder.path().join(name));
+        fs::write(&taken, b"theirs").unwrap();
+        let mut names = [taken.clone(), free.clone()].into_iter();
+        let (_, ours) = super::create_unused(|| names.next().unwrap()).unwrap();
+        assert_eq!((ours, fs::read(taken).unwrap()), (free, b"theirs".to_vec()));
+    }
 
     #[test]
     fn a_failed_write_leaves_the_old_file_and_nothing_else() {

@@ -4,7 +4,7 @@ use super::{
     elements::failure,
     source::{self, refusal},
 };
-use crate::{Result, Tensor, raw::RawTensor};
+use crate::{Result, Tensor, fallible, raw::RawTensor};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use indicial_shapes::{Dim, Shape};
 use std::{
@@ -21,8 +21,8 @@ impl<H: Dim, W: Dim, C: Dim> Tensor<(H, W, C), u8> {
     /// Decodes a JPEG or PNG file, whatever its extension, to rows, columns and channels.
     ///
     /// A `Const` number of channels converts the image: 1 is grey, 2 grey and alpha, 3 RGB and 4 RGBA. A `Dyn`
-    /// takes the file's own. Samples of 16 bits are scaled to 8, and the image is turned as its Exif
-    /// orientation says.
+    /// takes the file's own. Samples of 16 bits are scaled to 8, so their low bits are lost. Grey has the weights
+    /// of Rec. 709, not Pillow's. The image is turned as its Exif orientation says.
     ///
     /// # Errors
     /// If the file cannot be read, is damaged or of another format, decodes to more than 512 MiB, or has
@@ -39,7 +39,8 @@ fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor
     if len > MOST_BYTES {
         return Err(refusal(format!("has {len} bytes; the limit for an image is {MOST_BYTES}")));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = fallible::reserved(len as usize, "bytes of the file")
+        .map_err(|error| error.because("cannot be read"))?;
     file.read_to_end(&mut bytes).map_err(failure)?;
     // A JPEG spends a bit or more on 64 pixels. A PNG spends one on each, and deflates that 1032 times at most.
     let (format, most_pixels) = match image::guess_format(&bytes) {
@@ -58,6 +59,10 @@ fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor
     if needed > MOST_BYTES {
         return claim(format!("take {needed} bytes; the limit is {MOST_BYTES}"));
     }
+    // The image crate aborts if it cannot get its buffers: the decoded one, and a turned or converted copy.
+    let most_used = needed + needed.max(4 * u64::from(width) * u64::from(height));
+    fallible::reserved::<u8>(most_used as usize, "bytes of pixels")
+        .map_err(|error| error.because("cannot be read"))?;
     let orientation = decoder.orientation().map_err(damaged)?;
     let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     image.apply_orientation(orientation);

@@ -10,6 +10,7 @@ mod npz;
 mod safetensors;
 mod scipy;
 mod source;
+mod zip;
 
 pub use npz::Npz;
 pub use safetensors::Safetensors;

@@ -1,22 +1,19 @@
 //! NumPy's `.npz` files: zip archives of `.npy` files.
 
 use super::{
-    atomic,
     elements::failure,
     npy::{self, Array, Check, Header},
     source::{self, refusal},
+    zip::write,
 };
 use crate::{AnyTensor, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor};
-use flate2::{Compression, read::DeflateDecoder, write::DeflateEncoder};
+use flate2::read::DeflateDecoder;
 use indicial_shapes::Shape;
-use rawzip::{
-    CompressionMethod, FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveEntryWayfinder,
-    ZipArchiveWriter,
-};
+use rawzip::{CompressionMethod, FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveEntryWayfinder};
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fmt,
-    io::{self, Read, Write},
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -114,7 +111,7 @@ impl Npz {
     /// until then.
     ///
     /// # Errors
-    /// If the file cannot be written, two tensors have one name, or one holds `bf16`, which NumPy does not have.
+    /// If the file cannot be written, a name is taken twice or holds a NUL, or a tensor holds `bf16`, which NumPy does not have.
     pub fn save(path: impl AsRef<Path>, tensors: &[(impl AsRef<str>, AnyTensor)]) -> Result<()> {
         write(path.as_ref(), &arrays(path.as_ref(), tensors)?, CompressionMethod::STORE)
     }
@@ -209,39 +206,4 @@ pub(super) fn arrays<'a>(
 ) -> Result<Vec<(&'a str, Array)>> {
     let array = |name, tensor| Array::new(tensor).map(|it| (name, it)).map_err(|it| it.of_tensor(path, name));
     tensors.iter().map(|(name, tensor)| array(name.as_ref(), &tensor.raw)).collect()
-}
-
-pub(super) fn write(path: &Path, arrays: &[(&str, Array)], method: CompressionMethod) -> Result<()> {
-    atomic::write(path, |out| {
-        let (mut archive, mut names) = (ZipArchiveWriter::new(out), BTreeSet::new());
-        for (name, array) in arrays {
-            if !names.insert(name) {
-                return Err(io::Error::other(format!("the name `{name}` is taken twice")));
-            }
-            write_member(&mut archive, name, array, method).map_err(io::Error::other)?;
-        }
-        archive.finish().map(drop).map_err(io::Error::other)
-    })
-}
-
-fn write_member(
-    archive: &mut ZipArchiveWriter<impl Write>,
-    name: &str,
-    array: &Array,
-    method: CompressionMethod,
-) -> Result<(), rawzip::Error> {
-    let file_name = format!("{name}.npy");
-    let (mut entry, config) = archive.new_file(file_name.as_str()).compression_method(method).start()?;
-    let summary = if method == CompressionMethod::STORE {
-        let mut out = config.wrap(&mut entry);
-        array.write(&mut out)?;
-        out.finish()?.1
-    } else {
-        let mut out = config.wrap(DeflateEncoder::new(&mut entry, Compression::default()));
-        array.write(&mut out)?;
-        let (encoder, summary) = out.finish()?;
-        encoder.finish()?;
-        summary
-    };
-    entry.finish(summary).map(drop)
 }

@@ -5,11 +5,13 @@ use super::{
     npy::Array,
     npz,
     source::{self, quoted, refusal},
+    zip,
 };
 use crate::{
-    AnyTensor, DType, Error, ErrorKind, Numeric, Result,
+    AnyTensor, DType, Error, ErrorKind, Numeric, Result, fallible,
     ops::reshape::reshape,
     raw::RawTensor,
+    site,
     sparse::{Coo, Csr, Entries, expand_pointers},
 };
 use indicial_shapes::{Dim, Shape};
@@ -20,7 +22,8 @@ macro_rules! scipy_files {
     ($($Format:ident $name:literal),*) => {$(
         /// # SciPy's files
         impl<R: Dim, C: Dim, E: Numeric> $Format<(R, C), E> {
-            /// Reads a file of `scipy.sparse.save_npz`, in any of its formats: CSR, CSC, COO, BSR or DIA.
+            /// Reads a file of `scipy.sparse.save_npz`, in any of its formats: CSR, CSC, COO, BSR or DIA. A matrix
+            /// of `bool` loads as ones and zeros of any type.
             ///
             /// # Errors
             /// If the file cannot be read, is damaged, or has another shape or element type.
@@ -65,7 +68,7 @@ fn save(path: &Path, Entries { pattern, values, .. }: &Entries, format: &str) ->
         .map(|(name, raw)| (name, AnyTensor { raw: raw.detached() }));
     let mut arrays = npz::arrays(path, &tensors)?;
     arrays.push(("format", Array::of_text(format)?));
-    npz::write(path, &arrays, CompressionMethod::DEFLATE)
+    zip::write(path, &arrays, CompressionMethod::DEFLATE)
 }
 
 fn load<S: Shape, E: Numeric>(file: &Npz) -> Result<Entries> {
@@ -81,7 +84,13 @@ fn load<S: Shape, E: Numeric>(file: &Npz) -> Result<Entries> {
     };
     let sizes = [height, width];
     source::expect_shape::<S>(&sizes).map_err(|error| error.of_file(path))?;
-    let data = file.checked("data", |header| source::expect_type::<E>(header.dtype()?))?;
+    let stored = file.checked("data", |header| match header.dtype()? {
+        DType::Bool => Ok(()),
+        other => source::expect_type::<E>(other),
+    })?;
+    // Repeated positions add up, and in a narrow type their count could wrap to zero.
+    let is_pattern = stored.dtype() == DType::Bool;
+    let data = if is_pattern { site::copy(&stored, DType::I64)? } else { stored };
 
     let entries = match (&*format, data.sizes()) {
         ("csr" | "csc", [_]) => {
@@ -91,7 +100,7 @@ fn load<S: Shape, E: Numeric>(file: &Npz) -> Result<Entries> {
         ("coo", [_]) => {
             let (rows, columns) = if file.contains("coords") {
                 let mut rows = integers(file, "coords")?;
-                let columns = rows.split_off(rows.len() / 2);
+                let columns = fallible::collected(rows.drain(rows.len() / 2..), "column indices")?;
                 (rows, columns)
             } else {
                 (integers(file, "row")?, integers(file, "col")?)
@@ -101,12 +110,14 @@ fn load<S: Shape, E: Numeric>(file: &Npz) -> Result<Entries> {
         ("bsr", [_, _, _]) => {
             of_blocks(sizes, &integers(file, "indptr")?, &integers(file, "indices")?, &data)
         }
+        ("dia", [_, _]) if is_pattern => of_diagonals::<i64>(sizes, &integers(file, "offsets")?, &data),
         ("dia", [_, _]) => of_diagonals::<E>(sizes, &integers(file, "offsets")?, &data),
         (other, sizes) => {
             Err(refusal(format!("the format is {}, and `data` has shape {sizes:?}", quoted(other))))
         }
     };
-    entries.map_err(|error| error.because("is not a valid sparse matrix").of_file(path))
+    let entries = entries.map_err(|error| error.because("is not a valid sparse matrix").of_file(path))?;
+    if is_pattern { entries.cast(DType::Bool)?.cast(E::DTYPE) } else { Ok(entries) }
 }
 
 /// All elements of an array of integers.
@@ -115,7 +126,7 @@ fn integers(file: &Npz, name: &str) -> Result<Vec<i64>> {
         dtype if dtype.is_integer() => Ok(()),
         other => Err(Error::new(ErrorKind::DType, format!("holds {other}, expected integers"))),
     })?;
-    if raw.dtype() == DType::I64 { raw.to_vec() } else { crate::site::copy(&raw, DType::I64)?.to_vec() }
+    if raw.dtype() == DType::I64 { raw.to_vec() } else { site::copy(&raw, DType::I64)?.to_vec() }
 }
 
 /// `data` holds equal blocks, which the pointers and indices place as those of a CSR matrix place elements.
@@ -151,8 +162,8 @@ fn of_diagonals<E: Numeric>(sizes: [usize; 2], offsets: &[i64], data: &RawTensor
         let (column, offset) = (number % len, offsets[number / len]);
         let row = (column as i64).saturating_sub(offset);
         if value != E::default() && column < sizes[1] && (0..sizes[0] as i64).contains(&row) {
-            positions.push([row, column as i64]);
-            values.push(value);
+            fallible::push(&mut positions, [row, column as i64], "positions")?;
+            fallible::push(&mut values, value, "values")?;
         }
     }
     let values = RawTensor::from_vec(values, &[positions.len()])?;

@@ -2,9 +2,9 @@
 
 use super::{
     DlPack, Managed,
-    abi::{CODES, CPU, Description, Legacy, READ_ONLY, VERSION, Versioned},
+    abi::{CODES, CPU, Description, Legacy, VERSION, Versioned},
 };
-use crate::{Result, exchange::require_host, execute::make_writable, raw::RawTensor};
+use crate::{Result, exchange::require_host, raw::RawTensor, site};
 use std::{
     ffi::c_void,
     ptr::{self, NonNull},
@@ -16,23 +16,27 @@ struct Context {
     _sizes_and_strides: Vec<i64>,
 }
 
-pub fn versioned(mut tensor: RawTensor) -> Result<DlPack> {
-    require_host(&tensor)?;
-    // Otherwise the export would keep the whole graph of gradients alive.
-    tensor.track = None;
-    let flags = if tensor.is_writable() { 0 } else { READ_ONLY };
-    let (tensor, context) = describe(tensor);
-    let managed = Versioned { version: VERSION, context, deleter: Some(delete_versioned), flags, tensor };
+pub fn versioned(tensor: RawTensor) -> Result<DlPack> {
+    let (tensor, context) = describe(exclusive(tensor)?);
+    let managed = Versioned { version: VERSION, context, deleter: Some(delete_versioned), flags: 0, tensor };
     Ok(DlPack(Managed::Versioned(NonNull::from(Box::leak(managed.into())))))
 }
 
-pub fn legacy(mut tensor: RawTensor) -> Result<DlPack> {
-    require_host(&tensor)?;
-    tensor.track = None;
-    make_writable(&mut tensor, "self")?;
-    let (tensor, context) = describe(tensor);
+pub fn legacy(tensor: RawTensor) -> Result<DlPack> {
+    let (tensor, context) = describe(exclusive(tensor)?);
     let managed = Legacy { tensor, context, deleter: Some(delete_legacy) };
     Ok(DlPack(Managed::Legacy(NonNull::from(Box::leak(managed.into())))))
+}
+
+/// The tensor, or a copy, in memory that any receiver may use. PyTorch writes to what is marked read-only, and
+/// aborts on a negative stride.
+fn exclusive(mut tensor: RawTensor) -> Result<RawTensor> {
+    require_host(&tensor)?;
+    // Otherwise the export would keep the whole graph of gradients alive.
+    tensor.track = None;
+    let mut axes = tensor.sizes().iter().zip(tensor.layout().strides());
+    let is_reversed = axes.any(|(&size, &stride)| size > 1 && stride < 0);
+    if is_reversed || !tensor.is_writable() { site::copy(&tensor, tensor.dtype()) } else { Ok(tensor) }
 }
 
 /// The description, and a boxed [`Context`].

@@ -73,20 +73,19 @@ impl Drop for DlPack {
 
 /// # DLPack
 impl<S: Shape, E: Element> Tensor<S, E> {
-    /// Hands over the memory without a copy, whatever the strides, as a `DLManagedTensorVersioned`. It is
-    /// marked read-only unless this tensor could write it in place, as its only user.
+    /// Hands over the memory as a `DLManagedTensorVersioned`, which the receiver may write. It is copied if it is
+    /// shared or read-only, overlaps itself, or has a negative stride.
     ///
     /// # Errors
-    /// If the tensor is on a GPU.
+    /// If the tensor is on a GPU, or memory is too short for the copy.
     pub fn into_dlpack(self) -> Result<DlPack> {
         export::versioned(self.into_raw())
     }
 
-    /// Hands over the memory as a `DLManagedTensor`, for libraries from before DLPack 1. That has no read-only
-    /// mark, so memory which this tensor could not write in place is copied.
+    /// [`into_dlpack`](Self::into_dlpack) as a `DLManagedTensor`, for libraries from before DLPack 1.
     ///
     /// # Errors
-    /// If the tensor is on a GPU.
+    /// As that has.
     pub fn into_dlpack_legacy(self) -> Result<DlPack> {
         export::legacy(self.into_raw())
     }

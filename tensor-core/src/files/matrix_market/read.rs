@@ -4,7 +4,7 @@
 
 use super::banner::{Banner, Field, Symmetry};
 use crate::{
-    DType, Error, ErrorKind, Numeric, Result,
+    DType, Error, ErrorKind, Numeric, Result, fallible,
     files::{
         elements::failure,
         source::{quoted, refusal},
@@ -38,6 +38,13 @@ pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> 
     check_shape(&sizes)?;
 
     let (mut positions, mut values) = (Vec::new(), Vec::<E>::new());
+    let mut keep = |position: Option<[i64; 2]>, value| {
+        let outcome =
+            position.map_or(Ok(()), |position| fallible::push(&mut positions, position, "positions"));
+        outcome
+            .and_then(|()| fallible::push(&mut values, value, "values"))
+            .map_err(|it| it.because("cannot be read"))
+    };
     for done in 0..count {
         let cut = || refusal(format!("is cut short: it announces {count} entries, but has {done}"));
         let line = lines.next_data()?.ok_or_else(cut)?;
@@ -50,14 +57,15 @@ pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> 
             ]),
         };
         let value = line.value(banner.field, &mut words)?;
-        line.finish(words)?;
-        values.push(value);
-        positions.extend(position);
+        // Some collections give a pattern values all the same, which SciPy skips too.
+        if banner.field != Field::Pattern {
+            line.finish(words)?;
+        }
+        keep(position, value)?;
         if let Some([row, column]) = position.filter(|[row, column]| row != column)
             && let Some(mirrored) = mirrored(value, banner.symmetry).map_err(|fault| line.fault(fault))?
         {
-            positions.push([column, row]);
-            values.push(mirrored);
+            keep(Some([column, row]), mirrored)?;
         }
     }
     if let Some(line) = lines.next_data()? {
@@ -94,7 +102,8 @@ fn unpack<E: Numeric>(values: Vec<E>, [height, width]: [usize; 2], symmetry: Sym
     if symmetry == Symmetry::General {
         return transpose(&RawTensor::from_vec(values, &[width, height])?, 0, 1);
     }
-    let (mut all, gap) = (vec![E::default(); height * width], usize::from(symmetry == Symmetry::Skew));
+    let mut all = fallible::collected(std::iter::repeat_n(E::default(), height * width), "values")?;
+    let gap = usize::from(symmetry == Symmetry::Skew);
     let positions = (0..width).flat_map(|column| (column + gap..height).map(move |row| (row, column)));
     for ((row, column), value) in positions.zip(values) {
         all[column * width + row] = mirrored(value, symmetry).map_err(refusal)?.unwrap_or(value);

@@ -18,8 +18,7 @@ use std::{
     path::{Component, Path},
 };
 
-/// The limit that the format sets for a header.
-const MOST_BYTES: u64 = 100_000_000;
+const MOST_BYTES: u64 = shard::MOST_HEADER_BYTES;
 
 pub fn is_index(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))

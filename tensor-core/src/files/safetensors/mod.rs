@@ -13,11 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// An open safetensors file, or all shards of a model. Its tensors are mapped, so pages are read when they
-/// are first used.
-///
-/// As with any mapped file, no process may change or truncate it while one of its tensors is alive.
-/// Replacing it by renaming another file over it is fine.
+/// An open safetensors file, or all shards of a model. Each tensor is read when it is asked for.
 pub struct Safetensors {
     path: PathBuf,
     shards: Vec<Shard>,
@@ -57,13 +53,31 @@ impl Safetensors {
         Ok(Self { path: path.into(), shards, homes })
     }
 
+    /// [`open`](Self::open), but the tensors use the file's pages and not a copy. Those are read when they are first
+    /// used, and shared with other processes. Tensors that are unaligned or hold `bool` are still copied.
+    ///
+    /// # Safety
+    /// No process may change or truncate the files while this value or one of its tensors is alive. Renaming another
+    /// file over them is fine, and so is [`save`](Self::save).
+    ///
+    /// # Errors
+    /// As `open` has, and if a file cannot be mapped.
+    pub unsafe fn open_mapped(path: impl AsRef<Path>) -> Result<Self> {
+        let mut opened = Self::open(path)?;
+        for shard in &mut opened.shards {
+            // SAFETY: the caller's promise.
+            unsafe { shard.map()? };
+        }
+        Ok(opened)
+    }
+
     /// The names of the tensors, sorted.
     pub fn names(&self) -> Vec<String> {
         self.homes.keys().cloned().collect()
     }
 
-    /// Writes named tensors, views included, with some text under each key of `metadata`. The file appears
-    /// whole or not at all, and an old one stays until then.
+    /// Writes named tensors, views included, with some text under each key of `metadata`. `format` is `pt` unless
+    /// it is given. The file appears whole or not at all, and an old one stays until then.
     ///
     /// # Errors
     /// If the file cannot be written, or two tensors have one name.
@@ -105,7 +119,7 @@ impl Safetensors {
     /// The tensor of this name, checked against the type asked for.
     ///
     /// # Errors
-    /// If there is no such tensor, or its shape or element type differs.
+    /// If there is no such tensor, it cannot be read, or its shape or element type differs.
     pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
         let shard = self.home(name)?;
         shard.load(name).and_then(source::typed).map_err(|error| error.of_tensor(&shard.path, name))
@@ -114,7 +128,7 @@ impl Safetensors {
     /// The tensor of this name, whatever its shape and element type.
     ///
     /// # Errors
-    /// If there is no such tensor, or it holds a type that is not a [`DType`](crate::DType).
+    /// If there is no such tensor, it cannot be read, or it holds a type that is not a [`DType`](crate::DType).
     pub fn get_any(&self, name: &str) -> Result<AnyTensor> {
         let shard = self.home(name)?;
         shard.load(name).map(|raw| AnyTensor { raw }).map_err(|error| error.of_tensor(&shard.path, name))

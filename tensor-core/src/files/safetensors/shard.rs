@@ -1,7 +1,7 @@
-//! One safetensors file, which is read by mapping it.
+//! One safetensors file, which is read or mapped.
 
 use crate::{
-    DType, Error, ErrorKind, Result,
+    DType, Error, ErrorKind, Result, fallible,
     files::{
         atomic, elements,
         source::{self, refusal},
@@ -10,17 +10,19 @@ use crate::{
     storage::Storage,
 };
 use memmap2::Mmap;
-use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::Metadata};
+use safetensors::{Dtype, tensor::Metadata};
 use serde_json::{Map, json};
 use std::{
     fs::File,
-    io::{self, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
 /// The header's length is stored in this many bytes.
 const PREFIX: usize = 8;
+/// The limit that the format sets for a header.
+pub const MOST_HEADER_BYTES: u64 = 100_000_000;
 
 const STORED: [(Dtype, DType); 9] = [
     (Dtype::F32, DType::F32),
@@ -38,26 +40,29 @@ pub struct Shard {
     pub path: PathBuf,
     pub header: Metadata,
     file: Mutex<File>,
-    map: Arc<Mmap>,
+    map: Option<Arc<Mmap>>,
     data_start: usize,
 }
 
 impl Shard {
     pub fn open(path: &Path) -> Result<Self> {
-        let (file, _) = source::open(path)?;
-        // SAFETY: the map is read-only and only types for which any bits are valid are read through it.
-        // That the file stays as it is, no library can enforce; the documentation of `Safetensors` requires it.
-        let map = unsafe { Mmap::map(&file) }
-            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot open {}: {error}", path.display())))?;
-        let (header_len, header) = SafeTensors::read_metadata(&map)
-            .map_err(|error| refusal(diagnose(&map, &error)).of_file(path))?;
-        Ok(Self {
-            path: path.into(),
-            header,
-            file: file.into(),
-            map: map.into(),
-            data_start: PREFIX + header_len,
-        })
+        let (mut file, len) = source::open(path)?;
+        let (header, data_start) = read_header(&mut file, len).map_err(|error| error.of_file(path))?;
+        Ok(Self { path: path.into(), header, file: file.into(), map: None, data_start })
+    }
+
+    /// Makes the tensors that are loaded from now on use the file's pages.
+    ///
+    /// # Safety
+    /// Nothing may change or truncate the file while this shard or one of its tensors is alive.
+    pub unsafe fn map(&mut self) -> Result<()> {
+        let file = self.file.get_mut().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: the caller's promise.
+        let map = unsafe { Mmap::map(&*file) };
+        let failure =
+            |error| Error::new(ErrorKind::Io, format!("cannot map {}: {error}", self.path.display()));
+        self.map = Some(map.map_err(failure)?.into());
+        Ok(())
     }
 
     /// Errors are the rest of a sentence that starts with the tensor's name.
@@ -70,15 +75,16 @@ impl Shard {
             ));
         };
         let range = self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1;
-        if dtype != DType::Bool && range.start.is_multiple_of(dtype.size()) && cfg!(target_endian = "little")
-        {
+        let is_usable = dtype != DType::Bool
+            && range.start.is_multiple_of(dtype.size())
+            && cfg!(target_endian = "little");
+        if let Some(map) = self.map.as_ref().filter(|_| is_usable) {
             // SAFETY: the map starts on a page, so the range is aligned; any bits are a valid number.
-            let mapped = unsafe {
-                RawTensor::from_storage(Storage::mapped(self.map.clone(), range), dtype, &info.shape)
-            };
+            let mapped =
+                unsafe { RawTensor::from_storage(Storage::mapped(map.clone(), range), dtype, &info.shape) };
             return mapped.map_err(|error| error.because("cannot be read"));
         }
-        // Going through the map would keep a second copy resident.
+        // Going through a map would keep a second copy resident.
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::Start(range.start as u64)).map_err(elements::failure)?;
         elements::read(&mut *file, dtype, &info.shape, false)
@@ -94,7 +100,9 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
     let mut tensors = Vec::from_iter(tensors);
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
     atomic::write(path, |out| {
-        let metadata: Map<_, _> = metadata.iter().map(|&(key, text)| (key.into(), text.into())).collect();
+        // huggingface_hub and transformers refuse metadata that names no format.
+        let metadata = [("format", "pt")].iter().chain(metadata);
+        let metadata: Map<_, _> = metadata.map(|&(key, text)| (key.into(), text.into())).collect();
         let (mut header, mut end) = (Map::from_iter([("__metadata__".into(), metadata.into())]), 0usize);
         for (name, tensor) in &tensors {
             let (stored, start) =
@@ -113,17 +121,34 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
     })
 }
 
-/// Says what is wrong with a file, as the rest of a sentence that starts with its name.
-fn diagnose(bytes: &[u8], error: &SafeTensorError) -> String {
-    let len = bytes.len();
-    match error {
-        _ if bytes.get(PREFIX).is_some_and(|&byte| byte != b'{') => "is not a safetensors file".into(),
-        SafeTensorError::HeaderTooSmall | SafeTensorError::InvalidHeaderLength => {
-            format!("is cut short: its {len} bytes end inside the header")
-        }
-        SafeTensorError::MetadataIncompleteBuffer => {
-            format!("is cut short or has trailing data: its {len} bytes are not what its header describes")
-        }
-        other => format!("has a damaged header: {other}"),
+/// The header of a file of `len` bytes, and where its data starts. Errors are the rest of a sentence that starts with
+/// the file's name.
+fn read_header(file: &mut File, len: u64) -> Result<(Metadata, usize)> {
+    let cut = || refusal(format!("is cut short: its {len} bytes end inside the header"));
+    let mut start = Vec::new();
+    file.take(PREFIX as u64 + 1).read_to_end(&mut start).map_err(elements::failure)?;
+    let header_len = match start.split_first_chunk::<PREFIX>() {
+        Some((&prefix, b"{")) => u64::from_le_bytes(prefix),
+        None | Some((_, [])) => return Err(cut()),
+        Some(_) => return Err(refusal("is not a safetensors file")),
+    };
+    if header_len > MOST_HEADER_BYTES {
+        return Err(refusal(format!(
+            "claims a header of {header_len} bytes; the limit is {MOST_HEADER_BYTES}"
+        )));
     }
+    let data_len = len.checked_sub(PREFIX as u64 + header_len).ok_or_else(cut)?;
+    let text = fallible::collected(std::iter::repeat_n(0, header_len as usize), "bytes of the header");
+    let mut text = text.map_err(|error| error.because("cannot be read"))?;
+    file.seek(SeekFrom::Start(PREFIX as u64))
+        .and_then(|_| file.read_exact(&mut text))
+        .map_err(elements::failure)?;
+    let header: Metadata =
+        serde_json::from_slice(&text).map_err(|error| refusal(format!("has a damaged header: {error}")))?;
+    if header.data_len() as u64 != data_len {
+        let fault =
+            format!("is cut short or has trailing data: its {len} bytes are not what its header describes");
+        return Err(refusal(fault));
+    }
+    Ok((header, PREFIX + text.len()))
 }
