@@ -121,8 +121,7 @@ where
 /// A shape with as many elements as `T`.
 #[diagnostic::on_unimplemented(
     message = "cannot reshape `{Self}` to `{T}`",
-    label = "the counts differ, or a size is not a `Const` in the size table",
-    note = "`reshape_to` takes any sizes"
+    label = "the counts differ, or a size is not a `Const` in the size table; `reshape_to` takes any sizes"
 )]
 pub trait Reshape<T> {}
 

@@ -63,3 +63,44 @@ fn a_shuffle_moves_whole_lines_and_favours_no_order() {
     }
     assert!(counts.len() == 6 && counts.values().all(|count| (430..570).contains(count)), "{counts:?}");
 }
+
+#[test]
+fn a_range_has_numpy_s_length_in_every_float_type() {
+    fn len<E: Float>(bounds: [f64; 3]) -> usize {
+        let bounds = Tensor::from(bounds).cast::<E>();
+        Tensor::arange(bounds.get([0]), bounds.get([1]), bounds.get([2])).len()
+    }
+    // The lengths are those of `np.arange` on the same numbers.
+    for (bounds, expected) in [
+        ([0.0, 0.1, 0.01], 10),
+        ([0.0, 1.0, 0.1], 10),
+        ([0.0, 0.9, 0.3], 3),
+        ([0.7, 0.0, -0.07], 10),
+        ([0.0, 1.0, 0.3], 4),
+        ([0.0, 1024.0, 1.0], 1024),
+        ([0.0, 4096.0, 3.0], 1366),
+        ([2048.0, 2064.0, 0.5], 32),
+        ([0.0, 1.0, 1.0 / 16384.0], 16384),
+        ([1.0, 1.0, 1.0], 0),
+    ] {
+        let found = [len::<f64>(bounds), len::<f32>(bounds), len::<f16>(bounds), len::<bf16>(bounds)];
+        assert_eq!(found, [expected; 4], "{bounds:?}");
+    }
+    assert_eq!(len::<f32>([16_777_216.0, 16_777_220.0, 1.0]), 4);
+    assert_eq!(len::<f64>([1e16, 1e16 + 4.0, 1.0]), 4);
+}
+
+#[test]
+fn arrays_take_their_types_from_the_tensor_and_other_types_may_convert_too() {
+    struct Point(f64);
+
+    impl<S: ConstShape> From<Point> for Tensor<S, f64> {
+        fn from(Point(value): Point) -> Self {
+            Self::full(value)
+        }
+    }
+
+    assert!(Tensor::<R2<0, 3>, u8>::from([]).is_empty());
+    assert_eq!(Tensor::<R1<2>, i8>::from(std::array::from_fn(|_| Default::default())).to_vec(), [0, 0]);
+    assert_eq!(Tensor::<R1<2>, f64>::from(Point(1.5)), [1.5, 1.5].into());
+}

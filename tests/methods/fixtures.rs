@@ -63,3 +63,23 @@ fn tensors_print_as_in_numpy() {
     );
     assert_eq!(format!("{:#}", Tensor::<R1<2000>, u8>::ones()).matches('1').count(), 2000);
 }
+
+/// The texts are `str` of NumPy 2.4's arrays with no axes.
+#[test]
+fn a_lone_number_prints_all_its_digits() {
+    for (value, texts) in [
+        (1.0000000001, ["1.0000000001", "1.0", "1.0"]),
+        (1.0 / 3.0, ["0.3333333333333333", "0.33333334", "0.3333"]),
+        (0.001_234_567_9, ["0.0012345679", "0.001234568", "0.001235"]),
+        (1234.5, ["1234.5", "1234.5", "1.234e+03"]),
+        (123_456_789.0, ["123456789.0", "1.2345679e+08", "inf"]),
+        (-1e16, ["-1e+16", "-1e+16", "-inf"]),
+        (1e-4, ["0.0001", "1e-04", "0.0001"]),
+        (1.5e-7, ["1.5e-07", "1.5e-07", "2e-07"]),
+        (-0.0, ["-0.0"; 3]),
+        (f64::NAN, ["nan"; 3]),
+    ] {
+        let number = AnyTensor::from(Tensor::from(value));
+        assert_eq!([DType::F64, DType::F32, DType::F16].map(|dtype| number.cast(dtype).to_string()), texts);
+    }
+}

@@ -6,16 +6,43 @@ use indicial_ir::Scalar;
 /// The most digits after the point, unless a precision is given.
 const MOST_DIGITS: usize = 8;
 
+/// From here on, a lone number has an exponent.
+fn too_large(dtype: DType) -> f64 {
+    match dtype {
+        DType::F64 => 1e16,
+        DType::F32 => 1e6,
+        _ => 1e3,
+    }
+}
+
+/// The decimal with the fewest digits that rounds to a finite value of this type, and how many those are.
+pub fn shortest_decimal(value: f64, dtype: DType) -> (f64, usize) {
+    const ENOUGH_DIGITS: usize = 17;
+    let rounded = |digits: usize| Some((format!("{value:.0$e}", digits - 1).parse().ok()?, digits));
+    let is_enough = |&(decimal, _): &(f64, usize)| Scalar::Float(decimal).cast(dtype).to_f64() == value;
+    (1..ENOUGH_DIGITS).filter_map(rounded).find(is_enough).unwrap_or((value, ENOUGH_DIGITS))
+}
+
+/// A number with no axes keeps all the digits that tell it from its neighbours.
+pub fn alone(value: f64, dtype: DType) -> String {
+    if !value.is_finite() {
+        return value.to_string().to_lowercase();
+    }
+    let (decimal, _) = shortest_decimal(value, dtype);
+    if value == 0.0 || (1e-4..too_large(dtype)).contains(&value.abs()) {
+        return if decimal.fract() == 0.0 { format!("{decimal:.1}") } else { decimal.to_string() };
+    }
+    let text = format!("{decimal:e}");
+    let (digits, exponent) = text.split_once('e').expect("the format has an exponent");
+    format!("{digits}e{:+03}", exponent.parse::<i32>().expect("an exponent is an integer"))
+}
+
 pub fn aligned(values: &[f64], dtype: DType, precision: Option<usize>) -> Vec<String> {
     let magnitudes =
         values.iter().map(|value| value.abs()).filter(|value| value.is_finite() && *value != 0.0);
     let (least, most) =
         magnitudes.fold((f64::INFINITY, 0.0f64), |(least, most), value| (least.min(value), most.max(value)));
-    let too_large = match dtype {
-        DType::F64 => 1e8,
-        DType::F32 => 1e6,
-        _ => 1e3,
-    };
+    let too_large = too_large(dtype).min(1e8);
     let too_small = Scalar::Float(1e-4).cast(dtype).to_f64();
     // A precision asks for that many decimals, however small the values are.
     let is_scientific =

@@ -2,7 +2,9 @@
 
 mod floats;
 
-use crate::{DType, raw::RawTensor};
+pub use floats::shortest_decimal;
+
+use crate::{DType, error::or_panic, fallible, raw::RawTensor};
 use indicial_ir::Scalar;
 use std::fmt;
 
@@ -34,18 +36,18 @@ fn text(tensor: &RawTensor, precision: Option<usize>, shows_all: bool, indent: u
             false => (0..size).map(Some).collect(),
         }
     };
-    let (axes, mut values) = (tensor.sizes().iter().map(shown).collect::<Vec<_>>(), Vec::new());
+    let count = if is_elided { 0 } else { tensor.layout().len() };
+    let mut values = or_panic(fallible::reserved(count, "elements to print"));
+    let axes: Vec<_> = tensor.sizes().iter().map(shown).collect();
     // One download is quicker than one for each element, unless few of many are shown.
     let whole = (!is_elided).then(|| tensor.on_host().ok()).flatten();
     collect(whole.as_deref().unwrap_or(tensor), &axes, &mut Vec::new(), &mut values);
-    let cells = cells(&values, tensor.dtype(), precision);
+    if axes.is_empty() && precision.is_none() && tensor.dtype().is_float() {
+        return floats::alone(values[0].to_f64(), tensor.dtype());
+    }
+    let mut cells = cells(&values, tensor.dtype(), precision);
     if axes.is_empty() {
-        // NumPy prints a lone number with a digit after its point.
-        return if cells[0].ends_with('.') && precision.is_none() {
-            cells[0].clone() + "0"
-        } else {
-            cells[0].clone()
-        };
+        return cells.remove(0);
     }
     let mut out = String::new();
     nest(&axes, &mut cells.iter(), indent + 1, LINE_WIDTH, &mut out);

@@ -2,10 +2,11 @@
 
 use super::{Tensor, describe};
 use crate::{
-    Device, Element, Float, Layout, Numeric, Order, Result, Rng,
+    DType, Device, Element, Float, Layout, Numeric, Order, Result, Rng,
     error::or_panic,
     layout::Sizes,
     ops::{shape_error, view},
+    print,
     raw::RawTensor,
     site,
 };
@@ -181,6 +182,9 @@ impl<R: Dim, C: Dim, E: Element> Tensor<(R, C), E> {
 impl<E: Numeric> Tensor<(Dyn<'_'>,), E> {
     /// `start`, `start + step` and so on, up to but without `end`.
     ///
+    /// The length is counted in `f64`, with a fraction such as 0.1 read as it is written. The elements are then
+    /// rounded, so in a narrow type some may repeat or equal `end`.
+    ///
     /// # Panics
     /// If the step is zero, or an argument is not finite.
     #[track_caller]
@@ -195,13 +199,28 @@ impl<E: Numeric> Tensor<(Dyn<'_'>,), E> {
                 E::from_scalar(Scalar::Int((from + n as i128 * by) as i64))
             });
         }
-        // Rounding can add a last step that lands on the end, which is left out.
-        let [from, to, by] = [from, to, by].map(Scalar::to_f64);
-        let element = |n: usize| E::from_scalar(Scalar::Float(from + n as f64 * by));
-        let len = ((to - from) / by).ceil() as usize;
-        let reaches_end = len > 0 && if by > 0.0 { element(len - 1) >= end } else { element(len - 1) <= end };
-        Self::from_fn_of((Dyn(len - usize::from(reaches_end)),), |[n]| element(n))
+        let len = count_steps([from, to, by].map(|value| as_written(value.to_f64(), E::DTYPE)));
+        let [from, by] = [from, by].map(Scalar::to_f64);
+        Self::from_fn_of((Dyn(len),), |[n]| E::from_scalar(Scalar::Float(from + n as f64 * by)))
     }
+}
+
+/// The number that a float of this type was most likely made from: itself, or a decimal that is shorter to write.
+fn as_written(value: f64, dtype: DType) -> f64 {
+    let (decimal, digits) = print::shortest_decimal(value, dtype);
+    let significant_bits = f64::MANTISSA_DIGITS.saturating_sub(value.to_bits().trailing_zeros());
+    let is_count = value.fract() == 0.0 && value.abs() <= f64::from(u32::MAX);
+    let is_shorter = digits as f64 * std::f64::consts::LOG2_10 < f64::from(significant_bits);
+    if is_shorter && !is_count { decimal } else { value }
+}
+
+/// NumPy's length, less a last step that only rounding has added and that lands on the end.
+fn count_steps([from, to, by]: [f64; 3]) -> usize {
+    const MOST_ROUNDING: f64 = 1e-6;
+    let steps = (to - from) / by;
+    let whole = steps.floor();
+    let lands_on_end = (from + whole * by - to) * by.signum() >= 0.0;
+    (if steps - whole < MOST_ROUNDING && lands_on_end { whole } else { steps.ceil() }) as usize
 }
 
 impl<N: Dim, E: Float> Tensor<(N,), E> {
@@ -286,24 +305,4 @@ impl<S: Shape, E: Float> Tensor<S, E> {
         let draw = || E::from_scalar(Scalar::Float(mean + deviation * draws.next().unwrap_or_default()));
         Self::created(RawTensor::generate(shape.sizes().as_ref(), draw))
     }
-}
-
-macro_rules! from_arrays {
-    ($($Shape:ident<$($N:ident),*> from $Array:ty, |$array:ident| $elements:expr;)*) => {$(
-        impl<E: Element, $(const $N: usize),*> From<$Array> for Tensor<$Shape<$($N),*>, E> {
-            fn from($array: $Array) -> Self {
-                or_panic(Self::from_vec($elements.to_vec(), Default::default()))
-            }
-        }
-    )*};
-}
-
-from_arrays! {
-    R0<> from E, |element| [element];
-    R1<A> from [E; A], |array| array;
-    R2<A, B> from [[E; B]; A], |array| array.as_flattened();
-    R3<A, B, C> from [[[E; C]; B]; A], |array| array.as_flattened().as_flattened();
-    R4<A, B, C, D> from [[[[E; D]; C]; B]; A], |array| array.as_flattened().as_flattened().as_flattened();
-    R5<A, B, C, D, F> from [[[[[E; F]; D]; C]; B]; A],
-        |array| array.as_flattened().as_flattened().as_flattened().as_flattened();
 }

@@ -1,5 +1,6 @@
 //! The typed tensor.
 
+mod arrays;
 mod create;
 mod device;
 mod gradient;
@@ -9,6 +10,7 @@ mod maths;
 pub(crate) mod operand;
 pub(crate) mod operators;
 mod reduce;
+mod reduce_axis;
 mod reshape;
 mod slice;
 pub(crate) mod views;

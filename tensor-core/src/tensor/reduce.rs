@@ -18,7 +18,7 @@ fn mask<S: Shape>(axes: Option<&[i32]>) -> Mask {
 
 impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
-    fn reduced<T: Shape, O: Element>(
+    pub(super) fn reduced<T: Shape, O: Element>(
         &self,
         reduction: Reduction,
         axes: Option<&[i32]>,
@@ -34,6 +34,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 }
 
 /// The five forms of each reduction: over an axis, a list of them or all, and the first two with `One`s left behind.
+/// For a `Tensor`, the first is in `reduce_axis.rs`.
 macro_rules! reductions {
     ($(#[$heading:meta])* impl[$($generics:tt)*] $E:ty; $(
         $what:literal $(panics $panics:literal)? [$($names:ident)*] $arguments:tt -> $Out:ty = $reduction:expr;
@@ -58,12 +59,6 @@ macro_rules! reductions {
         }
     };
     (@forms ($what:literal, $panics:expr) [$one:ident $one_kept:ident $some:ident $some_kept:ident $($all:ident)?] ($($name:ident: $Type:ty)?) $Out:ty, $reduction:expr) => {
-        #[doc = concat!($what, " along axis `I`.\n", $panics)]
-        #[track_caller]
-        pub fn $one<const I: i32>(&self $(, $name: $Type)?) -> Tensor<Reduced<S, I>, $Out> where S: Axis<I> {
-            self.reduced($reduction, Some(&[I]), false)
-        }
-
         #[doc = concat!($what, " along axis `I`, which stays as a unit.\n", $panics)]
         #[track_caller]
         pub fn $one_kept<const I: i32>(&self $(, $name: $Type)?) -> Tensor<Kept<S, I>, $Out> where S: Axis<I> {

@@ -29,11 +29,10 @@ const fn require_equal_counts<S: Shape, T: Shape>() {
 /// The elements keep their row-major order. They are copied only if no strides can express the result.
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Reshapes between `Const` shapes, which `cargo check` compares.
+    // rustc quotes the signature in its error, so it stays on one line.
+    #[rustfmt::skip]
     #[track_caller]
-    pub fn reshape<T: ConstShape>(&self) -> Tensor<T, E>
-    where
-        S: Reshape<T>,
-    {
+    pub fn reshape<T: ConstShape>(&self) -> Tensor<T, E> where S: Reshape<T> {
         self.reshape_to(T::default())
     }
 

@@ -157,7 +157,7 @@ impl Parser {
         }
         let op = Op::ALL.iter().copied().find(|op| op.is_named() && op.name() == name);
         if op.is_none() && name != "pad" {
-            return Err(spelling::unknown_function(name, span));
+            return Err(spelling::unknown_function(name, span, arguments));
         }
         let (mut values, arity) = (self.list(arguments, Self::expr)?, op.map_or(2, Op::arity));
         if values.len() != arity {

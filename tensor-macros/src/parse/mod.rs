@@ -2,6 +2,7 @@
 
 mod expr;
 mod host;
+mod nesting;
 mod spelling;
 mod subscript;
 
@@ -17,6 +18,7 @@ use syn::{
 };
 
 pub fn block(tokens: TokenStream) -> Result<Block> {
+    nesting::check(tokens.clone())?;
     let mut parser = Parser::default();
     let (statements, results, is_tuple) =
         parser.within(&Group::new(Delimiter::Parenthesis, tokens), Parser::block)?;

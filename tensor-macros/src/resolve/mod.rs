@@ -118,6 +118,17 @@ impl Resolver<'_> {
             .filter(|&tensor| self.out.program.tensors[tensor].role == Role::Defined)
     }
 
+    /// Whether a definition reads its own name at an offset.
+    fn looks_like_recurrence(&self, tensor: TensorId) -> bool {
+        let Resolved { tensors, statements, .. } = &self.out;
+        let defines_it =
+            |it: &&Located| it.definition.as_ref().is_some_and(|own| own.access.tensor == tensor);
+        statements.iter().filter(defines_it).flat_map(|it| &it.uses).any(|Use { access, .. }| {
+            let is_offset = |subscript: &ir::Subscript| !subscript.terms().is_empty();
+            tensors[access.tensor].id == tensors[tensor].id && access.subscripts.iter().any(is_offset)
+        })
+    }
+
     fn check_definitions(&self, block: &Block) -> Result<()> {
         let Resolved { program, tensors, .. } = &self.out;
         for (tensor, declaration) in
@@ -126,6 +137,12 @@ impl Resolver<'_> {
             let (name, HostUse { id, span }) = (&declaration.name, tensors[tensor]);
             let hides = program.operands().any(|operand| tensors[operand].id == id);
             if hides && block.results.iter().all(|result| result.id != id) {
+                if self.looks_like_recurrence(tensor) {
+                    bail!(
+                        span,
+                        "a definition cannot read itself: for a recurrence, write `for t in 1..n {{ tensor!(mut {name}[{{t}}] = …) }}`"
+                    );
+                }
                 bail!(
                     span,
                     "this defines a new `{name}` and hides the caller's: write `mut {name}[…]` to change that one, or choose another name"
