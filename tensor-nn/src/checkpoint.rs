@@ -16,6 +16,8 @@ const RNG_KEY: &str = "indicial.rng";
 /// The optimizer's tensors are named `optimizer/{parameter}/{slot}`.
 const OPTIMIZER: &str = "optimizer/";
 const STEP_SLOT: &str = "step";
+/// Older files of PyTorch's lack this buffer of a batch norm.
+const BATCH_COUNTER: &str = "num_batches_tracked";
 
 type Tensors = BTreeMap<String, AnyTensor>;
 
@@ -57,7 +59,7 @@ pub fn save_training<O: Optimizer>(
     path: impl AsRef<Path>,
 ) -> Result<()> {
     let mut all = tensors(model);
-    for (name, Memory { steps, slots }) in &optimizer.state().parameters {
+    for (name, Memory { steps, slots, .. }) in &optimizer.state().parameters {
         let slots = O::SLOTS
             .iter()
             .copied()
@@ -74,7 +76,8 @@ pub fn save_training<O: Optimizer>(
 }
 
 /// Loads a model from a file of [`save`] or [`save_training`], or from PyTorch's `state_dict` in safetensors.
-/// Floats are converted to the model's type. Parameters stay the leaves that they were.
+/// Floats are converted to the model's type. Parameters stay the leaves that they were. As in PyTorch, a
+/// `num_batches_tracked` that the file lacks keeps its value.
 ///
 /// # Errors
 /// If the file cannot be read or is from a later release, or with a list of all tensors that are missing,
@@ -168,10 +171,12 @@ impl<'a> Reader<'a> {
     }
 
     fn weights(&mut self, model: &impl Module) -> Tensors {
-        tensors(model)
-            .into_iter()
-            .filter_map(|(name, old)| Some((name.clone(), self.take(&name, old.sizes(), old.dtype())?)))
-            .collect()
+        let read = |(name, old): (String, AnyTensor)| {
+            let is_optional = name.rsplit('.').next() == Some(BATCH_COUNTER) && !self.file.contains(&name);
+            let new = if is_optional { old } else { self.take(&name, old.sizes(), old.dtype())? };
+            Some((name, new))
+        };
+        tensors(model).into_iter().filter_map(read).collect()
     }
 
     /// A parameter that has never had a gradient has no memory, and some optimizers fill no slot.
@@ -186,7 +191,7 @@ impl<'a> Reader<'a> {
             .filter_map(|slot| self.take(&full(slot), parameter.sizes(), parameter.dtype().compute()))
             .collect();
         let steps = self.take(&full(STEP_SLOT), &[], DType::I64)?.try_into_tensor::<R0, i64>().ok()?.item();
-        Some(Memory { steps: steps as u64, slots })
+        Some(Memory { steps: steps as u64, slots, owner: None })
     }
 
     fn finish(&self) -> Result<()> {
@@ -200,7 +205,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Copies the values in, so that the model keeps its leaves and does not depend on the file.
+/// Copies the values in, so that the model keeps its leaves.
 struct Overwrite(Tensors);
 
 impl VisitorMut for Overwrite {

@@ -12,6 +12,7 @@ macro_rules! tensor {
 mod batches;
 mod checkpoint;
 mod layers;
+mod leaf;
 mod loss;
 mod module;
 mod optim;

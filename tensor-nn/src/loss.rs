@@ -24,8 +24,12 @@ pub fn cross_entropy_ignoring<S: Last, E: Float>(
     labels: &Tensor<S::Lead, impl Integer>,
     ignored: i64,
 ) -> Tensor<R0, E> {
+    // `logsumexp` would add the greatest logit back, and round the loss to that one's precision.
     tensor! {
-        each[..] = if labels[..] == ignored { 0.0 } else { logsumexp[c](logits[.., c]) - logits[.., labels[..]] };
+        top[..] = detach(max[c](logits[.., c]));
+        each[..] = if labels[..] == ignored { 0.0 } else {
+            ln(sum[c](exp(logits[.., c] - top[..]))) - (logits[.., labels[..]] - top[..])
+        };
         loss[] = (sum[..](each[..] as f64) / sum[..]((labels[..] != ignored) as f64)) as E
     }
 }

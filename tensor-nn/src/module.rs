@@ -1,11 +1,15 @@
 //! Walking the named tensors of a model.
 
-use crate::prelude::*;
+use crate::{
+    leaf::{Leaf, Seen},
+    prelude::*,
+};
+use std::collections::HashMap;
 
 /// Something that holds named tensors. Derive it; saving, loading and optimizers build on it.
 ///
 /// A field is named after itself, and the items of a `Vec` or an array by their positions, as in PyTorch:
-/// `blocks.0.weight`. A tied weight is one field. On a field,
+/// `blocks.0.weight`. A tied weight is one field, or clones of one leaf in several. On a field,
 /// - `#[module(buffer)]` marks a tensor that is saved but not trained;
 /// - `#[module(skip)]` leaves it out;
 /// - `#[module(rename = "…")]` names it, and an empty name lifts its contents into this module.
@@ -82,27 +86,40 @@ containers! {
     [] Box<M>, |item| [("", &**item)], [("", &mut **item)];
 }
 
-/// Moves every parameter and buffer to a device. Parameters that are tracked become leaves there.
+/// Moves every parameter and buffer to a device. Parameters that are tracked become leaves there, and fields that
+/// held one leaf still do.
 ///
 /// An optimizer's state follows on its next step.
 #[track_caller]
 pub fn to(module: &mut impl Module, device: &Device) {
-    struct Move<'a>(&'a Device);
+    struct Move<'a> {
+        device: &'a Device,
+        /// What each leaf has become.
+        moved: HashMap<Leaf, AnyTensor>,
+    }
 
     impl VisitorMut for Move<'_> {
         fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
-            if tensor.device() != *self.0 {
-                let moved = tensor.detach().to(self.0);
-                *tensor = if tensor.is_tracked() { moved.requires_grad() } else { moved };
+            if tensor.device() == *self.device {
+                return;
             }
+            let values = tensor.detach().to(self.device);
+            let leaf = Leaf::of(tensor);
+            if let Some(tied) = leaf.as_ref().and_then(|leaf| self.moved.get(leaf)) {
+                // A clone keeps its leaf through writes, so its values may differ from those of the earlier field.
+                *tensor = tied.try_into_tensor().expect("a leaf has one shape and type");
+                return no_grad(|| tensor!(mut tensor[..] = values[..]));
+            }
+            *tensor = if tensor.is_tracked() { values.requires_grad() } else { values };
+            self.moved.extend(leaf.map(|leaf| (leaf, tensor.clone().into())));
         }
 
         fn buffer<S: Shape, E: Element>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
-            *tensor = no_grad(|| tensor.to(self.0));
+            *tensor = no_grad(|| tensor.to(self.device));
         }
     }
 
-    module.visit_mut("", &mut Move(device));
+    module.visit_mut("", &mut Move { device, moved: HashMap::new() });
 }
 
 struct Tracking(bool);
@@ -123,17 +140,23 @@ pub fn unfreeze(module: &mut impl Module) {
     module.visit_mut("", &mut Tracking(true));
 }
 
-/// The number of elements in all parameters, frozen ones too.
+/// The number of elements in all parameters, frozen ones too. A leaf in several fields counts once.
 pub fn parameter_count(module: &impl Module) -> usize {
-    struct Count(usize);
+    #[derive(Default)]
+    struct Count {
+        elements: usize,
+        seen: Seen,
+    }
 
     impl Visitor for Count {
         fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &Tensor<S, E>) {
-            self.0 += tensor.len();
+            if self.seen.is_new(tensor) {
+                self.elements += tensor.len();
+            }
         }
     }
 
-    let mut count = Count(0);
+    let mut count = Count::default();
     module.visit("", &mut count);
-    count.0
+    count.elements
 }

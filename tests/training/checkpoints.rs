@@ -127,3 +127,18 @@ fn other_optimizers_later_formats_and_bad_paths_are_refused() {
     );
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
+
+#[test]
+fn a_file_may_lack_the_count_of_batches_but_no_other_buffer() {
+    let (folder, mut model) = (TempDir::new().unwrap(), [BatchNorm::<Const<2>>::new(Const)]);
+    let path = folder.path().join("model");
+    let sevens = |name| (name, AnyTensor::from(Tensor::<R1<2>>::full(7.0)));
+    let tensors = ["0.weight", "0.bias", "0.running_mean", "0.running_var"].map(sevens);
+    model[0].num_batches_tracked += 5;
+    Safetensors::save(&path, &tensors, &[]).unwrap();
+    load(&mut model, &path).unwrap();
+    assert_eq!((model[0].running_var.to_vec(), model[0].num_batches_tracked.item()), (vec![7.0; 2], 5));
+
+    Safetensors::save(&path, &tensors[..3], &[]).unwrap();
+    assert!(load(&mut model, &path).unwrap_err().to_string().ends_with("`0.running_var` is missing"));
+}

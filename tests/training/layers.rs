@@ -151,3 +151,10 @@ fn wrong_geometry_is_explained() {
             .contains("position 3")
     );
 }
+
+#[test]
+fn a_layer_and_its_input_infer_each_other_s_width() {
+    let layer = Linear::new(Const, Const::<2>, &mut Rng::new(0));
+    assert_eq!(layer.forward(&Tensor::<R1<3>>::zeros()), *layer.bias.as_ref().unwrap());
+    assert_eq!(layer.forward(&Tensor::<(Const<5>, _)>::zeros()).sizes(), [5, 2]);
+}

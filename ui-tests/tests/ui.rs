@@ -8,7 +8,18 @@ const MOST_LINES: usize = 16;
 /// With no passing case among them, trybuild runs `cargo check`, so these errors need no build.
 #[test]
 fn mistakes_show_under_cargo_check() {
-    trybuild::TestCases::new().compile_fail("check/*.rs");
+    let cases = trybuild::TestCases::new();
+    cases.compile_fail("check/*.rs");
+    cases.compile_fail("advice/*.rs");
+}
+
+/// rustc words these errors by itself, and may repeat them. Only a line that it quotes can help.
+#[test]
+fn a_reduction_without_its_axis_shows_both_spellings() {
+    for (case, name) in [("method_sum_without_axis", "sum"), ("method_max_with_argument", "max")] {
+        let text = fs::read_to_string(format!("advice/{case}.stderr")).unwrap();
+        assert!(text.contains(&format!("`{name}::<0>()` for one axis, or `{name}_all()`")), "{text}");
+    }
 }
 
 #[test]

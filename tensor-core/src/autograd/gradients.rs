@@ -9,7 +9,12 @@ use crate::{
 };
 use indicial_ir::Op;
 use indicial_shapes::{Dim, Shape};
-use std::{borrow::Cow, collections::HashMap, fmt};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Weak},
+};
 
 /// What [`Tensor::backward`] found for each leaf. Those of half types add up in `f32`.
 #[derive(Clone, Default)]
@@ -89,6 +94,16 @@ impl Gradients {
         let total = sum(self.by_leaf.remove(&leaf), flow)?;
         self.by_leaf.insert(leaf, total);
         Ok(())
+    }
+}
+
+impl<S, E> Tensor<S, E> {
+    /// For `indicial::nn`, and no stable interface: if this is a leaf, an address that no other has, and that dangles
+    /// once nothing uses the leaf.
+    #[doc(hidden)]
+    pub fn __leaf(&self) -> Option<Weak<dyn Send + Sync>> {
+        let track = self.raw().track.as_ref().filter(|track| track.leaf_id().is_some())?;
+        Some(Arc::<super::Node>::downgrade(&track.node))
     }
 }
 

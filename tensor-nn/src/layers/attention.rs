@@ -63,7 +63,7 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
         })
     }
 
-    /// Each query attends to the keys that `allowed` is true for, or to all. One with no key gives NaN.
+    /// Each query attends to the keys that `allowed` is true for, or to all. One with no key gives zeros.
     ///
     /// # Panics
     /// If `Dyn` sizes differ.
@@ -78,18 +78,26 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
         let (q, k, v) = (self.project(queries, 0), self.project(keys, 1), self.project(values, 2));
         let (width, scale) = (queries.shape().2, scale(&q));
         // All three statements are in one call, so that the scores are never stored whole.
-        self.out_proj.forward(&match allowed {
-            Some(allowed) => tensor! {
-                s[b, h, t, u] = if allowed[b, t, u] { q[b, t, h, d] * k[b, u, h, d] * scale } else { f32::NEG_INFINITY };
-                p[b, h, t, u] = softmax[u](s[b, h, t, u]);
-                mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
-            },
-            None => tensor! {
+        let Some(allowed) = allowed else {
+            let y = self.out_proj.forward(&tensor! {
                 s[b, h, t, u] = q[b, t, h, d] * k[b, u, h, d] * scale;
                 p[b, h, t, u] = softmax[u](s[b, h, t, u]);
                 mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
-            },
-        })
+            });
+            return if keys.sizes()[1] == 0 { y * 0 } else { y };
+        };
+        // A softmax of nothing but minus infinity is NaN, which would reach the gradient of every weight.
+        let (has_key, hidden) = tensor! {
+            has_key[b, t] = any[u](allowed[b, t, u]);
+            hidden[b, t] = (if has_key[b, t] { f32::NEG_INFINITY } else { 0.0 }) as E;
+            (has_key, hidden)
+        };
+        let y = self.out_proj.forward(&tensor! {
+            s[b, h, t, u] = if allowed[b, t, u] { q[b, t, h, d] * k[b, u, h, d] * scale } else { hidden[b, t] };
+            p[b, h, t, u] = softmax[u](s[b, h, t, u]);
+            mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
+        });
+        tensor!(kept[b, t, c] = if has_key[b, t] { y[b, t, c] } else { 0.0 })
     }
 
     #[track_caller]

@@ -1,5 +1,6 @@
 //! Layers that treat each position on its own.
 
+use super::width::{HasWidth, SameWidth};
 use crate::prelude::*;
 
 /// `y = x · weightᵀ + bias` on the last axis.
@@ -32,10 +33,11 @@ impl<I: Dim, O: Dim, E: Float> Linear<I, O, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward<S: Last<End = I>>(&self, x: &Tensor<S, E>) -> Tensor<WithLast<S, O>, E> {
+    pub fn forward<S: Last + HasWidth<-1, I>>(&self, x: &Tensor<S, E>) -> Tensor<WithLast<S, O>, E> {
+        let weight = S::Proof::matrix(&self.weight);
         match &self.bias {
-            Some(bias) => tensor!(y[.., o] = x[.., i] * self.weight[o, i] + bias[o]),
-            None => tensor!(y[.., o] = x[.., i] * self.weight[o, i]),
+            Some(bias) => tensor!(y[.., o] = x[.., i] * weight[o, i] + bias[o]),
+            None => tensor!(y[.., o] = x[.., i] * weight[o, i]),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Normalisation layers.
 
+use super::width::{HasWidth, SameWidth};
 use crate::prelude::*;
 
 /// Standardises the last axis, then scales and shifts it.
@@ -31,11 +32,12 @@ impl<C: Dim, E: Float> LayerNorm<C, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward<S: Last<End = C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
+    pub fn forward<S: Last + HasWidth<-1, C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
+        let [weight, bias] = [&self.weight, &self.bias].map(S::Proof::vector);
         tensor! {
             mu[..] = mean[c](x[.., c]);
             scale[..] = rsqrt(mean[c](square(x[.., c] - mu[..])) + self.eps);
-            y[.., c] = (x[.., c] - mu[..]) * scale[..] * self.weight[c] + self.bias[c]
+            y[.., c] = (x[.., c] - mu[..]) * scale[..] * weight[c] + bias[c]
         }
     }
 }
@@ -63,10 +65,11 @@ impl<C: Dim, E: Float> RmsNorm<C, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward<S: Last<End = C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
+    pub fn forward<S: Last + HasWidth<-1, C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
+        let weight = S::Proof::vector(&self.weight);
         tensor! {
             scale[..] = rsqrt(mean[c](square(x[.., c])) + self.eps);
-            y[.., c] = x[.., c] * scale[..] * self.weight[c]
+            y[.., c] = x[.., c] * scale[..] * weight[c]
         }
     }
 }
@@ -118,7 +121,7 @@ impl<C: Dim, E: Float> BatchNorm<C, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward<S: Shape + Axis<1, Dim = C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
+    pub fn forward<S: Shape + HasWidth<1, C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
         let flat = Self::flattened(x);
         let y = tensor! {
             scale[c] = self.weight[c] * rsqrt(self.running_var[c] + self.eps);
@@ -132,7 +135,7 @@ impl<C: Dim, E: Float> BatchNorm<C, E> {
     /// # Panics
     /// If `Dyn` sizes differ, or a channel has fewer than two values.
     #[track_caller]
-    pub fn forward_train<S: Shape + Axis<1, Dim = C>>(&mut self, x: &Tensor<S, E>) -> Tensor<S, E> {
+    pub fn forward_train<S: Shape + HasWidth<1, C>>(&mut self, x: &Tensor<S, E>) -> Tensor<S, E> {
         let flat = Self::flattened(x);
         let count = flat.sizes()[0] * flat.sizes()[2];
         assert!(

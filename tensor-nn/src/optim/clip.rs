@@ -1,41 +1,54 @@
 //! Gradient clipping.
 
 use super::rows;
-use crate::{Visitor, prelude::*};
+use crate::{Visitor, leaf::Seen, prelude::*};
 
 /// Scales the gradients of a model's parameters so that their joint Euclidean norm is at most `most`.
-/// Returns the norm from before. If that is not finite, nothing is changed.
+/// Returns the norm from before. If that is not finite, nothing is changed. A leaf in several fields counts once.
 pub fn clip_gradients(model: &impl Module, gradients: &mut Gradients, most: f64) -> f64 {
-    struct Measure<'a>(&'a Gradients, f64);
+    let mut measure = Measure { gradients, squares: 0.0, seen: Seen::default() };
+    model.visit("", &mut measure);
+    let norm = measure.squares.sqrt();
+    if norm.is_finite() && norm > most {
+        model.visit("", &mut Scale { gradients, factor: most / norm, seen: Seen::default() });
+    }
+    norm
+}
 
-    impl Visitor for Measure<'_> {
-        fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
-            self.1 += match rows::gradient(self.0, weights) {
+struct Measure<'a> {
+    gradients: &'a Gradients,
+    squares: f64,
+    seen: Seen,
+}
+
+impl Visitor for Measure<'_> {
+    fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
+        if self.seen.is_new(weights) {
+            self.squares += match rows::gradient(self.gradients, weights) {
                 Some((_, gradient)) => sum_of_squares(gradient.values()),
-                None => self.0.get(weights).map_or(0.0, sum_of_squares),
+                None => self.gradients.get(weights).map_or(0.0, sum_of_squares),
             };
         }
     }
+}
 
-    struct Scale<'a>(&'a mut Gradients, f64);
+struct Scale<'a> {
+    gradients: &'a mut Gradients,
+    factor: f64,
+    seen: Seen,
+}
 
-    impl Visitor for Scale<'_> {
-        fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
-            if let Some((table, gradient)) = rows::gradient(self.0, weights) {
-                self.0.set_row_sparse(&table, &gradient.with_values(&(gradient.values() * self.1)));
-            } else if let Some(gradient) = self.0.get(weights) {
-                self.0.set(weights, &(gradient * self.1));
-            }
+impl Visitor for Scale<'_> {
+    fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
+        if !self.seen.is_new(weights) {
+            return;
+        }
+        if let Some((table, gradient)) = rows::gradient(self.gradients, weights) {
+            self.gradients.set_row_sparse(&table, &gradient.with_values(&(gradient.values() * self.factor)));
+        } else if let Some(gradient) = self.gradients.get(weights) {
+            self.gradients.set(weights, &(gradient * self.factor));
         }
     }
-
-    let mut measure = Measure(gradients, 0.0);
-    model.visit("", &mut measure);
-    let norm = measure.1.sqrt();
-    if norm.is_finite() && norm > most {
-        model.visit("", &mut Scale(gradients, most / norm));
-    }
-    norm
 }
 
 fn sum_of_squares<S: Shape, E: Float>(gradient: Tensor<S, E>) -> f64 {

@@ -25,7 +25,7 @@ pub fn update<S: Shape, E: Float, C: Float>(
     let mut part = table::<E>(weights.detach().into()).index_select::<0, _>(&rows);
     let slots: Vec<_> = memory.slots.drain(..).map(|slot| table::<C>(slot).to(&device)).collect();
     let parts = slots.iter().map(|slot| slot.index_select::<0, _>(&rows).into()).collect();
-    let mut remembered = Memory { steps: memory.steps, slots: parts };
+    let mut remembered = Memory { steps: memory.steps, slots: parts, owner: None };
     rule.update::<Table, E, C>(&mut part, &gradient.values(), &mut remembered);
 
     gradient.with_values(&part).write_into(weights);
