@@ -3,6 +3,10 @@
 //! Every index belongs to one of a few classes, and a run picks a size per class. The program's first
 //! numbers are those sizes, and the last is a float.
 
+mod attention;
+mod edges;
+mod sparse;
+
 use fastrand::Rng;
 use indicial_ir::*;
 
@@ -35,6 +39,7 @@ pub struct Description {
     pub dtype: DType,
     pub extents: Vec<Extent>,
     pub holds_positions: bool,
+    pub is_sparse: bool,
     /// Whether it holds only the small numbers that it was given, which no rounding has touched.
     is_exact: bool,
 }
@@ -45,6 +50,8 @@ pub struct Case {
     /// The class of each index.
     pub classes: Vec<usize>,
     pub dtype: DType,
+    /// Whether its operands should hold the extreme values of their types. Its results are then exact.
+    pub is_at_edges: bool,
     scope: Vec<IndexId>,
     rng: Rng,
 }
@@ -61,12 +68,19 @@ impl Case {
         Self::generate(Rng::with_seed(seed), dtype)
     }
 
-    fn generate(rng: Rng, dtype: DType) -> Self {
+    fn empty(rng: Rng, dtype: DType) -> Self {
         let program = Program { numbers: CLASSES + 1, ..Program::default() };
-        let mut case = Self { program, tensors: vec![], classes: vec![], dtype, scope: vec![], rng };
-        let statements = case.rng.usize(1..=4);
-        (0..statements).for_each(|number| case.statement(number + 1 == statements));
-        case
+        Self { program, tensors: vec![], classes: vec![], dtype, is_at_edges: false, scope: vec![], rng }
+    }
+
+    fn generate(rng: Rng, dtype: DType) -> Self {
+        Self::empty(rng, dtype).with_statements()
+    }
+
+    fn with_statements(mut self) -> Self {
+        let statements = self.rng.usize(1..=4);
+        (0..statements).for_each(|number| self.statement(number + 1 == statements));
+        self
     }
 
     pub fn typed(&self) -> Typed {
@@ -109,6 +123,7 @@ impl Case {
             dtype,
             extents,
             holds_positions: false,
+            is_sparse: false,
             is_exact: role == Role::Input,
         });
         Access { tensor: self.program.add_tensor(format!("t{}", self.tensors.len()), role), subscripts }
@@ -118,7 +133,7 @@ impl Case {
         let rank = self.rng.usize(..=3);
         self.scope = self.indices(rank);
         let (scope, depth) = (self.scope.clone(), self.rng.usize(..=3));
-        if !self.one_in(4) {
+        if !self.one_in(4) || self.must_not_round() {
             let (value, axes) = (self.value(depth, false), self.covering(&scope));
             let target = self.tensor(Role::Defined, self.dtype, axes);
             if is_last || self.one_in(4) {
@@ -138,6 +153,23 @@ impl Case {
         let allowed = if self.program.is_injective(&target, true) { modes.len() } else { 2 };
         let (mode, value) = (modes[self.rng.usize(..allowed)], self.value(depth, false));
         self.program.statements.push(Statement { target, mode, value });
+    }
+
+    /// Starts a statement with an index of each of these classes.
+    fn begin(&mut self, classes: &[usize]) -> Vec<IndexId> {
+        self.scope = classes.iter().map(|&class| self.index(class)).collect();
+        self.scope.clone()
+    }
+
+    fn plain_axes(&self, indices: &[IndexId]) -> Vec<(Subscript, Extent)> {
+        indices.iter().map(|&index| (Subscript::Whole(index), Extent::Class(self.classes[index]))).collect()
+    }
+
+    /// Ends a statement by defining a tensor with an axis for each of its indices.
+    fn define(&mut self, value: Expr) -> TensorId {
+        let target = self.tensor(Role::Defined, self.dtype, self.plain_axes(&self.scope));
+        self.program.statements.push(Statement { target: target.clone(), mode: Mode::Define, value });
+        target.tensor
     }
 
     /// Axes that the indices cover exactly.
@@ -266,7 +298,7 @@ impl Case {
             }
             (4..=11, _) => {
                 let suits = |_, it: &Description| {
-                    it.dtype == dtype && (it.is_exact || !is_exact || dtype.is_integer())
+                    it.dtype == dtype && !it.is_sparse && (it.is_exact || !is_exact || dtype.is_integer())
                 };
                 self.existing(suits).map_or_else(|| self.read(&indices), Expr::Read)
             }
@@ -324,6 +356,12 @@ impl Case {
     fn value(&mut self, depth: usize, is_exact: bool) -> Expr {
         use {Op::*, Reducer::*};
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(is_exact) };
+        if self.must_not_round() {
+            return self.chosen_value(depth);
+        }
+        if self.is_at_edges && self.one_in(3) {
+            return self.with_extreme_literal(depth);
+        }
         let (is_float, along) = (self.dtype.is_float(), self.pick(&self.scope.clone()));
         let operation = |this: &mut Self, ops: &[Op]| {
             let op = this.pick(ops).unwrap();

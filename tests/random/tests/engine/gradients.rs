@@ -1,12 +1,12 @@
 //! The engine's gradients against finite differences of the evaluator.
 
-use crate::{array, class_sizes, operand, seeds};
+use crate::{array, class_sizes, operand, passed, seeds, site_of};
 use fastrand::Rng;
 use indicial_ir::{
-    DType, Role, Scalar,
+    DType, Expr, Role, Scalar,
     evaluate::{Array, evaluate},
 };
-use indicial_random_tests::Case;
+use indicial_random_tests::{CLASSES, Case};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tensors::{
     __private::{Argument, Number, RawTensor, Site, from_any, into_any},
@@ -21,24 +21,29 @@ fn random(len: usize, rng: &mut Rng) -> Flat {
     Tensor::from_fn_of((Dyn(len),), |_| rng.f64() * 2.0 - 1.0)
 }
 
-fn flat(tensor: RawTensor) -> Flat {
+pub fn flat(tensor: RawTensor) -> Flat {
     let any = into_any(tensor).cast(DType::F64);
     any.reshape(&[any.layout().len()]).unwrap().try_into_tensor().unwrap()
 }
 
-/// Whether the program ran and was smooth there, so that the two could be compared.
 fn check(seed: u64) -> bool {
     let (case, mut rng) = (Case::of_type(seed, DType::F64), Rng::with_seed(seed));
     let classes = class_sizes(&case, if seed.is_multiple_of(16) { 100_000 } else { 1500 }, &mut rng);
+    check_case(&case, classes, rng)
+}
+
+/// Tracks a random subset of the operands. Returns whether the program ran and was smooth there, so that the two could
+/// be compared.
+pub fn check_case(case: &Case, classes: [usize; CLASSES], mut rng: Rng) -> bool {
     let ids: Vec<_> = case.program.operands().collect();
-    let mut operands: Vec<_> =
-        ids.iter().map(|&id| operand(&case.tensors[id], &classes, rng.fork())).collect();
+    let mut operands: Vec<_> = ids.iter().map(|&id| operand(case, id, &classes, rng.fork())).collect();
     // Each leaf, with the operand that it became and a direction to move it in.
     let mut leaves = Vec::new();
+    let tracked_of_four = rng.choice([2, 3, 3, 4]).unwrap();
     for (position, operand) in
         operands.iter_mut().enumerate().filter(|(_, operand)| operand.dtype() == DType::F64)
     {
-        let (len, is_tracked) = (operand.sizes().iter().product(), rng.u32(..4) > 0);
+        let (len, is_tracked) = (operand.sizes().iter().product(), rng.u32(..4) < tracked_of_four);
         let leaf = if is_tracked { random(len, &mut rng).requires_grad() } else { random(len, &mut rng) };
         *operand = from_any(AnyTensor::from(leaf.clone()).reshape(operand.sizes()).unwrap());
         leaves.extend(is_tracked.then(|| (leaf, position, random(len, &mut rng))));
@@ -48,9 +53,9 @@ fn check(seed: u64) -> bool {
     let count = ids.iter().filter(|&&id| case.program.tensors[id].role == Role::Input).count();
     let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(1.25f64)]).collect();
     let (inputs, places) = operands.split_at_mut(count);
-    let site = Site::of(case.program.clone(), &[]);
+    let inputs: Vec<_> = ids.iter().zip(&*inputs).map(|(&id, dense)| passed(case, id, dense)).collect();
     let Ok(results) =
-        site.run(&inputs.iter().collect::<Vec<_>>(), &mut places.iter_mut().collect::<Vec<_>>(), &arguments)
+        site_of(case, &[]).call(&Vec::from_iter(&inputs), &mut Vec::from_iter(&mut *places), &arguments)
     else {
         return false;
     };
@@ -66,8 +71,15 @@ fn check(seed: u64) -> bool {
 
     let numbers: Vec<_> = classes.iter().map(|size| size.scalar()).chain([Scalar::Float(1.25)]).collect();
     // An infinity on the way, such as the `logsumexp` of nothing, times a slope of zero is rightly NaN.
+    // Those that the program itself spells out are masks.
+    let mut is_masked = false;
+    for statement in &case.program.statements {
+        statement.value.walk(&mut |expr| is_masked |= *expr == Expr::float(f64::NEG_INFINITY));
+    }
     let tensors = evaluate(&case.typed(), &arrays, &numbers).unwrap();
-    if tensors.iter().flat_map(|tensor| &tensor.values).any(|value| value.to_f64().is_infinite()) {
+    if !is_masked
+        && tensors.iter().flat_map(|tensor| &tensor.values).any(|value| value.to_f64().is_infinite())
+    {
         return false;
     }
     let moved = |by: f64| -> f64 {
@@ -100,8 +112,16 @@ fn gradients_match_finite_differences() {
     require_most(seeds(0..2000), check);
 }
 
+#[test]
+fn gradients_of_guarded_sparse_sums_match_finite_differences() {
+    require_most(seeds(0..200), |seed| {
+        let (case, mut rng) = (Case::sparse(seed, DType::F64), Rng::with_seed(seed));
+        check_case(&case, [(); CLASSES].map(|()| rng.usize(2..6)), rng)
+    });
+}
+
 /// No seed may fail, and most must give something to compare.
-fn require_most(seeds: std::ops::Range<u64>, check: fn(u64) -> bool) {
+pub fn require_most(seeds: std::ops::Range<u64>, check: fn(u64) -> bool) {
     let outcomes: Vec<_> =
         seeds.map(|seed| (seed, catch_unwind(AssertUnwindSafe(|| check(seed))).ok())).collect();
     let failed: Vec<_> =
@@ -115,7 +135,7 @@ fn check_second(seed: u64) -> bool {
     let (case, mut rng) = (Case::of_type(seed, DType::F64), Rng::with_seed(seed));
     let classes = class_sizes(&case, 1500, &mut rng);
     let operands: Vec<_> =
-        case.program.operands().map(|id| operand(&case.tensors[id], &classes, rng.fork())).collect();
+        case.program.operands().map(|id| operand(&case, id, &classes, rng.fork())).collect();
     let lengths: Vec<usize> = operands
         .iter()
         .map(|it| if it.dtype() == DType::F64 { it.sizes().iter().product() } else { 0 })

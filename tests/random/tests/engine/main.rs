@@ -1,6 +1,7 @@
 //! The engine against the `f64` evaluator, on random programs, sizes and layouts.
 //! `SEEDS=0..100000 cargo test -p indicial-random-tests` searches further.
 
+mod attention;
 mod gradients;
 
 use fastrand::Rng;
@@ -8,14 +9,16 @@ use indicial_ir::{
     DType, Expr, IndexId, Program, Role, Scalar,
     evaluate::{Array, evaluate},
 };
-use indicial_random_tests::{CLASSES, Case, Description, POSITIONS};
+use indicial_random_tests::{CLASSES, Case, POSITIONS};
 use std::{
     collections::HashSet,
     panic::{AssertUnwindSafe, catch_unwind},
 };
 use tensors::{
     __private::{self as __indicial, Argument, Body, Number, RawTensor, Settings, Site},
-    Device, Element, KernelKind, Tensor, bf16, f16, trace,
+    Device, Dyn, Element, KernelKind, Numeric, Tensor, bf16, f16,
+    sparse::Csr,
+    trace,
 };
 
 static BODIES: &[&[Body]] = include!(concat!(env!("OUT_DIR"), "/bodies.rs"));
@@ -81,7 +84,9 @@ fn class_sizes(case: &Case, budget: usize, rng: &mut Rng) -> [usize; CLASSES] {
 }
 
 /// Random values in a random layout: permuted, reversed, gapped, broadcast or overlapping.
-fn operand(description: &Description, classes: &[usize], mut rng: Rng) -> RawTensor {
+fn operand(case: &Case, tensor: usize, classes: &[usize], mut rng: Rng) -> RawTensor {
+    let description = &case.tensors[tensor];
+    let edges = Case::edges_of(description.dtype);
     let sizes: Vec<_> = description.extents.iter().map(|extent| extent.size(classes)).collect();
     let (is_plain, mut order) = (rng.bool(), (0..sizes.len()).rev().collect::<Vec<_>>());
     if !is_plain {
@@ -96,12 +101,28 @@ fn operand(description: &Description, classes: &[usize], mut rng: Rng) -> RawTen
     }
     let mut value = || match description.dtype {
         _ if description.holds_positions => Scalar::Int(rng.usize(..POSITIONS) as i64),
+        _ if description.is_sparse && rng.u32(..3) > 0 => Scalar::Int(0),
+        _ if case.is_at_edges => edges[rng.usize(..edges.len())],
         dtype if dtype.is_float() => Scalar::Float(f64::from(rng.i32(-8..=8)) / 8.0),
         DType::U8 | DType::Bool => Scalar::Int(rng.i64(0..4)),
         _ => Scalar::Int(rng.i64(-5..=5) | i64::from(rng.u32(..50) > 0)),
     };
     let storage = with_element!(description.dtype, E => RawTensor::from_vec((0..len).map(|_| E::from_scalar(value())).collect(), &[len]));
     storage.unwrap().to(&device()).unwrap().view(&sizes, &strides, offset).unwrap()
+}
+
+/// What the program is given for an operand with these values.
+fn passed(case: &Case, tensor: usize, dense: &RawTensor) -> RawTensor {
+    fn stand_in<E: Numeric>(dense: &RawTensor) -> RawTensor {
+        let dense = __indicial::into_any(dense.clone()).try_into_tensor::<(Dyn<'_'>, Dyn<'_'>), E>().unwrap();
+        __indicial::operand(&Csr::from_dense(&dense)).0.clone()
+    }
+    match dense.dtype() {
+        _ if !case.tensors[tensor].is_sparse => dense.clone(),
+        DType::F32 => stand_in::<f32>(dense),
+        DType::F64 => stand_in::<f64>(dense),
+        _ => stand_in::<i32>(dense),
+    }
 }
 
 /// Reads element by element, so that the engine's own copy has no part in it.
@@ -115,8 +136,10 @@ fn array(tensor: &RawTensor) -> Array {
     Array { values: (0..sizes.iter().product()).map(element).collect(), sizes }
 }
 
-fn compare(found: &Array, expected: &Array, dtype: DType) -> Result<(), String> {
+fn compare(found: &Array, expected: &Array, case: &Case) -> Result<(), String> {
+    let dtype = case.dtype;
     let tolerance = match dtype {
+        _ if case.is_at_edges => 0.0,
         DType::F64 => 1e-9,
         DType::F32 => 2e-4,
         DType::F16 => 2e-2,
@@ -146,25 +169,36 @@ fn compare(found: &Array, expected: &Array, dtype: DType) -> Result<(), String> 
     }
 }
 
-/// Returns the kinds of kernel that ran, and whether each was compiled.
-fn check(case: &Case, site: &Site, budget: usize, rng: &mut Rng) -> Result<Vec<(KernelKind, bool)>, String> {
-    let (classes, layouts) = (class_sizes(case, budget, rng), rng.u64(..));
+/// The kinds of kernel that ran, and whether each was compiled.
+type Kernels = HashSet<(KernelKind, bool)>;
+
+fn check(
+    case: &Case,
+    site: &'static Site,
+    classes: [usize; CLASSES],
+    rng: &mut Rng,
+) -> Result<Kernels, String> {
+    let layouts = rng.u64(..);
     let make = |role| -> Vec<_> {
         let tensors = case.program.operands().filter(|&tensor| case.program.tensors[tensor].role == role);
         tensors
-            .map(|tensor| operand(&case.tensors[tensor], &classes, Rng::with_seed(layouts ^ tensor as u64)))
+            .map(|tensor| operand(case, tensor, &classes, Rng::with_seed(layouts ^ tensor as u64)))
             .collect()
     };
     let inputs = make(Role::Input);
     let arrays: Vec<_> = inputs.iter().chain(&make(Role::Place)).map(array).collect();
-    let numbers: Vec<_> = classes.iter().map(|size| size.scalar()).chain([Scalar::Float(1.25)]).collect();
-    let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(1.25f64)]).collect();
+    let inputs: Vec<_> =
+        case.program.operands().zip(&inputs).map(|(tensor, it)| passed(case, tensor, it)).collect();
+    let float =
+        if case.is_at_edges { rng.choice(Case::edges_of(DType::F64)).unwrap().to_f64() } else { 1.25 };
+    let numbers: Vec<_> = classes.iter().map(|size| size.scalar()).chain([Scalar::Float(float)]).collect();
+    let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(float)]).collect();
     let expected = evaluate(&case.typed(), &arrays, &numbers);
 
-    let mut kernels = Vec::new();
+    let mut kernels = Kernels::new();
     for settings in Settings::all().take(if device().is_cpu() { usize::MAX } else { 1 }) {
         let (inputs, mut places) = (inputs.iter().collect::<Vec<_>>(), make(Role::Place));
-        let run = || site.run(&inputs, &mut places.iter_mut().collect::<Vec<_>>(), &arguments);
+        let run = || site.call(&inputs, &mut places.iter_mut().collect::<Vec<_>>(), &arguments);
         let (found, trace) = settings.apply(|| trace(run));
         let context = |fault| format!("{fault}\nsizes {classes:?}, {settings:?}\n{trace}");
         let (results, expected) = match (found, &expected) {
@@ -176,7 +210,7 @@ fn check(case: &Case, site: &Site, budget: usize, rng: &mut Rng) -> Result<Vec<(
         };
         let written = case.program.operands().skip(inputs.len()).zip(&places);
         for (tensor, found) in case.program.results.iter().copied().zip(&results).chain(written) {
-            compare(&array(found), &expected[tensor], case.dtype)
+            compare(&array(found), &expected[tensor], case)
                 .map_err(|fault| context(format!("tensor {tensor}: {fault}")))?;
         }
         kernels.extend(trace.kernels().iter().map(|kernel| (kernel.kind, kernel.compiled)));
@@ -190,17 +224,24 @@ fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     from.parse().unwrap()..to.parse().unwrap()
 }
 
-#[test]
-fn random_programs_match_the_evaluator() {
-    let (mut seen, mut faults) = (HashSet::new(), Vec::new());
-    for seed in seeds(0..1200) {
-        let case = Case::new(seed);
-        let program = Program::from_bytes(&case.program.to_bytes()).unwrap();
-        assert_eq!(program, case.program);
-        let (site, mut rng) =
-            (Site::of(program, BODIES.get(seed as usize).unwrap_or(&&[][..])), Rng::with_seed(seed));
-        for budget in [2_000, 30_000, if seed % 4 == 0 { 1_000_000 } else { 300 }] {
-            let outcome = catch_unwind(AssertUnwindSafe(|| check(&case, &site, budget, &mut rng)));
+fn site_of(case: &Case, bodies: &'static [Body]) -> &'static Site {
+    let program = Program::from_bytes(&case.program.to_bytes()).unwrap();
+    assert_eq!(program, case.program);
+    Box::leak(Site::of(program, bodies).into())
+}
+
+/// Runs the program of each seed at each of its sizes.
+fn require_all(
+    seeds: std::ops::Range<u64>,
+    make: impl Fn(u64) -> (Case, &'static [Body]),
+    sizes: impl Fn(u64, &Case, &mut Rng) -> Vec<[usize; CLASSES]>,
+) -> Kernels {
+    let (mut seen, mut faults) = (Kernels::new(), Vec::new());
+    for seed in seeds {
+        let (case, bodies) = make(seed);
+        let (site, mut rng) = (site_of(&case, bodies), Rng::with_seed(seed));
+        for classes in sizes(seed, &case, &mut rng) {
+            let outcome = catch_unwind(AssertUnwindSafe(|| check(&case, site, classes, &mut rng)));
             match outcome.unwrap_or_else(|_| Err("the panic above".into())) {
                 Ok(kernels) => seen.extend(kernels),
                 Err(fault) => faults
@@ -215,6 +256,20 @@ fn random_programs_match_the_evaluator() {
         faults.len(),
         faults[..faults.len().min(5)].join("\n\n")
     );
+    seen
+}
+
+fn small_and_middling(_: u64, case: &Case, rng: &mut Rng) -> Vec<[usize; CLASSES]> {
+    [2_000, 30_000].map(|budget| class_sizes(case, budget, rng)).into()
+}
+
+#[test]
+fn random_programs_match_the_evaluator() {
+    let make = |seed| (Case::new(seed), BODIES.get(seed as usize).copied().unwrap_or_default());
+    let seen = require_all(seeds(0..1200), make, |seed, case, rng| {
+        let largest = class_sizes(case, if seed % 4 == 0 { 1_000_000 } else { 300 }, rng);
+        [small_and_middling(seed, case, rng), vec![largest]].concat()
+    });
     if std::env::var("SEEDS").is_err() && device().is_cpu() {
         use KernelKind::*;
         assert!(
@@ -225,6 +280,17 @@ fn random_programs_match_the_evaluator() {
             [Map, Row, Contraction, Tile].iter().all(|&kind| seen.contains(&(kind, true)) == can_compile)
         );
     }
+}
+
+#[test]
+fn extreme_values_match_the_evaluator() {
+    require_all(seeds(0..400), |seed| (Case::at_edges(seed), &[]), small_and_middling);
+}
+
+#[test]
+fn guarded_sparse_sums_match_the_evaluator() {
+    let dtype = |seed| [DType::F32, DType::F64, DType::I32][seed as usize % 3];
+    require_all(seeds(0..200), |seed| (Case::sparse(seed, dtype(seed)), &[]), small_and_middling);
 }
 
 #[test]

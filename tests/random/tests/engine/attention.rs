@@ -1,0 +1,72 @@
+//! Programs like attention, at sizes where they run block by block.
+
+use crate::{
+    gradients::{check_case, flat, require_most},
+    operand, require_all, seeds, site_of,
+};
+use fastrand::Rng;
+use indicial_ir::DType;
+use indicial_random_tests::{CLASSES, Case};
+use tensors::{
+    __private::{Argument, from_any},
+    KernelKind,
+    prelude::*,
+};
+
+const FLOATS: [DType; 4] = [DType::F32, DType::F64, DType::BF16, DType::F16];
+
+/// Heads, queries, keys and widths.
+fn sizes(rng: &mut Rng) -> [usize; CLASSES] {
+    let (heads, keys) = (rng.usize(1..4), rng.usize(2..40));
+    [heads, 132_000usize.div_ceil(heads * keys), keys, rng.usize(1..3)]
+}
+
+#[test]
+fn attention_matches_the_evaluator() {
+    let make = |seed| (Case::attention(seed, FLOATS[seed as usize % FLOATS.len()]), &[][..]);
+    let seen = require_all(seeds(0..100), make, |_, _, rng| vec![sizes(rng)]);
+    assert!(seen.iter().any(|&(kind, _)| kind == KernelKind::Chain));
+}
+
+#[test]
+fn gradients_of_attention_match_finite_differences() {
+    require_most(seeds(0..100), |seed| {
+        let mut rng = Rng::with_seed(seed);
+        check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng)
+    });
+}
+
+/// The gradient of each of a random subset of the operands. Their values are exact in every float type.
+fn gradients<E: Float>(seed: u64) -> Vec<Tensor<(Dyn<'_'>,), f64>> {
+    let (case, mut rng) = (Case::attention(seed, E::DTYPE), Rng::with_seed(seed));
+    let classes = sizes(&mut rng);
+    let (mut inputs, mut leaves) = (Vec::new(), Vec::new());
+    for tensor in case.program.operands() {
+        let mut input = operand(&case, tensor, &classes, rng.fork());
+        if input.dtype().is_float() && rng.bool() {
+            let leaf = flat(input.clone()).requires_grad();
+            input =
+                from_any(AnyTensor::from(leaf.clone()).cast(input.dtype()).reshape(input.sizes()).unwrap());
+            leaves.push(leaf);
+        }
+        inputs.push(input);
+    }
+    let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(1.25f64)]).collect();
+    let result =
+        flat(site_of(&case, &[]).call(&Vec::from_iter(&inputs), &mut [], &arguments).unwrap().remove(0));
+    let weights = Tensor::from_fn_of(result.shape(), |_| f64::from(rng.i8(-2..=2)));
+    let found = if leaves.is_empty() { Gradients::new() } else { result.backward_with(&weights) };
+    leaves.iter().map(|leaf| found.of(leaf)).collect()
+}
+
+#[test]
+fn gradients_of_attention_in_narrow_types_match_those_in_f64() {
+    require_most(seeds(0..100), |seed| {
+        let (narrow, tolerance) =
+            if seed % 2 == 0 { (gradients::<f32>(seed), 1e-4) } else { (gradients::<bf16>(seed), 3e-2) };
+        for (found, expected) in narrow.iter().zip(gradients::<f64>(seed)) {
+            assert!((found - &expected).norm_all().item() <= tolerance * (1.0 + expected.norm_all().item()));
+        }
+        !narrow.is_empty()
+    });
+}
