@@ -24,6 +24,13 @@ fn examples(device: &Device, seed: u64) -> Batch {
     (matrix(device, [32, 24], seed), (vector(device, 32, seed) * 10.0).abs().cast())
 }
 
+/// Tensors that outlive a refused capture of `x`: its input, and a copy that it computed.
+fn escaped(gpu: &Device, x: &Tensor<(Any,)>) -> [Tensor<(Any,)>; 2] {
+    let kept = RefCell::new(None);
+    gpu.capture(&(), x, |(), x| _ = kept.replace(Some([x.clone(), x * 1.0]))).unwrap_err();
+    kept.into_inner().unwrap()
+}
+
 gpu_tests! {
     fn replays_train_as_plain_steps_do(gpu) {
         let host = &Device::cpu();
@@ -66,6 +73,28 @@ gpu_tests! {
         let error = step.replay(&(x.clone(), labels.maximum(12))).unwrap_err();
         assert!(error.to_string().starts_with("position 12 (read from `labels`) is out of range"), "{error}");
         assert!(step.replay(&(x, labels)).unwrap().item().is_finite());
+    }
+
+    fn tensors_from_a_refused_capture_cannot_be_written_by_the_next(gpu) {
+        for outside in escaped(gpu, &vector(gpu, 4, 1)).map(RefCell::new) {
+            let message = panic_message(|| gpu.capture(&(), &(), |(), ()| *outside.borrow_mut() *= 2.0));
+            assert!(message.contains("inside `capture`; pass it as the state"), "{message}");
+        }
+    }
+
+    fn tensors_from_a_refused_capture_are_kept_by_the_next(gpu) {
+        let x = vector(gpu, 4, 1);
+        for (which, is_state) in [(0, false), (1, false), (0, true), (1, true)] {
+            let outside = escaped(gpu, &x)[which].clone();
+            let mut step = gpu.capture(&vector(gpu, 4, 2), &(), |state, ()| {
+                *state = if is_state { outside.clone() } else { &outside * 1.0 };
+            }).unwrap();
+            drop(outside);
+            gpu.release_cached_memory().unwrap();
+            let _reusing_its_memory = [3, 4, 5].map(|seed| vector(gpu, 4, seed));
+            step.replay(&()).unwrap();
+            assert_eq!(step.state().unwrap().to_vec(), x.to_vec());
+        }
     }
 
     fn what_cannot_be_recorded_is_refused(gpu) {

@@ -1,53 +1,8 @@
 //! What the library asks of the driver, as the emulator logs it. Each test runs again in a process of its own.
 
-use crate::support::*;
+use crate::{child::*, support::*};
 use indicial::prelude::*;
-use std::{env, ffi::OsStr, fs, path::Path, process::Command};
-
-/// Set in the process that does the test's work, to what its parent expects of it.
-const ROLE: &str = "INDICIAL_TEST_ROLE";
-
-/// In the parent, calls `parent` with a folder. In a child, calls `child` with its role.
-fn split(parent: impl FnOnce(&Path), child: impl FnOnce(&str)) {
-    match (env::var(ROLE), env::var_os("EMULATOR_LIBRARY")) {
-        (Ok(role), _) => child(&role),
-        (_, Some(_)) => parent(tempfile::tempdir().unwrap().path()),
-        _ => skip("needs tests/gpu/emulated"),
-    }
-}
-
-fn spawn(folder: &Path, role: &str, variables: &[(&str, &OsStr)]) {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command
-        .args(["--ignored", "--exact", std::thread::current().name().unwrap()])
-        .env_remove("INDICIAL_CUDA_NO_POOL");
-    let output = command
-        .env(ROLE, role)
-        .env("EMULATOR_LOG", folder.join("log"))
-        .envs(variables.iter().copied())
-        .output();
-    let output =
-        output.map(|output| String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned());
-    assert!(output.as_ref().unwrap().contains(" 1 passed"), "as {role}: {}", output.unwrap());
-}
-
-fn observed(variables: &[(&str, &OsStr)], test: impl FnOnce(&Device)) {
-    split(|folder| spawn(folder, "child", variables), |_| test(&Device::cuda(0).unwrap()));
-}
-
-/// The calls that `work` makes.
-fn events<T>(work: impl FnOnce() -> T) -> Vec<String> {
-    let log = || fs::read_to_string(env::var("EMULATOR_LOG").unwrap()).unwrap_or_default();
-    let before = log().len();
-    work();
-    log()[before..].lines().map(String::from).collect()
-}
-
-/// The same, once its kernels and memory are at hand.
-fn steady_events<T>(work: impl Fn() -> T) -> Vec<String> {
-    work();
-    events(work)
-}
+use std::{env, ffi::c_void, fs, path::Path};
 
 #[test]
 #[ignore = "needs the emulator"]
@@ -135,32 +90,90 @@ fn tf32_is_used_only_when_allowed() {
 
 #[test]
 #[ignore = "needs the emulator"]
-#[cfg(unix)]
-fn a_missing_library_is_named() {
-    let parent = |folder: &Path| {
-        let installed =
-            Command::new("/sbin/ldconfig").arg("-p").output().map(|output| output.stdout).unwrap_or_default();
-        for (library, advice) in [
-            ("libcuda", "display driver"),
-            ("libnvrtc", "nvidia-cuda-nvrtc"),
-            ("libcublasLt", "nvidia-cublas"),
-        ] {
-            if !String::from_utf8_lossy(&installed).contains(&format!("{library}.so")) {
-                spawn(
-                    folder,
-                    &format!("({library}) was not found,{advice}"),
-                    &[("LD_LIBRARY_PATH", folder.as_os_str())],
-                );
-            }
-            std::os::unix::fs::symlink(
-                env::var("EMULATOR_LIBRARY").unwrap(),
-                folder.join(format!("{library}.so")),
-            )
-            .unwrap();
+fn products_that_the_library_offers_and_then_refuses_run_in_a_generated_kernel() {
+    observed(&[("EMULATOR_PRODUCTS", "1".as_ref())], |gpu| {
+        // The batch takes two calls, of which the first is run.
+        let batched = |on: &Device| {
+            let a = batch(on, [2, 3, 40, 50], 1);
+            let b = batch(on, [3, 2, 50, 70], 2);
+            tensor!(c[n, h, i, j] = a[n, h, i, k] * b[h, n, k, j])
+        };
+        let first = events(|| agree(gpu, 1e-5, batched));
+        assert!(first.contains(&"matmul 1".into()) && first.contains(&"refuse matmul".into()), "{first:?}");
+        let second = events(|| agree(gpu, 1e-5, batched));
+        assert!(second.iter().all(|event| !event.contains("matmul")), "{second:?}");
+
+        agree(gpu, 1e-5, |on| {
+            let x = matrix(on, [40, 50], 1);
+            let w = matrix(on, [70, 50], 2);
+            let mut y = matrix(on, [40, 70], 3);
+            tensor!(mut y[n, o] += x[n, i] * w[o, i]);
+            y
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn a_tensor_that_only_just_fits_gets_its_own_size_and_is_not_pooled() {
+    observed(&[("EMULATOR_MEMORY", "1000000".as_ref())], |gpu| {
+        let x = vector(gpu, 1, 1);
+        let len = 249_000usize;
+        let filled = tensor!(y[i < len] = -x[0]);
+        assert_eq!(filled.to_vec(), vec![-x.to_vec()[0]; len]);
+        assert_eq!(events(|| drop(filled)), ["synchronize", "free"]);
+    });
+}
+
+/// The other suites rely on this for their guard pages.
+#[test]
+#[ignore = "needs the emulator"]
+fn no_memory_is_pooled_while_it_is_scarce() {
+    observed(&[("EMULATOR_SCARCE_MEMORY", "1".as_ref())], |gpu| {
+        let x = vector(gpu, 3, 1);
+        let mut calls = steady_events(|| -&x);
+        calls.retain(|event| event != "synchronize");
+        assert_eq!(calls, ["allocate", "launch", "free"]);
+    });
+}
+
+/// The emulator aborts if the source of an upload has changed by the next wait.
+#[test]
+#[ignore = "needs the emulator"]
+fn uploads_keep_their_sources_and_seldom_wait() {
+    observed(&[], |gpu| {
+        let mut tensors = Vec::new();
+        let calls = events(|| tensors.extend((0..1000).map(|seed| vector(gpu, 10_000, seed))));
+        let waits = calls.iter().filter(|&event| event == "synchronize").count();
+        assert!((1..10).contains(&waits), "{waits} waits for 40 MB");
+        for (seed, tensor) in tensors.iter().enumerate().step_by(111) {
+            assert_eq!(tensor.to_vec(), vector(&Device::cpu(), 10_000, seed as u64).to_vec());
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn the_context_of_another_library_stays_current() {
+    let child = |_: &str| {
+        // SAFETY: the emulator has these functions, with these signatures, and is never unloaded.
+        let (set, get) = unsafe {
+            let driver = libloading::Library::new(env::var("EMULATOR_LIBRARY").unwrap()).unwrap();
+            let set = *driver.get::<extern "C" fn(*mut c_void) -> i32>("cuCtxSetCurrent").unwrap();
+            let get = *driver.get::<extern "C" fn(&mut *mut c_void) -> i32>("cuCtxGetCurrent").unwrap();
+            (set, get)
+        };
+        // The emulator numbers the GPUs' contexts from 1, and 0 is none.
+        for theirs in [2, 0, 1] {
+            set(std::ptr::without_provenance_mut(theirs));
+            let gpu = &Device::cuda(0).unwrap();
+            agree(gpu, 1e-5, |on| matrix(on, [40, 50], 1).matmul(&matrix(on, [50, 70], 2)).exp());
+            gpu.capture(&vector(gpu, 4, 1), &(), |x, ()| *x *= 2.0).unwrap().replay(&()).unwrap();
+            gpu.release_cached_memory().unwrap();
+            let mut current = std::ptr::null_mut();
+            get(&mut current);
+            assert_eq!(current.addr(), theirs);
         }
     };
-    split(parent, |phrases| {
-        let error = Device::cuda(0).unwrap_err().to_string();
-        assert!(phrases.split(',').all(|phrase| error.contains(phrase)), "{error}");
-    });
+    split(|folder| spawn(folder, "child", &[]), child);
 }

@@ -16,9 +16,12 @@ macro_rules! gpu_tests {
 }
 
 mod capture;
+mod child;
 mod devices;
 mod driver;
 mod large;
+#[cfg(unix)]
+mod libraries;
 mod maps;
 mod products;
 mod rows;

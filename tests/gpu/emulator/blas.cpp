@@ -1,4 +1,6 @@
 // cuBLASLt, as plain loops. With `EMULATOR_NO_ALGORITHMS` set, it offers no algorithm for anything.
+// `EMULATOR_PRODUCTS` is the number of products that it runs before it refuses those it has offered.
+#include <climits>
 #include <cmath>
 #include <cstring>
 
@@ -110,6 +112,7 @@ void validate(const Operation& operation, const Layout& a, const Layout& b, cons
 
 extern "C" {
 
+size_t cublasLtGetCudartVersion() { return setting("EMULATOR_BLAS", 12000); }
 int cublasLtCreate(void** handle) { return require_context(), *handle = &device, SUCCESS; }
 
 int cublasLtMatmulDescCreate(Operation** operation, int compute, Type scale) { return *operation = new Operation{compute, scale}, SUCCESS; }
@@ -148,6 +151,7 @@ int cublasLtMatmulAlgoGetHeuristic(void*, Operation* operation, Layout* a, Layou
     validate(*operation, *a, *b, *d);
     if (getenv("EMULATOR_NO_ALGORITHMS")) return NOT_SUPPORTED;
     found->promised = *preference;
+    found->state = SUCCESS;
     return *count = 1, SUCCESS;
 }
 
@@ -159,6 +163,8 @@ int cublasLtMatmul(void*, Operation* operation, const void* alpha, uint64_t left
     REQUIRE(read(operation->scale, (const char*)alpha, 0) == 1 && read(operation->scale, (const char*)beta, 0) == 0);
     REQUIRE(left % promised->alignments[0] == 0 && right % promised->alignments[1] == 0 && result % promised->alignments[3] == 0);
     REQUIRE(workspace_bytes >= promised->workspace && resolve(workspace, workspace_bytes));
+    static long products_left = setting("EMULATOR_PRODUCTS", LONG_MAX);
+    if (products_left-- <= 0) return log_event("refuse matmul"), NOT_SUPPORTED;
     log_event("matmul " + std::to_string(operation->epilogue));
     return enqueue(stream, [=, operation = *operation, a = *a, b = *b, d = *d] { multiply(operation, a, b, d, left, right, result); }), SUCCESS;
 }

@@ -1,4 +1,10 @@
-// The driver API. The machine has two small GPUs; `EMULATOR_MEMORY` is the bytes that they have together.
+// The driver API, for a machine with two small GPUs.
+//
+// `EMULATOR_MEMORY` is the bytes that they have together, `EMULATOR_ARCHITECTURE` their compute capability, such as
+// 90, and `EMULATOR_DRIVER` the driver's version, such as 12040.
+//
+// With `EMULATOR_SCARCE_MEMORY=1`, only every third request of a thread gets memory. By then the library has given up
+// pooling and rounding, so each tensor has guard pages at its own ends, starts as poison, and is unmapped when dropped.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -27,9 +33,16 @@ struct Allocation {
 
 typedef std::vector<std::function<void()>> Graph;
 
+// A real device may read the source of an upload until the stream is next awaited.
+struct Upload {
+    const void* source;
+    std::string bytes;
+};
+
 struct Stream {
     void* context;
     Graph* capture;
+    std::vector<Upload> uploads;
 };
 
 struct Module {
@@ -44,6 +57,8 @@ thread_local void* context;
 }  // namespace
 
 void require_context() { REQUIRE(context != nullptr); }
+
+long setting(const char* name, long usual) { return getenv(name) ? atol(getenv(name)) : usual; }
 
 void log_event(const std::string& event) {
     static FILE* const log = getenv("EMULATOR_LOG") ? fopen(getenv("EMULATOR_LOG"), "a") : nullptr;
@@ -69,27 +84,31 @@ void enqueue(void* given, std::function<void()> work) {
 extern "C" {
 
 int cuInit(unsigned) { return SUCCESS; }
-int cuDriverGetVersion(int* version) { return *version = 13000, SUCCESS; }
+int cuDriverGetVersion(int* version) { return *version = setting("EMULATOR_DRIVER", 13990), SUCCESS; }
 int cuDeviceGetCount(int* count) { return *count = 2, SUCCESS; }
 int cuDeviceGet(int* handle, int ordinal) { return *handle = ordinal, SUCCESS; }
 int cuDevicePrimaryCtxRetain(void** handle, int ordinal) { return *handle = (void*)(ordinal + 1l), SUCCESS; }
 int cuCtxSetCurrent(void* handle) { return context = handle, SUCCESS; }
+int cuCtxGetCurrent(void** handle) { return *handle = context, SUCCESS; }
 int cuGetErrorString(int, const char** text) { return *text = "emulated failure", SUCCESS; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
+    const int architecture = setting("EMULATOR_ARCHITECTURE", 90);
     // Multiprocessors, and the two parts of the compute capability.
-    *value = std::map<int, int>{{16, 2}, {75, 9}, {76, 0}}.at(attribute);
+    *value = std::map<int, int>{{16, 2}, {75, architecture / 10}, {76, architecture % 10}}.at(attribute);
     return SUCCESS;
 }
 
 int cuStreamCreate(Stream** stream, unsigned) {
     require_context();
-    return *stream = new Stream{context, nullptr}, SUCCESS;
+    return *stream = new Stream{context, nullptr, {}}, SUCCESS;
 }
 
 int cuStreamSynchronize(Stream* stream) {
     TAKE_TURN;
     REQUIRE(stream->capture == nullptr);
+    for (const Upload& upload : stream->uploads) REQUIRE(memcmp(upload.source, upload.bytes.data(), upload.bytes.size()) == 0);
+    stream->uploads.clear();
     return log_event("synchronize"), SUCCESS;
 }
 
@@ -97,7 +116,10 @@ int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
     TAKE_TURN;
     require_context();
     REQUIRE(bytes > 0);
-    static const size_t capacity = getenv("EMULATOR_MEMORY") ? atoll(getenv("EMULATOR_MEMORY")) : 12ull << 30;
+    static const size_t capacity = setting("EMULATOR_MEMORY", 12l << 30);
+    static const bool is_scarce = setting("EMULATOR_SCARCE_MEMORY", 0);
+    static thread_local unsigned requests;
+    if (is_scarce && ++requests % 3 != 0) return OUT_OF_MEMORY;
     if (bytes > capacity - allocated) return OUT_OF_MEMORY;
     const size_t inside = (bytes + PAGE - 1) / PAGE * PAGE, mapped = inside + 2 * PAGE;
     char* const mapping = (char*)mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -112,6 +134,7 @@ int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
 
 int cuMemFree_v2(uint64_t address) {
     TAKE_TURN;
+    require_context();
     char* const start = (char*)(address ^ TAG);
     const auto [mapping, mapped, bytes] = allocations.at(start);
     for (char* at = mapping + PAGE; at < start; at++) REQUIRE(*at == POISON);
@@ -127,7 +150,9 @@ int cuMemsetD8Async(uint64_t to, unsigned char value, size_t bytes, Stream* stre
 }
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Stream* stream) {
+    TAKE_TURN;
     REQUIRE(stream->capture == nullptr);
+    stream->uploads.push_back({from, std::string((const char*)from, bytes)});
     log_event("upload " + std::to_string(bytes));
     return enqueue(stream, [=] { memcpy(resolve(to, bytes), from, bytes); }), SUCCESS;
 }

@@ -30,6 +30,9 @@ void enqueue(void* stream, std::function<void()> work);
 
 void require_context();
 
+// The number in an environment variable, or else the usual one.
+long setting(const char* name, long usual);
+
 void run_grid(const Kernel& kernel, Index blocks, unsigned threads, const void* words);
 
 // What the tests can ask about, through a file that `EMULATOR_LOG` names.

@@ -1,21 +1,23 @@
 //! Matrix products by cuBLASLt.
 
 use super::{
-    Gpu,
-    driver::{Entered, Handle},
-    locked,
+    driver::{Entered, Handle, Stream},
+    library::{self, Version},
 };
 use crate::{DType, Error, ErrorKind, Result};
-use cudarc::cublaslt::sys::{
-    self, cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue,
-    cublasLtMatmulDescAttributes_t as OperationAttribute,
-    cublasLtMatmulPreferenceAttributes_t as PreferenceAttribute,
-    cublasLtMatrixLayoutAttribute_t as LayoutAttribute, cublasStatus_t as Status, cudaDataType_t as Type,
+use cudarc::cublaslt::{
+    result::{self, CublasError},
+    sys::{
+        self, cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue,
+        cublasLtMatmulDescAttributes_t as OperationAttribute,
+        cublasLtMatmulPreferenceAttributes_t as PreferenceAttribute,
+        cublasLtMatrixLayoutAttribute_t as LayoutAttribute, cublasStatus_t as Status, cudaDataType_t as Type,
+    },
 };
-use std::{collections::HashMap, ffi::c_void, ptr::null_mut, sync::atomic::Ordering};
+use std::{collections::HashMap, ffi::c_void};
 
 /// What NVIDIA recommends for Hopper.
-const WORKSPACE_BYTES: usize = 32 << 20;
+pub const WORKSPACE_BYTES: usize = 32 << 20;
 /// Some of the library's kernels put the batch on a grid axis that ends here.
 const MOST_BATCH: usize = 65_535;
 const MOST_PREPARED: usize = 4096;
@@ -49,49 +51,78 @@ struct Problem {
     allows_tf32: bool,
 }
 
+/// One call of the library.
+struct Part {
+    problem: Problem,
+    /// Left, right and result.
+    addresses: [u64; 3],
+    bias: u64,
+}
+
 pub struct Blas {
     handle: Handle<sys::cublasLtHandle_t>,
-    workspace: Option<u64>,
-    /// `None` where the library has no algorithm.
+    /// The address of [`WORKSPACE_BYTES`] of device memory, once there has been a product.
+    pub workspace: Option<u64>,
+    /// `None` where the library has no algorithm, or has refused its own.
     prepared: HashMap<Problem, Option<Prepared>>,
 }
 
 struct Prepared {
-    operation: Handle<sys::cublasLtMatmulDesc_t>,
-    layouts: [Handle<sys::cublasLtMatrixLayout_t>; 3],
+    operation: Operation,
+    layouts: [Layout; 3],
     algorithm: sys::cublasLtMatmulAlgo_t,
 }
 
-impl Drop for Prepared {
-    fn drop(&mut self) {
-        // SAFETY: this is the only owner, and launches do not keep descriptors.
-        unsafe {
-            if !self.operation.0.is_null() {
-                sys::cublasLtMatmulDescDestroy(self.operation.0);
-            }
-            for layout in self.layouts.iter().filter(|layout| !layout.0.is_null()) {
-                sys::cublasLtMatrixLayoutDestroy(layout.0);
-            }
-        }
-    }
-}
-
-fn checked(status: Status) -> Result<()> {
+fn failed(CublasError(status): CublasError) -> Error {
     let kind = match status {
-        Status::CUBLAS_STATUS_SUCCESS => return Ok(()),
         Status::CUBLAS_STATUS_ALLOC_FAILED => ErrorKind::OutOfMemory,
         _ => ErrorKind::Device,
     };
-    Err(Error::new(kind, format!("cuBLASLt failed with {status:?}")))
+    Error::new(kind, format!("cuBLASLt failed with {status:?}"))
 }
 
-/// Sets an attribute to a value, whose type must be the one that the attribute has.
-macro_rules! set {
-    ($setter:ident, $object:expr, $attribute:expr, $value:expr) => {{
-        let value = $value;
-        checked(sys::$setter($object, $attribute, (&raw const value).cast(), size_of_val(&value)))
-    }};
+/// Declares the owner of one of the library's descriptors.
+macro_rules! descriptor {
+    ($Name:ident($handle:ident), $Attribute:ty, $set:ident, $destroy:ident) => {
+        struct $Name(Handle<sys::$handle>);
+
+        impl $Name {
+            /// # Safety
+            /// `T` must be the type that the attribute has.
+            unsafe fn set<T>(&self, attribute: $Attribute, value: T) -> Result<()> {
+                // SAFETY: the caller's promise, and the library copies the value.
+                unsafe { result::$set(self.0.0, attribute, (&raw const value).cast(), size_of::<T>()) }
+                    .map_err(failed)
+            }
+        }
+
+        impl Drop for $Name {
+            fn drop(&mut self) {
+                // SAFETY: this is the only owner, and launches do not keep descriptors.
+                _ = unsafe { result::$destroy(self.0.0) };
+            }
+        }
+    };
 }
+
+descriptor!(
+    Operation(cublasLtMatmulDesc_t),
+    OperationAttribute,
+    set_matmul_desc_attribute,
+    destroy_matmul_desc
+);
+descriptor!(
+    Layout(cublasLtMatrixLayout_t),
+    LayoutAttribute,
+    set_matrix_layout_attribute,
+    destroy_matrix_layout
+);
+descriptor!(
+    Preference(cublasLtMatmulPreference_t),
+    PreferenceAttribute,
+    set_matmul_pref_attribute,
+    destroy_matmul_pref
+);
 
 fn element_type(dtype: DType) -> Type {
     match dtype {
@@ -103,22 +134,11 @@ fn element_type(dtype: DType) -> Type {
     }
 }
 
-impl Blas {
-    pub fn new(_: &Entered) -> Result<Self> {
-        let mut handle = null_mut();
-        // SAFETY: the library is present before it is called, and the pointer is to a local.
-        unsafe {
-            if !sys::is_culib_present() {
-                return Err(super::missing("cuBLASLt (libcublasLt)", "nvidia-cublas"));
-            }
-            checked(sys::cublasLtCreate(&mut handle))?;
-        }
-        Ok(Self { handle: Handle(handle), workspace: None, prepared: HashMap::new() })
-    }
-
-    fn describe(Problem { gemm, allows_tf32, .. }: &Problem, bias: u64) -> Result<Prepared> {
-        let ([rows, columns, depth], dtype) = (gemm.sizes, gemm.matrices[0].dtype);
-        let compute = match dtype {
+impl Operation {
+    fn new(Problem { gemm, allows_tf32, .. }: &Problem, bias: u64) -> Result<Self> {
+        use OperationAttribute::*;
+        let [left, right, _] = gemm.matrices;
+        let compute = match left.dtype {
             DType::F64 => Compute::CUBLAS_COMPUTE_64F,
             DType::F32 if *allows_tf32 => Compute::CUBLAS_COMPUTE_32F_FAST_TF32,
             _ => Compute::CUBLAS_COMPUTE_32F,
@@ -129,127 +149,192 @@ impl Blas {
             (false, true) => Epilogue::CUBLASLT_EPILOGUE_GELU,
             (true, true) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS,
         };
-        let mut prepared = Prepared {
-            operation: Handle(null_mut()),
-            layouts: [Handle(null_mut()); 3],
-            algorithm: sys::cublasLtMatmulAlgo_t { data: [0; 8] },
-        };
-        // SAFETY: each object is made before it is used, and each value has its attribute's type.
+        let scale = element_type(left.dtype.compute());
+        let operation = Self(Handle(result::create_matmul_desc(compute, scale).map_err(failed)?));
+        // SAFETY: each value has its attribute's type.
         unsafe {
-            use {LayoutAttribute::*, OperationAttribute::*};
-            checked(sys::cublasLtMatmulDescCreate(&mut prepared.operation.0, compute, element_type(dtype.compute())))?;
-            let operation = prepared.operation.0;
-            for (attribute, matrix) in [CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB].into_iter().zip(&gemm.matrices) {
-                set!(cublasLtMatmulDescSetAttribute, operation, attribute, i32::from(matrix.is_transposed))?;
-            }
-            set!(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue as u32)?;
-            set!(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
-
-            let shapes = [(rows, depth), (depth, columns), (rows, columns)];
-            for ((Handle(layout), matrix), (down, across)) in prepared.layouts.iter_mut().zip(gemm.matrices).zip(shapes) {
-                let (down, across) = if matrix.is_transposed { (across, down) } else { (down, across) };
-                let dtype = element_type(matrix.dtype);
-                checked(sys::cublasLtMatrixLayoutCreate(layout, dtype, down as u64, across as u64, matrix.pitch as i64))?;
-                let (count, stride) = (gemm.count as i32, matrix.batch_stride as i64);
-                set!(cublasLtMatrixLayoutSetAttribute, *layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count)?;
-                set!(cublasLtMatrixLayoutSetAttribute, *layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride)?;
-            }
+            operation.set(CUBLASLT_MATMUL_DESC_TRANSA, i32::from(left.is_transposed))?;
+            operation.set(CUBLASLT_MATMUL_DESC_TRANSB, i32::from(right.is_transposed))?;
+            operation.set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue as u32)?;
+            operation.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
         }
-        Ok(prepared)
-    }
-
-    fn prepare(&self, problem: &Problem, bias: u64) -> Result<Option<Prepared>> {
-        let (mut prepared, mut preference, mut count) = (Self::describe(problem, bias)?, null_mut(), 0);
-        // SAFETY: the preference is made first and destroyed last, each value has its attribute's type, and
-        // zeros are a valid result.
-        unsafe {
-            use PreferenceAttribute::*;
-            let mut found: sys::cublasLtMatmulHeuristicResult_t = std::mem::zeroed();
-            checked(sys::cublasLtMatmulPreferenceCreate(&mut preference))?;
-            let mut ask = || {
-                let ([left, right, result], [a, b, d]) = (problem.alignments, prepared.layouts.map(|it| it.0));
-                // Partial sums must not be rounded to a half type.
-                let in_full = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
-                for (attribute, value) in [
-                    (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, left),
-                    (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, right),
-                    (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result),
-                    (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result),
-                    (CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, in_full),
-                ] {
-                    set!(cublasLtMatmulPreferenceSetAttribute, preference, attribute, value)?;
-                }
-                let workspace = WORKSPACE_BYTES as u64;
-                set!(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace)?;
-                let (handle, operation) = (self.handle.0, prepared.operation.0);
-                match sys::cublasLtMatmulAlgoGetHeuristic(handle, operation, a, b, d, d, preference, 1, &mut found, &mut count) {
-                    Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_INVALID_VALUE => Ok(false),
-                    status => checked(status).map(|()| count > 0),
-                }
-            };
-            let is_found = ask();
-            sys::cublasLtMatmulPreferenceDestroy(preference);
-            prepared.algorithm = found.algo;
-            Ok(is_found?.then_some(prepared))
-        }
+        Ok(operation)
     }
 }
 
-impl Gpu {
-    /// Runs the product once for each list of addresses: left, right, result and bias. Returns `false`,
-    /// with nothing written, if the library cannot.
-    ///
-    /// # Safety
-    /// The matrices must lie in allocated memory, and no other tensor may show the results.
-    pub(in crate::cuda) unsafe fn multiply(&self, gemm: Gemm, calls: &[[u64; 4]]) -> Result<bool> {
-        if gemm.sizes.into_iter().chain(gemm.matrices.map(|it| it.pitch)).any(|size| size > i32::MAX as usize) {
-            return Ok(false);
+impl Layout {
+    fn new(matrix: Matrix, [rows, columns]: [usize; 2], count: usize) -> Result<Self> {
+        use LayoutAttribute::*;
+        let (down, across) = if matrix.is_transposed { (columns, rows) } else { (rows, columns) };
+        let dtype = element_type(matrix.dtype);
+        let handle = result::create_matrix_layout(dtype, down as u64, across as u64, matrix.pitch as i64);
+        let layout = Self(Handle(handle.map_err(failed)?));
+        // SAFETY: each value has its attribute's type.
+        unsafe {
+            layout.set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count as i32)?;
+            layout.set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride as i64)?;
         }
-        let (_entered, mut blas) = (self.context.enter()?, locked(&self.blas));
-        if blas.workspace.is_none() {
-            blas.workspace = self.allocate_anew(WORKSPACE_BYTES)?;
+        Ok(layout)
+    }
+}
+
+impl Preference {
+    fn new([left, right, result]: [u32; 3]) -> Result<Self> {
+        use PreferenceAttribute::*;
+        let preference = Self(Handle(result::create_matmul_pref().map_err(failed)?));
+        // Partial sums must not be rounded to a half type.
+        let in_full = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
+        // SAFETY: each value has its attribute's type.
+        unsafe {
+            preference.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, left)?;
+            preference.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, right)?;
+            preference.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result)?;
+            preference.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result)?;
+            preference.set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, in_full)?;
+            preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
         }
-        let Some(workspace) = blas.workspace else { return Ok(false) };
-        if blas.prepared.len() > MOST_PREPARED {
-            blas.prepared.clear();
-        }
-        let (allows_tf32, mut parts) = (self.allows_tf32.load(Ordering::Relaxed), Vec::new());
-        for (call, first) in calls.iter().flat_map(|call| (0..gemm.count).step_by(MOST_BATCH).map(move |at| (call, at))) {
-            let bytes = |n: usize, elements: usize| (elements * gemm.matrices[n].dtype.size()) as u64;
+        Ok(preference)
+    }
+}
+
+/// Cuts the products into batches that the library can take.
+fn parts(gemm: Gemm, allows_tf32: bool, calls: &[[u64; 4]]) -> Vec<Part> {
+    let bytes = |n: usize, elements: usize| (elements * gemm.matrices[n].dtype.size()) as u64;
+    let mut parts = Vec::new();
+    for call in calls {
+        for first in (0..gemm.count).step_by(MOST_BATCH) {
             let addresses = [0, 1, 2].map(|n| call[n] + bytes(n, first * gemm.matrices[n].batch_stride));
             let alignments = [0, 1, 2].map(|n| {
                 let Matrix { pitch, batch_stride, .. } = gemm.matrices[n];
                 1 << (addresses[n] | bytes(n, pitch) | bytes(n, batch_stride) | 16).trailing_zeros()
             });
             let gemm = Gemm { count: MOST_BATCH.min(gemm.count - first), ..gemm };
-            let problem = Problem { gemm, alignments, allows_tf32 };
-            if !blas.prepared.contains_key(&problem) {
-                let prepared = blas.prepare(&problem, call[3])?;
-                blas.prepared.insert(problem, prepared);
+            parts.push(Part { problem: Problem { gemm, alignments, allows_tf32 }, addresses, bias: call[3] });
+        }
+    }
+    parts
+}
+
+impl Blas {
+    pub fn new(_: &Entered, driver: Version) -> Result<Self> {
+        if !library::has_blas() {
+            return Err(library::missing("cuBLASLt (libcublasLt)", "nvidia-cublas", driver));
+        }
+        // SAFETY: it takes no arguments, and the library is present.
+        let needed = Version::from_number(unsafe { sys::cublasLtGetCudartVersion() } as i32);
+        if needed.major > driver.major {
+            let advice = library::advice("nvidia-cublas", driver);
+            let message =
+                format!("cuBLASLt is for CUDA {needed}, and the driver for {driver}; in its place, {advice}");
+            return Err(Error::new(ErrorKind::Device, message));
+        }
+        let handle = Handle(result::create_handle().map_err(failed)?);
+        Ok(Self { handle, workspace: None, prepared: HashMap::new() })
+    }
+
+    fn prepare(&self, Part { problem, bias, .. }: &Part) -> Result<Option<Prepared>> {
+        let Gemm { sizes: [rows, columns, depth], count, matrices: [left, right, product], .. } =
+            problem.gemm;
+        let operation = Operation::new(problem, *bias)?;
+        let layouts = [
+            Layout::new(left, [rows, depth], count)?,
+            Layout::new(right, [depth, columns], count)?,
+            Layout::new(product, [rows, columns], count)?,
+        ];
+        let preference = Preference::new(problem.alignments)?;
+        let [a, b, d] = layouts.each_ref().map(|layout| layout.0.0);
+        // SAFETY: the handle and the descriptors are alive.
+        let found = unsafe {
+            result::get_matmul_algo_heuristic(self.handle.0, operation.0.0, a, b, d, d, preference.0.0)
+        };
+        match found {
+            Ok(found) => Ok(Some(Prepared { operation, layouts, algorithm: found.algo })),
+            Err(CublasError(Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_INVALID_VALUE)) => {
+                Ok(None)
             }
-            if blas.prepared[&problem].is_none() {
+            Err(error) => Err(failed(error)),
+        }
+    }
+
+    /// Runs the product once for each list of addresses: left, right, result and bias. Returns `false` if the
+    /// library cannot. Some of the results may have been written by then.
+    ///
+    /// # Safety
+    /// The matrices and the workspace must lie in allocated memory. No other tensor may show the results, and
+    /// no work on another stream may use the workspace at the same time.
+    pub unsafe fn multiply(
+        &mut self,
+        _: &Entered,
+        stream: Stream,
+        gemm: Gemm,
+        allows_tf32: bool,
+        calls: &[[u64; 4]],
+    ) -> Result<bool> {
+        let Some(workspace) = self.workspace else { return Ok(false) };
+        if gemm.sizes.into_iter().chain(gemm.matrices.map(|it| it.pitch)).any(|size| size > i32::MAX as usize)
+        {
+            return Ok(false);
+        }
+        if self.prepared.len() > MOST_PREPARED {
+            self.prepared.clear();
+        }
+        let parts = parts(gemm, allows_tf32, calls);
+        for part in &parts {
+            if !self.prepared.contains_key(&part.problem) {
+                self.prepared.insert(part.problem, self.prepare(part)?);
+            }
+            if self.prepared[&part.problem].is_none() {
                 return Ok(false);
             }
-            parts.push((problem, addresses.map(|address| address as *mut c_void), call[3]));
         }
-
-        let (single, double) = (1f32, 1f64);
-        let is_double = gemm.matrices[0].dtype == DType::F64;
-        let one = if is_double { (&raw const double).cast() } else { (&raw const single).cast() };
-        for (problem, [left, right, result], bias) in parts {
-            let Prepared { operation, layouts: [a, b, d], algorithm } = blas.prepared[&problem].as_ref().expect("just prepared");
-            // SAFETY: the caller's promise. Zero bits are zero in both types of scale, and the lock gives this
-            // call the workspace until it is on the stream.
-            unsafe {
-                let attribute = OperationAttribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER;
-                set!(cublasLtMatmulDescSetAttribute, operation.0, attribute, bias)?;
-                let (zero, stream) = (std::ptr::from_ref(&0u64).cast(), self.current_stream().0.cast());
-                checked(sys::cublasLtMatmul(
-                    blas.handle.0, operation.0, one, left, a.0, right, b.0, zero, result, d.0, result, d.0,
-                    algorithm, workspace as *mut c_void, WORKSPACE_BYTES, stream,
-                ))?;
+        for part in &parts {
+            // SAFETY: the caller's promise.
+            if !unsafe { self.start(part, workspace, stream)? } {
+                self.prepared.insert(part.problem, None);
+                return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Returns `false` if the library refuses the algorithm that it offered.
+    ///
+    /// # Safety
+    /// That of [`Self::multiply`].
+    unsafe fn start(&self, part: &Part, workspace: u64, stream: Stream) -> Result<bool> {
+        let Prepared { operation, layouts, algorithm } =
+            self.prepared[&part.problem].as_ref().expect("it is prepared");
+        let [a, b, d] = layouts.each_ref().map(|layout| layout.0.0);
+        let [left, right, product] = part.addresses.map(|address| address as *mut c_void);
+        let [one, zero]: [*const c_void; 2] = match part.problem.gemm.matrices[0].dtype {
+            DType::F64 => [&1f64, &0f64].map(|scale| std::ptr::from_ref(scale).cast()),
+            _ => [&1f32, &0f32].map(|scale| std::ptr::from_ref(scale).cast()),
+        };
+        // SAFETY: the caller's promise. The scales are static, and they and the bias have the types that are asked for.
+        let outcome = unsafe {
+            operation.set(OperationAttribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, part.bias)?;
+            result::matmul(
+                self.handle.0,
+                operation.0.0,
+                one,
+                zero,
+                left,
+                a,
+                right,
+                b,
+                product,
+                d,
+                product,
+                d,
+                algorithm,
+                workspace as *mut c_void,
+                WORKSPACE_BYTES,
+                stream.handle().cast(),
+            )
+        };
+        match outcome {
+            Err(CublasError(Status::CUBLAS_STATUS_NOT_SUPPORTED)) => Ok(false),
+            outcome => outcome.map(|()| true).map_err(failed),
+        }
     }
 }

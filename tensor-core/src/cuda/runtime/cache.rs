@@ -1,6 +1,6 @@
 //! Keeps compiled kernels on disk.
 //!
-//! An entry is its whole key, the cubin, and a checksum of both. It appears by a rename, so that processes
+//! An entry is its whole key, the compiled image, and a checksum of both. It appears by a rename, so that processes
 //! can share the folder. Any fault only makes a miss.
 
 use std::{
@@ -36,15 +36,17 @@ impl Cache {
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
         let entry = fs::read(self.path(key)).ok()?;
         let (contents, sum) = entry.split_last_chunk()?;
-        let cubin = contents.strip_prefix(key.as_bytes())?.strip_prefix(b"\0")?;
-        (checksum(contents) == u64::from_le_bytes(*sum)).then(|| cubin.to_vec())
+        let image = contents.strip_prefix(key.as_bytes())?.strip_prefix(b"\0")?;
+        (checksum(contents) == u64::from_le_bytes(*sum)).then(|| image.to_vec())
     }
 
-    pub fn write(&self, key: &str, cubin: &[u8]) {
+    pub fn write(&self, key: &str, image: &[u8]) {
         static DRAFTS: AtomicU64 = AtomicU64::new(0);
-        let (path, mut entry) = (self.path(key), [key.as_bytes(), b"\0", cubin].concat());
+        let path = self.path(key);
+        let mut entry = [key.as_bytes(), b"\0", image].concat();
         entry.extend(checksum(&entry).to_le_bytes());
-        let draft = path.with_extension(format!("{}-{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));
+        let draft =
+            path.with_extension(format!("{}-{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));
         let outcome = fs::create_dir_all(&self.0).and_then(|()| fs::write(&draft, entry));
         if outcome.and_then(|()| fs::rename(&draft, path)).is_err() {
             _ = fs::remove_file(draft);
@@ -61,7 +63,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache(folder.path().join("new"));
         assert_eq!(cache.read("key"), None);
-        cache.write("key", b"cubin");
+        cache.write("key", b"image");
         let entry = fs::read(cache.path("key")).unwrap();
         for at in 0..entry.len() {
             let mut flipped = entry.clone();
@@ -73,18 +75,19 @@ mod tests {
         }
         fs::write(cache.path("ke"), &entry).unwrap();
         assert_eq!(cache.read("ke"), None);
-        cache.write("key", b"cubin");
-        assert_eq!(cache.read("key").unwrap(), b"cubin");
+        cache.write("key", b"image");
+        assert_eq!(cache.read("key").unwrap(), b"image");
     }
 
     #[test]
     fn readers_never_see_a_part_of_an_entry() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, cubin) = (Cache(folder.path().into()), vec![7; 100_000]);
+        let cache = Cache(folder.path().into());
+        let image = vec![7; 100_000];
         let rewrite = || {
             for _ in 0..20 {
-                cache.write("key", &cubin);
-                assert_eq!(cache.read("key").as_ref(), Some(&cubin));
+                cache.write("key", &image);
+                assert_eq!(cache.read("key").as_ref(), Some(&image));
             }
         };
         std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(rewrite)));

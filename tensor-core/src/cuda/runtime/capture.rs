@@ -4,97 +4,43 @@
 //! every other tensor that it reads, and exchanges values with the outside by copies.
 
 use super::{
-    Gpu,
-    driver::{Executable, Stream},
-    locked,
-    memory::{Arena, Block, Pool, row_major},
+    driver::Executable,
+    gpu::Gpu,
+    lock::locked,
+    memory::Arena,
+    recording::{Loan, Recording, Verdict},
+    transfer::row_major,
 };
-use crate::{
-    Device, Error, ErrorKind, Result,
-    execute::Frame,
-    raw::RawTensor,
-    site,
-    storage::Storage,
-};
+use crate::{Device, Error, ErrorKind, Result, execute::Frame, raw::RawTensor, site, storage::Storage};
 use indicial_ir::Role;
-use std::{cell::RefCell, collections::BTreeMap, ptr::NonNull, sync::Arc};
-
-/// Judges the least and greatest value that a probe has found.
-type Verdict = Box<dyn Fn([i64; 2]) -> Result<()> + Send + Sync>;
-
-struct Recording {
-    stream: Stream,
-    arena: Arc<Arena>,
-    /// The tensors from outside that the work reads, by their first address.
-    constants: BTreeMap<usize, RawTensor>,
-    checks: Vec<([RawTensor; 2], Verdict)>,
-}
-
-thread_local! {
-    static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) };
-}
-
-/// Runs `work` as if this thread were not capturing.
-pub fn paused<T>(work: impl FnOnce() -> T) -> T {
-    let recording = RECORDING.take();
-    let value = work();
-    RECORDING.set(recording);
-    value
-}
-
-/// The owner of storage through which the recorded work may write a graph's own copy of its state.
-struct Loan {
-    _lender: RawTensor,
-    _arena: Arc<Arena>,
-}
+use std::{ptr::NonNull, sync::Arc};
 
 fn refusal<T>(message: String) -> Result<T> {
     Err(Error::new(ErrorKind::Device, message))
 }
 
+fn copy(tensor: &RawTensor) -> Result<RawTensor> {
+    site::copy(&tensor.detached(), tensor.dtype())
+}
+
+fn copy_to(gpu: &'static Gpu, tensor: &RawTensor) -> Result<RawTensor> {
+    copy(&tensor.detached().to(&Device::of(gpu))?)
+}
+
 impl Gpu {
-    fn recording<T>(&self, look: impl FnOnce(&mut Recording) -> T) -> Option<T> {
-        let look = |recording: &RefCell<Option<Recording>>| {
-            recording.borrow_mut().as_mut().filter(|recording| std::ptr::eq(recording.arena.gpu, self)).map(look)
-        };
-        RECORDING.try_with(look).ok().flatten()
-    }
-
-    pub fn is_capturing(&self) -> bool {
-        self.recording(|_| ()).is_some()
-    }
-
-    pub(super) fn current_stream(&self) -> Stream {
-        self.recording(|recording| recording.stream).unwrap_or(self.stream)
-    }
-
-    pub(super) fn current_arena(&self) -> Option<Arc<Arena>> {
-        self.recording(|recording| recording.arena.clone())
-    }
-
-    pub(super) fn refuse_in_capture(&self, action: &str) -> Result<()> {
-        match self.is_capturing() {
-            true => refusal(format!("cannot {action} inside `capture`, where nothing has run yet")),
-            false => Ok(()),
-        }
-    }
-
     /// In a capture, keeps the operands that come from outside, and refuses to write them.
-    pub(in crate::cuda) fn note_operands(&self, frame: &Frame) -> Result<()> {
+    pub(crate) fn note_operands(&self, frame: &Frame) -> Result<()> {
         let note = |recording: &mut Recording| {
             for operand in frame.plan.program.operands() {
                 let tensor = frame.tensor(operand);
-                let arena = tensor.owner::<Block>().and_then(|block| block.arena.as_ref());
-                if arena.is_some_and(|arena| Arc::ptr_eq(arena, &recording.arena)) || tensor.owner::<Loan>().is_some() {
+                if recording.owns(tensor) {
                     continue;
                 }
                 if frame.plan.program.tensors[operand].role == Role::Place {
                     let name = frame.name(operand);
                     return refusal(format!("cannot write `{name}` inside `capture`; pass it as the state"));
                 }
-                if !tensor.layout().is_empty() {
-                    recording.constants.entry(tensor.origin() as usize).or_insert_with(|| tensor.detached());
-                }
+                recording.keep(tensor);
             }
             Ok(())
         };
@@ -105,86 +51,109 @@ impl Gpu {
     pub fn check_on_replay(&self, extremes: [RawTensor; 2], verdict: Verdict) {
         self.recording(|recording| recording.checks.push((extremes, verdict)));
     }
+}
 
-    /// Copies a tensor's values over those of one of a graph's own.
-    fn overwrite(&self, own: &RawTensor, source: &RawTensor) -> Result<()> {
-        if source.sizes() != own.sizes() || source.dtype() != own.dtype() {
-            let (own, found) = (own.sizes(), source.sizes());
-            let message = format!("a step that was captured for a tensor of shape {own:?} got one of {found:?}");
+/// A graph's own row-major copy of a tensor of its state or inputs.
+struct Slot(RawTensor);
+
+impl Slot {
+    fn bytes(&self) -> usize {
+        self.0.layout().len() * self.0.dtype().size()
+    }
+
+    /// A tensor over the same memory, which the step may change in place.
+    ///
+    /// # Safety
+    /// A slot may be lent once, and must not be used outside the capture while the loan lasts.
+    unsafe fn lend(&self, arena: &Arc<Arena>) -> Result<RawTensor> {
+        let start = NonNull::new(self.0.origin()).expect("device memory is not at address zero");
+        let loan = Loan { _lender: self.0.clone(), arena: arena.clone() };
+        // SAFETY: the loan keeps the memory, which is row-major and valid, and nothing else uses it meanwhile.
+        unsafe {
+            let storage = Storage::external(start, self.bytes(), self.0.device(), true, loan);
+            RawTensor::from_storage(storage, self.0.dtype(), self.0.sizes())
+        }
+    }
+
+    /// # Safety
+    /// The slot must be on this GPU, and the source apart from it. In a capture, the source must be the graph's own.
+    unsafe fn overwrite(&self, gpu: &Gpu, source: &RawTensor) -> Result<()> {
+        if source.sizes() != self.0.sizes() || source.dtype() != self.0.dtype() {
+            let (own, found) = (self.0.sizes(), source.sizes());
+            let message =
+                format!("a step that was captured for a tensor of shape {own:?} got one of {found:?}");
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        let source = row_major(&source.detached().to(&own.device())?)?;
-        let ([from, to], bytes) = ([&source, own].map(|it| it.origin() as u64), own.layout().len() * own.dtype().size());
-        if bytes == 0 {
+        let source = row_major(&source.detached().to(&self.0.device())?)?;
+        if self.bytes() == 0 {
             return Ok(());
         }
-        // SAFETY: both are row-major with that many bytes, and no tensor outside the graph shows `own`.
-        unsafe { self.context.enter()?.copy(self.current_stream(), from, to, bytes) }
+        let [from, to] = [&source, &self.0].map(|tensor| tensor.origin() as u64);
+        // SAFETY: the caller's promise. Both are row-major with that many bytes, and only the graph sees the slot.
+        unsafe { gpu.queue.enter()?.copy(gpu.current_stream(), from, to, self.bytes()) }
     }
 }
 
 /// Recorded work, with all the memory that it uses.
 pub struct Graph {
+    gpu: &'static Gpu,
     executable: Executable,
-    state: Vec<RawTensor>,
-    inputs: Vec<RawTensor>,
+    state: Vec<Slot>,
+    inputs: Vec<Slot>,
     outputs: Vec<RawTensor>,
     recording: Recording,
 }
 
 /// Changes the state, and gives the outputs for the inputs.
-pub type Step<'a> = &'a dyn Fn(&mut Vec<RawTensor>, Vec<RawTensor>) -> Vec<RawTensor>;
-
-fn copy(tensor: &RawTensor) -> Result<RawTensor> {
-    site::copy(&tensor.detached(), tensor.dtype())
-}
+pub type StepFunction<'a> = &'a dyn Fn(&mut Vec<RawTensor>, Vec<RawTensor>) -> Vec<RawTensor>;
 
 /// Ends a capture that an error or a panic has cut short.
 struct Abandon(&'static Gpu);
 
 impl Drop for Abandon {
     fn drop(&mut self) {
-        if let Some(recording) = RECORDING.take() {
-            _ = self.0.context.enter().and_then(|entered| entered.end_capture(recording.stream));
+        if let Some(recording) = Recording::stop() {
+            _ = self.0.queue.enter().and_then(|entered| entered.end_capture(recording.stream));
         }
     }
 }
 
 impl Graph {
-    pub fn capture(gpu: &'static Gpu, state: &[RawTensor], inputs: &[RawTensor], step: Step) -> Result<Self> {
-        if RECORDING.with_borrow(Option::is_some) {
+    pub fn capture(
+        gpu: &'static Gpu,
+        state: &[RawTensor],
+        inputs: &[RawTensor],
+        step: StepFunction,
+    ) -> Result<Self> {
+        if Recording::is_under_way() {
             return refusal("cannot start a `capture` inside another".into());
         }
-        let device = Device::of(gpu);
-        let own = |tensors: &[RawTensor]| -> Result<Vec<_>> {
-            tensors.iter().map(|tensor| copy(&tensor.detached().to(&device)?)).collect()
+        let slots = |tensors: &[RawTensor]| -> Result<Vec<_>> {
+            tensors.iter().map(|tensor| copy_to(gpu, tensor).map(Slot)).collect()
         };
-        let (state, inputs, arena) = (own(state)?, own(inputs)?, Arc::new(Arena { gpu, free: Pool::default() }));
-        let lend = |lender: &RawTensor| {
-            let start = NonNull::new(lender.origin()).expect("device memory is not at address zero");
-            let (bytes, loan) = (lender.layout().len() * lender.dtype().size(), Loan { _lender: lender.clone(), _arena: arena.clone() });
-            // SAFETY: the loan keeps the memory, which is row-major and valid. Only the recorded work uses it
-            // until the loan ends.
-            unsafe {
-                let storage = Storage::external(start, bytes, device.clone(), true, loan);
-                RawTensor::from_storage(storage, lender.dtype(), lender.sizes())
-            }
-        };
-        let mut lent = state.iter().map(lend).collect::<Result<Vec<_>>>()?;
+        let state = slots(state)?;
+        let inputs = slots(inputs)?;
+        let arena = Arc::new(Arena::new(&gpu.memory));
+        // SAFETY: each slot is lent once, and the graph is dropped below if a loan outlasts the capture.
+        let lend = |slot: &Slot| unsafe { slot.lend(&arena) };
+        let mut lent_state = state.iter().map(lend).collect::<Result<Vec<_>>>()?;
         let lent_inputs = inputs.iter().map(lend).collect::<Result<Vec<_>>>()?;
 
         let stream = locked(&gpu.recorder);
-        gpu.context.enter()?.begin_capture(*stream)?;
+        gpu.queue.enter()?.begin_capture(*stream)?;
         let _abandon = Abandon(gpu);
-        RECORDING.set(Some(Recording { stream: *stream, arena, constants: BTreeMap::new(), checks: vec![] }));
-        let outputs = own(&step(&mut lent, lent_inputs))?;
-        Self::keep_state(gpu, &state, lent)?;
-        let recording = RECORDING.take().expect("the capture is under way");
-        let executable = gpu.context.enter()?.end_capture(*stream)?;
+        Recording::start(*stream, arena);
+        let outputs = step(&mut lent_state, lent_inputs);
+        let outputs = outputs.into_iter().map(|output| copy_to(gpu, &output)).collect::<Result<_>>()?;
+        // SAFETY: the slots were made on this GPU.
+        unsafe { Self::keep_state(gpu, &state, lent_state)? };
+        let recording = Recording::stop().expect("the capture is under way");
+        let executable = gpu.queue.enter()?.end_capture(*stream)?;
 
-        let mut graph = Self { executable, state, inputs, outputs, recording };
+        let mut graph = Self { gpu, executable, state, inputs, outputs, recording };
         // Each block and loan has a share of the arena.
-        if Arc::strong_count(&graph.recording.arena) != 1 + graph.outputs.len() + 2 * graph.recording.checks.len() {
+        let own_shares = 1 + graph.outputs.len() + 2 * graph.recording.checks.len();
+        if Arc::strong_count(&graph.recording.arena) != own_shares {
             // The one run gives the tensors that were kept their values.
             graph.launch()?;
             return refusal("a tensor that was made inside `capture` outlives it; return it instead".into());
@@ -193,38 +162,45 @@ impl Graph {
     }
 
     /// Records the copies that carry over those tensors of the state which were replaced, not changed in place.
-    fn keep_state(gpu: &Gpu, state: &[RawTensor], after: Vec<RawTensor>) -> Result<()> {
+    ///
+    /// # Safety
+    /// The slots must be on this GPU.
+    unsafe fn keep_state(gpu: &'static Gpu, state: &[Slot], after: Vec<RawTensor>) -> Result<()> {
         if after.len() != state.len() {
             let message = format!("the step turned a state of {} tensors into {}", state.len(), after.len());
             return Err(Error::new(ErrorKind::Shape, message));
         }
         let mut changes = Vec::new();
-        for (own, new) in state.iter().zip(after) {
-            if new.origin() != own.origin() || new.layout() != own.layout() {
+        for (slot, new) in state.iter().zip(after) {
+            if new.origin() != slot.0.origin() || new.layout() != slot.0.layout() {
                 // Anything but the graph's temporaries could be overwritten or freed before it is read.
-                let is_temporary = new.owner::<Block>().is_some_and(|block| block.arena.is_some());
-                changes.push((own, if is_temporary { new } else { copy(&new.detached().to(&own.device())?)? }));
+                let is_temporary = gpu.recording(|recording| recording.has_made(&new)) == Some(true);
+                changes.push((slot, if is_temporary { new } else { copy_to(gpu, &new)? }));
             }
         }
-        changes.iter().try_for_each(|(own, new)| gpu.overwrite(own, new))
+        // SAFETY: the caller's promise, and each source is now one of the graph's temporaries.
+        changes.iter().try_for_each(|(slot, new)| unsafe { slot.overwrite(gpu, new) })
     }
 
     fn launch(&mut self) -> Result<()> {
-        let gpu = self.recording.arena.gpu;
+        let queue = &self.gpu.queue;
         // Products share one workspace, so the graph must not come between the kernels of another thread's.
-        let _turn = locked(&gpu.blas);
+        let _turn = locked(&self.gpu.blas);
         // SAFETY: the graph holds its state, its inputs, its arena and every constant.
-        unsafe { gpu.context.enter()?.replay(gpu.stream, &mut self.executable) }
+        unsafe { queue.enter()?.replay(queue.stream(), &mut self.executable) }
     }
 
     pub fn replay(&mut self, inputs: &[RawTensor]) -> Result<Vec<RawTensor>> {
-        let gpu = self.recording.arena.gpu;
-        gpu.refuse_in_capture("replay a step")?;
+        self.gpu.refuse_in_capture("replay a step")?;
         if inputs.len() != self.inputs.len() {
-            let message = format!("a step that was captured for {} tensors got {}", self.inputs.len(), inputs.len());
+            let message =
+                format!("a step that was captured for {} tensors got {}", self.inputs.len(), inputs.len());
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        self.inputs.iter().zip(inputs).try_for_each(|(own, input)| gpu.overwrite(own, input))?;
+        for (slot, input) in self.inputs.iter().zip(inputs) {
+            // SAFETY: the slot is on this GPU, which is not capturing, and no tensor outside the graph shows it.
+            unsafe { slot.overwrite(self.gpu, input)? };
+        }
         self.launch()?;
         for ([low, high], verdict) in &self.recording.checks {
             verdict([low.to_vec()?[0], high.to_vec()?[0]])?;
@@ -233,7 +209,7 @@ impl Graph {
     }
 
     pub fn state(&self) -> Result<Vec<RawTensor>> {
-        self.recording.arena.gpu.refuse_in_capture("read another step's state")?;
-        self.state.iter().map(copy).collect()
+        self.gpu.refuse_in_capture("read another step's state")?;
+        self.state.iter().map(|slot| copy(&slot.0)).collect()
     }
 }

@@ -1,79 +1,87 @@
-//! Compiles kernels with NVRTC.
+//! Chooses an NVRTC and a target for a GPU, and compiles kernels for it.
 
-use super::cache::Cache;
-use crate::{Error, ErrorKind, Result};
-use cudarc::nvrtc::sys::{self, nvrtcResult};
-use std::{
-    ffi::CString,
-    ptr::{null, null_mut},
+use super::{
+    cache::Cache,
+    library::{self, Version},
+    nvrtc::{Format, Nvrtc},
 };
+use crate::{Error, ErrorKind, Result};
 
 /// Without `--fmad=false`, two passes could round one formula differently, and `argmax` not find its maximum.
 const OPTIONS: &str = "--std=c++17 --device-as-default-execution-space --fmad=false -w";
 
+/// Kernels add `f64` values atomically.
+const OLDEST_ARCHITECTURE: i32 = 60;
+
 pub struct Compiler {
+    nvrtc: Nvrtc,
+    format: Format,
     options: String,
-    version: (i32, i32),
     cache: Option<Cache>,
 }
 
-fn checked(outcome: nvrtcResult) -> Result<()> {
-    match outcome {
-        nvrtcResult::NVRTC_SUCCESS => Ok(()),
-        _ => Err(Error::new(ErrorKind::Device, format!("NVRTC failed with {outcome:?}"))),
+/// What this NVRTC can make for the GPU, or why it cannot. Machine code comes first, since a driver refuses the PTX of
+/// a later minor release.
+fn target(nvrtc: &Nvrtc, architecture: i32, driver: Version) -> Result<(Format, String), String> {
+    let version = nvrtc.version;
+    if version.major > driver.major {
+        return Err(format!(
+            "NVRTC {version} needs a driver for CUDA {}, and this one is for {driver}",
+            version.major
+        ));
+    }
+    let known = || nvrtc.architectures.iter().copied().filter(|&known| known >= OLDEST_ARCHITECTURE);
+    match known().filter(|&known| known <= architecture).max() {
+        Some(nearest) if nearest == architecture => Ok((Format::Cubin, format!("sm_{nearest}"))),
+        Some(nearest) if version <= driver => Ok((Format::Ptx, format!("compute_{nearest}"))),
+        Some(_) => Err(format!(
+            "NVRTC {version} does not know sm_{architecture}, and a driver for CUDA {driver} cannot read its PTX"
+        )),
+        None => Err(format!(
+            "NVRTC {version} starts at sm_{}, and the GPU is sm_{architecture}",
+            known().min().unwrap_or_default()
+        )),
     }
 }
 
 impl Compiler {
-    pub fn new(architecture: i32) -> Result<Self> {
-        let mut version = (0, 0);
-        // SAFETY: the library is present before it is called, and the pointers are to locals.
-        unsafe {
-            if !sys::is_culib_present() {
-                return Err(super::missing("NVRTC (libnvrtc)", "nvidia-cuda-nvrtc"));
-            }
-            checked(sys::nvrtcVersion(&mut version.0, &mut version.1))?;
+    /// With the newest NVRTC that suits both the GPU and its driver.
+    pub fn new(architecture: i32, driver: Version) -> Result<Self> {
+        if architecture < OLDEST_ARCHITECTURE {
+            let message =
+                format!("the GPU is sm_{architecture}, but sm_{OLDEST_ARCHITECTURE} or later is needed");
+            return Err(Error::new(ErrorKind::Device, message));
         }
-        let options = format!("--gpu-architecture=sm_{architecture} {OPTIONS}");
-        Ok(Self { options, version, cache: Cache::of_user() })
-    }
-
-    /// Machine code, not PTX, which a driver older than NVRTC would refuse.
-    pub fn cubin(&self, source: &str) -> Result<Vec<u8>> {
-        let key = format!("// NVRTC {}.{} {}\n{source}", self.version.0, self.version.1, self.options);
-        if let Some(cubin) = self.cache.as_ref().and_then(|cache| cache.read(&key)) {
-            return Ok(cubin);
-        }
-        let cubin = self.compile(source)?;
-        self.cache.iter().for_each(|cache| cache.write(&key, &cubin));
-        Ok(cubin)
-    }
-
-    fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        let text = |text: &str| CString::new(text).expect("generated text has no zero byte");
-        let (source, options) = (text(source), self.options.split(' ').map(text).collect::<Vec<_>>());
-        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-        let (mut program, mut len) = (null_mut(), 0);
-        // SAFETY: the strings outlive the calls, each buffer has the length that NVRTC asked for, and the
-        // program is destroyed last.
-        unsafe {
-            checked(sys::nvrtcCreateProgram(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()))?;
-            let mut build = || {
-                if let Err(error) = checked(sys::nvrtcCompileProgram(program, options.len() as i32, options.as_ptr())) {
-                    checked(sys::nvrtcGetProgramLogSize(program, &mut len))?;
-                    let mut log = vec![0u8; len];
-                    checked(sys::nvrtcGetProgramLog(program, log.as_mut_ptr().cast()))?;
-                    let log = String::from_utf8_lossy(&log);
-                    let message = format!("{error}, given {}:\n{}", self.options, log.trim_end_matches('\0'));
-                    return Err(Error::new(ErrorKind::Device, message));
+        let mut objections = Vec::new();
+        for nvrtc in Nvrtc::installed(driver) {
+            match target(&nvrtc, architecture, driver) {
+                Ok((format, target)) => {
+                    let options = format!("--gpu-architecture={target} {OPTIONS}");
+                    return Ok(Self { nvrtc, format, options, cache: Cache::of_user() });
                 }
-                checked(sys::nvrtcGetCUBINSize(program, &mut len))?;
-                let mut cubin = vec![0u8; len];
-                checked(sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast())).map(|()| cubin)
-            };
-            let cubin = build();
-            sys::nvrtcDestroyProgram(&mut program);
-            cubin
+                Err(objection) => objections.push(objection),
+            }
         }
+        // CUDA 13 has dropped the GPUs before sm_75.
+        let suitable = if architecture < 75 { Version { major: 12, minor: 0 } } else { driver };
+        if objections.is_empty() {
+            return Err(library::missing("NVRTC (libnvrtc)", "nvidia-cuda-nvrtc", suitable));
+        }
+        objections.dedup();
+        let advice = library::advice("nvidia-cuda-nvrtc", suitable);
+        Err(Error::new(ErrorKind::Device, format!("{}; {advice}", objections.join("; "))))
+    }
+
+    /// A whole cubin, or PTX with its closing zero byte.
+    pub fn image(&self, source: &str) -> Result<Vec<u8>> {
+        let key = format!("// NVRTC {} {}\n{source}", self.nvrtc.version, self.options);
+        if let Some(image) = self.cache.as_ref().and_then(|cache| cache.read(&key)) {
+            return Ok(image);
+        }
+        let image = self.nvrtc.compile(source, &self.options, self.format)?;
+        if let Some(cache) = &self.cache {
+            cache.write(&key, &image);
+        }
+        Ok(image)
     }
 }

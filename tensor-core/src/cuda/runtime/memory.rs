@@ -1,162 +1,151 @@
-//! Device memory: a pool of blocks, and copies to and from the host.
+//! Device memory, and the pools that keep it for reuse.
 
-use super::{Gpu, capture, locked};
-use crate::{DType, Device, Result, raw::RawTensor, site, storage::Storage};
+use super::{lock::locked, queue::Queue};
+use crate::Result;
 use std::{
     collections::HashMap,
-    ptr::NonNull,
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, Mutex},
 };
 
-/// Without the pool, memory checkers see each tensor's true bounds and lifetime.
-static IS_POOLED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("INDICIAL_CUDA_NO_POOL").is_none());
+/// Memory from the driver. Whoever has this value may use it, on the GPU's one stream.
+pub struct Allocation {
+    address: u64,
+    /// The pooled size that it has. Without one, it was cut to fit its first tensor, and serves no other.
+    class: Option<usize>,
+}
 
-/// The addresses of free blocks, by size.
-#[derive(Default)]
-pub struct Pool(Mutex<HashMap<usize, Vec<u64>>>);
-
-impl Pool {
-    fn take(&self, bytes: usize) -> Option<u64> {
-        locked(&self.0).get_mut(&bytes)?.pop()
-    }
-
-    fn put(&self, address: u64, bytes: usize) {
-        locked(&self.0).entry(bytes).or_default().push(address);
-    }
-
-    fn drain(&self) -> Vec<(u64, usize)> {
-        let blocks = std::mem::take(&mut *locked(&self.0)).into_iter();
-        blocks.flat_map(|(bytes, addresses)| addresses.into_iter().map(move |address| (address, bytes))).collect()
+impl Allocation {
+    pub fn address(&self) -> u64 {
+        self.address
     }
 }
 
-/// Blocks come in eight sizes per doubling, and are whole words.
-fn block_size(bytes: usize) -> Option<usize> {
-    let unit = if *IS_POOLED { (1usize << bytes.max(1).ilog2() >> 3).max(512) } else { 4 };
+/// Pooled sizes come eight to a doubling.
+fn size_class(bytes: usize) -> Option<usize> {
+    let unit = (1usize << bytes.max(1).ilog2() >> 3).max(512);
     bytes.max(1).checked_next_multiple_of(unit)
+}
+
+/// Allocations that no tensor has, by size class.
+#[derive(Default)]
+struct Pool(Mutex<HashMap<Option<usize>, Vec<Allocation>>>);
+
+impl Pool {
+    fn take(&self, bytes: usize) -> Option<Allocation> {
+        locked(&self.0).get_mut(&Some(size_class(bytes)?))?.pop()
+    }
+
+    fn put(&self, allocation: Allocation) {
+        locked(&self.0).entry(allocation.class).or_default().push(allocation);
+    }
+
+    fn drain(&self) -> impl Iterator<Item = Allocation> + use<> {
+        std::mem::take(&mut *locked(&self.0)).into_values().flatten()
+    }
+}
+
+/// The memory of one GPU.
+pub struct Memory {
+    queue: Arc<Queue>,
+    pool: Pool,
+}
+
+impl Memory {
+    pub fn new(queue: Arc<Queue>) -> Self {
+        Self { queue, pool: Pool::default() }
+    }
+
+    /// Memory with unspecified contents, or `None` if there is too little.
+    pub fn block(&'static self, bytes: usize, arena: Option<Arc<Arena>>) -> Result<Option<Block>> {
+        let mut allocation = arena.as_ref().and_then(|arena| arena.pool.take(bytes));
+        allocation = allocation.or_else(|| self.pool.take(bytes));
+        if allocation.is_none() {
+            allocation = self.allocate_anew(bytes)?;
+        }
+        Ok(allocation.is_some().then(|| Block { memory: self, allocation, arena }))
+    }
+
+    /// Neither the pool nor its rounding is a reason to fail: each is given up in turn.
+    pub fn allocate_anew(&self, bytes: usize) -> Result<Option<Allocation>> {
+        let Some(pooled_size) = size_class(bytes) else { return Ok(None) };
+        let entered = self.queue.enter()?;
+        let mut address = entered.allocate(pooled_size)?;
+        if address.is_none() {
+            self.release_cached()?;
+            address = entered.allocate(pooled_size)?;
+        }
+        if let Some(address) = address {
+            return Ok(Some(Allocation { address, class: Some(pooled_size) }));
+        }
+        // Kernels change a byte through the word around it.
+        let address = entered.allocate(bytes.max(1).next_multiple_of(4))?;
+        Ok(address.map(|address| Allocation { address, class: None }))
+    }
+
+    fn give_back(&self, allocation: Allocation) {
+        let was_scarce = allocation.class.is_none();
+        self.pool.put(allocation);
+        if was_scarce {
+            // A device that has failed says so again on its next use.
+            _ = self.release_cached();
+        }
+    }
+
+    pub fn release_cached(&self) -> Result<()> {
+        let entered = self.queue.enter()?;
+        let mut unused = self.pool.drain();
+        self.queue.synchronize()?;
+        // SAFETY: no tensor has these allocations, and all work from before they were pooled has finished.
+        unused.try_for_each(|allocation| unsafe { entered.free(allocation.address) })
+    }
 }
 
 /// The memory of one captured graph. Its blocks serve nothing else until the graph is gone.
 pub struct Arena {
-    pub gpu: &'static Gpu,
-    pub free: Pool,
+    memory: &'static Memory,
+    pool: Pool,
+}
+
+impl Arena {
+    pub fn new(memory: &'static Memory) -> Self {
+        Self { memory, pool: Pool::default() }
+    }
+
+    pub fn is_part_of(&self, memory: &Memory) -> bool {
+        std::ptr::eq(self.memory, memory)
+    }
 }
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        self.free.drain().into_iter().for_each(|(address, bytes)| self.gpu.give_back(address, bytes));
+        self.pool.drain().for_each(|allocation| self.memory.give_back(allocation));
     }
 }
 
 /// The owner of a tensor's storage.
 pub struct Block {
-    gpu: &'static Gpu,
-    address: u64,
-    bytes: usize,
-    pub arena: Option<Arc<Arena>>,
+    memory: &'static Memory,
+    /// Taken when the block is dropped.
+    allocation: Option<Allocation>,
+    arena: Option<Arc<Arena>>,
+}
+
+impl Block {
+    pub fn address(&self) -> u64 {
+        self.allocation.as_ref().expect("the block is alive").address
+    }
+
+    pub fn is_in(&self, arena: &Arc<Arena>) -> bool {
+        self.arena.as_ref().is_some_and(|own| Arc::ptr_eq(own, arena))
+    }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
+        let allocation = self.allocation.take().expect("a block is dropped once");
         match &self.arena {
-            Some(arena) => arena.free.put(self.address, self.bytes),
-            None => self.gpu.give_back(self.address, self.bytes),
+            Some(arena) => arena.pool.put(allocation),
+            None => self.memory.give_back(allocation),
         }
-    }
-}
-
-impl Gpu {
-    /// Memory with unspecified contents, or `None` if there is too little.
-    pub fn allocate(&'static self, len: usize) -> Result<Option<Storage>> {
-        let (Some(bytes), arena) = (block_size(len), self.current_arena()) else { return Ok(None) };
-        let mut address = arena.as_ref().and_then(|arena| arena.free.take(bytes)).or_else(|| self.pool.take(bytes));
-        if address.is_none() {
-            address = self.allocate_anew(bytes)?;
-        }
-        Ok(address.map(|address| {
-            let start = NonNull::new(address as *mut u8).expect("the driver never gives address zero");
-            // SAFETY: the block is this storage's alone. Work that used it before is ahead on the stream.
-            unsafe { Storage::external(start, len, Device::of(self), true, Block { gpu: self, address, bytes, arena }) }
-        }))
-    }
-
-    pub(super) fn allocate_anew(&self, bytes: usize) -> Result<Option<u64>> {
-        let entered = self.context.enter()?;
-        match entered.allocate(bytes)? {
-            None => self.release_cached_memory().and_then(|()| entered.allocate(bytes)),
-            address => Ok(address),
-        }
-    }
-
-    fn give_back(&self, address: u64, bytes: usize) {
-        self.pool.put(address, bytes);
-        if !*IS_POOLED {
-            // A device that has failed says so again on its next use.
-            _ = self.release_cached_memory();
-        }
-    }
-
-    pub fn release_cached_memory(&self) -> Result<()> {
-        let (entered, blocks) = (self.context.enter()?, self.pool.drain());
-        entered.synchronize(self.stream)?;
-        // SAFETY: no tensor has these blocks, and all work from before they were freed has finished.
-        blocks.into_iter().try_for_each(|(address, _)| unsafe { entered.free(address) })
-    }
-
-    /// # Safety
-    /// The range must be this device's memory, and the caller's alone.
-    pub unsafe fn zero(&self, start: *mut u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        if bytes > 0 { unsafe { self.context.enter()?.zero(self.current_stream(), start as u64, bytes) } } else { Ok(()) }
-    }
-
-    /// An untracked row-major copy of a tensor on the host.
-    pub fn upload(&'static self, tensor: &RawTensor) -> Result<RawTensor> {
-        let tensor = row_major(tensor)?;
-        let bytes = tensor.as_bytes().expect("it is row-major and on the host");
-        let upload = || {
-            // SAFETY: the new tensor has as many bytes, and all are written before anything else can run.
-            unsafe {
-                let copy = RawTensor::uninitialised_on(&Device::of(self), tensor.dtype(), tensor.sizes())?;
-                if !bytes.is_empty() {
-                    self.context.enter()?.upload(self.stream, bytes, copy.origin() as u64)?;
-                }
-                Ok(copy)
-            }
-        };
-        match self.is_capturing() {
-            // The values go up once, and each replay starts from a copy, which it is free to change.
-            true => site::copy(&capture::paused(upload)?, tensor.dtype()),
-            false => upload(),
-        }
-    }
-
-    /// An untracked row-major copy, on the host, of a tensor on this device.
-    pub fn download(&self, tensor: &RawTensor) -> Result<RawTensor> {
-        self.refuse_in_capture("read a tensor's values")?;
-        let tensor = row_major(tensor)?;
-        let bytes = tensor.layout().len() * tensor.dtype().size();
-        // SAFETY: both tensors are row-major with that many bytes, and the copy is made valid before it is used.
-        unsafe {
-            let copy = RawTensor::uninitialised(tensor.dtype(), tensor.sizes())?;
-            if bytes > 0 {
-                self.context.enter()?.download(self.stream, tensor.origin() as u64, copy.origin(), bytes)?;
-            }
-            // After a failed capture, device memory can hold bytes that no kernel wrote.
-            if bytes > 0 && tensor.dtype() == DType::Bool {
-                let flags = std::slice::from_raw_parts_mut(copy.origin(), bytes);
-                flags.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-            }
-            Ok(copy)
-        }
-    }
-}
-
-/// The tensor, or a copy on its device, untracked and row-major.
-pub fn row_major(tensor: &RawTensor) -> Result<RawTensor> {
-    let (tensor, layout) = (tensor.detached(), tensor.layout());
-    match layout.is_empty() || layout.is_row_major() {
-        true => Ok(tensor),
-        false => crate::trace::unrecorded(|| site::copy(&tensor, tensor.dtype())),
     }
 }
