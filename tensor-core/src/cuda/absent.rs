@@ -23,7 +23,11 @@ type Step<'a> = &'a dyn Fn(&mut Vec<RawTensor>, Vec<RawTensor>) -> Vec<RawTensor
 
 impl Gpu {
     pub fn open(_: usize) -> Result<&'static Self> {
-        Err(Error::new(ErrorKind::Device, "this program was built without indicial's `cuda` feature"))
+        let message = match cfg!(feature = "cuda") {
+            true => "CUDA needs Unix or Windows",
+            false => "this program was built without indicial's `cuda` feature",
+        };
+        Err(Error::new(ErrorKind::Device, message))
     }
 
     unreachable_methods! {

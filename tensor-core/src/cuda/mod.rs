@@ -5,7 +5,7 @@
 //! gives a `nest`. `source/` prints that as CUDA C++, and `runtime/` compiles and launches it.
 
 cfg_select! {
-    feature = "cuda" => {
+    all(feature = "cuda", any(unix, windows)) => {
         mod bind;
         mod nest;
         mod order;
