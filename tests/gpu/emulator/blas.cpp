@@ -1,5 +1,6 @@
 // cuBLASLt, as plain loops. With `EMULATOR_NO_ALGORITHMS` set, it offers no algorithm for anything.
 // `EMULATOR_PRODUCTS` is the number of products that it runs before it refuses those it has offered.
+// `EMULATOR_BLAS` is the CUDA release that it was built for, such as 13000.
 #include <climits>
 #include <cmath>
 #include <cstring>
