@@ -8,7 +8,7 @@ use crate::{
     formula::{Formula, Step},
     plan::{Combine, Head, Plan, Work},
 };
-use std::fmt::Write;
+use std::{collections::HashSet, fmt::Write};
 
 /// The name under which the printed code expects the hidden module of the `indicial` crate.
 pub const LIBRARY: &str = "__indicial";
@@ -33,10 +33,9 @@ pub fn bodies(plans: &[Plan]) -> String {
         }
     }
     let mut source = String::from("&[");
-    for (position, entry @ (formula, constructor)) in entries.iter().enumerate() {
-        if is_worth_compiling(formula, !constructor.starts_with("map"))
-            && !entries[..position].contains(entry)
-        {
+    let mut printed = HashSet::new();
+    for entry @ (formula, constructor) in &entries {
+        if is_worth_compiling(formula, !constructor.starts_with("map")) && printed.insert(entry) {
             let fingerprint = formula.fingerprint();
             let _ =
                 write!(source, "{{ {} {LIBRARY}::Body::{constructor}({fingerprint}u64) }},", scalar(formula));

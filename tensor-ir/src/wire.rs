@@ -73,8 +73,17 @@ stored_as! {
     Op as usize: |&op| op as usize, |n| Op::ALL.get(n).copied();
     Reducer as usize: |&r| r as usize, |n| Reducer::ALL.get(n).copied();
     Along as usize: |&a| a as usize, |n| Along::ALL.get(n).copied();
-    Box<Expr> as Expr: |e| (**e).clone(), |e| Some(Box::new(e));
     Option<Int> as Vec<Int>: |n| n.iter().cloned().collect(), |mut n| Some(n.pop());
+}
+
+impl<T: Wire> Wire for Box<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        T::write(self, out);
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        T::read(input).map(Self::new)
+    }
 }
 
 impl<T: Wire> Wire for Vec<T> {

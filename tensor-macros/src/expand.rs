@@ -10,6 +10,7 @@ use crate::{
 use indicial_ir::{Role, body::LIBRARY};
 use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
+use std::collections::HashSet;
 use syn::{Error, Result};
 
 pub fn call(input: TokenStream) -> Result<TokenStream> {
@@ -109,7 +110,7 @@ pub fn names(tokens: TokenStream) -> Vec<String> {
 }
 
 fn inputs(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Vec<TokenStream>) {
-    let written: Vec<_> =
+    let written: HashSet<_> =
         with_role(block, resolved, Role::Place).flat_map(|(_, host)| names(host.tokens.clone())).collect();
     let (mut code, mut borrowed) = (TokenStream::new(), Vec::new());
     for (tensor, host @ Host { tokens, .. }) in with_role(block, resolved, Role::Input) {

@@ -1,68 +1,75 @@
 //! Writes grouped stages as a [`Plan`].
 
-use super::{schedule::Group, stage::*, value::*, *};
+use super::{schedule::StageGroup, stage::*, value::*, *};
 use crate::formula;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub fn emit(draft: Draft, groups: Vec<Group>) -> Plan {
-    let used = |group: &Group| -> BTreeSet<TensorId> {
-        group
-            .stages
-            .iter()
-            .flat_map(|stage| stage.accesses(&draft.values))
-            .map(|access| access.tensor)
-            .collect()
-    };
-    let uses: Vec<_> = groups.iter().map(used).collect();
-    let is_hidden = |tensor: &TensorId| {
-        draft.program.tensors[*tensor].role == Role::Defined && !draft.program.results.contains(tensor)
-    };
-
-    let mut emitter = Emitter { draft: &draft, uniforms: Vec::new() };
-    let mut steps = Vec::new();
+pub fn emit(draft: Draft, groups: Vec<StageGroup>) -> Plan {
+    let results: HashSet<_> = draft.program.results.iter().copied().collect();
+    let is_hidden =
+        |tensor: &TensorId| draft.program.tensors[*tensor].role == Role::Defined && !results.contains(tensor);
+    let mut lives: Vec<Option<Life>> = vec![None; draft.dtypes.len()];
     for (position, group) in groups.iter().enumerate() {
-        let absent_from =
-            |others: &[BTreeSet<TensorId>], tensor| others.iter().all(|used| !used.contains(&tensor));
-        let last_uses = uses[position].iter().copied().filter(is_hidden);
-        let release: Vec<_> =
-            last_uses.filter(|&tensor| absent_from(&uses[position + 1..], tensor)).collect();
-        let locals = release.iter().copied().filter(|&tensor| absent_from(&uses[..position], tensor));
-        steps.push(Step { work: emitter.work(group, locals), release });
+        for access in group.stages.iter().flat_map(|stage| stage.accesses(&draft.values)) {
+            lives[access.tensor].get_or_insert(Life { first: position, last: position }).last = position;
+        }
+    }
+    let mut releases = vec![vec![]; groups.len()];
+    for tensor in (0..lives.len()).filter(is_hidden) {
+        if let Some(life) = lives[tensor] {
+            releases[life.last].push(tensor);
+        }
     }
 
-    let mut builder =
-        Builder::new(&draft.values, |facts| matches!(facts.node, Node::Number(_) | Node::Int(_)));
-    builder.formula.outputs = emitter.uniforms.iter().map(|&value| builder.step(value)).collect();
+    let mut emitter = Emitter { draft: &draft, uniforms: Numbering::default() };
+    let mut steps = Vec::new();
+    for (group, release) in groups.iter().zip(releases) {
+        let is_local = |&tensor: &TensorId| lives[tensor].is_some_and(|life| life.first == life.last);
+        steps.push(Step { work: emitter.work(group, release.iter().copied().filter(is_local)), release });
+    }
+
+    let mut builder = FormulaBuilder::new(&draft.values, |facts| {
+        matches!(facts.node, ValueNode::Number(_) | ValueNode::Int(_))
+    });
+    builder.formula.outputs = emitter.uniforms.items.iter().map(|&value| builder.step(value)).collect();
     let host = |&input: &Value| match &draft.values[input].node {
-        Node::Int(int) => Host::Int(int.clone()),
-        Node::Number(slot) => Host::Number(*slot),
+        ValueNode::Int(int) => Host::Int(int.clone()),
+        ValueNode::Number(slot) => Host::Number(*slot),
         _ => unreachable!("the builder takes only these as inputs"),
     };
-    let (hosts, uniforms) = (builder.inputs.iter().map(host).collect(), builder.formula);
+    let hosts = builder.inputs.iter().map(host).collect();
+    let uniforms = builder.formula;
     Plan { program: draft.program, dtypes: draft.dtypes, rules: draft.rules, uniforms, hosts, steps }
+}
+
+/// The first and the last group that use a tensor.
+#[derive(Clone, Copy)]
+struct Life {
+    first: usize,
+    last: usize,
 }
 
 struct Emitter<'a> {
     draft: &'a Draft,
-    uniforms: Vec<Value>,
+    uniforms: Numbering<Value>,
 }
 
 impl Emitter<'_> {
-    fn work(&mut self, group: &Group, locals: impl Iterator<Item = TensorId>) -> Work {
+    fn work(&mut self, group: &StageGroup, locals: impl Iterator<Item = TensorId>) -> Work {
         let first = &group.stages[0];
         let head = match &first.kind {
-            Kind::Check(check) => {
+            StageKind::Check(check) => {
                 return Work::Check(
                     check.clone(),
                     (!first.writes.is_empty()).then(|| self.pass(first, &[]).0),
                 );
             }
-            Kind::View => return Work::View(self.pass(first, &group.slots[0]).0),
-            Kind::Pass => None,
-            Kind::Contraction(factors) => {
+            StageKind::View => return Work::View(self.pass(first, &group.slots[0]).0),
+            StageKind::Pass => None,
+            StageKind::Contraction(factors) => {
                 Some(Head::Contraction { factors: factors.clone(), target: first.writes[0].access.clone() })
             }
-            Kind::Tile(columns) => {
+            StageKind::Tile(columns) => {
                 let (pass, inputs) = self.pass(first, &group.slots[0]);
                 let columns =
                     inputs.iter().rev().fold(0, |bits, input| bits << 1 | u32::from(columns.contains(input)));
@@ -71,11 +78,11 @@ impl Emitter<'_> {
         };
         let stages = group.stages.iter().zip(&group.slots).skip(usize::from(head.is_some()));
         let passes = stages.map(|(stage, slots)| self.pass(stage, slots).0).collect();
-        let locals = locals.map(|tensor| local(group, tensor)).collect();
+        let locals = describe_locals(group, locals);
         Work::Kernel(Kernel { name: self.name(group), head, passes, locals })
     }
 
-    fn name(&self, group: &Group) -> String {
+    fn name(&self, group: &StageGroup) -> String {
         let written: BTreeSet<_> =
             group.stages.iter().flat_map(|stage| &stage.writes).map(|w| w.access.tensor).collect();
         let names = written.into_iter().map(|tensor| self.draft.program.tensors[tensor].name.as_str());
@@ -86,11 +93,12 @@ impl Emitter<'_> {
     fn pass(&mut self, stage: &Stage, slots: &[IndexId]) -> (Pass, Vec<Value>) {
         let values = &self.draft.values;
         let is_input = |facts: &Facts| match facts.node {
-            Node::Const(_) => false,
-            Node::Load(_) | Node::Position(_) => true,
+            ValueNode::Const(_) => false,
+            ValueNode::Load(_) | ValueNode::Position(_) => true,
             _ => facts.is_uniform,
         };
-        let mut builder = Builder::new(values, is_input);
+        let mut builder = FormulaBuilder::new(values, is_input);
+        let mut outputs = Numbering::default();
         let mut sinks = Vec::new();
         for Write { access, value, combine } in &stage.writes {
             let step = builder.step(*value);
@@ -99,41 +107,66 @@ impl Emitter<'_> {
                 formula::Step::Input(input) if *combine != Combine::Store || stage.writes.len() == 1 => {
                     Source::Input(input)
                 }
-                _ => Source::Output(position_or_push(&mut builder.formula.outputs, step)),
+                _ => Source::Output(outputs.number(step)),
             };
             sinks.push(Sink { access: access.clone(), combine: *combine, source });
         }
         let input = |&value: &Value| match &values[value].node {
-            Node::Load(access) => Input::Load(access.clone()),
-            Node::Position(subscript) => Input::Position(subscript.clone()),
-            _ => Input::Uniform(position_or_push(&mut self.uniforms, value)),
+            ValueNode::Load(access) => Input::Load(access.clone()),
+            ValueNode::Position(subscript) => Input::Position(subscript.clone()),
+            _ => Input::Uniform(self.uniforms.number(value)),
         };
         let inputs = builder.inputs.iter().map(input).collect();
-        let (indices, serial) = (stage.indices.clone(), stage.serial.clone());
-        (
-            Pass { indices, serial, slots: slots.to_vec(), inputs, formula: builder.formula, sinks },
-            builder.inputs,
-        )
+        let pass = Pass {
+            indices: stage.indices.clone(),
+            serial: stage.serial.clone(),
+            slots: slots.to_vec(),
+            inputs,
+            formula: Formula { outputs: outputs.items, ..builder.formula },
+            sinks,
+        };
+        (pass, builder.inputs)
     }
 }
 
-fn local(group: &Group, tensor: TensorId) -> Local {
-    let mut stages = group.stages.iter().zip(&group.slots);
-    let (write, slots) =
-        stages.find_map(|(stage, slots)| Some((stage.write_to(tensor)?, slots))).expect("a definition");
-    let slot = |subscript: &Subscript| slots.iter().position(|&index| *subscript == Subscript::Whole(index));
-    Local { tensor, slots: write.access.subscripts.iter().map(slot).collect() }
+fn describe_locals(group: &StageGroup, tensors: impl Iterator<Item = TensorId>) -> Vec<Local> {
+    let mut definitions = HashMap::new();
+    for (stage, slots) in group.stages.iter().zip(&group.slots) {
+        for write in &stage.writes {
+            definitions.entry(write.access.tensor).or_insert((&write.access, slots));
+        }
+    }
+    let describe = |tensor| {
+        let (access, slots) = definitions[&tensor];
+        let slot = |subscript| slots.iter().position(|&index| bare(subscript) == Some(index));
+        Local { tensor, slots: access.subscripts.iter().map(slot).collect() }
+    };
+    tensors.map(describe).collect()
 }
 
-fn position_or_push<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
-    list.iter().position(|known| *known == item).unwrap_or_else(|| {
-        list.push(item);
-        list.len() - 1
-    })
+/// Distinct items, numbered in the order in which they came.
+struct Numbering<T> {
+    items: Vec<T>,
+    numbers: HashMap<T, usize>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), numbers: HashMap::new() }
+    }
+}
+
+impl<T: Copy + Eq + std::hash::Hash> Numbering<T> {
+    fn number(&mut self, item: T) -> usize {
+        *self.numbers.entry(item).or_insert_with(|| {
+            self.items.push(item);
+            self.items.len() - 1
+        })
+    }
 }
 
 /// Flattens values into a formula.
-struct Builder<'a> {
+struct FormulaBuilder<'a> {
     values: &'a Values,
     is_input: fn(&Facts) -> bool,
     formula: Formula,
@@ -141,26 +174,38 @@ struct Builder<'a> {
     steps: HashMap<Value, usize>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> FormulaBuilder<'a> {
     fn new(values: &'a Values, is_input: fn(&Facts) -> bool) -> Self {
         Self { values, is_input, formula: Formula::default(), inputs: vec![], steps: HashMap::new() }
     }
 
-    fn step(&mut self, value: Value) -> usize {
-        if let Some(&step) = self.steps.get(&value) {
-            return step;
+    /// The step that computes `root`, added with all that it needs unless it is there already.
+    fn step(&mut self, root: Value) -> usize {
+        let is_closed = |value| self.steps.contains_key(&value) || (self.is_input)(&self.values[value]);
+        for value in self.values.bottom_up(root, is_closed) {
+            if !self.steps.contains_key(&value) {
+                self.push(value);
+            }
         }
+        self.steps[&root]
+    }
+
+    /// Takes an input, or a value whose arguments have their steps.
+    fn push(&mut self, value: Value) {
         let facts = &self.values[value];
         let step = match &facts.node {
-            _ if (self.is_input)(facts) => formula::Step::Input(position_or_push(&mut self.inputs, value)),
-            Node::Const(constant) => formula::Step::Const(*constant),
-            Node::Call(op, arguments) => {
-                formula::Step::Call(*op, arguments.iter().map(|&a| self.step(a)).collect())
+            _ if (self.is_input)(facts) => {
+                self.inputs.push(value);
+                formula::Step::Input(self.inputs.len() - 1)
             }
-            Node::Cast(to, inner) => formula::Step::Cast(*to, self.step(*inner)),
+            ValueNode::Const(constant) => formula::Step::Const(*constant),
+            ValueNode::Call(op, arguments) => {
+                formula::Step::Call(*op, arguments.iter().map(|it| self.steps[it]).collect())
+            }
+            ValueNode::Cast(to, inner) => formula::Step::Cast(*to, self.steps[inner]),
             _ => unreachable!("every other leaf is an input"),
         };
+        self.steps.insert(value, self.formula.steps.len());
         self.formula.steps.push((step, facts.dtype));
-        *self.steps.entry(value).or_insert(self.formula.steps.len() - 1)
     }
 }

@@ -6,6 +6,9 @@
 //! 4. `schedule` groups stages that can run one cache-sized block at a time into kernels.
 //! 5. `emit` writes the result in the form below.
 //!
+//! Each phase takes time in proportion to the program. Stages find each other through the tensors that they use, and
+//! nothing recurses deeper than one statement. `cargo bench --bench planning` measures it.
+//!
 //! A plan holds for all sizes and strides. Every read in it is total: out of range it gives zero. What
 //! the notation calls an error is found by a [`Check`], which runs before the kernel that it protects.
 

@@ -27,12 +27,12 @@ impl Factors {
             budget = budget.saturating_sub(1);
             match &values[value].node {
                 _ if !varies(value) => factors.outer.push((Op::Mul, value)),
-                Node::Call(Op::Mul, both) if budget > 0 => pending.extend(both.iter().rev()),
-                Node::Call(Op::Div, both) if values[value].dtype.is_float() && !varies(both[1]) => {
+                ValueNode::Call(Op::Mul, both) if budget > 0 => pending.extend(both.iter().rev()),
+                ValueNode::Call(Op::Div, both) if values[value].dtype.is_float() && !varies(both[1]) => {
                     factors.outer.push((Op::Div, both[1]));
                     pending.push(both[0]);
                 }
-                Node::Call(Op::Neg, inner) => {
+                ValueNode::Call(Op::Neg, inner) => {
                     factors.negated ^= true;
                     pending.push(inner[0]);
                 }
@@ -70,17 +70,17 @@ impl Factors {
 
 fn affine_load(values: &Values, value: Value) -> Option<&Access> {
     match &values[value].node {
-        Node::Load(access) if access.is_affine() => Some(access),
+        ValueNode::Load(access) if access.is_affine() => Some(access),
         _ => None,
     }
 }
 
 pub fn recognise(draft: &mut Draft) {
     for mut stage in std::mem::take(&mut draft.stages) {
-        if let (Kind::Pass, [Write { combine: Combine::Fold(_), .. }]) = (&stage.kind, &stage.writes[..])
+        if let (StageKind::Pass, [Write { combine: Combine::Fold(_), .. }]) = (&stage.kind, &stage.writes[..])
             && !contract(draft, &mut stage)
         {
-            stage.kind = columns(&draft.values, &stage).map_or(Kind::Pass, Kind::Tile);
+            stage.kind = columns(&draft.values, &stage).map_or(StageKind::Pass, StageKind::Tile);
         }
         draft.stages.push(stage);
     }
@@ -113,7 +113,7 @@ fn contract(draft: &mut Draft, stage: &mut Stage) -> bool {
     let loads: Vec<_> = accesses.iter().map(|access| draft.load(access.clone())).collect();
     write.value =
         loads[1..].iter().fold(loads[0], |product, &factor| draft.values.call(Op::Mul, [product, factor]));
-    stage.kind = Kind::Contraction(accesses);
+    stage.kind = StageKind::Contraction(accesses);
     true
 }
 
@@ -123,7 +123,7 @@ fn columns(values: &Values, stage: &Stage) -> Option<Vec<Value>> {
         values[value].is_uniform || values[value].node.children().is_empty()
     });
     let inputs: Vec<_> =
-        inputs.into_iter().filter(|&input| !matches!(values[input].node, Node::Const(_))).collect();
+        inputs.into_iter().filter(|&input| !matches!(values[input].node, ValueNode::Const(_))).collect();
     let is_plain = |&input: &Value| values[input].is_uniform || affine_load(values, input).is_some();
     let Subscript::Whole(last) = stage.writes[0].access.subscripts.last()? else { return None };
     let (columns, rows): (Vec<_>, Vec<_>) =

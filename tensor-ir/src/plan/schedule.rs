@@ -2,9 +2,10 @@
 
 use super::stage::*;
 use crate::*;
+use std::collections::{HashMap, HashSet};
 
 /// Stages that can run block by block. Each has its own index for every slot of the group.
-pub struct Group {
+pub struct StageGroup {
     pub stages: Vec<Stage>,
     pub slots: Vec<Vec<IndexId>>,
 }
@@ -12,79 +13,156 @@ pub struct Group {
 /// Moves each check as early as what it reads allows. It then fails before anything is written, and
 /// does not stand between stages that could fuse.
 pub fn advance_checks(draft: &mut Draft) {
+    // Each run but the first starts with a stage that is no check, and goes on with the checks that wait for it.
+    let mut runs = vec![vec![]];
+    let mut last_write = vec![0; draft.dtypes.len()];
     for stage in std::mem::take(&mut draft.stages) {
-        let mut position = draft.stages.len();
-        if let Kind::Check(_) = stage.kind {
-            let last_needed = draft.stages.iter().rposition(|earlier| draft.must_follow(earlier, &stage));
-            position = last_needed.map_or(0, |needed| needed + 1);
-            position +=
-                draft.stages[position..].iter().take_while(|s| matches!(s.kind, Kind::Check(_))).count();
+        if stage.is_check() {
+            let needed = stage.reads(&draft.values).iter().map(|read| last_write[read.tensor]).max();
+            runs[needed.unwrap_or(0)].push(stage);
+        } else {
+            stage.writes.iter().for_each(|write| last_write[write.access.tensor] = runs.len());
+            runs.push(vec![stage]);
         }
-        draft.stages.insert(position, stage);
     }
+    draft.stages = runs.into_iter().flatten().collect();
 }
 
-pub fn group(draft: &mut Draft) -> Vec<Group> {
-    let mut groups: Vec<Group> = Vec::new();
+/// Each stage joins the last group that it must follow, or starts one.
+pub fn group(draft: &mut Draft) -> Vec<StageGroup> {
+    let mut groups: Vec<OpenGroup> = Vec::new();
+    let mut last_write = vec![None; draft.dtypes.len()];
+    let mut last_use = vec![None; draft.dtypes.len()];
+    let mut last_check = None;
     for stage in std::mem::take(&mut draft.stages) {
-        let needed =
-            groups.iter_mut().rfind(|group| group.stages.iter().any(|s| draft.must_follow(s, &stage)));
-        match needed.and_then(|group| Some((shared_slots(draft, group, &stage)?, group))) {
-            Some((shared, group)) => {
-                for slots in &mut group.slots {
-                    *slots = shared.iter().map(|&(slot, _)| slots[slot]).collect();
-                }
-                group.slots.push(shared.into_iter().map(|(_, index)| index).collect());
-                group.stages.push(stage);
+        let written: HashSet<_> = stage.writes.iter().map(|write| write.access.tensor).collect();
+        let accesses = stage.accesses(&draft.values);
+        let uses: Vec<_> = accesses
+            .iter()
+            .map(|&access| StageAccess { access, is_written: written.contains(&access.tensor) })
+            .collect();
+
+        let must_follow =
+            |it: &StageAccess| if it.is_written { &last_use } else { &last_write }[it.access.tensor];
+        let check = last_check.filter(|_| draft.follows_checks(&stage));
+        let needed = uses.iter().filter_map(must_follow).chain(check).max();
+        let joined = needed
+            .and_then(|position: usize| Some((position, groups[position].shared_slots(&stage, &uses)?)));
+        let (position, slots) = joined.unwrap_or_else(|| {
+            groups.push(OpenGroup::default());
+            (groups.len() - 1, first_slots(&stage).into_iter().enumerate().collect())
+        });
+
+        for StageAccess { access, is_written } in &uses {
+            last_use[access.tensor] = last_use[access.tensor].max(Some(position));
+            if *is_written {
+                last_write[access.tensor] = Some(position);
             }
-            None => groups.push(Group { slots: vec![first_slots(&stage)], stages: vec![stage] }),
         }
+        if stage.is_check() {
+            last_check = Some(position);
+        }
+        groups[position].note_uses(&uses, &slots);
+        groups[position].members.push((stage, slots));
     }
-    groups
+    groups.into_iter().map(OpenGroup::finish).collect()
 }
 
 fn first_slots(stage: &Stage) -> Vec<IndexId> {
     match stage.kind {
-        Kind::Contraction(_) | Kind::Tile(_) => {
+        StageKind::Contraction(_) | StageKind::Tile(_) => {
             stage.writes[0].access.subscripts.iter().flat_map(bare).collect()
         }
         _ => stage.kept().collect(),
     }
 }
 
-fn bare(subscript: &Subscript) -> Option<IndexId> {
-    if let Subscript::Whole(index) = subscript { Some(*index) } else { None }
+/// An access of a stage.
+struct StageAccess<'a> {
+    access: &'a Access,
+    /// Whether the stage writes the tensor, here or elsewhere.
+    is_written: bool,
 }
 
-/// The slots that `group` would keep if `stage` joined it, each with the stage's index for it.
-///
-/// A slot survives if every dependence stays within one position of it: both accesses have the slot's
-/// index alone on the same axis.
-fn shared_slots(draft: &Draft, group: &Group, stage: &Stage) -> Option<Vec<(usize, IndexId)>> {
-    let mut shared: Vec<(usize, IndexId)> = Vec::new();
-    let hazards: Vec<_> = group.stages.iter().map(|earlier| earlier.hazards(stage, &draft.values)).collect();
-    for slot in 0..group.slots[0].len() {
-        let stays_within = |index: &IndexId| {
-            hazards.iter().zip(&group.slots).all(|(pairs, slots)| {
-                let wanted = (Some(slots[slot]), Some(*index));
-                pairs.iter().all(|(a, b)| {
-                    a.subscripts.iter().zip(&b.subscripts).any(|(a, b)| (bare(a), bare(b)) == wanted)
-                })
-            })
-        };
-        let index =
-            stage.kept().filter(|index| shared.iter().all(|taken| taken.1 != *index)).find(stays_within);
-        shared.extend(index.map(|index| (slot, index)));
+/// Slots, by their numbers in the group's first stage, each with one stage's index for it.
+type Slots = Vec<(usize, IndexId)>;
+
+/// What a [`StageAccess`] means to later stages. However many stages a group has, a tensor has few of these.
+#[derive(PartialEq)]
+struct Footprint {
+    /// The slot whose index stands alone on each axis.
+    slots: Vec<Option<usize>>,
+    is_written: bool,
+}
+
+#[derive(Default)]
+struct OpenGroup {
+    /// Each stage has the slots that were left once it had joined.
+    members: Vec<(Stage, Slots)>,
+    footprints: HashMap<TensorId, Vec<Footprint>>,
+}
+
+impl OpenGroup {
+    fn slots(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.members[self.members.len() - 1].1.iter().map(|&(slot, _)| slot)
     }
 
-    let (first, slots) = (&group.stages[0], group.slots[0].len());
-    let joins = match first.kind {
-        Kind::View | Kind::Check(_) => false,
-        Kind::Contraction(_) | Kind::Tile(_) => shared.len() == slots && stage.indices.len() == slots,
-        // Without a reduction there is no row to keep in cache.
-        Kind::Pass if group.stages.iter().all(|stage| stage.serial.is_empty()) => false,
-        Kind::Pass if slots == 0 => stage.serial.is_empty() || stage.kept().next().is_none(),
-        Kind::Pass => !shared.is_empty(),
-    };
-    (joins && stage.is_pass()).then_some(shared)
+    fn note_uses(&mut self, uses: &[StageAccess], slots: &Slots) {
+        let slot = |subscript| slots.iter().find(|it| Some(it.1) == bare(subscript)).map(|it| it.0);
+        for &StageAccess { access, is_written } in uses {
+            let footprint = Footprint { slots: access.subscripts.iter().map(slot).collect(), is_written };
+            let known = self.footprints.entry(access.tensor).or_default();
+            if !known.contains(&footprint) {
+                known.push(footprint);
+            }
+        }
+    }
+
+    /// The slots that the group would keep if `stage` joined it.
+    ///
+    /// A slot survives if every dependence stays within one position of it: both accesses have the slot's
+    /// index alone on the same axis.
+    fn shared_slots(&self, stage: &Stage, uses: &[StageAccess]) -> Option<Slots> {
+        let mut hazards = Vec::new();
+        for theirs in uses {
+            let ours = self.footprints.get(&theirs.access.tensor).into_iter().flatten();
+            hazards.extend(
+                ours.filter(|ours| ours.is_written || theirs.is_written).map(|ours| (ours, theirs.access)),
+            );
+        }
+        let mut shared = Slots::new();
+        for slot in self.slots() {
+            let stays_within = |&index: &IndexId| {
+                hazards.iter().all(|(ours, theirs)| {
+                    let mut axes = ours.slots.iter().zip(&theirs.subscripts);
+                    axes.any(|(&ours, theirs)| ours == Some(slot) && bare(theirs) == Some(index))
+                })
+            };
+            let mut free = stage.kept().filter(|index| shared.iter().all(|taken| taken.1 != *index));
+            let index = free.find(stays_within);
+            shared.extend(index.map(|index| (slot, index)));
+        }
+
+        let first = &self.members[0].0;
+        let slots = self.slots().len();
+        let joins = match first.kind {
+            StageKind::View | StageKind::Check(_) => false,
+            StageKind::Contraction(_) | StageKind::Tile(_) => {
+                shared.len() == slots && stage.indices.len() == slots
+            }
+            // Without a reduction there is no row to keep in cache.
+            StageKind::Pass if first.serial.is_empty() => false,
+            StageKind::Pass if slots == 0 => stage.serial.is_empty() || stage.kept().next().is_none(),
+            StageKind::Pass => !shared.is_empty(),
+        };
+        (joins && stage.is_pass()).then_some(shared)
+    }
+
+    fn finish(self) -> StageGroup {
+        let left: Vec<_> = self.slots().collect();
+        let indices =
+            |slots: Slots| slots.into_iter().filter(|it| left.contains(&it.0)).map(|it| it.1).collect();
+        let (stages, slots) = self.members.into_iter().map(|(stage, slots)| (stage, indices(slots))).unzip();
+        StageGroup { stages, slots }
+    }
 }

@@ -11,7 +11,7 @@ pub struct Write {
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum StageKind {
     Pass,
     View,
     Check(Check),
@@ -22,14 +22,14 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Stage {
-    pub kind: Kind,
+    pub kind: StageKind,
     pub indices: Vec<IndexId>,
     pub serial: Vec<IndexId>,
     pub writes: Vec<Write>,
 }
 
 impl Stage {
-    pub fn new(kind: Kind, serial: Vec<IndexId>, write: Write) -> Self {
+    pub fn new(kind: StageKind, serial: Vec<IndexId>, write: Write) -> Self {
         let mut indices: Vec<_> =
             write.access.indices().into_iter().filter(|i| !serial.contains(i)).collect();
         indices.extend(&serial);
@@ -37,7 +37,11 @@ impl Stage {
     }
 
     pub fn is_pass(&self) -> bool {
-        matches!(self.kind, Kind::Pass)
+        matches!(self.kind, StageKind::Pass)
+    }
+
+    pub fn is_check(&self) -> bool {
+        matches!(self.kind, StageKind::Check(_))
     }
 
     pub fn kept(&self) -> impl Iterator<Item = IndexId> {
@@ -45,10 +49,9 @@ impl Stage {
     }
 
     pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
-        let mut reads = Vec::new();
-        for write in &self.writes {
-            reads.extend(values.accesses(write.value));
-            write.access.subscripts.iter().for_each(|s| s.for_each_lookup(&mut |lookup| reads.push(lookup)));
+        let mut reads = values.accesses(self.writes.iter().map(|write| write.value));
+        for subscript in self.writes.iter().flat_map(|write| &write.access.subscripts) {
+            subscript.for_each_lookup(&mut |lookup| reads.push(lookup));
         }
         reads
     }
@@ -57,23 +60,11 @@ impl Stage {
     pub fn accesses<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
         self.reads(values).into_iter().chain(self.writes.iter().map(|write| &write.access)).collect()
     }
+}
 
-    pub fn write_to(&self, tensor: TensorId) -> Option<&Write> {
-        self.writes.iter().find(|write| write.access.tensor == tensor)
-    }
-
-    /// The accesses of this stage and of `later` that meet in a tensor which one of the two writes.
-    pub fn hazards<'a>(&'a self, later: &'a Self, values: &'a Values) -> Vec<(&'a Access, &'a Access)> {
-        let (mut pairs, theirs) = (Vec::new(), later.accesses(values));
-        for ours in self.accesses(values) {
-            if self.write_to(ours.tensor).or(later.write_to(ours.tensor)).is_some() {
-                pairs.extend(
-                    theirs.iter().filter(|access| access.tensor == ours.tensor).map(|&access| (ours, access)),
-                );
-            }
-        }
-        pairs
-    }
+/// The index that stands alone in a subscript.
+pub fn bare(subscript: &Subscript) -> Option<IndexId> {
+    if let Subscript::Whole(index) = subscript { Some(*index) } else { None }
 }
 
 pub struct Draft {
@@ -95,14 +86,14 @@ impl Draft {
 
     pub fn load(&mut self, access: Access) -> Value {
         let dtype = self.dtypes[access.tensor].compute();
-        self.values.add(Node::Load(access), dtype)
+        self.values.add(ValueNode::Load(access), dtype)
     }
 
     /// The indices of `value`, ordered as in its largest read so that a copy of it walks memory alike.
     pub fn natural_order(&self, value: Value) -> Vec<IndexId> {
         let mut indices: Vec<_> = self.values[value].indices.iter().copied().collect();
         if let Some(largest) =
-            self.values.accesses(value).into_iter().max_by_key(|access| access.indices().len())
+            self.values.accesses([value]).into_iter().max_by_key(|access| access.indices().len())
         {
             let order = largest.ordered_indices();
             indices.sort_by_key(|index| order.iter().position(|other| other == index));
@@ -114,16 +105,12 @@ impl Draft {
     pub fn materialise(&mut self, value: Value) -> Access {
         let access = self.temporary(self.values[value].dtype, self.natural_order(value));
         let write = Write { access: access.clone(), value, combine: Combine::Store };
-        self.stages.push(Stage::new(Kind::Pass, vec![], write));
+        self.stages.push(Stage::new(StageKind::Pass, vec![], write));
         access
     }
 
-    /// Whether `later` must stay after `earlier`. A failed check must leave the caller's tensors alone,
-    /// so no write to one may overtake it.
-    pub fn must_follow(&self, earlier: &Stage, later: &Stage) -> bool {
-        let writes_place =
-            later.writes.iter().any(|w| self.program.tensors[w.access.tensor].role == Role::Place);
-        (matches!(earlier.kind, Kind::Check(_)) && writes_place)
-            || !earlier.hazards(later, &self.values).is_empty()
+    /// A failed check must leave the caller's tensors alone, so no write to one may overtake it.
+    pub fn follows_checks(&self, stage: &Stage) -> bool {
+        stage.writes.iter().any(|write| self.program.tensors[write.access.tensor].role == Role::Place)
     }
 }

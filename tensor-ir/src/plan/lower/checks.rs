@@ -20,7 +20,7 @@ impl Lowering {
     }
 
     pub(super) fn check_divisor(&mut self, divisor: Value) {
-        let is_safe = matches!(self.draft.values[divisor].node, Node::Const(value) if value.to_bool());
+        let is_safe = matches!(self.draft.values[divisor].node, ValueNode::Const(value) if value.to_bool());
         if self.dtype(divisor).is_integer() && !is_safe {
             let zero = self.constant(0.0, self.dtype(divisor));
             let is_zero = self.call(Op::Eq, [divisor, zero]);
@@ -50,7 +50,7 @@ impl Lowering {
             });
         }
         let indices = writes.first().map_or(vec![], |write| self.draft.natural_order(write.value));
-        let kind = Kind::Check(Check { position, limit, scope: self.scope.clone(), fault });
+        let kind = StageKind::Check(Check { position, limit, scope: self.scope.clone(), fault });
         self.draft.stages.push(Stage { kind, serial: indices.clone(), indices, writes });
     }
 }

@@ -6,14 +6,16 @@ mod write;
 
 use super::{Fault, stage::*, value::*};
 use crate::{elaborate::widest, sizes::SizeRules, *};
+use std::collections::{HashMap, HashSet};
 
 pub fn lower(Typed { mut program, dtypes, numbers, is_checked }: Typed) -> Draft {
     let rules = SizeRules::new(&program);
     let statements = std::mem::take(&mut program.statements);
     let mutated = statements.iter().filter(|s| s.mode != Mode::Define).map(|s| s.target.tensor).collect();
+    let results = program.results.iter().copied().collect();
     let draft = Draft { program, dtypes, rules, values: Values::default(), stages: vec![] };
     let mut lowering =
-        Lowering { draft, numbers, is_checked, mutated, target: 0, scope: vec![], guard: None };
+        Lowering { draft, numbers, is_checked, mutated, results, target: 0, scope: vec![], guard: None };
     for statement in &statements {
         lowering.statement(statement);
     }
@@ -25,7 +27,8 @@ struct Lowering {
     draft: Draft,
     numbers: Vec<DType>,
     is_checked: bool,
-    mutated: Vec<TensorId>,
+    mutated: HashSet<TensorId>,
+    results: HashSet<TensorId>,
     /// The tensor that the current statement writes.
     target: TensorId,
     scope: Vec<IndexId>,
@@ -47,13 +50,15 @@ impl Lowering {
     }
 
     fn position(&mut self, subscript: Subscript) -> Value {
-        self.draft.values.add(Node::Position(subscript), DType::I64)
+        self.draft.values.add(ValueNode::Position(subscript), DType::I64)
     }
 
     fn value(&mut self, expr: &Expr) -> Value {
         match expr {
             Expr::Literal(value) => self.draft.values.constant(*value, value.dtype()),
-            Expr::Number(slot) => self.draft.values.add(Node::Number(*slot), widest(self.numbers[*slot])),
+            Expr::Number(slot) => {
+                self.draft.values.add(ValueNode::Number(*slot), widest(self.numbers[*slot]))
+            }
             Expr::Index(index) => self.position(Subscript::Whole(*index)),
             Expr::Read(access) => {
                 access.for_each_access(&mut |access| self.check_range(access));
@@ -74,7 +79,7 @@ impl Lowering {
             Expr::Keep(access, inner) => {
                 let value = self.value(inner);
                 self.draft.rules.shape(access);
-                self.store(Kind::Pass, access, value);
+                self.store(StageKind::Pass, access, value);
                 self.draft.load(access.clone())
             }
         }
@@ -105,7 +110,7 @@ impl Lowering {
             Op::Detach => return first,
             // The loops count an offset position for free.
             Op::Add
-                if let (Node::Position(position), &Node::Number(slot)) =
+                if let (ValueNode::Position(position), &ValueNode::Number(slot)) =
                     (&self.draft.values[first].node, &self.draft.values[last].node) =>
             {
                 let mut terms = position.as_terms(&Int::Size);
@@ -116,7 +121,7 @@ impl Lowering {
             _ => {}
         }
         let dtype = op.result(self.dtype(last));
-        self.draft.values.add(Node::Call(op, values), dtype)
+        self.draft.values.add(ValueNode::Call(op, values), dtype)
     }
 
     fn padded(&mut self, access: &Access, fill: &Expr) -> Value {
@@ -126,7 +131,7 @@ impl Lowering {
         {
             subscript.for_each_lookup(&mut |lookup| self.check_range(lookup));
             let (position, zero) = (self.position(subscript.clone()), self.constant(0.0, DType::I64));
-            let size = self.draft.values.add(Node::Int(Int::Axis(access.tensor, axis)), DType::I64);
+            let size = self.draft.values.add(ValueNode::Int(Int::Axis(access.tensor, axis)), DType::I64);
             let bounds = [self.call(Op::Ge, [position, zero]), self.call(Op::Lt, [position, size])];
             inside = bounds.into_iter().fold(inside, |all, bound| self.call(Op::And, [all, bound]));
         }
@@ -139,23 +144,39 @@ impl Lowering {
     /// Adds a stage, after moving out of it what depends only on an earlier, smaller result. This is
     /// why `rsqrt(var[r] + eps)` is computed once per row.
     fn push(&mut self, mut stage: Stage) {
-        let Draft { values, program, .. } = &self.draft;
+        let values = &self.draft.values;
         let root = stage.writes[0].value;
+        let spanned = self.spanned_by_results(root);
         let invariants = values.find(root, |value| {
             let Facts { node, indices, .. } = &values[value];
-            let spans_it = |access: &&Access| {
-                program.tensors[access.tensor].role == Role::Defined && access.indices() == *indices
-            };
-            !node.children().is_empty()
-                && indices.len() < stage.indices.len()
-                && values.accesses(value).iter().any(spans_it)
+            !node.children().is_empty() && indices.len() < stage.indices.len() && spanned.contains(&value)
         });
-        let mut replacements = std::collections::HashMap::new();
+        let mut replacements = HashMap::new();
         for invariant in invariants {
             let access = self.draft.materialise(invariant);
             replacements.insert(invariant, self.draft.load(access));
         }
         stage.writes[0].value = self.draft.values.substitute(root, &mut replacements);
         self.draft.stages.push(stage);
+    }
+
+    /// The parts of `root` that read an earlier result along all of their own indices.
+    fn spanned_by_results(&self, root: Value) -> HashSet<Value> {
+        let Draft { values, program, .. } = &self.draft;
+        let mut spanned = HashSet::new();
+        for value in values.bottom_up(root, |_| false) {
+            let Facts { node, indices, .. } = &values[value];
+            let spans_it =
+                |child: &Value| spanned.contains(child) && values[*child].indices.len() == indices.len();
+            let mut is_spanned = node.children().iter().any(spans_it);
+            node.for_each_access(&mut |access| {
+                is_spanned |=
+                    program.tensors[access.tensor].role == Role::Defined && access.indices() == *indices;
+            });
+            if is_spanned {
+                spanned.insert(value);
+            }
+        }
+        spanned
     }
 }

@@ -20,7 +20,7 @@ impl Lowering {
             Reducer::ArgMax => self.first_best(Fold::Max, bound, body),
             Reducer::ArgMin => self.first_best(Fold::Min, bound, body),
             Reducer::Mean => {
-                let count = self.draft.values.add(Node::Int(Int::count(bound)), DType::I64);
+                let count = self.draft.values.add(ValueNode::Int(Int::count(bound)), DType::I64);
                 let mean = [self.sum(bound, body), self.draft.values.cast(count, self.dtype(body))];
                 self.call(Op::Div, mean)
             }
@@ -115,7 +115,11 @@ impl Lowering {
         value: Value,
     ) -> Value {
         let access = self.draft.temporary(self.dtype(value), axes);
-        self.push(Stage::new(Kind::Pass, serial.to_vec(), Write { access: access.clone(), value, combine }));
+        self.push(Stage::new(
+            StageKind::Pass,
+            serial.to_vec(),
+            Write { access: access.clone(), value, combine },
+        ));
         self.draft.load(access)
     }
 }

@@ -16,16 +16,17 @@ impl Lowering {
     }
 
     fn define(&mut self, statement: &Statement, value: Value) {
-        let Draft { program, dtypes, .. } = &mut self.draft;
-        let is_result = program.results.contains(&self.target);
-        let mut kind = Kind::Pass;
+        let dtypes = &mut self.draft.dtypes;
+        let is_result = self.results.contains(&self.target);
+        let mut kind = StageKind::Pass;
         match &statement.value {
             Expr::Read(source)
                 if source.is_affine()
-                    && !self.mutated.iter().any(|tensor| [source.tensor, self.target].contains(tensor))
+                    && ![source.tensor, self.target].iter().any(|tensor| self.mutated.contains(tensor))
                     && (!is_result || dtypes[source.tensor] == dtypes[self.target]) =>
             {
-                (kind, dtypes[self.target]) = (Kind::View, dtypes[source.tensor]);
+                kind = StageKind::View;
+                dtypes[self.target] = dtypes[source.tensor];
             }
             _ if is_result => {}
             _ => dtypes[self.target] = dtypes[self.target].compute(),
@@ -33,7 +34,7 @@ impl Lowering {
         self.store(kind, &statement.target, value);
     }
 
-    pub(super) fn store(&mut self, kind: Kind, target: &Access, value: Value) {
+    pub(super) fn store(&mut self, kind: StageKind, target: &Access, value: Value) {
         if !self.adopt_reduction(target, value) {
             self.push(Stage::new(
                 kind,
@@ -46,7 +47,7 @@ impl Lowering {
     /// If the value is just what the last stage reduced to, lets that stage write the target itself.
     fn adopt_reduction(&mut self, target: &Access, value: Value) -> bool {
         let Draft { program, dtypes, values, stages, .. } = &mut self.draft;
-        let (Node::Load(result), Some([write])) =
+        let (ValueNode::Load(result), Some([write])) =
             (&values[value].node, stages.last_mut().map(|stage| &mut stage.writes[..]))
         else {
             return false;
@@ -84,7 +85,7 @@ impl Lowering {
             let old = self.draft.load(access.clone());
             value = self.call(op, [old, value]);
         }
-        self.push(Stage::new(Kind::Pass, vec![], Write { access, value, combine: Combine::Store }));
+        self.push(Stage::new(StageKind::Pass, vec![], Write { access, value, combine: Combine::Store }));
     }
 
     /// Half types accumulate in a widened copy of the target.
@@ -103,21 +104,21 @@ impl Lowering {
             access.tensor = wide.tensor;
             narrow = Some(Write { access: whole, value: self.draft.load(wide), combine: Combine::Store });
         }
-        self.push(Stage::new(Kind::Pass, serial, Write { access, value, combine: Combine::Add }));
-        self.draft.stages.extend(narrow.map(|write| Stage::new(Kind::Pass, vec![], write)));
+        self.push(Stage::new(StageKind::Pass, serial, Write { access, value, combine: Combine::Add }));
+        self.draft.stages.extend(narrow.map(|write| Stage::new(StageKind::Pass, vec![], write)));
     }
 
     /// The right side must see the old values, so reads of the target go to a copy. The exception is
     /// `in_place`, the very element being written.
     fn snapshot_value(&mut self, root: Value, in_place: Option<&Access>) -> Value {
         let mut replacements = HashMap::new();
-        for leaf in self.draft.values.leaves(root) {
+        for leaf in self.draft.values.leaves([root]) {
             let replacement = match self.draft.values[leaf].node.clone() {
-                Node::Load(access) => {
+                ValueNode::Load(access) => {
                     let access = self.snapshot(&access, in_place);
                     self.draft.load(access)
                 }
-                Node::Position(subscript) => {
+                ValueNode::Position(subscript) => {
                     let subscript =
                         subscript.rewrite(&|index| index, &mut |lookup| self.snapshot(lookup, in_place));
                     self.position(subscript)
