@@ -12,6 +12,8 @@ pub struct Builder<'a> {
     pub typed: Typed,
     active: &'a BTreeSet<TensorId>,
     sizes: Vec<Int>,
+    /// The position of each of `sizes`.
+    size_positions: HashMap<Int, usize>,
     /// The tensor that holds each forward tensor's gradient so far.
     gradients: HashMap<TensorId, TensorId>,
     /// The forward values that some gradient has flowed into.
@@ -31,6 +33,7 @@ impl<'a> Builder<'a> {
             typed,
             active,
             sizes: vec![],
+            size_positions: HashMap::new(),
             gradients: HashMap::new(),
             reached: BTreeSet::new(),
             kept_seeds: HashMap::new(),
@@ -55,9 +58,10 @@ impl<'a> Builder<'a> {
 
     /// The slot of a number that is a size of the forward call.
     pub fn number(&mut self, size: Int) -> usize {
-        if let Some(known) = self.sizes.iter().position(|other| *other == size) {
+        if let Some(known) = self.size_positions.get(&size) {
             return self.record.typed.program.numbers + known;
         }
+        self.size_positions.insert(size.clone(), self.sizes.len());
         self.sizes.push(size);
         self.typed.numbers.push(DType::I64);
         self.typed.program.numbers += 1;

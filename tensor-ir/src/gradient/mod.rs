@@ -9,7 +9,7 @@ mod record;
 mod rules;
 
 use crate::*;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug)]
 pub struct Derivative {
@@ -75,9 +75,13 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         (backward, sizes, gradients, needed, reached)
     };
     let (mut backward, sizes, gradients, needed, reached) = walk(&[], &[]);
+    let operand_positions = positions(&operands);
+    let output_positions = positions(&outputs);
     // From a value that the first walk went through, the second needs nothing that the first did not.
     let is_linked = |tensor: &TensorId| {
-        reached.contains(tensor) && !operands.contains(tensor) && !outputs.contains(tensor)
+        reached.contains(tensor)
+            && !operand_positions.contains_key(tensor)
+            && !output_positions.contains_key(tensor)
     };
     let linked: Vec<_> = needed.iter().copied().filter(is_linked).collect();
     let (mut backward_from_kept, sizes, ..) = walk(&linked, &sizes);
@@ -85,24 +89,23 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         (backward_from_kept.program.numbers, backward_from_kept.numbers.clone());
 
     let mut forward = record.forward(&needed);
+    let mut result_positions = positions(&forward.program.results);
     let mut kept = Vec::new();
     for &tensor in &needed {
         let results = &mut forward.program.results;
-        if !operands.contains(&tensor) && !results.contains(&tensor) {
+        if !operand_positions.contains_key(&tensor) && !result_positions.contains_key(&tensor) {
+            result_positions.insert(tensor, results.len());
             results.push(tensor);
             forward.dtypes[tensor] = forward.dtypes[tensor].compute();
         }
-        let input = operands.iter().position(|&operand| operand == tensor).map(Kept::Input);
-        kept.extend(input.or(results.iter().position(|&result| result == tensor).map(Kept::Result)));
+        let input = operand_positions.get(&tensor).copied().map(Kept::Input);
+        kept.extend(input.or(result_positions.get(&tensor).copied().map(Kept::Result)));
         for backward in [&mut backward, &mut backward_from_kept] {
             (backward.program.tensors[tensor].role, backward.dtypes[tensor]) =
                 (Role::Input, forward.dtypes[tensor]);
         }
     }
-    let linked = linked
-        .iter()
-        .flat_map(|tensor| forward.program.results.iter().position(|result| result == tensor))
-        .collect();
+    let linked = linked.iter().flat_map(|tensor| result_positions.get(tensor).copied()).collect();
     let active = outputs.iter().map(|tensor| active.contains(tensor)).collect();
     Derivative {
         forward,
@@ -110,6 +113,15 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         backward_from_kept,
         wiring: Wiring { results: typed.program.results.len(), active, kept, linked, sizes, gradients },
     }
+}
+
+/// Where each tensor first appears in a list.
+fn positions(tensors: &[TensorId]) -> BTreeMap<TensorId, usize> {
+    let mut positions = BTreeMap::new();
+    for (position, &tensor) in tensors.iter().enumerate() {
+        positions.entry(tensor).or_insert(position);
+    }
+    positions
 }
 
 /// The tensors that depend on the sources at any point of the program.
@@ -137,8 +149,9 @@ pub(crate) fn drop_unused(program: &mut Program) -> BTreeSet<TensorId> {
     for statement in std::mem::take(&mut program.statements).into_iter().rev() {
         if used.contains(&statement.target.tensor) {
             statement.for_each_access(&mut |access| _ = used.insert(access.tensor));
-            program.statements.insert(0, statement);
+            program.statements.push(statement);
         }
     }
+    program.statements.reverse();
     used
 }

@@ -8,8 +8,11 @@ pub struct Record {
     /// turned to a snapshot. Updates other than `+=` and `-=` have become assignments.
     pub typed: Typed,
     pub ranks: Vec<usize>,
-    /// For each snapshot, the tensor that it copies and the statement that it comes before.
-    snapshots: BTreeMap<TensorId, (TensorId, usize)>,
+    /// For each snapshot, the tensor that it copies.
+    sources: BTreeMap<TensorId, TensorId>,
+    /// For each statement, the snapshots that come before it.
+    snapshots: Vec<Vec<TensorId>>,
+    written: BTreeSet<TensorId>,
     original: Program,
 }
 
@@ -21,7 +24,11 @@ impl Record {
             .statements
             .iter()
             .for_each(|it| it.for_each_access(&mut |access| ranks[access.tensor] = access.subscripts.len()));
-        let mut record = Self { typed: typed.clone(), ranks, snapshots: BTreeMap::new(), original };
+        let snapshots = vec![vec![]; original.statements.len()];
+        let writes = original.statements.iter().filter(|it| it.mode != Mode::Define);
+        let written = writes.map(|it| it.target.tensor).collect();
+        let mut record =
+            Self { typed: typed.clone(), ranks, sources: BTreeMap::new(), snapshots, written, original };
         record.typed.program.statements =
             typed.program.statements.iter().enumerate().map(|(n, it)| record.statement(n, it)).collect();
         record
@@ -29,7 +36,7 @@ impl Record {
 
     /// The tensor whose value a snapshot holds, or else the tensor itself.
     pub fn source(&self, tensor: TensorId) -> TensorId {
-        self.snapshots.get(&tensor).map_or(tensor, |&(source, _)| source)
+        self.sources.get(&tensor).copied().unwrap_or(tensor)
     }
 
     /// Whether the tensor is one of the program's own, and no snapshot or reduction.
@@ -38,11 +45,11 @@ impl Record {
     }
 
     pub fn snapshots_before(&self, statement: usize) -> impl Iterator<Item = TensorId> {
-        self.snapshots.iter().filter(move |(_, of)| of.1 == statement).map(|(&copy, _)| copy)
+        self.snapshots[statement].iter().copied()
     }
 
     fn is_written(&self, tensor: TensorId) -> bool {
-        self.original.statements.iter().any(|it| it.mode != Mode::Define && it.target.tensor == tensor)
+        self.written.contains(&tensor)
     }
 
     fn add_tensor(&mut self, dtype: DType, rank: usize) -> TensorId {
@@ -57,12 +64,13 @@ impl Record {
         }
         let (written, dtype) = (target.tensor, self.typed.dtypes[target.tensor]);
         let mut snapshot = |tensor: TensorId| {
-            let known = self.snapshots.iter().find(|&(_, &of)| of == (tensor, number)).map(|(&copy, _)| copy);
+            let known = self.snapshots_before(number).find(|&copy| self.source(copy) == tensor);
             if known.is_some() || !self.is_written(tensor) {
                 return known.unwrap_or(tensor);
             }
             let copy = self.add_tensor(self.typed.dtypes[tensor], self.ranks[tensor]);
-            self.snapshots.insert(copy, (tensor, number));
+            self.sources.insert(copy, tensor);
+            self.snapshots[number].push(copy);
             copy
         };
         value.retarget(&mut snapshot);

@@ -55,7 +55,7 @@ impl Builder<'_> {
                 self.flow(&arguments[1], flow.only_where(condition.clone()));
                 self.flow(&arguments[2], flow.only_where(Op::Not.of([condition])));
             }
-            Expr::Call(op, arguments) => self.call(*op, arguments, &recalled(expr), &flow),
+            Expr::Call(op, arguments) => self.call(*op, arguments, expr, &flow),
             Expr::Reduce(reducer, bound, body) => {
                 let flow = self.gathered(flow, own, &node.free_indices());
                 self.reduce(*reducer, bound, body, &recalled(expr), flow);
@@ -106,7 +106,7 @@ impl Builder<'_> {
 
     fn call(&mut self, op: Op, arguments: &[Expr], value: &Expr, flow: &Flow) {
         // The slopes are written in terms of stand-ins, so that only their own literals are converted.
-        let known: Vec<_> = arguments.iter().map(recalled).chain([value.clone()]).collect();
+        let known: Vec<_> = arguments.iter().chain([value]).collect();
         let (stand_ins, dtype): (Vec<_>, _) =
             ((0..known.len()).map(Expr::Number).collect(), self.typed.dtype(value));
         for (argument, mut slope) in
@@ -114,7 +114,7 @@ impl Builder<'_> {
         {
             let is_one = slope == Expr::float(1.0);
             slope.rewrite(&mut |part| match part {
-                Expr::Number(position) => *part = known[*position].clone(),
+                Expr::Number(position) => *part = recalled(known[*position]),
                 Expr::Literal(_) => *part = part.clone().cast(dtype),
                 _ => {}
             });
