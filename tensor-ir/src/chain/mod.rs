@@ -54,24 +54,27 @@ impl Chain {
             reductions(&statements[at]).iter().any(|(reducer, _)| *reducer == Some(Reducer::Sum))
         };
         let sums: Vec<_> = (0..statements.len()).filter(sums).collect();
-        let ends = |&first: &usize| {
-            sums.iter()
-                .filter(move |&&last| (first + 1..first + LONGEST).contains(&last))
+        let ends = |(position, &first): (usize, &usize)| {
+            sums[position + 1..]
+                .iter()
+                .take_while(move |&&last| last < first + LONGEST)
                 .map(move |last| first..last + 1)
         };
-        sums.iter().flat_map(ends).find_map(|range| Self::over(program, range))
+        let mut last_reads = vec![0; program.tensors.len()];
+        for (number, statement) in statements.iter().enumerate() {
+            statement.value.for_each_access(&mut |access| last_reads[access.tensor] = number);
+        }
+        program.results.iter().for_each(|&result| last_reads[result] = statements.len());
+        sums.iter().enumerate().flat_map(ends).find_map(|range| Self::over(program, range, &last_reads))
     }
 
-    fn over(program: &Program, range: std::ops::Range<usize>) -> Option<Self> {
+    /// `last_reads` has the last statement that reads each tensor. The caller reads the results after all of them.
+    fn over(program: &Program, range: std::ops::Range<usize>, last_reads: &[usize]) -> Option<Self> {
         let statements = &program.statements[range.clone()];
         let (last, inner) = statements.split_last()?;
-        let (read_inside, read_later) =
-            (tensors_read(statements), tensors_read(&program.statements[range.end..]));
-        let stays_inside = |it: &Statement| {
-            let tensor = &it.target.tensor;
-            read_inside.contains(tensor) && !read_later.contains(tensor) && !program.results.contains(tensor)
-        };
-        let classes = classes(statements).filter(|_| inner.iter().all(stays_inside))?;
+        let stays_inside =
+            |it: &Statement| (range.start + 1..range.end).contains(&last_reads[it.target.tensor]);
+        let classes = inner.iter().all(stays_inside).then(|| classes(statements))??;
         let widest = statements[0].target.ordered_indices();
         let class_of = |index: &IndexId| classes.iter().find(|class| class.contains(index));
         let along = |class: &Class, statement| {
