@@ -11,7 +11,10 @@ use indicial_ir::{
     sizes::{SizeRules, Sizes},
     *,
 };
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 #[derive(Clone)]
 pub struct Fusion(Arc<Mutex<Builder>>);
@@ -34,14 +37,18 @@ struct Builder {
     device: Device,
     shapes: Vec<Vec<usize>>,
     constants: Vec<(RawTensor, TensorId)>,
-    calls: Vec<Call>,
+    /// The positions in `constants` of those that start at an address.
+    constants_at: HashMap<usize, Vec<usize>>,
+    calls: HashMap<CallKey, Vec<Call>>,
 }
+
+/// The tensor and offset of each operand, and the numbers. Few calls share these.
+type CallKey = (Vec<(TensorId, usize)>, Vec<Scalar>);
 
 /// A call that has been added, so that its like need not be.
 struct Call {
     program: Program,
     operands: Vec<Source>,
-    numbers: Vec<Scalar>,
     /// Its results, and then its places.
     outputs: Vec<TensorId>,
 }
@@ -49,7 +56,17 @@ struct Call {
 impl Fusion {
     pub fn new(device: Device) -> Self {
         let typed = Typed { program: Program::default(), dtypes: vec![], numbers: vec![], is_checked: true };
-        Self(Arc::new(Builder { typed, device, shapes: vec![], constants: vec![], calls: vec![] }.into()))
+        Self(Arc::new(
+            Builder {
+                typed,
+                device,
+                shapes: vec![],
+                constants: vec![],
+                constants_at: HashMap::new(),
+                calls: HashMap::new(),
+            }
+            .into(),
+        ))
     }
 
     fn lock(&self) -> MutexGuard<'_, Builder> {
@@ -83,13 +100,18 @@ impl Fusion {
                 }
             };
         }
+        let address = operand.origin() as usize;
         let known = builder
-            .constants
-            .iter()
+            .constants_at
+            .get(&address)
+            .into_iter()
+            .flatten()
+            .map(|&position| &builder.constants[position])
             .find(|(other, _)| other.is_same_view(operand))
             .map(|&(_, tensor)| tensor);
         let tensor = known.unwrap_or_else(|| {
             let tensor = builder.add("constant", Role::Input, operand.dtype(), operand.sizes());
+            builder.constants_at.entry(address).or_default().push(builder.constants.len());
             builder.constants.push((operand.detached(), tensor));
             tensor
         });
@@ -102,12 +124,12 @@ impl Fusion {
         results: impl Iterator<Item = &'a RawTensor>,
     ) -> Result<(Specialised, Vec<RawTensor>)> {
         let mut builder = self.lock();
+        let statements = builder.typed.program.statements.iter();
+        let computed: HashSet<_> =
+            statements.filter(|it| !matches!(it.value, Expr::Read(_))).map(|it| it.target.tensor).collect();
         for result in results {
             let source = self.source(&mut builder, result)?;
-            let is_computed =
-                |it: &Statement| it.target.tensor == source.tensor && !matches!(it.value, Expr::Read(_));
-            let is_ready =
-                builder.is_whole(&source) && builder.typed.program.statements.iter().any(is_computed);
+            let is_ready = builder.is_whole(&source) && computed.contains(&source.tensor);
             let tensor = if is_ready { source.tensor } else { builder.copy(&source, true) };
             builder.typed.program.results.push(tensor);
         }
@@ -144,14 +166,14 @@ pub fn inline(
     let operands =
         operands.map(|operand| fusion.source(&mut builder, operand)).collect::<Result<Vec<_>>>()?;
 
-    let is_alike =
-        |call: &&Call| call.operands == operands && call.numbers == numbers && call.program == typed.program;
-    let outputs = builder.calls.iter().find(is_alike).map(|call| call.outputs.clone()).unwrap_or_else(|| {
+    let key = (operands.iter().map(|it| (it.tensor, it.layout.offset())).collect(), numbers.to_vec());
+    let is_alike = |call: &&Call| call.operands == operands && call.program == typed.program;
+    let known = builder.calls.get(&key).and_then(|calls| calls.iter().find(is_alike));
+    let outputs = known.map(|call| call.outputs.clone()).unwrap_or_else(|| {
         let outputs = builder.append(typed, &sizes, &operands);
-        builder.calls.push(Call {
+        builder.calls.entry(key).or_default().push(Call {
             program: typed.program.clone(),
             operands,
-            numbers: numbers.into(),
             outputs: outputs.clone(),
         });
         outputs
