@@ -2,6 +2,8 @@
 
 mod einsum;
 mod fusion;
+mod long;
+mod long_programs;
 mod random;
 mod running;
 #[allow(dead_code)]
