@@ -1,0 +1,114 @@
+//! Times formulas on a GPU beside PyTorch, and compares their results:
+//! `cargo run --release --example gpu_rows -- [--device cuda] [--shrink 1] [row]...`.
+//!
+//! `PYTHON` names a Python with `torch`. `--shrink` divides the large sizes, for a smaller device.
+
+mod rows;
+
+use indicial::prelude::*;
+use rows::{ROWS, Setting};
+use serde_json::Value;
+use std::{
+    env,
+    error::Error,
+    process::{Command, ExitCode, Stdio},
+    time::Instant,
+};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const TURNS: usize = 5;
+const TURN_SECONDS: f64 = 0.2;
+
+/// The seconds of one call: the least mean of several turns, each of which ends when the device is idle.
+fn time(device: &Device, work: &mut dyn FnMut()) -> Result<f64> {
+    let mut turn = |calls: usize| -> Result<f64> {
+        let start = Instant::now();
+        (0..calls).for_each(|_| work());
+        device.synchronize()?;
+        Ok(start.elapsed().as_secs_f64() / calls as f64)
+    };
+    turn(1)?;
+    let calls = (TURN_SECONDS / turn(3)?).ceil() as usize;
+    (0..TURNS).try_fold(f64::MAX, |least, _| Ok(least.min(turn(calls)?)))
+}
+
+/// PyTorch's times and sample of a row, or `None` if it cannot be had.
+fn peer(row: &str, Setting { device, shrink }: &Setting) -> Option<Value> {
+    let mut command = Command::new(env::var("PYTHON").unwrap_or_else(|_| "python3".into()));
+    command.args(["-c", include_str!("peer.py"), row, &device.to_string(), &shrink.to_string()]);
+    serde_json::from_slice(&command.stderr(Stdio::inherit()).output().ok()?.stdout).ok()
+}
+
+/// The greatest difference between the two samples, as a share of the greatest value.
+fn difference(ours: &[f32], theirs: &Value) -> Result<f32> {
+    let theirs: Vec<f32> = serde_json::from_value(theirs.clone())?;
+    if ours.len() != theirs.len() || ours.iter().any(|value| value.is_nan()) {
+        return Ok(f32::INFINITY);
+    }
+    let greatest = ours.iter().zip(&theirs).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
+    Ok(greatest / theirs.iter().fold(f32::MIN_POSITIVE, |most, value| value.abs().max(most)))
+}
+
+fn run() -> Result<()> {
+    let (mut device, mut shrink, mut names) = ("cuda".to_owned(), 1, Vec::new());
+    let mut words = env::args().skip(1);
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--device" => device = words.next().ok_or("`--device` needs a name")?,
+            "--shrink" => {
+                let factor = words.next().and_then(|factor| factor.parse().ok());
+                shrink = factor.filter(|&factor| factor > 0).ok_or("`--shrink` needs a number above 0")?;
+            }
+            _ if ROWS.iter().any(|(name, _)| *name == word) => names.push(word),
+            _ => {
+                let all = ROWS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+                return Err(format!("`{word}` is not a row; those are {all}").into());
+            }
+        }
+    }
+    let (setting, mut wrong) = (Setting { device: device.parse()?, shrink }, Vec::new());
+    println!("times in µs; the ratio is the faster of eager and compiled PyTorch over ours");
+    println!(
+        "{:<18}{:>12}{:>12}{:>12}{:>12}{:>12}{:>8}{:>12}",
+        "row", "first call", "ours", "eager", "compiled", "fused", "ratio", "difference"
+    );
+    for (name, prepare) in
+        ROWS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name))
+    {
+        let mut row = match prepare(&setting) {
+            Ok(row) => row,
+            Err(error) => {
+                println!("{name:<18}{error}");
+                continue;
+            }
+        };
+        let (ours, first, sample) = (time(&setting.device, &mut row.work)?, row.first_seconds, row.sample);
+        drop(row.work);
+        setting.device.release_cached_memory()?;
+        print!("{name:<18}{:>12.0}{:>12.1}", first * 1e6, ours * 1e6);
+        let Some(theirs) = peer(name, &setting) else {
+            println!("  PyTorch did not run; name its Python in PYTHON");
+            continue;
+        };
+        let times = ["eager", "compiled", "fused"].map(|way| theirs[way].as_f64());
+        for time in times {
+            print!("{:>12}", time.map_or("-".into(), |time| format!("{:.1}", time * 1e6)));
+        }
+        let (best, difference) = (
+            times[..2].iter().flatten().copied().fold(f64::MAX, f64::min),
+            difference(&sample, &theirs["sample"])?,
+        );
+        println!("{:>8.2}{difference:>12.1e}", best / ours);
+        wrong.extend((difference > row.tolerance).then_some(*name));
+    }
+    if wrong.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("results differ from PyTorch's: {}", wrong.join(", ")).into())
+    }
+}
+
+fn main() -> ExitCode {
+    run().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
