@@ -1,13 +1,14 @@
 //! Times each row beside other libraries, after checking that all give the same result.
 //!
 //! `cargo bench --bench rows -- [words]` runs the rows whose names contain one of the words. With `--alone` there
-//! are no peers, `--chart` also draws docs/chart.svg, and `--growth` and `--graph` run those reports instead.
+//! are no peers, `--chart` also draws docs/chart.svg, and `--growth`, `--graph` and `--small` run those reports instead.
 
 mod alone;
 mod chart;
 mod clock;
 mod machine;
 mod peer;
+mod small;
 mod table;
 
 use peer::Peers;
@@ -45,6 +46,10 @@ fn main() -> Result<()> {
     }
     if has("--graph") {
         return alone::graph();
+    }
+    if has("--small") {
+        small::report();
+        return Ok(());
     }
     let mut peers = Peers::start(has("--alone"))?;
     println!(

@@ -86,23 +86,15 @@ macro_rules! numbers {
     )*};
 }
 
+// The integers that are no element types.
 numbers! {
-    f32: FloatKind, f32, |x| Scalar::Float(x.into());
-    f64: FloatKind, f64, |x| Scalar::Float(x);
-    f16: FloatKind, f16, |x| Scalar::Float(x.to_f32().into());
-    bf16: FloatKind, bf16, |x| Scalar::Float(x.to_f32().into());
-    i8: IntegerKind, i8, |x| Scalar::Int(x.into());
-    u8: IntegerKind, u8, |x| Scalar::Int(x.into());
     i16: IntegerKind, i32, |x| Scalar::Int(x.into());
     u16: IntegerKind, i32, |x| Scalar::Int(x.into());
-    i32: IntegerKind, i32, |x| Scalar::Int(x.into());
     u32: IntegerKind, i64, |x| Scalar::Int(x.into());
-    i64: IntegerKind, i64, |x| Scalar::Int(x);
     isize: IntegerKind, i64, |x| Scalar::Int(x as i64);
     // These saturate, so that a huge offset cannot wrap around into range.
     u64: IntegerKind, i64, |x| Scalar::Int(x.try_into().unwrap_or(i64::MAX));
     usize: IntegerKind, i64, |x| Scalar::Int(x.try_into().unwrap_or(i64::MAX));
-    bool: BoolKind, bool, |x| Scalar::Bool(x);
 }
 
 impl<N: Number> sealed::Sealed for &N {}
@@ -118,36 +110,27 @@ impl<N: Number> Number for &N {
 }
 
 macro_rules! elements {
-    ($($Type:ident $DTYPE:ident $([$($Trait:ident),*])? $(= $convert:expr)?;)*) => {$(
+    ([] $($Variant:ident $Type:ident $Family:ident;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl Element for $Type {
-            const DTYPE: DType = DType::$DTYPE;
+            const DTYPE: DType = DType::$Variant;
 
             #[inline(always)]
             fn from_scalar(value: Scalar) -> Self {
-                elements!(@convert value $($convert)?)
+                <Self as indicial_ir::Native>::from_scalar(value)
             }
         }
 
-        $($(#[diagnostic::do_not_recommend] impl $Trait for $Type {})*)?
+        elements!(@ $Family $Type);
     )*};
-    (@convert $value:ident $convert:expr) => { $convert($value) };
-    (@convert $value:ident) => {
-        match $value {
-            Scalar::Float(float) => float as Self,
-            other => other.to_i64() as Self,
-        }
+    (@ Float $Type:ident) => { elements!(@ $Type: FloatKind, Numeric, Float); };
+    (@ Half $Type:ident) => { elements!(@ Float $Type); };
+    (@ Bool $Type:ident) => { elements!(@ $Type: BoolKind); };
+    (@ $Integer:ident $Type:ident) => { elements!(@ $Type: IntegerKind, Numeric, Integer); };
+    (@ $Type:ident: $Kind:ident $(, $Trait:ident)*) => {
+        numbers! { $Type: $Kind, $Type, |x| indicial_ir::Native::to_scalar(x); }
+        $(#[diagnostic::do_not_recommend] impl $Trait for $Type {})*
     };
 }
 
-elements! {
-    f32 F32 [Numeric, Float];
-    f64 F64 [Numeric, Float];
-    f16 F16 [Numeric, Float] = |value| f16::from_f32(f32::from_scalar(value));
-    bf16 BF16 [Numeric, Float] = |value| bf16::from_f32(f32::from_scalar(value));
-    i8 I8 [Numeric, Integer];
-    u8 U8 [Numeric, Integer];
-    i32 I32 [Numeric, Integer];
-    i64 I64 [Numeric, Integer];
-    bool Bool = Scalar::to_bool;
-}
+indicial_ir::element_types!(elements);

@@ -1,23 +1,14 @@
-//! Storage, tensors and the kernels that run on them. Use them through the `indicial` crate.
+//! Tensors, their gradients, graphs, sparse matrices and files. Use them through the `indicial` crate.
 #![warn(missing_docs)]
 
-mod any;
-#[allow(missing_docs)]
 mod autograd;
-#[allow(missing_docs)]
-mod cpu;
-mod cuda;
+mod capture;
 mod device;
 mod einsum;
 mod element;
-mod error;
 mod exchange;
-#[allow(missing_docs)]
-mod execute;
 mod files;
 mod graph;
-mod layout;
-mod memo;
 #[allow(missing_docs)]
 mod operand;
 #[allow(missing_docs)]
@@ -29,16 +20,16 @@ mod raw;
 #[allow(missing_docs)]
 mod site;
 pub mod sparse;
-mod storage;
 mod tensor;
-mod trace;
 
 #[doc(hidden)]
 pub mod private;
 
-pub use any::AnyTensor;
-pub use autograd::{Gradients, gradcheck, hessian_vector_product, jacobian, no_grad};
-pub use device::{Captured, Device, Tensors};
+use indicial_runtime::{error, layout, storage};
+
+pub use autograd::{Gradients, gradcheck, hessian_vector_product, jacobian};
+pub use capture::{Captured, Tensors};
+pub use device::Device;
 pub use einsum::einsum;
 pub use element::{Element, Float, Integer, Numeric, Position};
 pub use error::{Error, ErrorKind, Result};
@@ -48,9 +39,10 @@ pub use files::{Npz, Safetensors};
 pub use graph::{Graph, GraphOperand, GraphTensor};
 pub use half::{bf16, f16};
 pub use indicial_ir::{DType, ParseDTypeError};
+pub use indicial_runtime::trace::{Kernel, KernelKind, Trace, trace};
 pub use layout::{Layout, Order};
 pub use ops::order::Side;
 pub use random::Rng;
+pub use raw::track::no_grad;
 pub use storage::release_cached_memory;
-pub use tensor::{Concat, Fill, Operand, Slice, Stack, Tensor};
-pub use trace::{Kernel, KernelKind, Trace, trace};
+pub use tensor::{AnyTensor, Concat, Fill, Operand, Slice, Stack, Tensor};

@@ -14,7 +14,7 @@ pub trait Subscripted {
     /// [`Eager`], unless the operand defers the call.
     type Timing;
 
-    /// The tensor, or a stand-in with its sizes and element type.
+    /// The operand, of whatever kind.
     fn raw(&self) -> &RawTensor;
 }
 

@@ -2,7 +2,6 @@
 
 pub use crate::{
     Tensor,
-    cpu::{Body, Formula, Isa, Settings},
     element::Number,
     error::or_panic,
     ops::slice::Subscript,
@@ -13,7 +12,8 @@ pub use core::{
     marker::PhantomData,
     primitive::{f32 as Single, str as Text, usize as Count},
 };
-pub use indicial_ir::function;
+pub use indicial_cpu::{Body, Formula, Isa, Settings};
+pub use indicial_ir::{function, types};
 pub use indicial_shapes::{Const, expression, rules, slice};
 
 use crate::{
@@ -25,12 +25,6 @@ use indicial_shapes::{Shape, rules::Rule};
 
 /// Unoptimised, a compiled body is far slower than the interpreter.
 pub const BODIES_IN_DEBUG_BUILDS: bool = cfg!(feature = "__test-bodies");
-
-/// The element types, under names that the caller cannot shadow.
-pub mod types {
-    pub use core::primitive::{bool, f32, f64, i8, i32, i64, u8};
-    pub use half::{bf16, f16};
-}
 
 /// `(E,)`: the type is in the class.
 pub struct IsFloat;

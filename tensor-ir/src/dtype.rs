@@ -3,80 +3,159 @@
 use half::{bf16, f16};
 use std::fmt;
 
-/// An element type, as a run-time value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DType {
-    /// `f32`
-    F32,
-    /// `f64`
-    F64,
-    /// `f16`
-    F16,
-    /// `bf16`
-    BF16,
-    /// `i8`
-    I8,
-    /// `u8`
-    U8,
-    /// `i32`
-    I32,
-    /// `i64`
-    I64,
-    /// `bool`
+/// The table of element types: each one's variant of [`DType`], its Rust type and its [`Family`].
+///
+/// It hands its rows to a macro, after any further tokens in brackets. Everything else follows from them. Stored
+/// tensors may name a type by its position, so a new row goes last.
+#[macro_export]
+macro_rules! element_types {
+    ($($then:ident)::+ $(, $($more:tt)*)?) => {
+        $($then)::+! {
+            [$($($more)*)?]
+            F32 f32 Float;
+            F64 f64 Float;
+            F16 f16 Half;
+            BF16 bf16 Half;
+            I8 i8 Signed;
+            U8 u8 Unsigned;
+            I32 i32 Signed;
+            I64 i64 Signed;
+            Bool bool Bool;
+        }
+    };
+}
+
+/// The Rust types of that table, under names that a caller cannot shadow.
+pub mod types {
+    pub use core::primitive::*;
+    pub use half::{bf16, f16};
+}
+
+/// What kind of values an element type holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Float,
+    /// Floats that are only stored so, and computed as `f32`.
+    Half,
+    Signed,
+    Unsigned,
     Bool,
 }
 
+/// The Rust type of a [`DType`].
+pub trait Native: Copy {
+    const DTYPE: DType;
+
+    /// Converts as `as` does. Anything but zero is `true`.
+    fn from_scalar(value: Scalar) -> Self;
+
+    fn to_scalar(self) -> Scalar;
+}
+
+macro_rules! define {
+    ([] $($Variant:ident $Type:ident $Family:ident;)*) => {
+        /// An element type, as a run-time value.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", stringify!($Type), "`")] $Variant,)*
+        }
+
+        impl DType {
+            #[doc(hidden)]
+            pub const ALL: [Self; [$(Self::$Variant),*].len()] = [$(Self::$Variant),*];
+
+            /// The size of one element in bytes.
+            #[inline]
+            pub const fn size(self) -> usize {
+                match self { $(Self::$Variant => size_of::<$Type>(),)* }
+            }
+
+            /// The name of the Rust type, such as `"bf16"`.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$Variant => stringify!($Type),)* }
+            }
+
+            #[doc(hidden)]
+            #[inline]
+            pub const fn family(self) -> Family {
+                match self { $(Self::$Variant => Family::$Family,)* }
+            }
+        }
+
+        $(impl Native for $Type {
+            const DTYPE: DType = DType::$Variant;
+
+            #[inline(always)]
+            fn from_scalar(value: Scalar) -> Self {
+                define!(@from $Family value)
+            }
+
+            #[inline(always)]
+            fn to_scalar(self) -> Scalar {
+                define!(@to $Family self)
+            }
+        })*
+
+        impl Scalar {
+            /// The value after Rust's `as`. Anything but zero is `true`.
+            #[inline(always)]
+            pub fn cast(self, to: DType) -> Self {
+                match to { $(DType::$Variant => $Type::from_scalar(self).to_scalar(),)* }
+            }
+
+            /// A word that starts with the bytes of the value as `dtype`.
+            #[inline(always)]
+            pub fn to_word(self, dtype: DType) -> u64 {
+                let mut word = [0; 8];
+                match dtype {
+                    $(DType::$Variant => {
+                        let value = $Type::from_scalar(self);
+                        word[..size_of::<$Type>()].copy_from_slice(&define!(@bytes $Family value));
+                    })*
+                }
+                u64::from_ne_bytes(word)
+            }
+        }
+    };
+    (@from Half $value:ident) => { Self::from_f32(f32::from_scalar($value)) };
+    (@from Bool $value:ident) => { $value.to_bool() };
+    (@from $Family:ident $value:ident) => {
+        match $value {
+            Scalar::Float(float) => float as Self,
+            other => other.to_i64() as Self,
+        }
+    };
+    (@to Float $value:ident) => { Scalar::Float($value.into()) };
+    (@to Half $value:ident) => { Scalar::Float($value.to_f32().into()) };
+    (@to Bool $value:ident) => { Scalar::Bool($value) };
+    (@to $Family:ident $value:ident) => { Scalar::Int($value.into()) };
+    (@bytes Bool $value:ident) => { [u8::from($value)] };
+    (@bytes $Family:ident $value:ident) => { $value.to_ne_bytes() };
+}
+
+element_types!(define);
+
 impl DType {
-    #[doc(hidden)]
-    pub const ALL: [Self; 9] =
-        [Self::F32, Self::F64, Self::F16, Self::BF16, Self::I8, Self::U8, Self::I32, Self::I64, Self::Bool];
-
-    /// The size of one element in bytes.
-    #[inline]
-    pub const fn size(self) -> usize {
-        match self {
-            Self::F64 | Self::I64 => 8,
-            Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::BF16 => 2,
-            Self::I8 | Self::U8 | Self::Bool => 1,
-        }
-    }
-
-    /// The name of the Rust type, such as `"bf16"`.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-            Self::F16 => "f16",
-            Self::BF16 => "bf16",
-            Self::I8 => "i8",
-            Self::U8 => "u8",
-            Self::I32 => "i32",
-            Self::I64 => "i64",
-            Self::Bool => "bool",
-        }
-    }
-
     /// Whether this is a floating-point type.
     #[inline]
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
+        matches!(self.family(), Family::Float | Family::Half)
     }
 
     /// Whether this is an integer type.
     #[inline]
     pub const fn is_integer(self) -> bool {
-        matches!(self, Self::I8 | Self::U8 | Self::I32 | Self::I64)
+        matches!(self.family(), Family::Signed | Family::Unsigned)
     }
 
     /// The type that arithmetic on these elements is done in.
     #[doc(hidden)]
     #[inline]
     pub const fn compute(self) -> Self {
-        match self {
-            Self::F16 | Self::BF16 => Self::F32,
-            other => other,
+        match self.family() {
+            Family::Half => Self::F32,
+            _ => self,
         }
     }
 }
@@ -142,30 +221,6 @@ impl Scalar {
             Self::Float(value) => value != 0.0,
             Self::Int(value) => value != 0,
             Self::Bool(value) => value,
-        }
-    }
-
-    /// The value after Rust's `as`. Anything but zero is `true`.
-    #[inline(always)]
-    pub fn cast(self, to: DType) -> Self {
-        macro_rules! through {
-            ($type:ty) => {
-                match self {
-                    Self::Float(value) => value as $type,
-                    _ => self.to_i64() as $type,
-                }
-            };
-        }
-        match to {
-            DType::F32 => Self::Float(through!(f32).into()),
-            DType::F64 => Self::Float(self.to_f64()),
-            DType::F16 => Self::Float(f16::from_f32(through!(f32)).into()),
-            DType::BF16 => Self::Float(bf16::from_f32(through!(f32)).into()),
-            DType::I8 => Self::Int(through!(i8).into()),
-            DType::U8 => Self::Int(through!(u8).into()),
-            DType::I32 => Self::Int(through!(i32).into()),
-            DType::I64 => Self::Int(self.to_i64()),
-            DType::Bool => Self::Bool(self.to_bool()),
         }
     }
 

@@ -44,6 +44,9 @@ impl Typed {
             Expr::Cast(Type::Fixed(dtype), _) => dtype.compute(),
             Expr::Cast(Type::OfNumber(slot), _) => self.numbers[*slot].compute(),
             Expr::Call(op, arguments) => op.result(self.dtype(&arguments[arguments.len() - 1])),
+            Expr::Primitive(primitive, _, values) => {
+                primitive.fixed_result().unwrap_or_else(|| self.dtype(&values[0]))
+            }
             Expr::Pad(_, inner)
             | Expr::Reduce(_, _, inner)
             | Expr::Along(_, _, inner)
@@ -229,6 +232,9 @@ impl Elaborator {
                 Class::Compare | Class::Logic => Kind::strong(DType::Bool),
                 Class::Select => self.common(&arguments[1..]),
             },
+            Expr::Primitive(primitive, _, values) => {
+                primitive.fixed_result().map_or(self.kind(&values[0]), Kind::strong)
+            }
             Expr::Reduce(Reducer::Any | Reducer::All, ..) => Kind::strong(DType::Bool),
             Expr::Reduce(Reducer::Mean | Reducer::LogSumExp, _, body)
             | Expr::Along(Along::Softmax | Along::LogSoftmax, _, body) => self.kind(body).floating(),
@@ -277,6 +283,12 @@ impl Elaborator {
                 let positions = matches!(reducer, Reducer::ArgMax | Reducer::ArgMin);
                 let inner = if positions { self.kind(body).numeric().unconstrained() } else { own };
                 Expr::Reduce(*reducer, self.indices(bound), boxed(body, inner))
+            }
+            Expr::Primitive(primitive, axes, values) => {
+                let operand = |(axes, value): (&Vec<_>, _)| {
+                    (self.indices(axes), self.convert(value, self.kind(value).unconstrained()))
+                };
+                primitive.of(axes.iter().zip(values).map(operand))
             }
             Expr::Along(along, indices, body) => Expr::Along(*along, self.indices(indices), boxed(body, own)),
         }

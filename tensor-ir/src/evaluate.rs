@@ -111,6 +111,7 @@ impl Evaluator<'_> {
         Ok(match expr {
             Expr::Literal(value) => *value,
             Expr::Keep(_, inner) => self.value(inner)?,
+            Expr::Primitive(..) => unreachable!("the notation has no primitives"),
             Expr::Number(slot) => self.sizes.numbers[*slot],
             Expr::Index(index) => Scalar::Int(self.point[*index]),
             Expr::Read(access) => self.tensors[access.tensor].values[self.required(access)?],

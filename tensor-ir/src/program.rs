@@ -1,6 +1,6 @@
 //! The notation with its names resolved and its sums made explicit.
 
-use crate::{Access, DType, IndexId, Int, Op, Scalar, TensorId};
+use crate::{Access, DType, IndexId, Int, Op, Primitive, Scalar, TensorId};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,6 +83,8 @@ pub enum Expr {
     Along(Along, Vec<IndexId>, Box<Expr>),
     /// A value that is also stored, for a backward program. Only differentiation makes these.
     Keep(Access, Box<Expr>),
+    /// Only ever the whole value of a definition. It binds the axes of its operands. See [`Primitive::of`].
+    Primitive(Primitive, Vec<Vec<IndexId>>, Vec<Expr>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,6 +131,21 @@ impl Reducer {
 }
 
 impl Program {
+    /// Copies its one operand, of any rank, and converts it to `dtype`.
+    pub fn copy(dtype: DType) -> Self {
+        let mut program = Self::default();
+        let all = program.add_index("..", Range::Leading);
+        let [source, target] = [Role::Input, Role::Defined].map(|role| program.add_tensor("copy", role));
+        let value = Expr::Read(Access::whole(source, [all])).cast(dtype);
+        program.statements.push(Statement {
+            target: Access::whole(target, [all]),
+            mode: Mode::Define,
+            value,
+        });
+        program.results.push(target);
+        program
+    }
+
     pub fn add_tensor(&mut self, name: impl Into<String>, role: Role) -> TensorId {
         self.tensors.push(TensorDecl { name: name.into(), role });
         self.tensors.len() - 1
@@ -192,7 +209,7 @@ impl Expr {
     pub fn children(&self) -> &[Self] {
         match self {
             Self::Literal(_) | Self::Number(_) | Self::Index(_) | Self::Read(_) => &[],
-            Self::Call(_, arguments) => arguments,
+            Self::Call(_, arguments) | Self::Primitive(_, _, arguments) => arguments,
             Self::Pad(_, inner)
             | Self::Cast(_, inner)
             | Self::Reduce(_, _, inner)
@@ -204,7 +221,7 @@ impl Expr {
     pub fn children_mut(&mut self) -> &mut [Self] {
         match self {
             Self::Literal(_) | Self::Number(_) | Self::Index(_) | Self::Read(_) => &mut [],
-            Self::Call(_, arguments) => arguments,
+            Self::Call(_, arguments) | Self::Primitive(_, _, arguments) => arguments,
             Self::Pad(_, inner)
             | Self::Cast(_, inner)
             | Self::Reduce(_, _, inner)
@@ -250,6 +267,7 @@ impl Expr {
             Self::Read(access) | Self::Pad(access, _) => free.extend(access.indices()),
             Self::Reduce(_, bound, _) => free.retain(|index| !bound.contains(index)),
             Self::Along(_, along, _) => free.extend(along),
+            Self::Primitive(..) => free.clear(),
             _ => {}
         }
         free

@@ -48,6 +48,8 @@ pub trait Rewrite {
             Expr::Pad(access, fill) => Expr::Pad(self.access(access), self.expr(fill).into()),
             Expr::Keep(access, inner) => Expr::Keep(self.access(access), self.expr(inner).into()),
             Expr::Call(op, arguments) => Expr::Call(*op, arguments.iter().map(|it| self.expr(it)).collect()),
+            Expr::Primitive(primitive, axes, values) => primitive
+                .of(axes.iter().zip(values).map(|(axes, value)| (self.indices(axes), self.expr(value)))),
             Expr::Cast(to, inner) => Expr::Cast(*to, self.expr(inner).into()),
             Expr::Reduce(reducer, bound, body) => {
                 Expr::Reduce(*reducer, self.indices(bound), self.expr(body).into())

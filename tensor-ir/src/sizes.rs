@@ -175,6 +175,21 @@ impl SizeRules {
         self.0.push(Rule::Shape(definition.tensor, definition.subscripts.iter().map(size).collect()));
     }
 
+    /// The caller's numbers that the rules look at.
+    pub fn numbers(&self) -> Vec<usize> {
+        let mut slots = std::collections::BTreeSet::new();
+        for rule in &self.0 {
+            if let Rule::Declare(_, int)
+            | Rule::Cover { size: int, .. }
+            | Rule::Divisor(int, _)
+            | Rule::Step(int, _) = rule
+            {
+                int.for_each_number(&mut |slot| _ = slots.insert(slot));
+            }
+        }
+        slots.into_iter().collect()
+    }
+
     pub(crate) fn adopt(&mut self, index: IndexId, tensor: TensorId, axis: usize) {
         self.0.push(Rule::Adopt { index, tensor, axis });
     }

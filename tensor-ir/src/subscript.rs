@@ -21,6 +21,15 @@ pub enum Int {
 }
 
 impl Int {
+    /// Visits each of the caller's numbers that it depends on directly.
+    pub fn for_each_number(&self, visit: &mut dyn FnMut(usize)) {
+        match self {
+            Self::Number(slot) => visit(*slot),
+            Self::Product(factors) => factors.iter().for_each(|factor| factor.for_each_number(visit)),
+            Self::Literal(_) | Self::Size(_) | Self::Axis(..) => {}
+        }
+    }
+
     /// The number of points that the indices span together.
     pub fn count(indices: &[IndexId]) -> Self {
         Self::Product(indices.iter().copied().map(Self::Size).collect())
@@ -65,6 +74,11 @@ pub enum Atom {
 impl Subscript {
     pub fn constant(position: Int) -> Self {
         Self::Sum(vec![Term { factor: position, atom: Atom::One }])
+    }
+
+    /// The position that an integer tensor holds.
+    pub fn looked_up(positions: Access) -> Self {
+        Self::Sum(vec![Term { factor: Int::Literal(1), atom: Atom::Lookup(positions) }])
     }
 
     /// The indices that cover the axis; none if the position is computed.

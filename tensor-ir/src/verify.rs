@@ -46,6 +46,9 @@ impl Verifier<'_> {
             if let Expr::Reduce(_, bound, _) = expr {
                 used.extend(bound);
             }
+            if let Expr::Primitive(_, axes, _) = expr {
+                used.extend(axes.iter().flatten());
+            }
         });
         require(used.iter().all(|&index| index < self.program.indices.len()), "an unknown index")?;
         require(used.is_disjoint(&self.owned), "an index shared by two statements")?;
@@ -99,6 +102,7 @@ impl Verifier<'_> {
                     self.scope.push(*index);
                 }
             }
+            Expr::Primitive(_, axes, _) => self.scope.extend(axes.iter().flatten()),
             Expr::Along(along, indices, _) => {
                 let single = *along == Along::CumSum;
                 require(!single || indices.len() == 1, "a running sum over several indices")?;

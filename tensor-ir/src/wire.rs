@@ -156,6 +156,15 @@ enums! {
     Atom { 0 One, 1 Index(a), 2 Lookup(a), 3 Quotient(a, b), 4 Remainder(a, b) }
     Expr {
         0 Literal(a), 1 Number(a), 2 Index(a), 3 Read(a), 4 Pad(a, b), 5 Call(a, b), 6 Cast(a, b),
-        7 Reduce(a, b, c), 8 Along(a, b, c), 9 Keep(a, b)
+        7 Reduce(a, b, c), 8 Along(a, b, c), 9 Keep(a, b), 10 Primitive(a, b, c)
+    }
+}
+
+/// The kernels of primitives trust their operands, so only the library's own programs may have them.
+impl Wire for Primitive {
+    fn write(&self, _: &mut Vec<u8>) {}
+
+    fn read(_: &mut &[u8]) -> Option<Self> {
+        None
     }
 }

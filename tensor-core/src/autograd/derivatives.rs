@@ -1,6 +1,6 @@
 //! Derivatives of whole functions.
 
-use super::{Walk, with_pause};
+use crate::raw::track::{Walk, with_pause};
 use crate::{Error, ErrorKind, Float, Gradients, Result, Stack, Tensor};
 use indicial_ir::Scalar;
 use indicial_shapes::{Dyn, R0, Shape};

@@ -14,7 +14,7 @@ use std::{borrow::Cow, collections::HashMap, fmt};
 /// What [`Tensor::backward`] found for each leaf. Those of half types add up in `f32`.
 #[derive(Clone, Default)]
 pub struct Gradients {
-    /// A row-sparse gradient is here as its stand-in.
+    /// A row-sparse gradient is here as a sparse operand.
     by_leaf: HashMap<u64, RawTensor>,
 }
 
@@ -66,8 +66,8 @@ impl Gradients {
         let (own, given) = (leaf.sizes(), gradient.sizes());
         assert!(own == given, "the leaf is {own:?}, but the gradient is {given:?}");
         let entries = gradient.entries().with_values(gradient.values().detach().into_raw());
-        let stand_in = entries.cast(E::DTYPE.compute()).and_then(Entries::into_stand_in);
-        self.by_leaf.insert(id(leaf), or_panic(stand_in));
+        let operand = entries.cast(E::DTYPE.compute()).and_then(Entries::into_operand);
+        self.by_leaf.insert(id(leaf), or_panic(operand));
     }
 
     /// Replaces the gradient of a leaf.
@@ -104,7 +104,7 @@ fn id<S, E>(leaf: &Tensor<S, E>) -> u64 {
 pub(super) fn sum(earlier: Option<RawTensor>, flow: RawTensor) -> Result<RawTensor> {
     let Some(earlier) = earlier else { return Ok(flow) };
     let (sparse, mut dense) = match (Entries::behind(&earlier), Entries::behind(&flow)) {
-        (Some(first), Some(second)) => return first.add(second)?.into_stand_in(),
+        (Some(first), Some(second)) => return first.add(second)?.into_operand(),
         (Some(sparse), None) => (sparse, flow),
         (None, Some(sparse)) => (sparse, earlier),
         (None, None) => {

@@ -13,7 +13,7 @@ mod strided;
 #[cfg(feature = "dlpack")]
 pub use dlpack::DlPack;
 
-use crate::{Error, ErrorKind, Result, autograd, execute::make_writable, raw::RawTensor};
+use crate::{Error, ErrorKind, Result, raw::RawTensor, raw::track};
 
 /// Refuses a tensor whose addresses the host cannot use.
 fn require_host(tensor: &RawTensor) -> Result<()> {
@@ -28,11 +28,11 @@ fn require_host(tensor: &RawTensor) -> Result<()> {
 /// Gives a tensor memory of its own, for a write that the graph of gradients will not see.
 fn prepare_write(tensor: &mut RawTensor) -> Result<()> {
     require_host(tensor)?;
-    if autograd::is_recorded(tensor) {
+    if track::is_recorded(tensor) {
         let message = "a tracked tensor lends its memory for writing only inside `no_grad`";
         return Err(Error::new(ErrorKind::Gradient, message));
     }
-    make_writable(tensor, "self")?;
-    autograd::forget_history(tensor);
+    tensor.make_writable("self")?;
+    track::forget_history(tensor);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Vectors and slices, without copying.
 
 use super::{prepare_write, require_host};
-use crate::{Device, Element, Result, Tensor, error::or_panic, raw::RawTensor, site, storage::Storage};
+use crate::{Element, Result, Tensor, error::or_panic, raw::RawTensor, site, storage::Storage};
 use indicial_shapes::Shape;
 use std::{any::Any, ptr::NonNull, sync::Arc};
 
@@ -38,13 +38,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     unsafe fn over(elements: NonNull<[E]>, owner: impl Any + Send + Sync, shape: S) -> Result<Self> {
         // SAFETY: the caller's promise; a slice of `E` is aligned for it and holds valid values.
         let raw = unsafe {
-            let storage = Storage::external(
-                elements.cast(),
-                elements.len() * size_of::<E>(),
-                Device::cpu(),
-                false,
-                owner,
-            );
+            let storage = Storage::external(elements.cast(), elements.len() * size_of::<E>(), false, owner);
             RawTensor::from_storage(storage, E::DTYPE, shape.sizes().as_ref())
         };
         raw.map(Self::from_raw)

@@ -36,11 +36,7 @@ impl Strided<'_> {
             .ok_or_else(|| refuse(format!("the address {origin:p} is null or not aligned for {dtype}")))?;
         // SAFETY: the caller's promise. Only the layout's addresses are ever read, not the gaps between them.
         let all = unsafe {
-            RawTensor::from_storage(
-                Storage::external(start, bytes, Device::cpu(), is_writable, owner),
-                dtype,
-                &[len],
-            )?
+            RawTensor::from_storage(Storage::external(start, bytes, is_writable, owner), dtype, &[len])?
         };
         all.arranged(layout)
     }

@@ -1,6 +1,7 @@
 //! A tensor's elements as a stream of bytes.
 
 use super::source::refusal;
+use crate::files::source::Blame;
 use crate::{DType, Error, ErrorKind, Result, raw::RawTensor, site};
 use std::io::{self, Read, Write};
 

@@ -4,6 +4,7 @@ use super::{
     elements::failure,
     source::{self, refusal},
 };
+use crate::files::source::Blame;
 use crate::{Result, Tensor, raw::RawTensor};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use indicial_shapes::{Dim, Shape};

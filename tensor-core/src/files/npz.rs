@@ -6,6 +6,7 @@ use super::{
     npy::{self, Array, Check, Header},
     source::{self, refusal},
 };
+use crate::files::source::Blame;
 use crate::{AnyTensor, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor};
 use flate2::{Compression, read::DeflateDecoder, write::DeflateEncoder};
 use indicial_shapes::Shape;

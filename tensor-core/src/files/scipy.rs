@@ -6,6 +6,7 @@ use super::{
     npz,
     source::{self, quoted, refusal},
 };
+use crate::files::source::Blame;
 use crate::{
     AnyTensor, DType, Error, ErrorKind, Numeric, Result,
     ops::reshape::reshape,

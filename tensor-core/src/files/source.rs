@@ -67,20 +67,29 @@ pub fn quoted(text: &str) -> String {
     format!("`{}{}`", String::from_iter(shown), if text.chars().nth(MOST).is_some() { "…" } else { "" })
 }
 
-impl Error {
+/// Ways to say where in a file an error is.
+pub trait Blame {
     /// Turns a whole message into the rest of a sentence, which begins with `predicate`.
-    pub(crate) fn because(self, predicate: &str) -> Self {
+    fn because(self, predicate: &str) -> Self;
+
+    /// Puts the names of a file and of one of its tensors before the rest of a sentence.
+    fn of_tensor(self, path: &Path, name: &str) -> Self;
+
+    /// Puts a file's name before the rest of a sentence.
+    fn of_file(self, path: &Path) -> Self;
+}
+
+impl Blame for Error {
+    fn because(self, predicate: &str) -> Self {
         let kind = if self.kind() == ErrorKind::OutOfMemory { self.kind() } else { ErrorKind::Format };
         Self::new(kind, format!("{predicate}: {self}"))
     }
 
-    /// Puts the names of a file and of one of its tensors before the rest of a sentence.
-    pub(crate) fn of_tensor(self, path: &Path, name: &str) -> Self {
+    fn of_tensor(self, path: &Path, name: &str) -> Self {
         Self::new(self.kind(), format!("{}: tensor `{name}` {self}", path.display()))
     }
 
-    /// Puts a file's name before the rest of a sentence.
-    pub(crate) fn of_file(self, path: &Path) -> Self {
+    fn of_file(self, path: &Path) -> Self {
         Self::new(self.kind(), format!("{} {self}", path.display()))
     }
 }

@@ -47,10 +47,6 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         pad[const I: i32, const BEFORE: usize, const AFTER: usize](value: E)
             -> (<S as Padded<I, BEFORE, AFTER>>::Out, E) where [S: Padded<I, BEFORE, AFTER>] = [I, BEFORE, AFTER];
         pad_as[const I: i32, D: Dim](before: usize, after: usize, value: E) -> (WithAxis<S, I, D>, E) where [S: Axis<I>] = [I, D];
-    }
-
-    deferred! {
-        needs_values: true;
         sort[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         sort_descending[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         argsort[const I: i32]() -> (S, i64) where [S: Axis<I>] = [I];
@@ -134,7 +130,7 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         edges: &impl Subscripted<Shape = (N,), Element = E>,
         side: Side,
     ) -> GraphTensor<S, i64> {
-        self.binary("digitize", true, edges, move |x, edges| x.digitize(edges, side))
+        self.binary("digitize", false, edges, move |x, edges| x.digitize(edges, side))
     }
 
     /// [`Tensor::topk`], deferred.
@@ -147,8 +143,8 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         S: Axis<I>,
     {
         (
-            self.unary("topk", true, |x| x.topk::<I, K>().0),
-            self.unary("topk positions", true, |x| x.topk::<I, K>().1),
+            self.unary("topk", false, |x| x.topk::<I, K>().0),
+            self.unary("topk positions", false, |x| x.topk::<I, K>().1),
         )
     }
 
@@ -172,7 +168,7 @@ impl<N: Dim, E: Element> GraphTensor<(N,), E> {
         values: &impl Subscripted<Shape = R, Element = E>,
         side: Side,
     ) -> GraphTensor<R, i64> {
-        self.binary("searchsorted", true, values, move |x, values| x.searchsorted(values, side))
+        self.binary("searchsorted", false, values, move |x, values| x.searchsorted(values, side))
     }
 }
 

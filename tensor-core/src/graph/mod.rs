@@ -1,7 +1,7 @@
 //! Deferred graphs.
 //!
 //! A node is a closure that calls the ordinary operation. To run a graph, `run` calls the closures on
-//! stand-ins that have sizes but no elements. Each program that they would have run lands in `fuse`, which
+//! symbols, which have sizes but no elements. Each program that they would have run lands in `fuse`, which
 //! joins them into one for the planner.
 
 mod fuse;
@@ -11,16 +11,13 @@ mod print;
 mod run;
 mod tensor;
 
-pub use fuse::inline;
 pub(crate) use methods::deferred;
 pub use operators::GraphOperand;
 pub use tensor::GraphTensor;
 
 use crate::{
-    DType, Element, Error, ErrorKind, Layout, Result, Tensor,
-    raw::RawTensor,
-    site::{Argument, Results, Site},
-    storage::Home,
+    DType, Device, Element, Error, ErrorKind, Layout, Result, Tensor,
+    raw::{self, Deferred, Later, RawTensor, Results},
 };
 use indicial_shapes::Shape;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -67,15 +64,13 @@ struct Nodes {
     values: Vec<Value>,
 }
 
-type Run = dyn Fn(&[RawTensor]) -> Result<Results> + Send + Sync;
-
 struct Operation {
     name: String,
     inputs: Vec<usize>,
     outputs: std::ops::Range<usize>,
     /// Whether it looks at elements itself, and so cannot join a program.
     needs_values: bool,
-    run: Box<Run>,
+    run: Box<Later>,
 }
 
 #[derive(Clone)]
@@ -111,7 +106,7 @@ impl Form {
     }
 }
 
-/// The owner of a value's stand-in.
+/// A value as a deferred operand.
 struct Handle {
     nodes: Shared,
     value: usize,
@@ -141,9 +136,10 @@ impl Nodes {
 }
 
 impl Shared {
-    fn stand_in(&self, value: usize) -> RawTensor {
+    fn operand(&self, value: usize) -> RawTensor {
         let layout = Layout::row_major(&[]).expect("one element can be addressed");
-        RawTensor::stand_in(Home::Node, Handle { nodes: self.clone(), value }, DType::F32, layout)
+        let form = raw::Form { layout, dtype: DType::F32, device: Device::cpu() };
+        raw::Value::Deferred(form.into(), Arc::new(Handle { nodes: self.clone(), value })).into()
     }
 }
 
@@ -165,7 +161,7 @@ impl Graph {
 
     fn source<S: Shape, E: Element>(&self, origin: Origin, tensor: Option<RawTensor>) -> GraphTensor<S, E> {
         let value = self.nodes.lock().add(origin, Form::UNKNOWN, tensor);
-        GraphTensor::typed(self.nodes.stand_in(value))
+        GraphTensor::typed(self.nodes.operand(value))
     }
 
     /// Computes every [retrieved](GraphTensor::retrieve) tensor, on the device that the inputs are on.
@@ -176,8 +172,10 @@ impl Graph {
     ///
     /// # Panics
     /// Where a method of [`Tensor`] would for these sizes.
+    #[track_caller]
     pub fn execute(&mut self) -> Result<()> {
-        crate::no_grad(|| self.plans.execute(&self.nodes))
+        let site = std::panic::Location::caller();
+        indicial_runtime::trace::caused_by(site, || crate::no_grad(|| self.plans.execute(&self.nodes)))
     }
 }
 
@@ -189,7 +187,8 @@ fn record(
     needs_values: bool,
     run: impl Fn(&[RawTensor]) -> Result<Results> + Send + Sync + 'static,
 ) -> Result<Results> {
-    let mut graphs = inputs.iter().filter_map(|input| input.owner::<Handle>()).map(|handle| &handle.nodes);
+    let mut graphs =
+        inputs.iter().filter_map(|input| input.value.downcast::<Handle>()).map(|handle| &handle.nodes);
     let shared = graphs.next().expect("an operand is deferred");
     if graphs.any(|other| !Arc::ptr_eq(&other.0, &shared.0)) {
         return Err(Error::new(
@@ -197,14 +196,14 @@ fn record(
             format!("the operands of `{name}` belong to different graphs"),
         ));
     }
-    if inputs.iter().any(|input| *input.home() == Home::Sparse) {
+    if inputs.iter().any(|input| matches!(input.value, raw::Value::Sparse(..))) {
         return Err(Error::new(
             ErrorKind::Unsupported,
             format!("a graph takes no sparse operand, but `{name}` has one"),
         ));
     }
     let mut nodes = shared.lock();
-    let value = |input: &&RawTensor| match input.owner::<Handle>() {
+    let value = |input: &&RawTensor| match input.value.downcast::<Handle>() {
         Some(handle) => handle.value,
         None => nodes.add(Origin::Constant, Form::UNKNOWN, Some(input.detached())),
     };
@@ -214,23 +213,11 @@ fn record(
     nodes
         .operations
         .push(Operation { name, inputs, outputs: outputs.clone(), needs_values, run: Box::new(run) }.into());
-    Ok(outputs.map(|value| shared.stand_in(value)).collect())
+    Ok(outputs.map(|value| shared.operand(value)).collect())
 }
 
-/// Records a call of `tensor!`.
-pub fn defer(
-    site: &'static Site,
-    inputs: &[&RawTensor],
-    places: usize,
-    arguments: &[Argument],
-) -> Result<Results> {
-    let (program, arguments) = (site.program(), arguments.to_vec());
-    if let Some(place) = program.operands().nth(inputs.len()).filter(|_| places > 0) {
-        let message = format!("a graph runs later, so it cannot write to `{}`", program.tensors[place].name);
-        return Err(Error::new(ErrorKind::Graph, message));
+impl Deferred for Handle {
+    fn defer(&self, name: String, inputs: &[&RawTensor], outputs: usize, run: Box<Later>) -> Result<Results> {
+        record(name, inputs, outputs, false, run)
     }
-    let names: Vec<_> = program.results.iter().map(|&result| program.tensors[result].name.as_str()).collect();
-    record(format!("tensor!({})", names.join(", ")), inputs, names.len(), false, move |inputs| {
-        site.run(&inputs.iter().collect::<Vec<_>>(), &mut [], &arguments)
-    })
 }

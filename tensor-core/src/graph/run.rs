@@ -1,10 +1,10 @@
 //! Plans a graph for given sizes, and runs it.
 //!
-//! An operation that looks at elements, such as a sort, cuts the graph into stages. Each stage is one program.
+//! An operation that looks at elements, such as `masked_select`, cuts the graph into stages. Each stage is one program.
 
 use super::{Nodes, Operation, Origin, Shared, fuse::Fusion};
 use crate::{
-    Device, Error, ErrorKind, Result, execute::Specialised, layout::Sizes, raw::RawTensor, storage::Reserve,
+    Device, Error, ErrorKind, Result, layout::Sizes, raw::RawTensor, site::Specialised, storage::Reserve,
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -167,7 +167,8 @@ impl Stage {
 
         let inputs: Vec<_> =
             self.inputs.iter().map(|&input| tensor(nodes, input)).chain(&plan.constants).collect();
-        let results = plan.reserve.lend(|| plan.program.run(&inputs, &mut [], &[]))?;
+        // SAFETY: the program was put together for values of these types and sizes.
+        let results = plan.reserve.lend(|| unsafe { plan.program.run(&inputs, &mut [], &[]) })?;
         self.outputs
             .iter()
             .zip(results)
@@ -192,7 +193,7 @@ impl Stage {
             known.insert(input, fusion.input(&nodes.name(input), tensor(nodes, input))?);
         }
         for operation in &self.fused {
-            // An operation on constants alone meets no stand-in, so it is simply done, here and now.
+            // An operation on constants alone meets no symbol, so it is simply done, here and now.
             let operand = |input: &usize| {
                 known.get(input).map_or_else(|| tensor(nodes, *input).to(&key.0), |it| Ok(it.clone()))
             };

@@ -20,14 +20,14 @@ use std::{fmt, marker::PhantomData};
 /// # Panics
 /// Every operation panics if its operands belong to different graphs.
 pub struct GraphTensor<S, E = f32> {
-    /// A stand-in whose owner is a [`Handle`].
+    /// It is deferred, to a [`Handle`].
     pub(super) raw: RawTensor,
     types: PhantomData<fn() -> (S, E)>,
 }
 
 impl<S, E> GraphTensor<S, E> {
     fn handle(&self) -> &Handle {
-        self.raw.owner().expect("it stands in for a node")
+        self.raw.value.downcast().expect("it is deferred")
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Value) -> T) -> T {
@@ -85,7 +85,7 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     /// Makes any function of a [`Tensor`] part of the graph, fused with the rest: `x.apply(move |x| layer.forward(x))`.
     ///
     /// The function is called once for each plan, on a tensor that has sizes but no values. It must not read
-    /// elements or sort them, and the tensors that it captures become constants.
+    /// elements, and the tensors that it captures become constants.
     #[track_caller]
     pub fn apply<T: Shape, O: Element>(
         &self,

@@ -83,6 +83,7 @@ impl Map {
     }
 
     /// The result has the element type `dtype`. An operand that is owned alone lends it its memory.
+    #[track_caller]
     pub fn apply(self, values: &mut [Value], dtype: DType) -> Result<RawTensor> {
         let sizes = broadcast(self.name(), values.iter().filter_map(Value::shape))?;
         // A backward step may need the old values, and a leaf must not turn into a result.
@@ -108,6 +109,7 @@ impl Map {
     }
 
     /// Replaces `place` by the function of it and `other`, which must broadcast to its shape.
+    #[track_caller]
     pub fn update(self, place: &mut RawTensor, dims: Dims, other: Value) -> Result<()> {
         let sizes = broadcast(self.name(), [(place.sizes(), dims)].into_iter().chain(other.shape()))?;
         let values = [Value::Number(Argument::new(0)), other];
@@ -115,6 +117,7 @@ impl Map {
     }
 
     /// With a place, the operand at its position is that place, whatever `values` holds there.
+    #[track_caller]
     fn run(
         self,
         values: &[Value],

@@ -1,6 +1,12 @@
 //! Reads and writes at positions that a tensor holds.
 
-use super::{Call, Key, read, reshape::reshape, shape_error, whole};
+use super::{
+    Call, Key,
+    order::{Side, search},
+    read,
+    reshape::reshape,
+    shape_error, whole,
+};
 use crate::{Result, raw::RawTensor, site::Argument};
 use indicial_ir::*;
 
@@ -22,6 +28,7 @@ fn looked_up(tensor: TensorId, indices: &[IndexId], axis: usize, positions: Posi
     access
 }
 
+#[track_caller]
 pub fn gather(x: &RawTensor, axis: usize, ids: &RawTensor, positions: Positions) -> Result<RawTensor> {
     let (name, rank) =
         (if positions == Positions::List { "index_select" } else { "gather" }, x.sizes().len());
@@ -33,6 +40,7 @@ pub fn gather(x: &RawTensor, axis: usize, ids: &RawTensor, positions: Positions)
         })
 }
 
+#[track_caller]
 pub fn scatter_add(
     place: &mut RawTensor,
     axis: usize,
@@ -57,6 +65,7 @@ pub fn scatter_add(
     outcome.map(drop)
 }
 
+#[track_caller]
 pub fn one_hot(ids: &RawTensor, classes: usize) -> Result<RawTensor> {
     let (rank, arguments) = (ids.sizes().len(), [Argument::new(classes)]);
     Call {
@@ -80,6 +89,7 @@ pub fn one_hot(ids: &RawTensor, classes: usize) -> Result<RawTensor> {
 }
 
 /// The elements of `x` where `mask` is true, in row-major order.
+#[track_caller]
 pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
     if x.sizes() != mask.sizes() {
         return shape_error(format!(
@@ -93,13 +103,14 @@ pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
 }
 
 /// The positions where a vector is true.
+#[track_caller]
 fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
-    let Some(gpu) = mask.device().gpu() else {
+    if mask.device().is_cpu() {
         let ids: Vec<i64> =
             (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set).map(|(at, _)| at).collect();
         let count = ids.len();
         return RawTensor::from_vec(ids, &[count]);
-    };
+    }
     // The n-th of them is where the running count first exceeds n.
     let call = |step, inputs, arguments| Call {
         name: "masked_select",
@@ -122,10 +133,11 @@ fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
         let rank = recipe.ranged(0);
         recipe.result(whole(&[rank]), Expr::Index(rank));
     })?;
-    gpu.search(&counts, &ranks, true, false)
+    search("masked_select", &counts, &ranks, Side::Right, false)
 }
 
 /// Zeroes each matrix above its `diagonal`, or below it.
+#[track_caller]
 pub fn triangle(x: &RawTensor, diagonal: isize, keeps_lower: bool) -> Result<RawTensor> {
     let (name, compare) = if keeps_lower { ("tril", Op::Le) } else { ("triu", Op::Ge) };
     let (rank, dtype, arguments) = (x.sizes().len(), x.dtype(), [Argument::new(diagonal)]);

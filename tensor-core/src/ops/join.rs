@@ -1,11 +1,12 @@
 //! Concatenation and padding.
 
 use super::{Call, Key, elementwise::Value, shape_error, view::View, whole};
-use crate::{Result, autograd, layout::Sizes, raw::RawTensor, site::Argument, storage::Home};
+use crate::{Result, layout::Sizes, raw::RawTensor, raw::track, site::Argument};
 use indicial_ir::*;
 use std::borrow::Cow;
 
 /// The parts have one rank and one element type.
+#[track_caller]
 pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<RawTensor> {
     let Some(first) = parts.first() else {
         return shape_error(format!("`{name}` needs at least one tensor"));
@@ -21,7 +22,7 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
         sizes[axis] = sizes[axis].saturating_add(part.sizes()[axis]);
     }
     let (device, dtype) = (first.device(), first.dtype());
-    let mut joined = match parts.iter().all(|part| matches!(part.home(), Home::Device(_))) {
+    let mut joined = match parts.iter().all(|part| part.dense().is_some()) {
         // SAFETY: the parts cover the result between them, and after an error it is dropped unread.
         true => unsafe { RawTensor::uninitialised_on(&device, dtype, &sizes)? },
         // A graph starts from a copy.
@@ -34,11 +35,12 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
         start += part.sizes()[axis];
         views.push(view);
     }
-    Ok(autograd::derive(joined, parts, || {
+    Ok(track::derive(joined, parts, || {
         move |flow| views.iter().map(|view| view.of(&flow).map(Some)).collect()
     }))
 }
 
+#[track_caller]
 pub fn pad(x: &RawTensor, axis: usize, before: usize, after: usize, value: Argument) -> Result<RawTensor> {
     let (rank, size) = (x.sizes().len(), x.sizes()[axis].saturating_add(before).saturating_add(after));
     let (key, arguments) =

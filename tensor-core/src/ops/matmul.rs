@@ -9,6 +9,7 @@ use crate::{Result, raw::RawTensor};
 use indicial_ir::*;
 
 /// Each operand has one axis or more.
+#[track_caller]
 pub fn matmul(operands: [(&RawTensor, Dims); 2]) -> Result<RawTensor> {
     let [left, right] = operands.map(|(tensor, _)| tensor.sizes());
     let depths = [left[left.len() - 1], right[right.len().saturating_sub(2)]];

@@ -41,6 +41,7 @@ pub struct Call<'a, 'b> {
 impl Call<'_, '_> {
     /// `write` is asked for the program once per name and key. The inputs are its first tensors, and
     /// the place comes next.
+    #[track_caller]
     pub fn run(self, write: impl FnOnce(&mut Recipe)) -> Result<Results> {
         type Sites = HashMap<(&'static str, Key), &'static Site>;
         static SITES: LazyLock<RwLock<Sites>> = LazyLock::new(RwLock::default);
@@ -65,6 +66,7 @@ impl Call<'_, '_> {
     }
 
     /// For a program with one result.
+    #[track_caller]
     pub fn value(self, write: impl FnOnce(&mut Recipe)) -> Result<RawTensor> {
         Ok(self.run(write)?.remove(0))
     }
@@ -99,6 +101,7 @@ impl Recipe {
         self.program.results.push(tensor);
     }
 
+    #[track_caller]
     pub fn write(&mut self, target: Access, mode: Mode, value: Expr) {
         self.program.statements.push(Statement { target, mode, value });
     }

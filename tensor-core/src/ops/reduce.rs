@@ -52,6 +52,7 @@ impl Row {
     }
 }
 
+#[track_caller]
 pub fn reduce(reduction: Reduction, x: &RawTensor, mask: Mask, keeps_axes: bool) -> Result<RawTensor> {
     let rank = x.sizes().len();
     let is_reduced = |axis: &usize| mask >> axis & 1 == 1;
@@ -96,6 +97,7 @@ pub enum Transform {
     LayerNorm,
 }
 
+#[track_caller]
 pub fn transform(transform: Transform, x: &RawTensor, mask: Mask, eps: f64) -> Result<RawTensor> {
     let name = match transform {
         Transform::Along(along) => along.name(),

@@ -2,13 +2,15 @@
 
 use super::shape_error;
 use crate::{
-    Result, autograd,
+    Result,
     layout::{Layout, Sizes},
     raw::RawTensor,
+    raw::track,
     site,
 };
 
 /// Copies only if no strides give the result and `may_copy`.
+#[track_caller]
 pub fn reshape(x: &RawTensor, sizes: &[usize], may_copy: bool) -> Result<RawTensor> {
     let (old, new) = (x.layout(), Layout::row_major(sizes)?);
     if old.len() != new.len() {
@@ -20,7 +22,7 @@ pub fn reshape(x: &RawTensor, sizes: &[usize], may_copy: bool) -> Result<RawTens
         ));
     }
     match old.strides_for(sizes) {
-        Some(strides) => Ok(autograd::derive(x.view(sizes, &strides, old.offset())?, &[x], || {
+        Some(strides) => Ok(track::derive(x.view(sizes, &strides, old.offset())?, &[x], || {
             let source = Sizes::from_slice(old.sizes());
             move |flow| Ok([Some(reshape(&flow, &source, true)?)].into_iter().collect())
         })),

@@ -6,9 +6,10 @@ use super::{
     range_error, shape_error,
 };
 use crate::{
-    Result, autograd,
+    Result,
     layout::{Sizes, Strides},
     raw::RawTensor,
+    raw::track,
     site::Argument,
 };
 use indicial_ir::*;
@@ -28,6 +29,7 @@ impl Pick {
         Self { start: 0, step: 1, axis: Some(axis) }
     }
 
+    #[track_caller]
     pub fn at(start: usize) -> Self {
         Self { start, step: 0, axis: None }
     }
@@ -57,6 +59,7 @@ impl View {
         Ok(view)
     }
 
+    #[track_caller]
     pub fn of(&self, x: &RawTensor) -> Result<RawTensor> {
         let (mut strides, mut offset) = (Strides::from_elem(0, self.sizes.len()), x.layout().offset());
         if !self.sizes.contains(&0) {
@@ -72,7 +75,7 @@ impl View {
             let (view, source) = (self.clone(), Sizes::from_slice(x.sizes()));
             move |flow| Ok([Some(view.backward(flow, &source)?)].into_iter().collect())
         };
-        Ok(autograd::derive(x.view(&self.sizes, &strides, offset)?, &[x], backward))
+        Ok(track::derive(x.view(&self.sizes, &strides, offset)?, &[x], backward))
     }
 
     /// The gradient of a source of these sizes, given that of the view.
@@ -106,6 +109,7 @@ impl View {
     }
 
     /// Writes `value`, which broadcasts to the view's shape, into the elements of `place` that it covers.
+    #[track_caller]
     pub fn write(
         &self,
         name: &'static str,
@@ -162,6 +166,7 @@ impl View {
 }
 
 /// Axis `n` of the result is axis `order[n]` of `x`.
+#[track_caller]
 pub fn permute(x: &RawTensor, order: &[usize]) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
     for (axis, &source) in order.iter().enumerate() {
@@ -170,18 +175,21 @@ pub fn permute(x: &RawTensor, order: &[usize]) -> Result<RawTensor> {
     view.of(x)
 }
 
+#[track_caller]
 pub fn transpose(x: &RawTensor, first: usize, second: usize) -> Result<RawTensor> {
     let mut order: Sizes = (0..x.sizes().len()).collect();
     order.swap(first, second);
     permute(x, &order)
 }
 
+#[track_caller]
 pub fn flip(x: &RawTensor, axis: usize) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
     view.picks[axis] = Pick { start: x.sizes()[axis].saturating_sub(1), step: -1, axis: Some(axis) };
     view.of(x)
 }
 
+#[track_caller]
 pub fn unsqueeze(x: &RawTensor, axis: usize) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
     view.sizes.insert(axis, 1);
@@ -200,6 +208,7 @@ pub fn resolve(name: &str, sizes: &[usize], axis: usize, position: i64) -> Resul
     }
 }
 
+#[track_caller]
 pub fn at(x: &RawTensor, axis: usize, position: i64) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
     view.sizes.remove(axis);
@@ -209,6 +218,7 @@ pub fn at(x: &RawTensor, axis: usize, position: i64) -> Result<RawTensor> {
 }
 
 /// The other axes, followed by the diagonal. A positive offset starts further along the second axis.
+#[track_caller]
 pub fn diagonal(x: &RawTensor, axes: [usize; 2], offset: isize) -> Result<RawTensor> {
     let starts = [offset.min(0).unsigned_abs(), offset.max(0).unsigned_abs()];
     let mut view = View::default();
@@ -226,6 +236,7 @@ pub fn diagonal(x: &RawTensor, axes: [usize; 2], offset: isize) -> Result<RawTen
     view.of(x)
 }
 
+#[track_caller]
 pub fn broadcast(name: &str, x: &RawTensor, own: Dims, sizes: &[usize], dims: Dims) -> Result<RawTensor> {
     if elementwise::broadcast(name, [(sizes, dims), (x.sizes(), own)].into_iter())?[..] != *sizes {
         return shape_error(format!("`{name}`: cannot broadcast {:?} to {sizes:?}", x.sizes()));

@@ -6,11 +6,11 @@ use super::{
 };
 use crate::{
     Device, Element, Float, Numeric, Result, Tensor,
-    autograd::Track,
     error::or_panic,
     operand::{Eager, Subscripted},
     ops::shape_error,
     raw::RawTensor,
+    raw::track::Track,
     site::Argument,
     tensor::describe,
 };
@@ -25,7 +25,7 @@ macro_rules! common {
     ($($Format:ident),*) => {$(
         impl<S, E> $Format<S, E> {
             pub(crate) fn entries(&self) -> &Entries {
-                Entries::behind(&self.raw).expect("a sparse type holds a stand-in")
+                Entries::behind(&self.raw).expect("a sparse type holds a sparse operand")
             }
         }
 
@@ -34,7 +34,7 @@ macro_rules! common {
             pub(crate) fn new(entries: Entries) -> Result<Self> {
                 assert_eq!(entries.values.dtype(), E::DTYPE);
                 check_shape::<(R, C)>(&entries)?;
-                Ok(Self { raw: entries.into_stand_in()?, types: PhantomData })
+                Ok(Self { raw: entries.into_operand()?, types: PhantomData })
             }
 
             #[track_caller]
@@ -126,7 +126,7 @@ macro_rules! common {
             where
                 (R, C): Matmul<S>,
             {
-                Tensor::from_raw(or_panic(self.entries().times(dense.raw(), S::RANK.saturating_sub(2))))
+                Tensor::from_raw(or_panic(super::multiply::times(&self.raw, dense.raw(), S::RANK.saturating_sub(2))))
             }
         }
 

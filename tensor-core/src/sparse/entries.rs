@@ -5,7 +5,7 @@
 
 use super::pattern::{Pattern, Placement, cached};
 use crate::{
-    DType, Device, Result, autograd,
+    DType, Device, Result,
     layout::{Layout, Sizes},
     ops::{
         elementwise::{Map, Value},
@@ -17,9 +17,9 @@ use crate::{
         shape_error,
         view::View,
     },
-    raw::RawTensor,
+    raw::track,
+    raw::{self, Form, RawTensor},
     site::{self, Argument},
-    storage::Home,
 };
 use indicial_ir::{Op, Reducer};
 use std::{
@@ -68,15 +68,19 @@ impl Entries {
         Self::of_positions([height, 1], rows.map(|row| [row, 0]), values)
     }
 
-    /// What stands for the matrix in `tensor!` and in the graph of gradients.
-    pub fn into_stand_in(self) -> Result<RawTensor> {
-        let (dtype, layout) = (self.values.dtype(), Layout::row_major(&self.sizes())?);
-        Ok(RawTensor::stand_in(Home::Sparse, self, dtype, layout))
+    /// The matrix as an operand of a call, or as a gradient.
+    pub fn into_operand(self) -> Result<RawTensor> {
+        let form = Form {
+            layout: Layout::row_major(&self.sizes())?,
+            dtype: self.values.dtype(),
+            device: self.values.device(),
+        };
+        Ok(raw::Value::Sparse(form.into(), Arc::new(self)).into())
     }
 
-    /// The matrix that a tensor stands in for, if it does.
+    /// The matrix that an operand is, if it is sparse.
     pub fn behind(tensor: &RawTensor) -> Option<&Self> {
-        tensor.owner()
+        tensor.value.downcast()
     }
 
     pub fn is_by_rows(&self) -> bool {
@@ -143,11 +147,15 @@ impl Entries {
     /// Takes a matrix of single entries.
     pub fn transpose(&self) -> Result<Self> {
         let (pattern, sources) = self.pattern.transposed()?;
-        let values = match autograd::is_recorded(&self.values) {
+        let values = match track::is_recorded(&self.values) {
             true => picked(&self.values, sources)?,
-            false => cached(&self.transposed, || picked(&self.values, sources))?.clone(),
+            false => self.transposed_values()?.clone(),
         };
         Ok(Self::new(pattern.clone(), values))
+    }
+
+    pub fn transposed_values(&self) -> Result<&RawTensor> {
+        cached(&self.transposed, || picked(&self.values.detached(), &self.pattern.transposed()?.1))
     }
 
     /// The same matrix as single entries.

@@ -5,7 +5,7 @@ use super::{
     entries::{Entries, cast, picked},
 };
 use crate::{
-    DType, Element, Float, Integer, Numeric, Result, Tensor, autograd,
+    DType, Element, Float, Integer, Numeric, Result, Tensor,
     error::or_panic,
     layout::Sizes,
     ops::{
@@ -13,6 +13,7 @@ use crate::{
         reshape::reshape,
     },
     raw::RawTensor,
+    raw::track,
     site::Argument,
 };
 use indicial_shapes::{Dim, Lead, Shape};
@@ -38,10 +39,10 @@ fn rows_of(table: &RawTensor, ids: &RawTensor) -> Result<RawTensor> {
     // Only a leaf takes a sparse flow: any other node would hand it to a kernel.
     let rows = if table.leaf_id().is_some() {
         let rows = gather(&table.detached(), 0, &list, Positions::List)?;
-        autograd::derive(rows, &[table], || {
+        track::derive(rows, &[table], || {
             move |flow: RawTensor| {
                 let ids = cast(&list, DType::I64)?.to_vec::<i64>()?;
-                let gradient = Entries::of_rows(height, ids.into_iter(), &flow)?.into_stand_in()?;
+                let gradient = Entries::of_rows(height, ids.into_iter(), &flow)?.into_operand()?;
                 Ok([Some(gradient)].into_iter().collect())
             }
         })

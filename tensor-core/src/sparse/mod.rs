@@ -6,11 +6,9 @@ mod common;
 mod create;
 mod entries;
 mod formats;
-mod kernels;
 mod lookup;
 mod multiply;
 mod pattern;
-pub(crate) mod product;
 
 pub(crate) use create::expand_pointers;
 pub(crate) use entries::Entries;

@@ -1,8 +1,7 @@
 //! Which positions of a matrix are stored.
 
-use crate::{
-    DType, Device, Error, ErrorKind, Result, cpu::isolated, layout::Layout, ops::range_error, raw::RawTensor,
-};
+use crate::{DType, Device, Error, ErrorKind, Result, layout::Layout, ops::range_error, raw::RawTensor};
+use indicial_runtime::ambient::isolated;
 use rayon::slice::ParallelSliceMut;
 use std::{
     ops::Range,
@@ -106,6 +105,11 @@ impl Pattern {
 
     pub fn len(&self) -> usize {
         self.columns.sizes()[0]
+    }
+
+    /// The types of the rows, of the columns, and of places among the entries.
+    pub fn index_types(&self) -> [DType; 3] {
+        [self.sizes[0], self.sizes[1], self.len()].map(index_type)
     }
 
     /// Each entry's column, as `i32` if every column fits and else as `i64`.
@@ -236,12 +240,17 @@ impl<'a> Indices<'a> {
     }
 }
 
-/// The first `count` of some indices below `bound`, in the narrowest type that holds any such.
+/// The narrowest type that holds any index below `bound`.
+fn index_type(bound: usize) -> DType {
+    if i32::try_from(bound).is_ok() { DType::I32 } else { DType::I64 }
+}
+
+/// The first `count` of some indices below `bound`.
 pub fn indices(count: usize, bound: usize, mut all: impl Iterator<Item = usize>) -> Result<RawTensor> {
     let mut next = || all.next().expect("there are as many indices as were announced");
-    match i32::try_from(bound) {
-        Ok(_) => RawTensor::generate(&[count], || next() as i32),
-        Err(_) => RawTensor::generate(&[count], || next() as i64),
+    match index_type(bound) {
+        DType::I32 => RawTensor::generate(&[count], || next() as i32),
+        _ => RawTensor::generate(&[count], || next() as i64),
     }
 }
 

@@ -19,7 +19,7 @@ fn placed(tensor: RawTensor) -> Result<RawTensor> {
     if device.is_cpu() {
         return Ok(tensor);
     }
-    device.fetch(&tensor.view(&[layout.required_len()], &[1], 0)?)?.arranged(layout.clone())
+    tensor.view(&[layout.required_len()], &[1], 0)?.to(&device)?.arranged(layout.clone())
 }
 
 impl<S: Shape, E: Element> Tensor<S, E> {

@@ -128,7 +128,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     fn order<T: Shape>(&self, number: i32, count: usize, is_descending: bool) -> Tensor<T, i64> {
         let (x, axis) = self.along(number);
-        Tensor::made(order::argsort::<E>(&x, axis, count, is_descending))
+        Tensor::made(order::argsort(&x, axis, count, is_descending))
     }
 
     #[track_caller]
@@ -206,7 +206,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the edges are out of order.
     #[track_caller]
     pub fn digitize<N: Dim>(&self, edges: &Tensor<(N,), E>, side: Side) -> Tensor<S, i64> {
-        Tensor::made(order::search::<E>("digitize", &edges.raw, &self.raw, side, true))
+        Tensor::made(order::search("digitize", &edges.raw, &self.raw, side, true))
     }
 }
 
@@ -217,6 +217,6 @@ impl<N: Dim, E: Element> Tensor<(N,), E> {
     /// If the vector is out of order.
     #[track_caller]
     pub fn searchsorted<R: Shape>(&self, values: &Tensor<R, E>, side: Side) -> Tensor<R, i64> {
-        Tensor::made(order::search::<E>("searchsorted", &self.raw, &values.raw, side, false))
+        Tensor::made(order::search("searchsorted", &self.raw, &values.raw, side, false))
     }
 }

@@ -1,5 +1,6 @@
 //! The typed tensor.
 
+mod any;
 mod create;
 mod device;
 mod gradient;
@@ -13,13 +14,12 @@ mod reshape;
 mod slice;
 pub(crate) mod views;
 
+pub use any::AnyTensor;
 pub use join::{Concat, Stack};
 pub use operand::{Fill, Operand};
 pub use slice::Slice;
 
-use crate::{
-    AnyTensor, DType, Element, Layout, Order, Result, error::or_panic, ops::view, print, raw::RawTensor, site,
-};
+use crate::{DType, Element, Layout, Order, Result, error::or_panic, ops::view, print, raw::RawTensor, site};
 use indicial_shapes::Shape;
 use std::{borrow::Cow, fmt, marker::PhantomData};
 

@@ -5,12 +5,13 @@ use super::{
     operand::{Fill, IntoValue},
 };
 use crate::{
-    Element, autograd,
+    Element,
     error::or_panic,
     ops::{
         slice::{self, Subscript},
         view::{Pick, View},
     },
+    raw::track,
 };
 use indicial_ir::Mode;
 use indicial_shapes::{Shape, Sliced};
@@ -83,7 +84,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the position is outside the tensor.
     #[track_caller]
     pub fn set(&mut self, position: S::Sizes, value: E) {
-        if autograd::is_recorded(&self.raw) || !self.raw.is_on_host() {
+        if track::is_recorded(&self.raw) || !self.raw.is_on_host() {
             let view = View {
                 sizes: Default::default(),
                 picks: position.as_ref().iter().copied().map(Pick::at).collect(),

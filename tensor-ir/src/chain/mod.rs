@@ -112,6 +112,7 @@ fn classes(statements: &[Statement]) -> Option<Vec<Class>> {
     let inner: Vec<_> =
         statements[..statements.len() - 1].iter().map(|statement| statement.target.tensor).collect();
     for statement in statements {
+        is_plain &= !matches!(statement.value, Expr::Primitive(..));
         statement.for_each_access(&mut |access| {
             for (axis, subscript) in
                 access.subscripts.iter().enumerate().filter(|_| inner.contains(&access.tensor))

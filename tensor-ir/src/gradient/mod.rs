@@ -7,6 +7,7 @@
 mod adjoint;
 mod record;
 mod rules;
+mod sparse;
 
 use crate::*;
 use std::collections::{BTreeMap, BTreeSet};

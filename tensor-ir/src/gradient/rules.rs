@@ -64,6 +64,7 @@ impl Builder<'_> {
                 let flow = self.gathered(flow, own, &node.free_indices());
                 self.along(*along, indices, body, recalled(expr), flow);
             }
+            Expr::Primitive(primitive, axes, values) => self.primitive(*primitive, axes, values, flow),
             Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) | Expr::Keep(..) => {}
         }
     }

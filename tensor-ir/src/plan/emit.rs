@@ -65,6 +65,14 @@ impl Emitter<'_> {
                 );
             }
             StageKind::View => return Work::View(self.pass(first, &group.slots[0]).0),
+            StageKind::Primitive(primitive, operands) => {
+                let operands = operands.iter().map(|operand| operand.tensor).collect();
+                return Work::Primitive(PrimitiveStep {
+                    primitive: *primitive,
+                    operands,
+                    result: first.writes[0].access.tensor,
+                });
+            }
             StageKind::Pass => None,
             StageKind::Contraction(factors) => {
                 Some(Head::Contraction { factors: factors.clone(), target: first.writes[0].access.clone() })

@@ -44,6 +44,15 @@ impl Plan {
         let groups = schedule::group(&mut draft);
         emit::emit(draft, groups)
     }
+
+    /// A plan that only runs this one's checks, if they all come before its other steps.
+    pub fn leading_checks(&self) -> Option<Self> {
+        let is_check = |step: &Step| matches!(step.work, Work::Check(..));
+        let mut checks = self.steps.is_sorted_by_key(|step| !is_check(step)).then(|| self.clone())?;
+        checks.steps.retain(is_check);
+        checks.program.results.clear();
+        Some(checks)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +75,15 @@ pub enum Work {
     /// A copy that is left out wherever strides can express it.
     View(Pass),
     Kernel(Kernel),
+    Primitive(PrimitiveStep),
+}
+
+/// The operands are those that the primitive [uses](Primitive::used). They and the result have compute types.
+#[derive(Clone, Debug)]
+pub struct PrimitiveStep {
+    pub primitive: Primitive,
+    pub operands: Vec<TensorId>,
+    pub result: TensorId,
 }
 
 /// Requires `0 <= value < limit` wherever the value is used.
@@ -83,6 +101,7 @@ pub struct Check {
 pub enum Fault {
     OutOfRange { tensor: TensorId, axis: usize },
     DivisionByZero { target: TensorId },
+    Disorder { edges: TensorId },
     Empty { reducer: Reducer, indices: Vec<IndexId> },
 }
 

@@ -146,7 +146,7 @@ impl OpenGroup {
         let first = &self.members[0].0;
         let slots = self.slots().len();
         let joins = match first.kind {
-            StageKind::View | StageKind::Check(_) => false,
+            StageKind::View | StageKind::Check(_) | StageKind::Primitive(..) => false,
             StageKind::Contraction(_) | StageKind::Tile(_) => {
                 shared.len() == slots && stage.indices.len() == slots
             }

@@ -18,6 +18,8 @@ pub enum StageKind {
     Contraction(Vec<Access>),
     /// With the inputs that vary along the columns.
     Tile(Vec<Value>),
+    /// With the operands. The value of its write means nothing.
+    Primitive(Primitive, Vec<Access>),
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,9 @@ impl Stage {
 
     pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
         let mut reads = values.accesses(self.writes.iter().map(|write| write.value));
+        if let StageKind::Primitive(_, operands) = &self.kind {
+            reads.extend(operands);
+        }
         for subscript in self.writes.iter().flat_map(|write| &write.access.subscripts) {
             subscript.for_each_lookup(&mut |lookup| reads.push(lookup));
         }

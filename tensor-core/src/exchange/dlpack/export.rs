@@ -4,7 +4,7 @@ use super::{
     DlPack, Managed,
     abi::{CODES, CPU, Description, Legacy, READ_ONLY, VERSION, Versioned},
 };
-use crate::{Result, exchange::require_host, execute::make_writable, raw::RawTensor};
+use crate::{Result, exchange::require_host, raw::RawTensor};
 use std::{
     ffi::c_void,
     ptr::{self, NonNull},
@@ -29,7 +29,7 @@ pub fn versioned(mut tensor: RawTensor) -> Result<DlPack> {
 pub fn legacy(mut tensor: RawTensor) -> Result<DlPack> {
     require_host(&tensor)?;
     tensor.track = None;
-    make_writable(&mut tensor, "self")?;
+    tensor.make_writable("self")?;
     let (tensor, context) = describe(tensor);
     let managed = Legacy { tensor, context, deleter: Some(delete_legacy) };
     Ok(DlPack(Managed::Legacy(NonNull::from(Box::leak(managed.into())))))

@@ -5,6 +5,7 @@ mod read;
 mod write;
 
 use super::source;
+use crate::files::source::Blame;
 use crate::{
     Error, ErrorKind, Numeric, Result, Tensor,
     sparse::{Coo, Csr, Entries},

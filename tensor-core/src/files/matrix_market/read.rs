@@ -3,6 +3,7 @@
 //! Nothing is reserved for what the size line claims: memory grows with the lines that are there.
 
 use super::banner::{Banner, Field, Symmetry};
+use crate::files::source::Blame;
 use crate::{
     DType, Error, ErrorKind, Numeric, Result,
     files::{

@@ -6,6 +6,7 @@ mod literal;
 pub use header::Header;
 
 use super::{atomic, elements, source};
+use crate::files::source::Blame;
 use crate::{AnyTensor, Element, Result, Tensor, layout::Sizes, ops::view::permute, raw::RawTensor};
 use indicial_shapes::Shape;
 use std::{

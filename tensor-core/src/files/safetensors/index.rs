@@ -1,6 +1,7 @@
 //! The JSON index of a sharded model, which names the file of each tensor.
 
 use super::shard;
+use crate::files::source::Blame;
 use crate::{
     Error, ErrorKind, Result,
     files::{

@@ -4,6 +4,7 @@ mod index;
 mod shard;
 
 use super::source::{self, refusal};
+use crate::files::source::Blame;
 use crate::{AnyTensor, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor};
 use indicial_shapes::Shape;
 use shard::Shard;

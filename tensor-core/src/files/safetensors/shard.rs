@@ -1,5 +1,6 @@
 //! One safetensors file, which is read by mapping it.
 
+use crate::files::source::Blame;
 use crate::{
     DType, Error, ErrorKind, Result,
     files::{
@@ -74,7 +75,16 @@ impl Shard {
         {
             // SAFETY: the map starts on a page, so the range is aligned; any bits are a valid number.
             let mapped = unsafe {
-                RawTensor::from_storage(Storage::mapped(self.map.clone(), range), dtype, &info.shape)
+                RawTensor::from_storage(
+                    Storage::external(
+                        std::ptr::NonNull::from(&self.map[range.clone()]).cast(),
+                        range.len(),
+                        false,
+                        self.map.clone(),
+                    ),
+                    dtype,
+                    &info.shape,
+                )
             };
             return mapped.map_err(|error| error.because("cannot be read"));
         }

@@ -3,9 +3,11 @@
 mod views;
 
 use crate::{
-    Device, Error, ErrorKind, Layout, Result, cpu::Settings, execute::Specialised, raw::RawTensor,
-    site::Results, storage::Home,
+    Device, Error, ErrorKind, Layout, Result,
+    raw::{Form, RawTensor, Results, Symbol, Value},
+    site::Specialised,
 };
+use indicial_cpu::Hints;
 use indicial_ir::{
     rewrite::Rewrite,
     sizes::{SizeRules, Sizes},
@@ -19,8 +21,8 @@ use std::{
 #[derive(Clone)]
 pub struct Fusion(Arc<Mutex<Builder>>);
 
-/// The owner of a stand-in. Its layout treats the tensor as a row-major storage.
-struct Symbol {
+/// One of the joint program's tensors, as a symbol.
+struct Fused {
     fusion: Fusion,
     tensor: TensorId,
 }
@@ -73,26 +75,21 @@ impl Fusion {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The stand-in for a further operand, which will have the sizes and type of `like`.
+    /// The symbol for a further operand, which will have the sizes and type of `like`.
     pub fn input(&self, name: &str, like: &RawTensor) -> Result<RawTensor> {
         let mut builder = self.lock();
         let tensor = builder.add(name, Role::Input, like.dtype(), like.sizes());
-        self.stand_in(&builder, tensor)
+        self.symbol(&builder, tensor)
     }
 
-    fn stand_in(&self, builder: &Builder, tensor: TensorId) -> Result<RawTensor> {
-        let (symbol, layout) =
-            (Symbol { fusion: self.clone(), tensor }, Layout::row_major(&builder.shapes[tensor])?);
-        Ok(RawTensor::stand_in(
-            Home::Symbol(builder.device.clone()),
-            symbol,
-            builder.typed.dtypes[tensor],
-            layout,
-        ))
+    fn symbol(&self, builder: &Builder, tensor: TensorId) -> Result<RawTensor> {
+        let layout = Layout::row_major(&builder.shapes[tensor])?;
+        let form = Form { layout, dtype: builder.typed.dtypes[tensor], device: builder.device.clone() };
+        Ok(Value::Symbol(form.into(), Arc::new(Fused { fusion: self.clone(), tensor })).into())
     }
 
     fn source(&self, builder: &mut Builder, operand: &RawTensor) -> Result<Source> {
-        if let Some(symbol) = operand.owner::<Symbol>() {
+        if let Some(symbol) = operand.value.downcast::<Fused>() {
             return match Arc::ptr_eq(&symbol.fusion.0, &self.0) {
                 true => Ok(Source { tensor: symbol.tensor, layout: operand.layout().clone() }),
                 false => {
@@ -100,14 +97,16 @@ impl Fusion {
                 }
             };
         }
-        let address = operand.origin() as usize;
+        let address = operand.array()?.origin().pointer() as usize;
         let known = builder
             .constants_at
             .get(&address)
             .into_iter()
             .flatten()
             .map(|&position| &builder.constants[position])
-            .find(|(other, _)| other.is_same_view(operand))
+            .find(|(other, _)| {
+                other.dense().zip(operand.dense()).is_some_and(|(one, other)| one.is_same_view(other))
+            })
             .map(|&(_, tensor)| tensor);
         let tensor = known.unwrap_or_else(|| {
             let tensor = builder.add("constant", Role::Input, operand.dtype(), operand.sizes());
@@ -138,53 +137,50 @@ impl Fusion {
             .iter()
             .map(|(constant, _)| constant.to(&builder.device))
             .collect::<Result<_>>()?;
-        Ok((Specialised::new(builder.typed.clone(), &[], Settings::current()), constants))
+        Ok((Specialised::new(builder.typed.clone(), Hints::none()), constants))
     }
 }
 
-/// Adds a call in which some operand is a stand-in, and gives stand-ins for what it makes and writes.
-pub fn inline(
-    typed: &Typed,
-    inputs: &[&RawTensor],
-    places: &mut [&mut RawTensor],
-    numbers: &[Scalar],
-) -> Result<Results> {
-    let operands = inputs.iter().copied().chain(places.iter().map(|place| &**place));
-    let fusion = operands
-        .clone()
-        .find_map(RawTensor::owner::<Symbol>)
-        .expect("an operand is a stand-in")
-        .fusion
-        .clone();
-    let sizes = SizeRules::new(&typed.program).resolve(
-        &typed.program,
-        operands.clone().map(RawTensor::sizes),
-        numbers,
-    );
-    let (sizes, mut builder) =
-        (sizes.map_err(|message| Error::new(ErrorKind::Shape, message))?, fusion.lock());
-    let operands =
-        operands.map(|operand| fusion.source(&mut builder, operand)).collect::<Result<Vec<_>>>()?;
+impl Symbol for Fused {
+    fn inline(
+        &self,
+        typed: &Typed,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        numbers: &[Scalar],
+    ) -> Result<Results> {
+        let fusion = &self.fusion;
+        let operands = inputs.iter().copied().chain(places.iter().map(|place| &**place));
+        let sizes = SizeRules::new(&typed.program).resolve(
+            &typed.program,
+            operands.clone().map(RawTensor::sizes),
+            numbers,
+        );
+        let sizes = sizes.map_err(|message| Error::new(ErrorKind::Shape, message))?;
+        let mut builder = fusion.lock();
+        let operands =
+            operands.map(|operand| fusion.source(&mut builder, operand)).collect::<Result<Vec<_>>>()?;
 
-    let key = (operands.iter().map(|it| (it.tensor, it.layout.offset())).collect(), numbers.to_vec());
-    let is_alike = |call: &&Call| call.operands == operands && call.program == typed.program;
-    let known = builder.calls.get(&key).and_then(|calls| calls.iter().find(is_alike));
-    let outputs = known.map(|call| call.outputs.clone()).unwrap_or_else(|| {
-        let outputs = builder.append(typed, &sizes, &operands);
-        builder.calls.entry(key).or_default().push(Call {
-            program: typed.program.clone(),
-            operands,
-            outputs: outputs.clone(),
+        let key = (operands.iter().map(|it| (it.tensor, it.layout.offset())).collect(), numbers.to_vec());
+        let is_alike = |call: &&Call| call.operands == operands && call.program == typed.program;
+        let known = builder.calls.get(&key).and_then(|calls| calls.iter().find(is_alike));
+        let outputs = known.map(|call| call.outputs.clone()).unwrap_or_else(|| {
+            let outputs = builder.append(typed, &sizes, &operands);
+            builder.calls.entry(key).or_default().push(Call {
+                program: typed.program.clone(),
+                operands,
+                outputs: outputs.clone(),
+            });
+            outputs
         });
-        outputs
-    });
-    let mut outputs =
-        outputs.into_iter().map(|tensor| fusion.stand_in(&builder, tensor)).collect::<Result<Results>>()?;
-    places
-        .iter_mut()
-        .zip(outputs.drain(typed.program.results.len()..))
-        .for_each(|(place, written)| **place = written);
-    Ok(outputs)
+        let mut outputs =
+            outputs.into_iter().map(|tensor| fusion.symbol(&builder, tensor)).collect::<Result<Results>>()?;
+        places
+            .iter_mut()
+            .zip(outputs.drain(typed.program.results.len()..))
+            .for_each(|(place, written)| **place = written);
+        Ok(outputs)
+    }
 }
 
 impl Builder {

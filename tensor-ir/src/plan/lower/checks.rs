@@ -29,6 +29,12 @@ impl Lowering {
         }
     }
 
+    /// Takes the result of [`Primitive::Disorder`] for the edges.
+    pub(super) fn check_order(&mut self, faults: Access, edges: TensorId) {
+        let fault = self.draft.load(faults);
+        self.check(Some(fault), None, Int::Literal(1), Fault::Disorder { edges });
+    }
+
     fn check_position(&mut self, position: Subscript, limit: Int, fault: Fault) {
         let needs_probe = self.guard.is_some() || !position.is_affine();
         let value = needs_probe.then(|| self.position(position.clone()));

@@ -1,6 +1,7 @@
 //! Breaks statements into stages.
 
 mod checks;
+mod primitive;
 mod reduce;
 mod write;
 
@@ -76,6 +77,7 @@ impl Lowering {
             Expr::Call(op, arguments) => self.operation(*op, arguments),
             Expr::Reduce(reducer, bound, body) => self.reduce(*reducer, bound, body),
             Expr::Along(along, indices, body) => self.along(*along, indices, body),
+            Expr::Primitive(..) => unreachable!("a primitive is the whole value of a definition"),
             Expr::Keep(access, inner) => {
                 let value = self.value(inner);
                 self.draft.rules.shape(access);

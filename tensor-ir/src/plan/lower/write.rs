@@ -8,6 +8,9 @@ impl Lowering {
     pub(super) fn statement(&mut self, statement: &Statement) {
         self.target = statement.target.tensor;
         self.scope = statement.target.ordered_indices();
+        if let Expr::Primitive(primitive, axes, values) = &statement.value {
+            return self.primitive(&statement.target, *primitive, axes, values);
+        }
         let value = self.value(&statement.value);
         match statement.mode {
             Mode::Define => self.define(statement, value),

@@ -1,0 +1,181 @@
+//! A call, from a program and its operands to a launch list.
+//!
+//! A [`Site`] holds a program. For each signature it has a [`Specialised`] one, which turns to `reverse` if an operand
+//! is tracked, to `sparse` if one is sparse, and to `chain` if its intermediates are too large to store. Each of those
+//! only makes other programs. All of them end in `plain`, which hands dense arrays to the runtime.
+
+mod chain;
+mod plain;
+mod reverse;
+mod sparse;
+mod specialised;
+
+pub use crate::raw::Results;
+pub use specialised::Specialised;
+
+use crate::{
+    DType, Element, Error, ErrorKind, Result,
+    element::Number,
+    error::or_panic,
+    raw::{RawTensor, Value},
+};
+use indicial_cpu::{Body, Hints, Settings};
+use indicial_ir::*;
+use indicial_runtime::memo::Memo;
+use plain::operands;
+use smallvec::SmallVec;
+use std::sync::{LazyLock, OnceLock};
+
+/// One of the caller's numbers.
+#[derive(Clone, Copy)]
+pub struct Argument {
+    pub(crate) value: Scalar,
+    pub(crate) dtype: DType,
+}
+
+impl Argument {
+    #[inline]
+    pub fn new<N: Number>(number: N) -> Self {
+        Self { value: number.scalar(), dtype: N::Alone::DTYPE }
+    }
+}
+
+pub struct Site {
+    encoded: &'static [u8],
+    program: OnceLock<Program>,
+    bodies: &'static [Body],
+    specialised: Memo<(Signature, Settings), Result<Specialised>>,
+}
+
+impl Site {
+    pub const fn new(encoded: &'static [u8], bodies: &'static [Body]) -> Self {
+        Self { encoded, program: OnceLock::new(), bodies, specialised: Memo::new() }
+    }
+
+    pub fn of(program: Program, bodies: &'static [Body]) -> Self {
+        Self { program: program.into(), ..Self::new(&[], bodies) }
+    }
+
+    /// Runs a call of `tensor!`, whose inputs may be of any kind.
+    #[track_caller]
+    pub fn call(
+        &'static self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+    ) -> Result<Results> {
+        match is_deferred(inputs) {
+            true => self.defer(inputs, places.len(), arguments),
+            false => self.run(inputs, places, arguments),
+        }
+    }
+
+    /// [`Self::call`] in its commonest form, with no places and one result, which it moves about less.
+    #[track_caller]
+    pub fn call_for_one(&'static self, inputs: &[&RawTensor], arguments: &[Argument]) -> RawTensor {
+        if is_deferred(inputs) {
+            return or_panic(self.defer(inputs, 0, arguments)).remove(0);
+        }
+        let mut only = None;
+        or_panic(self.run_into(inputs, &mut [], arguments, |result| only = Some(result)));
+        only.expect("the call has a result")
+    }
+
+    #[track_caller]
+    pub fn run(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+    ) -> Result<Results> {
+        let mut results = Results::new();
+        self.run_into(inputs, places, arguments, |result| results.push(result))?;
+        Ok(results)
+    }
+
+    /// Hands over the results in order.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn run_into(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+        result: impl FnMut(RawTensor),
+    ) -> Result<()> {
+        let mut numbers = SmallVec::<[Scalar; 16]>::new();
+        arguments.iter().for_each(|argument| numbers.push(argument.value));
+        let specialised = self.specialised(inputs, places, arguments)?;
+        // SAFETY: it was found for the types and ranks of these operands.
+        unsafe { specialised.run_into(inputs, places, &numbers, result) }
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        self.program.get_or_init(|| Program::from_bytes(self.encoded).expect("the macro's own encoding"))
+    }
+
+    #[inline(always)]
+    fn specialised(
+        &self,
+        inputs: &[&RawTensor],
+        places: &[&mut RawTensor],
+        arguments: &[Argument],
+    ) -> Result<&Specialised> {
+        let settings = Settings::current();
+        let form = |operand: &RawTensor| (operand.dtype(), operand.sizes().len());
+        let matches = |(Signature { operands: forms, numbers }, theirs): &(Signature, Settings)| {
+            *theirs == settings
+                && (forms.len(), numbers.len()) == (inputs.len() + places.len(), arguments.len())
+                && inputs.iter().zip(forms).all(|(input, known)| form(input) == *known)
+                && places.iter().zip(&forms[inputs.len()..]).all(|(place, known)| form(place) == *known)
+                && arguments.iter().zip(numbers).all(|(argument, known)| argument.dtype == *known)
+        };
+        let make = || {
+            let numbers = arguments.iter().map(|argument| argument.dtype).collect();
+            let signature = Signature { operands: operands(inputs, places).map(form).collect(), numbers };
+            let typed = verify(self.program()).and_then(|()| elaborate(self.program(), &signature));
+            let typed = typed.map_err(|message| Error::new(ErrorKind::Shape, message));
+            (
+                (signature, settings),
+                typed.map(|typed| Specialised::new(typed, Hints { bodies: self.bodies, settings })),
+            )
+        };
+        self.specialised.find(matches, make).as_ref().map_err(Error::clone)
+    }
+
+    /// Adds the call to the graph that some of its inputs belong to.
+    #[cold]
+    fn defer(&'static self, inputs: &[&RawTensor], places: usize, arguments: &[Argument]) -> Result<Results> {
+        let program = self.program();
+        let name = |tensor: TensorId| program.tensors[tensor].name.as_str();
+        if let Some(place) = program.operands().nth(inputs.len()).filter(|_| places > 0) {
+            let message = format!("a graph runs later, so it cannot write to `{}`", name(place));
+            return Err(Error::new(ErrorKind::Graph, message));
+        }
+        let node = inputs
+            .iter()
+            .find_map(|input| if let Value::Deferred(_, node) = &input.value { Some(node) } else { None });
+        let names: Vec<_> = program.results.iter().copied().map(name).collect();
+        let arguments = arguments.to_vec();
+        let run = move |inputs: &[RawTensor]| self.run(&Vec::from_iter(inputs), &mut [], &arguments);
+        node.expect("an input is deferred").defer(
+            format!("tensor!({})", names.join(", ")),
+            inputs,
+            names.len(),
+            Box::new(run),
+        )
+    }
+}
+
+#[inline(always)]
+fn is_deferred(inputs: &[&RawTensor]) -> bool {
+    inputs.iter().any(|input| matches!(input.value, Value::Deferred(..)))
+}
+
+/// A row-major copy in new storage, converted to `dtype`.
+#[track_caller]
+pub fn copy(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
+    static SITES: LazyLock<[Site; DType::ALL.len()]> =
+        LazyLock::new(|| DType::ALL.map(|dtype| Site::of(Program::copy(dtype), &[])));
+    Ok(SITES[dtype as usize].run(&[tensor], &mut [], &[])?.remove(0))
+}

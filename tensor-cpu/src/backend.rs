@@ -1,0 +1,74 @@
+//! The host as a device.
+
+use crate::code::{CpuCode, Hints};
+use indicial_ir::plan::Plan;
+use indicial_runtime::{
+    Backend, Device, Result,
+    bind::Code,
+    launch::Location,
+    storage::{self, Storage},
+};
+use std::{any::Any, fmt};
+
+struct Cpu;
+
+static CPU: &dyn Backend = &Cpu;
+
+pub const DEVICE: Device = Device::new(&CPU);
+
+// SAFETY: host storage is new and aligned, and the drivers write all of each sink through addresses from the binder.
+unsafe impl Backend for Cpu {
+    fn is_host(&self) -> bool {
+        true
+    }
+
+    fn alignment(&self) -> usize {
+        1
+    }
+
+    /// A block should stay in cache, but each packs its operands anew.
+    fn working_set(&self) -> (usize, usize) {
+        (1 << 16, 96)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<Storage>> {
+        Ok(Storage::uninitialised(bytes))
+    }
+
+    fn release_cached_memory(&self) -> Result<()> {
+        storage::release_cached_memory();
+        Ok(())
+    }
+
+    unsafe fn zero(&self, start: Location, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { start.pointer().write_bytes(0, bytes) };
+        Ok(())
+    }
+
+    fn upload(&self, bytes: &[u8]) -> Result<Option<Storage>> {
+        // SAFETY: the new storage has as many bytes.
+        let fill = |copy: &Storage| unsafe { bytes.as_ptr().copy_to(copy.handle().as_ptr(), bytes.len()) };
+        Ok(Storage::uninitialised(bytes.len()).inspect(fill))
+    }
+
+    unsafe fn download(&self, from: Location, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { from.pointer().copy_to(to, bytes) };
+        Ok(())
+    }
+
+    fn compile(&self, plan: &Plan, hints: &dyn Any) -> Box<dyn Code> {
+        Box::new(CpuCode::new(plan, hints.downcast_ref().copied().unwrap_or_else(Hints::none)))
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad("cpu")
+    }
+}

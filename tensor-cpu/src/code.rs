@@ -1,0 +1,105 @@
+//! The loops for each pass of a plan, and which driver binds each step.
+
+use crate::{
+    pass::{Job, Routine},
+    primitive,
+    product::{self, Epilogue},
+    rows,
+    settings::Settings,
+    simd::{Body, Tiler},
+};
+use indicial_ir::plan::{Head, Kernel, Pass, Plan, Work};
+use indicial_runtime::{
+    Result,
+    bind::{Code, Frame, contraction::contract},
+};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// What a call site tells this back end.
+#[derive(Clone, Copy)]
+pub struct Hints {
+    /// The formulas that were compiled into the caller's crate.
+    pub bodies: &'static [Body],
+    pub settings: Settings,
+}
+
+impl Hints {
+    pub fn none() -> Self {
+        Self { bodies: &[], settings: Settings::current() }
+    }
+}
+
+pub struct CpuCode {
+    steps: Vec<StepCode>,
+    settings: Settings,
+}
+
+struct StepCode {
+    is_primitive: bool,
+    routines: Vec<Arc<Routine>>,
+    /// For a tile: the compiled step if there is one, and the plain pass.
+    tile: Option<(Option<Tiler>, Arc<Routine>)>,
+}
+
+impl CpuCode {
+    pub fn new(plan: &Plan, Hints { bodies, settings }: Hints) -> Self {
+        let bodies = if settings.use_bodies { bodies } else { &[] };
+        let isa = settings.isa;
+        let routine = |pass: &Pass| {
+            let routine = Routine::new(&pass.formula, Body::find_map(bodies, &pass.formula, isa), settings);
+            Arc::new(routine.with_sum(Body::find_sum(bodies, pass, isa)))
+        };
+        let code = |work: &Work| match work {
+            Work::Check(_, probe) => {
+                StepCode { routines: probe.iter().map(routine).collect(), tile: None, is_primitive: false }
+            }
+            Work::View(copy) => StepCode { routines: vec![routine(copy)], tile: None, is_primitive: false },
+            Work::Primitive(_) => StepCode { routines: vec![], tile: None, is_primitive: true },
+            Work::Kernel(Kernel { head, passes, .. }) => StepCode {
+                is_primitive: false,
+                routines: passes.iter().map(routine).collect(),
+                tile: match head {
+                    Some(Head::Tile { pass, columns }) => {
+                        Some((Body::find_tile(bodies, pass, *columns, isa), routine(pass)))
+                    }
+                    _ => None,
+                },
+            },
+        };
+        Self { steps: plan.steps.iter().map(|step| code(&step.work)).collect(), settings }
+    }
+}
+
+impl Code for CpuCode {
+    fn bind(&self, frame: &mut Frame, step: usize) -> Result<()> {
+        let code = &self.steps[step];
+        let kernel = match &frame.plan.steps[step].work {
+            Work::Check(_, None) => return Ok(()),
+            Work::Check(_, Some(pass)) | Work::View(pass) => {
+                return rows::bind(frame, &[Job { pass, routine: &code.routines[0] }], &[]);
+            }
+            Work::Primitive(step) => return primitive::bind(frame, step, self.settings),
+            Work::Kernel(kernel) => kernel,
+        };
+        let jobs: SmallVec<[Job; 8]> =
+            kernel.passes.iter().zip(&code.routines).map(|(pass, routine)| Job { pass, routine }).collect();
+        let mut epilogue = Epilogue { jobs: &jobs, locals: &kernel.locals, settings: self.settings };
+        match (&kernel.head, &code.tile) {
+            (Some(Head::Contraction { factors, target }), _) => {
+                contract(frame, factors, target, &mut epilogue)
+            }
+            (Some(Head::Tile { pass, columns }), Some((tiler, routine))) => {
+                product::tile(frame, Job { pass, routine }, *columns, *tiler, epilogue)
+            }
+            _ => rows::bind(frame, &jobs, &kernel.locals),
+        }
+    }
+
+    fn is_compiled(&self, step: usize) -> bool {
+        let code = &self.steps[step];
+        code.is_primitive
+            || code.routines.iter().any(|routine| routine.is_compiled())
+            || matches!(code.tile, Some((Some(_), _)))
+    }
+}

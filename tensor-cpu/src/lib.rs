@@ -1,0 +1,24 @@
+//! The CPU back end of the `indicial` crate. Nothing here is a stable interface.
+//!
+//! `code` hands each step of a plan to a driver, which adds its launches: `rows` for maps, rows and scatters,
+//! `product/` for contractions and tiles, `small` for any of those with few points, and `primitive/` for the rest.
+//! `pass/` runs one loop nest over one block, and `simd/` has the innermost loops.
+
+mod backend;
+pub mod blocks;
+mod code;
+mod crew;
+mod pass;
+mod primitive;
+mod product;
+mod rows;
+mod settings;
+mod simd;
+mod small;
+pub mod threads;
+mod transpose;
+
+pub use backend::DEVICE;
+pub use code::Hints;
+pub use settings::Settings;
+pub use simd::{Body, Formula, Isa};

@@ -1,0 +1,20 @@
+//! One pass over one block. `routine` computes the formula, `nest` binds it to tensors with the loops that `loops`
+//! and `prefetch` choose, and `walk` runs that, with `address` to find the elements. A pass with few points is
+//! `listed` instead, and needs no loops.
+
+mod address;
+mod job;
+mod listed;
+mod loops;
+mod nest;
+mod prefetch;
+mod ramp;
+mod routine;
+mod walk;
+
+pub use address::TaskMemory;
+pub use job::{Improvised, Job, allocate_outputs, block_of};
+pub use listed::Listed;
+pub use nest::{Nest, bind_all};
+pub use prefetch::prefetch_next_blocks;
+pub use routine::Routine;

@@ -1,0 +1,227 @@
+//! A pass bound to its tensors, with its loops chosen.
+
+use super::{
+    job::{Job, allocate_outputs},
+    loops::{self, Axis},
+    routine::{REGISTER_BYTES, Routine},
+};
+use crate::{
+    blocks::Blocks,
+    simd::{FOLD_STATE_BYTES, Folder},
+};
+use indicial_ir::{
+    DType, IndexId, TensorId,
+    plan::{Combine, Fold, Input, Source},
+    sizes::Dims,
+};
+use indicial_runtime::{
+    Result,
+    bind::{Addressing, Element, Extent, Form, Frame, LocalMemory, Position, Purpose},
+    launch::Origin,
+};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// The lanes of a block whose operands disagree about which axis is contiguous.
+const TILE_WIDTH: usize = 64;
+
+pub struct Nest {
+    pub(super) routine: Arc<Routine>,
+    pub(super) indices: Dims,
+    /// Those of the whole pass.
+    pub(super) extents: SmallVec<[Extent; 6]>,
+    pub(super) forms: Vec<Form>,
+    pub(super) inputs: Vec<BoundInput>,
+    pub(super) sinks: Vec<BoundSink>,
+    /// Whether the formula writes straight over one of its inputs.
+    pub(super) is_in_place: bool,
+    /// The rest is set by [`Self::arrange`].
+    pub(super) axes: SmallVec<[Axis; 4]>,
+    /// For each axis of a block, its position in the pass's indices.
+    pub(super) slots: Dims,
+    /// What to prefetch during each run: a form, and how many elements ahead of it. The two may be the same.
+    pub(super) streams: Option<[(usize, i64); 2]>,
+}
+
+pub(super) struct BoundInput {
+    pub(super) source: Feed,
+    /// Whether a sink takes it as it is, and so needs every lane even if they are all the same.
+    pub(super) is_sunk: bool,
+    pub(super) spacing: Spacing,
+}
+
+/// The commonest inputs are recognised once, so that each run finds them in a few instructions.
+#[derive(Clone, Copy)]
+pub(super) enum Spacing {
+    Any,
+    /// The lanes lie next to each other, in the compute type.
+    Adjacent,
+    /// Every lane is the same `f32`.
+    Single,
+    /// A position that the formula takes as a ramp.
+    Ramp,
+}
+
+pub(super) enum Feed {
+    Element(Element),
+    Position(Position),
+}
+
+pub(super) struct BoundSink {
+    pub(super) element: Element,
+    pub(super) combine: Combine,
+    pub(super) source: Source,
+    /// The steps of a fold or a scan, and the number of its state.
+    pub(super) folder: Option<(Folder, usize)>,
+    /// Whether the pass reads the tensor too.
+    pub(super) is_read: bool,
+    /// Whether the formula may write straight to the tensor.
+    pub(super) may_be_direct: bool,
+    /// The distance between the partial results of a cut reduction.
+    pub(super) piece_bytes: usize,
+}
+
+/// How a pass would order its loops if nothing were cut.
+pub struct LoopOrder {
+    /// Innermost first.
+    pub indices: Dims,
+    /// How many lanes a block should have, if they are better kept short.
+    pub tile_width: Option<usize>,
+}
+
+/// Prepares the passes of a kernel to run on `blocks` of its slots.
+pub fn bind_all(
+    frame: &mut Frame,
+    jobs: &[Job],
+    locals: &[LocalMemory],
+    blocks: &Blocks,
+) -> Result<Vec<Nest>> {
+    let bind = |&job: &Job| {
+        allocate_outputs(frame, job, locals)?;
+        let mut nest = Nest::bind(frame, job, locals);
+        nest.arrange(&job.pass.slots, blocks);
+        Ok(nest)
+    };
+    jobs.iter().map(bind).collect()
+}
+
+impl Nest {
+    /// Every tensor of the pass must have memory, in the frame or among `locals`.
+    pub fn bind(frame: &Frame, Job { pass, routine }: Job, locals: &[LocalMemory]) -> Self {
+        let mut addressing = Addressing::new(pass.indices.iter().copied());
+        let input = |(number, input): (usize, &Input)| BoundInput {
+            source: match input {
+                Input::Load(access) => {
+                    Feed::Element(addressing.element(frame, locals, access, Purpose::Address))
+                }
+                Input::Uniform(slot) => Feed::Element(addressing.uniform(frame, *slot)),
+                Input::Position(subscript) => Feed::Position(addressing.position(frame, locals, subscript)),
+            },
+            is_sunk: pass.sinks.iter().any(|sink| sink.source == Source::Input(number)),
+            spacing: Spacing::Any,
+        };
+        let inputs = pass.inputs.iter().enumerate().map(input).collect();
+
+        let mut sinks = Vec::<BoundSink>::with_capacity(pass.sinks.len());
+        for sink in &pass.sinks {
+            let (fold, purpose) = match sink.combine {
+                Combine::Fold(fold) => (Some(fold), Purpose::Result),
+                Combine::Scan => (Some(Fold::Sum), Purpose::Address),
+                Combine::Store | Combine::Add => (None, Purpose::Address),
+            };
+            let element = addressing.element(frame, locals, &sink.access, purpose);
+            let states = sinks.iter().filter(|sink| sink.folder.is_some()).count();
+            let folder = fold.map(|fold| (Folder::new(fold, element.dtype, routine.settings.isa), states));
+            let is_read = pass
+                .inputs
+                .iter()
+                .any(|input| matches!(input, Input::Load(read) if read.tensor == sink.access.tensor));
+            let may_be_direct = matches!((sink.combine, sink.source), (Combine::Store, Source::Output(_)))
+                && element.guards.is_empty()
+                && element.dtype == element.dtype.compute()
+                && (!is_read || routine.runs_in_place());
+            let (combine, source) = (sink.combine, sink.source);
+            sinks.push(BoundSink {
+                element,
+                combine,
+                source,
+                folder,
+                is_read,
+                may_be_direct,
+                piece_bytes: 0,
+            });
+        }
+        let extent = |(column, index): (usize, &IndexId)| Extent {
+            column,
+            len: frame.size(*index),
+            is_cut: false,
+            is_serial: pass.serial.contains(index),
+        };
+        let Addressing { indices, forms } = addressing;
+        Self {
+            routine: routine.clone(),
+            extents: indices.iter().enumerate().map(extent).collect(),
+            indices,
+            forms,
+            inputs,
+            is_in_place: sinks.iter().any(|sink| sink.is_read && sink.may_be_direct),
+            sinks,
+            axes: SmallVec::new(),
+            slots: Dims::new(),
+            streams: None,
+        }
+    }
+
+    pub fn preferred_order(&self) -> LoopOrder {
+        let axes = loops::arrange(&self.forms, &self.extents);
+        let columns = axes.iter().flat_map(|axis| &axis.columns);
+        LoopOrder {
+            indices: columns.map(|&column| self.indices[column]).collect(),
+            tile_width: (axes.len() > 1 && axes[0].is_scattered(&self.forms)).then_some(TILE_WIDTH),
+        }
+    }
+
+    /// Chooses the loops for `blocks`, whose axes are the indices `slots`.
+    pub fn arrange(&mut self, slots: &[IndexId], blocks: &Blocks) {
+        let column = |slot| self.indices.iter().position(|index| index == slot).expect("a slot is an index");
+        self.slots = slots.iter().map(column).collect();
+        let mut extents = self.extents.clone();
+        for (axis, &column) in self.slots.iter().enumerate() {
+            assert_eq!(blocks.sizes[axis], extents[column].len, "the passes of a kernel agree on its slots");
+            extents[column].len = blocks.extents[axis].min(blocks.sizes[axis]);
+            extents[column].is_cut = blocks.pieces(axis) > 1;
+        }
+        self.axes = loops::arrange(&self.forms, &extents);
+
+        let steps = &self.axes[0].steps;
+        for (number, BoundInput { source, is_sunk, spacing }) in self.inputs.iter_mut().enumerate() {
+            *spacing = match source {
+                Feed::Position(_) if self.routine.takes_ramp(number) && !*is_sunk => Spacing::Ramp,
+                Feed::Element(element) if element.guards.is_empty() => match steps[element.form] {
+                    0 if element.dtype == DType::F32 && !*is_sunk => Spacing::Single,
+                    1 if element.dtype == element.dtype.compute() => Spacing::Adjacent,
+                    _ => Spacing::Any,
+                },
+                _ => Spacing::Any,
+            };
+        }
+        self.sinks.iter_mut().for_each(|sink| sink.may_be_direct &= steps[sink.element.form] == 1);
+    }
+
+    /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.
+    pub fn redirect(&mut self, frame: &Frame, sink: usize, partials: TensorId) {
+        let sink = &mut self.sinks[sink];
+        let dtype = frame.dtype(partials);
+        self.forms[sink.element.form].origin = Some((Origin::Tensor(frame.origin(partials)), dtype));
+        sink.piece_bytes = frame.strides(partials)[0] as usize * dtype.size();
+    }
+
+    pub(super) fn registers(&self) -> usize {
+        self.inputs.len() + self.routine.outputs() + self.routine.registers()
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.registers() * REGISTER_BYTES
+            + self.sinks.iter().filter(|sink| sink.folder.is_some()).count() * FOLD_STATE_BYTES
+    }
+}

@@ -1,0 +1,132 @@
+//! Chooses what a pass asks the caches for while it computes.
+//!
+//! The hardware stops fetching ahead at the end of each page and of each row of a block, and a store that misses the
+//! cache holds up all those behind it. So each run of lanes prefetches as many elements of two streams. A stream is a
+//! form of the nest and a fixed lead.
+
+use super::{
+    job::Job,
+    nest::{Feed, Nest},
+};
+use crate::{blocks::Blocks, simd::RUN};
+use indicial_ir::{
+    Access, DType,
+    plan::{Input, Local},
+};
+use indicial_runtime::{
+    Layout,
+    bind::{Element, Form, Frame, Purpose, Slope, Strided},
+    launch::Origin,
+};
+use smallvec::SmallVec;
+
+/// Smaller tensors are likely to be in cache already.
+const LEAST_POINTS: usize = 1 << 17;
+/// The most runs to look ahead, since a block may have few.
+const MOST_RUNS: usize = 4;
+
+impl Nest {
+    /// Follows the two tensors of the pass that are most worth it, a run or a few ahead.
+    pub fn prefetch_next_runs(&mut self) {
+        // A broadcast operand spans fewer points than the pass.
+        let span = |form: &Form| {
+            let moving = form.slopes.iter().zip(&self.extents).filter(|(slope, _)| slope.across != 0);
+            moving.fold(1usize, |span, (_, extent)| span.saturating_mul(extent.len))
+        };
+        let stream = |element: &Element| {
+            let form = &self.forms[element.form];
+            let suits = matches!(form.origin, Some((Origin::Tensor(_), DType::F32)))
+                && self.axes[0].steps[element.form] == 1
+                && span(form) >= self.routine.settings.scaled(LEAST_POINTS);
+            suits.then(|| (element.form, self.lead(element.form)))
+        };
+        let inputs = self.inputs.iter().filter_map(|input| match &input.source {
+            Feed::Element(element) => stream(element),
+            Feed::Position(_) => None,
+        });
+        let mut outputs = self.sinks.iter().filter(|sink| sink.may_be_direct && !self.is_in_place);
+        let mut streams = outputs.find_map(|sink| stream(&sink.element)).into_iter().chain(inputs);
+        self.streams = streams.next().map(|first| [first, streams.next().unwrap_or(first)]);
+    }
+
+    /// How far a form moves from one run to the next that is worth fetching.
+    fn lead(&self, form: usize) -> i64 {
+        let (lanes, others) = (&self.axes[0], &self.axes[1..]);
+        // The loops over what folds into a result are inside those over the results.
+        let inside = others.iter().find(|axis| axis.is_serial && !lanes.is_serial);
+        let beside = others.iter().find(|axis| axis.is_serial == lanes.is_serial).or(others.first());
+        match inside.or(beside.filter(|_| lanes.len <= RUN)).map(|next| next.steps[form]) {
+            Some(step) if step != lanes.len as i64 && lanes.len * MOST_RUNS <= RUN => {
+                step.wrapping_mul(MOST_RUNS as i64)
+            }
+            Some(step) if step != lanes.len as i64 => step,
+            _ => RUN as i64,
+        }
+    }
+
+    /// Adds a form that sweeps a block of a row-major tensor as the loops go. The strides start with the slots'.
+    fn follow(&mut self, tensor: &Strided) -> usize {
+        let mut slopes = SmallVec::<[Slope; 6]>::from_elem(Slope::default(), self.indices.len());
+        self.slots
+            .iter()
+            .zip(&tensor.strides)
+            .for_each(|(&column, &stride)| slopes[column].across = stride as i64);
+        self.forms.push(Form {
+            purpose: Purpose::Address,
+            origin: Some((tensor.origin, DType::F32)),
+            start: 0,
+            slopes,
+        });
+        let mut step = 1;
+        for axis in &mut self.axes {
+            axis.steps.push(step);
+            step *= axis.len as i64;
+        }
+        self.forms.len() - 1
+    }
+}
+
+/// The first pass of a row kernel would wait for the input and the last for the output, while those between touch
+/// only the cache. So its passes with a formula prefetch those two for the next block instead.
+pub fn prefetch_next_blocks(
+    frame: &Frame,
+    jobs: &[Job],
+    locals: &[Local],
+    blocks: &Blocks,
+    nests: &mut [Nest],
+) {
+    let (first, last) = (jobs[0], jobs[jobs.len() - 1]);
+    let points = frame.volume(&first.pass.indices);
+    if points < first.routine.settings.scaled(LEAST_POINTS) {
+        return;
+    }
+    let stream = |job: Job, access: &Access| {
+        let tensor =
+            Some(access.tensor).filter(|&tensor| locals.iter().all(|local| local.tensor != tensor))?;
+        let layout = Layout::new(frame.shape(tensor), frame.strides(tensor), 0).ok()?;
+        let is_dense = frame.dtype(tensor) == DType::F32 && layout.len() == points && layout.is_row_major();
+        frame.strided(access, &[&job.pass.slots[..], &job.pass.indices].concat()).filter(|_| is_dense)
+    };
+    let input = first.pass.inputs.iter().find_map(|input| match input {
+        Input::Load(access) => stream(first, access),
+        _ => None,
+    });
+    let output = last.pass.sinks.iter().find_map(|sink| stream(last, &sink.access));
+    let sweeps =
+        |job: &Job| !job.pass.formula.outputs.is_empty() && frame.volume(&job.pass.indices) == points;
+    // Only a compiled loop can compute between one prefetch and the next.
+    let has_compiled = jobs.iter().any(|job| sweeps(job) && job.routine.is_compiled());
+    let suits = |job: &Job| sweeps(job) && job.routine.is_compiled() == has_compiled;
+    let (Some(input), Some(reader), Some(writer)) =
+        (input, jobs.iter().position(suits), jobs.iter().rposition(suits))
+    else {
+        return;
+    };
+    let lead = (points / frame.volume(&last.pass.slots) * blocks.span(0..blocks.sizes.len())) as i64;
+    for (position, nest) in nests.iter_mut().enumerate() {
+        let own = [(Some(&input), reader), (output.as_ref(), writer)];
+        let [input, output] =
+            own.map(|(tensor, owner)| Some((nest.follow(tensor.filter(|_| owner == position)?), lead)));
+        nest.streams = input.or(output).zip(output.or(input)).map(Into::into);
+    }
+}

@@ -1,0 +1,19 @@
+//! Contractions and tiles.
+//!
+//! `pair` takes a product of two factors, and `tile` any other reduction over pairs. A small one is done `whole`.
+//! Otherwise `geometry` sees it as a batch of matrix products, and `blocked` gives each task one block of the result,
+//! which `matrix`, `packed`, `direct` or `portable` computes.
+
+mod blocked;
+mod direct;
+mod geometry;
+mod matrix;
+mod pack;
+mod packed;
+mod pair;
+mod portable;
+mod tile;
+mod whole;
+
+pub use blocked::Epilogue;
+pub use tile::tile;

@@ -1,0 +1,369 @@
+//! Reductions and running sums.
+//!
+//! A sum has three levels: the lanes of one run, a short total in the compute type, and a long total
+//! in the widest type. So its error does not grow with its length.
+
+use super::{
+    Isa, RUN, array,
+    isa::{vectorised, with_target},
+    lane::{Lane, convert, with_lane},
+    prefetch,
+    vector::{MOST_LANES, Target},
+};
+use indicial_ir::DType;
+use indicial_ir::{
+    Op,
+    function::{Add, Function, Maximum, Minimum, Mul},
+    plan::Fold,
+};
+
+/// The runs that a short total takes before it is added to the long one.
+const SHORT_TOTAL: usize = 64;
+/// Independent accumulators, enough to hide the latency of one step.
+const ACCUMULATORS: usize = 32;
+
+/// The hardware stops fetching ahead at the end of each page.
+const BYTES_AHEAD: usize = 2048;
+
+#[repr(C)]
+struct State<T: Lane> {
+    short: [T; RUN],
+    long: [T::Wide; RUN],
+    /// Runs taken since the start.
+    runs: usize,
+}
+
+pub const FOLD_STATE_BYTES: usize = size_of::<State<f64>>().next_multiple_of(64);
+
+/// The steps of one kind of reduction. `width` results are computed at a time, at most [`RUN`].
+///
+/// # Safety
+/// `state` must point to [`FOLD_STATE_BYTES`] initialised bytes, aligned for any lane. Other pointers
+/// must be valid for as many elements of the compute type as the step takes or gives.
+#[derive(Clone, Copy)]
+pub struct Folder {
+    pub start: unsafe fn(state: *mut u8, width: usize),
+    /// Folds `len` lanes into the one result.
+    pub across: unsafe fn(state: *mut u8, lanes: *const u8, len: usize),
+    /// Folds one lane into each of `width` results.
+    pub along: unsafe fn(state: *mut u8, lanes: *const u8, width: usize),
+    /// [`Self::along`] for `count` runs that are `pitch` elements apart.
+    pub rows: unsafe fn(state: *mut u8, lanes: *const u8, width: usize, pitch: isize, count: usize),
+    pub finish: unsafe fn(state: *mut u8, width: usize, out: *mut u8, stride: isize),
+    /// Adds `len` lanes to the one running sum, or each to its own, and writes every total.
+    pub scan:
+        unsafe fn(state: *mut u8, lanes: *const u8, len: usize, is_across: bool, out: *mut u8, stride: isize),
+    pub segments: Segments,
+    pub scan_segments: Segments,
+}
+
+/// Does a whole reduction or running sum for each `depth` of `len` lanes. The results are `stride` apart.
+pub type Segments =
+    unsafe fn(state: *mut u8, lanes: *const u8, len: usize, depth: usize, out: *mut u8, stride: isize);
+
+impl Folder {
+    pub fn new(fold: Fold, dtype: DType, isa: Isa) -> Self {
+        with_target!(isa, S => match dtype {
+            DType::F32 => Self::typed::<S, f32>(fold),
+            _ => with_lane!(dtype, T => Self::typed::<<S as Target>::Modest, <T as Lane>::Compute>(fold)),
+        })
+    }
+
+    fn typed<S: Target, T: Lane>(fold: Fold) -> Self {
+        match fold {
+            Fold::Sum => Self::of::<S, Add, T>(),
+            Fold::Prod => Self::of::<S, Mul, T>(),
+            Fold::Max => Self::of::<S, Maximum, T>(),
+            Fold::Min => Self::of::<S, Minimum, T>(),
+        }
+    }
+
+    fn of<S: Target, F: Function, T: Lane>() -> Self {
+        Self {
+            start: start::<F, T>,
+            across: across::<S, F, T>,
+            along: along::<S, F, T>,
+            rows: rows::<S, F, T>,
+            finish: finish::<F, T>,
+            scan: scan::<T>,
+            segments: segments::<S, F, T>,
+            scan_segments: scan_segments::<T>,
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn combine<F: Function, T: Lane>(a: T, b: T) -> T {
+    T::apply::<F, false>([a, b, b])
+}
+
+#[inline(always)]
+pub(super) fn identity<F: Function, T: Lane>() -> T {
+    let fold = match F::OP {
+        Op::Add => Fold::Sum,
+        Op::Mul => Fold::Prod,
+        Op::Maximum => Fold::Max,
+        _ => Fold::Min,
+    };
+    T::of(fold.identity(T::DTYPE))
+}
+
+impl<T: Lane> State<T> {
+    /// # Safety
+    /// That of [`Folder`].
+    #[inline(always)]
+    unsafe fn at<'a>(state: *mut u8) -> &'a mut Self {
+        // SAFETY: any initialised bytes are a valid state, and each task has its own.
+        unsafe { &mut *state.cast() }
+    }
+
+    #[inline(always)]
+    fn count_run<F: Function>(&mut self, width: usize) {
+        self.runs += 1;
+        if const { matches!(F::OP, Op::Add) && T::DTYPE.is_float() } && self.runs.is_multiple_of(SHORT_TOTAL)
+        {
+            for (short, long) in self.short[..width].iter_mut().zip(&mut self.long) {
+                *long = combine::<F, _>(*long, convert(std::mem::take(short)));
+            }
+        }
+    }
+}
+
+unsafe fn start<F: Function, T: Lane>(state: *mut u8, width: usize) {
+    // SAFETY: the promise of `Folder`.
+    let state = unsafe { State::<T>::at(state) };
+    state.runs = 0;
+    // One result is the usual case, and a call to fill it would cost more than a short row.
+    (state.short[0], state.long[0]) = (identity::<F, T>(), Default::default());
+    if width > 1 {
+        state.short[..width].fill(identity::<F, T>());
+        if const { matches!(F::OP, Op::Add) } {
+            state.long[..width].fill(Default::default());
+        }
+    }
+}
+
+unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, len: usize) {
+    // SAFETY: the promise of `Folder`.
+    unsafe {
+        let (state, lanes) = (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len));
+        vectorised!(S, {
+            if const { matches!((T::DTYPE, F::OP), (DType::F32, Op::Maximum | Op::Minimum)) }
+                && len >= 2 * S::LEN
+            {
+                state.short[0] =
+                    combine::<F, T>(state.short[0], convert(extreme::<S, F>(lanes.as_ptr().cast(), len)));
+                return;
+            }
+            let mut totals = [identity::<F, T>(); ACCUMULATORS];
+            let (groups, rest) = lanes.as_chunks::<ACCUMULATORS>();
+            for group in groups {
+                for line in (0..size_of_val(group)).step_by(64) {
+                    prefetch(group.as_ptr().wrapping_byte_add(BYTES_AHEAD + line));
+                }
+
+                for n in 0..ACCUMULATORS {
+                    totals[n] = combine::<F, T>(totals[n], group[n]);
+                }
+            }
+            let mut few: [T; 8] = array(
+                #[inline(always)]
+                |n| {
+                    combine::<F, T>(
+                        combine::<F, T>(totals[n], totals[n + 8]),
+                        combine::<F, T>(totals[n + 16], totals[n + 24]),
+                    )
+                },
+            );
+            let (groups, rest) = rest.as_chunks::<8>();
+            for group in groups {
+                for n in 0..8 {
+                    few[n] = combine::<F, T>(few[n], group[n]);
+                }
+            }
+            // Left visible, the last steps make the compiler split the vectors above into pairs.
+            let few = std::hint::black_box(few);
+            let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
+            let total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
+            let total = rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane));
+            state.short[0] = combine::<F, T>(state.short[0], total);
+            state.count_run::<F>(1);
+        });
+    }
+}
+
+#[inline(always)]
+fn better<S: Target, F: Function>(a: S, b: S) -> S {
+    if const { matches!(F::OP, Op::Maximum) } { a.max(b) } else { a.min(b) }
+}
+
+/// The greatest or least of at least two vectors' worth of lanes. NaN is tracked apart, off the critical path.
+#[inline(always)]
+unsafe fn extreme<S: Target, F: Function>(lanes: *const f32, len: usize) -> f32 {
+    // SAFETY: the promise of `Folder`. The last pair of vectors overlaps the one before.
+    unsafe {
+        let (last, mut at) = (len - 2 * S::LEN, 0);
+        let (mut totals, mut nans) = ([S::splat(identity::<F, f32>()); 2], [S::splat(0.0); 2]);
+        loop {
+            for part in 0..2 {
+                let first = lanes.add(at + part * S::LEN);
+                prefetch(first.wrapping_byte_add(BYTES_AHEAD));
+                let value = S::load(first);
+                totals[part] = better::<S, F>(value, totals[part]);
+                nans[part] = nans[part].with_nans_of(value);
+            }
+            if at == last {
+                break;
+            }
+            at = last.min(at + 2 * S::LEN);
+        }
+
+        let (mut best, mut lanes) = (better::<S, F>(totals[0], totals[1]), [0.0; MOST_LANES]);
+        for _ in 0..S::LEN.ilog2() {
+            let [low, high] = best.zip(best);
+            best = better::<S, F>(low, high);
+        }
+        best.store(lanes.as_mut_ptr());
+        if nans[0].add(nans[1]).sum().is_nan() { f32::NAN } else { lanes[0] }
+    }
+}
+
+unsafe fn along<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, width: usize) {
+    // SAFETY: the promise of `Folder`.
+    unsafe {
+        let (state, lanes) = (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), width));
+        vectorised!(S, {
+            for (total, &lane) in state.short.iter_mut().zip(lanes) {
+                *total = combine::<F, T>(*total, lane);
+            }
+            state.count_run::<F>(width);
+        });
+    }
+}
+
+unsafe fn rows<S: Target, F: Function, T: Lane>(
+    state: *mut u8,
+    lanes: *const u8,
+    width: usize,
+    pitch: isize,
+    count: usize,
+) {
+    // Several streams at once keep more reads in flight, and touch the totals less often.
+    const STREAMS: usize = 8;
+    let (row, groups) =
+        (move |number: usize| lanes.cast::<T>().wrapping_offset(number as isize * pitch), count / STREAMS);
+    // SAFETY: the promise of `Folder`.
+    unsafe {
+        vectorised!(
+            S,
+            for group in 0..groups {
+                let (state, rows): (_, [_; STREAMS]) =
+                    (State::<T>::at(state), array(|n| row(group * STREAMS + n)));
+                for (n, total) in state.short[..width].iter_mut().enumerate() {
+                    let pair = |first: usize| {
+                        combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read())
+                    };
+                    let halves = [combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(4), pair(6))];
+                    *total = combine::<F, T>(*total, combine::<F, T>(halves[0], halves[1]));
+                }
+                state.count_run::<F>(width);
+            }
+        );
+        (groups * STREAMS..count).for_each(|number| along::<S, F, T>(state, row(number).cast(), width));
+    }
+}
+
+unsafe fn finish<F: Function, T: Lane>(state: *mut u8, width: usize, out: *mut u8, stride: isize) {
+    // SAFETY: the promise of `Folder`.
+    let state = unsafe { State::<T>::at(state) };
+    if const { matches!(F::OP, Op::Add) } && state.runs >= SHORT_TOTAL {
+        for (short, long) in state.short[..width].iter_mut().zip(&state.long) {
+            *short = convert(combine::<F, _>(*long, convert(*short)));
+        }
+    }
+    for (n, &total) in state.short[..width].iter().enumerate() {
+        // SAFETY: the promise of `Folder`.
+        unsafe { out.cast::<T>().offset(n as isize * stride).write(total) };
+    }
+}
+
+unsafe fn scan<T: Lane>(
+    state: *mut u8,
+    lanes: *const u8,
+    len: usize,
+    is_across: bool,
+    out: *mut u8,
+    stride: isize,
+) {
+    // SAFETY: the promise of `Folder`.
+    let (state, lanes) =
+        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len)) };
+    let step = |total: &mut T::Wide, n: usize| {
+        *total = combine::<Add, _>(*total, convert(lanes[n]));
+        // SAFETY: the promise of `Folder`.
+        unsafe { out.cast::<T>().offset(n as isize * stride).write(convert(*total)) };
+    };
+    if is_across {
+        let mut total = state.long[0];
+        (0..len).for_each(|n| step(&mut total, n));
+        state.long[0] = total;
+    } else {
+        state.long[..len].iter_mut().enumerate().for_each(|(n, total)| step(total, n));
+    }
+}
+
+unsafe fn segments<S: Target, F: Function, T: Lane>(
+    state: *mut u8,
+    lanes: *const u8,
+    len: usize,
+    depth: usize,
+    out: *mut u8,
+    stride: isize,
+) {
+    // SAFETY: the promise of `Folder`.
+    unsafe {
+        let (mut rest, mut out) = (std::slice::from_raw_parts(lanes.cast::<T>(), len), out.cast::<T>());
+        while let Some((terms, later)) = rest.split_at_checked(depth) {
+            if depth < ACCUMULATORS {
+                out.write(fold_few::<F, T>(terms));
+            } else {
+                start::<F, T>(state, 1);
+                across::<S, F, T>(state, terms.as_ptr().cast(), depth);
+                finish::<F, T>(state, 1, out.cast(), 0);
+            }
+            (rest, out) = (later, out.wrapping_offset(stride));
+        }
+    }
+}
+
+/// Folds fewer lanes than there are accumulators, in the order of [`across`].
+#[inline(always)]
+fn fold_few<F: Function, T: Lane>(lanes: &[T]) -> T {
+    let mut few = [identity::<F, T>(); 8];
+    let (groups, rest) = lanes.as_chunks::<8>();
+    let mut total = few[0];
+    if !groups.is_empty() {
+        groups.iter().for_each(|group| few = array(|n| combine::<F, T>(few[n], group[n])));
+        let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
+        total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
+    }
+    rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane))
+}
+
+unsafe fn scan_segments<T: Lane>(
+    state: *mut u8,
+    lanes: *const u8,
+    len: usize,
+    depth: usize,
+    out: *mut u8,
+    stride: isize,
+) {
+    for first in (0..len).step_by(depth) {
+        // SAFETY: the promise of `Folder`.
+        unsafe {
+            start::<Add, T>(state, 1);
+            let out = out.cast::<T>().offset(first as isize * stride);
+            scan::<T>(state, lanes.cast::<T>().add(first).cast(), depth, true, out.cast(), stride);
+        }
+    }
+}

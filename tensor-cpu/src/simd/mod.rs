@@ -1,0 +1,106 @@
+//! The innermost loops, each compiled once per instruction set.
+
+mod body;
+mod fold;
+pub(crate) mod isa;
+pub mod lane;
+mod matmul;
+mod matvec;
+mod memory;
+mod ops;
+pub(crate) mod vector;
+
+pub use body::{Body, DEPTH, Formula, ROW_PITCH, Tiler};
+pub use fold::{FOLD_STATE_BYTES, Folder, Segments};
+pub use isa::Isa;
+pub use matmul::{Matmul, TILE_ROWS};
+pub use matvec::{Matvec, matvec};
+pub use memory::{copy_past_caches, prefetch};
+use memory::{read, write};
+pub use ops::{cast_loop, op_loop};
+
+/// Elementwise loops work on this many lanes at a time.
+pub const WIDTH: usize = 16;
+/// The longest run that such a loop is given.
+pub const RUN: usize = 1024;
+
+/// An operand of an elementwise loop.
+#[derive(Clone, Copy)]
+pub struct Lanes {
+    pub start: *const u8,
+    /// 1, or 0 if every lane is the same; [`WIDTH`] copies of it are then at `start`.
+    pub step: usize,
+}
+
+impl Lanes {
+    pub const UNUSED: Self = Self { start: std::ptr::null(), step: 0 };
+
+    /// # Safety
+    /// The [`WIDTH`] lanes from `at` on must be readable as `T`.
+    #[inline(always)]
+    unsafe fn read<T: Copy>(self, at: usize) -> [T; WIDTH] {
+        // SAFETY: the caller's promise.
+        unsafe { read(self.start.cast::<T>().wrapping_add(at.wrapping_mul(self.step)).cast()) }
+    }
+}
+
+/// `array::from_fn`, which an incremental build would leave as a call for each element.
+#[inline(always)]
+fn array<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let (mut all, mut n) = ([element(0); N], 1);
+    while n < N {
+        all[n] = element(n);
+        n += 1;
+    }
+    all
+}
+
+/// An elementwise loop over `len` lanes.
+///
+/// # Safety
+/// There must be as many inputs and outputs as the loop has, of its types, each with room for `len`
+/// lanes and at least [`WIDTH`]. An output may be one of the inputs only if `len` is a multiple of
+/// [`WIDTH`] or below it, because the last group of lanes overlaps the one before.
+pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize);
+
+/// A [`MapLoop`] that also prefetches one `f32` per lane from each of two addresses, which may be any.
+pub type BodyLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, ahead: Ahead);
+pub type Ahead = [*const f32; 2];
+
+/// Covers a run with ranges of whole groups of lanes: as many as fit, then one that overlaps the last.
+struct Sweep {
+    done: usize,
+    len: usize,
+}
+
+impl Sweep {
+    #[inline(always)]
+    fn new(len: usize) -> Self {
+        Self { done: 0, len: len.max(WIDTH) }
+    }
+}
+
+impl Iterator for Sweep {
+    type Item = (usize, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(usize, usize)> {
+        let first = (self.done < self.len).then(|| self.done.min(self.len - WIDTH))?;
+        self.done = first + (self.len - first) / WIDTH * WIDTH;
+        Some((first, self.done))
+    }
+}
+
+/// Calls `group` with the start of each group of lanes. The compiler cannot count this loop, which keeps
+/// it from vectorising across groups, with a shuffle for every lane.
+#[inline(always)]
+fn sweep(len: usize, mut group: impl FnMut(usize)) {
+    let (last, mut at) = (len.saturating_sub(WIDTH), 0);
+    loop {
+        group(at);
+        if at == last {
+            break;
+        }
+        at = last.min(at.wrapping_add(WIDTH));
+    }
+}

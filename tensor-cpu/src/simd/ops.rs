@@ -1,0 +1,119 @@
+//! The interpreter's loops: one operation over one run.
+
+use super::{
+    Isa, Lanes, MapLoop, WIDTH,
+    isa::{vectorised, with_target},
+    lane::{Flag, Lane, convert, with_lane},
+    sweep,
+    vector::Target,
+    write,
+};
+use indicial_ir::DType;
+use indicial_ir::{
+    Op,
+    function::{Class, Function, Visitor},
+};
+use std::marker::PhantomData;
+
+/// The loop for `op` on arguments of the compute type `dtype`.
+pub fn op_loop(op: Op, dtype: DType, isa: Isa) -> MapLoop {
+    let found = with_target!(isa, S => match dtype {
+        DType::F32 => op.visit(Choose::<S, f32>(PhantomData)),
+        _ => with_lane!(dtype, T => op.visit(Choose::<<S as Target>::Modest, <T as Lane>::Compute>(PhantomData))),
+    });
+    found.unwrap_or_else(|| unreachable!("elaboration never applies `{}` to {dtype}", op.name()))
+}
+
+struct Choose<S, T>(PhantomData<(S, T)>);
+
+impl<S: Target, T: Lane> Visitor for Choose<S, T> {
+    type Output = Option<MapLoop>;
+
+    fn visit<F: Function>(self) -> Option<MapLoop> {
+        // A constant condition, so that loops which can never run are not compiled.
+        if const { applies(F::OP.class(), T::DTYPE) } { Some(apply::<S, F, T>) } else { None }
+    }
+}
+
+const fn applies(class: Class, dtype: DType) -> bool {
+    match class {
+        Class::Select => true,
+        Class::Float => dtype.is_float(),
+        Class::Logic => matches!(dtype, DType::Bool),
+        Class::Numeric | Class::Compare => !matches!(dtype, DType::Bool),
+    }
+}
+
+unsafe fn apply<S: Target, F: Function, T: Lane>(inputs: *const Lanes, outputs: *const *mut u8, len: usize) {
+    // SAFETY: the promise of `MapLoop`. A select's first input and a comparison's output are flags.
+    unsafe {
+        vectorised!(S, {
+            let ([x, y, z], out) = (
+                [
+                    *inputs,
+                    *inputs.add(const { (F::OP.arity() > 1) as usize }),
+                    *inputs.add(const { F::OP.arity() - 1 }),
+                ],
+                *outputs,
+            );
+            sweep(
+                len,
+                #[inline(always)]
+                |at| {
+                    let (y, z, mut result) = (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
+                    if const { matches!(F::OP.class(), Class::Select) } {
+                        let condition = x.read::<Flag>(at);
+                        for n in 0..WIDTH {
+                            result[n] = std::hint::select_unpredictable(condition[n].0 != 0, y[n], z[n]);
+                        }
+                    } else {
+                        let x = x.read::<T>(at);
+                        for n in 0..WIDTH {
+                            let arguments = [x[n], y[n], z[n]];
+                            result[n] = if const { S::FMA } {
+                                T::apply::<F, true>(arguments)
+                            } else {
+                                T::apply::<F, false>(arguments)
+                            };
+                        }
+                    }
+                    if const { matches!(F::OP.class(), Class::Compare) } {
+                        let mut flags = [Flag(0); WIDTH];
+                        for n in 0..WIDTH {
+                            flags[n] = Flag((result[n] != T::default()).into());
+                        }
+                        write(out.wrapping_add(at).cast(), flags);
+                    } else {
+                        write(out.cast::<T>().wrapping_add(at).cast(), result);
+                    }
+                },
+            )
+        });
+    }
+}
+
+/// The loop that converts the compute type `from` to `to`, and then to `to`'s compute type.
+pub fn cast_loop(from: DType, to: DType, isa: Isa) -> MapLoop {
+    with_target!(isa, S => with_lane!(from, A => with_lane!(to, B => cast::<<S as Target>::Modest, <A as Lane>::Compute, B>)))
+}
+
+unsafe fn cast<S: Target, A: Lane, B: Lane>(inputs: *const Lanes, outputs: *const *mut u8, len: usize) {
+    // SAFETY: the promise of `MapLoop`.
+    unsafe {
+        let (input, out) = (*inputs, (*outputs).cast::<B::Compute>());
+        vectorised!(
+            S,
+            sweep(
+                len,
+                #[inline(always)]
+                |at| {
+                    let (from, mut result) = (input.read::<A>(at), [B::Compute::default(); WIDTH]);
+                    for n in 0..WIDTH {
+                        result[n] = convert(convert::<A, B>(from[n]));
+                    }
+                    write(out.wrapping_add(at).cast(), result);
+                }
+            )
+        );
+    }
+}

@@ -1,0 +1,133 @@
+//! What a kernel's source depends on. Sizes, strides and addresses are words that come with each launch.
+
+use indicial_ir::DType;
+use indicial_ir::{
+    formula::Formula,
+    plan::{Combine, Source},
+};
+use smallvec::SmallVec;
+use std::{
+    hash::{Hash, Hasher},
+    ops::Range,
+};
+
+/// Passes over common axes, and the elements that they touch at each point.
+///
+/// The axes are outer or inner. What involves an inner axis is wide, and the rest is narrow.
+#[derive(Default, Hash)]
+pub struct Nest<'a> {
+    pub cells: Vec<Cell>,
+    pub bodies: Vec<Body<'a>>,
+    /// The size of each axis; for the vector axis, in vectors. Where the flat position fits 32 bits, a
+    /// reciprocal comes with it, which saves a division.
+    pub sizes: SmallVec<[(Word, Option<Word>); 4]>,
+    pub groups: SmallVec<[Group; 5]>,
+    /// Linear functions of the axes.
+    pub forms: Vec<SmallVec<[Stride; 4]>>,
+    /// The axis along which each thread takes several lanes, and how many.
+    pub vector: Option<(usize, usize)>,
+}
+
+/// A position in a launch's words.
+#[derive(Clone, Copy, Hash)]
+pub struct Word(pub usize);
+
+/// Axes, innermost first, that are walked as one flat axis.
+#[derive(Hash)]
+pub struct Group {
+    pub axes: Range<usize>,
+    pub len: Word,
+}
+
+#[derive(Clone, Copy, Hash)]
+pub enum Stride {
+    Zero,
+    One,
+    Any(Word),
+}
+
+/// One access, which all passes of the kernel share through a register.
+#[derive(Hash)]
+pub struct Cell {
+    pub dtype: DType,
+    /// A local that only ever lives in registers has none.
+    pub address: Option<Address>,
+    pub is_wide: bool,
+    /// Whether its lanes are adjacent and aligned.
+    pub is_packed: bool,
+}
+
+#[derive(Hash)]
+pub struct Address {
+    pub dtype: DType,
+    pub origin: Word,
+    /// The offset from the subscripts that sizes alone prove to be in range.
+    pub form: usize,
+    /// The other subscripts, which are tested at each point.
+    pub guards: Vec<Guard>,
+}
+
+#[derive(Hash)]
+pub struct Guard {
+    pub position: Position,
+    pub size: Word,
+    pub stride: Word,
+}
+
+#[derive(Hash)]
+pub struct Position {
+    pub start: Word,
+    pub form: usize,
+    /// The terms that are not linear, each with its factor.
+    pub terms: Vec<(Word, Computed)>,
+}
+
+#[derive(Hash)]
+pub enum Computed {
+    Lookup(Address),
+    Quotient(Position, Word),
+    Remainder(Position, Word),
+}
+
+/// A pass, in terms of cells.
+#[derive(Hash)]
+pub struct Body<'a> {
+    pub formula: &'a Formula,
+    pub inputs: SmallVec<[Operand; 3]>,
+    pub outlets: SmallVec<[Outlet; 1]>,
+    pub is_wide: bool,
+}
+
+impl Body<'_> {
+    pub fn loads(&self) -> impl Iterator<Item = usize> {
+        self.inputs
+            .iter()
+            .filter_map(|input| if let Operand::Cell(cell) = input { Some(*cell) } else { None })
+    }
+}
+
+#[derive(Hash)]
+pub enum Operand {
+    Cell(usize),
+    Position(Position),
+    Uniform(Word),
+}
+
+pub struct Outlet {
+    pub cell: usize,
+    pub combine: Combine,
+    pub source: Source,
+    /// What a scan starts from, if not zero.
+    pub carry: Option<Address>,
+}
+
+impl Hash for Outlet {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let fold = if let Combine::Fold(fold) = self.combine { fold as u8 } else { 0 };
+        let source = match self.source {
+            Source::Input(input) => (false, input),
+            Source::Output(output) => (true, output),
+        };
+        (self.cell, std::mem::discriminant(&self.combine), fold, source, &self.carry).hash(state);
+    }
+}

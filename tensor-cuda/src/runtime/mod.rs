@@ -1,0 +1,31 @@
+//! One GPU: its stream, memory, compiled kernels and libraries.
+//!
+//! All threads put their work on one stream. So a tensor is ready for whatever is launched after it was
+//! returned, and freed memory can be reused at once.
+//!
+//! Each module imports only from the groups above its own.
+
+mod cache;
+mod library;
+mod lock;
+
+mod driver;
+mod nvrtc;
+
+mod blas;
+mod compiler;
+mod queue;
+
+mod kernels;
+mod memory;
+
+mod recording;
+
+mod gpu;
+
+pub use blas::{Gemm, Matrix};
+pub use driver::{Executable, Function};
+pub use gpu::{Gpu, Grid};
+pub use lock::locked;
+pub use memory::Arena;
+pub use recording::{Loan, Recording};

@@ -1,0 +1,94 @@
+//! Prints types, constants and formulas.
+
+use super::Printer;
+use indicial_ir::DType;
+use indicial_ir::{
+    Op, Scalar,
+    formula::{Formula, Step},
+    function::Class,
+};
+
+/// The type that elements have in memory.
+pub fn stored(dtype: DType) -> &'static str {
+    if dtype == DType::Bool { "flag" } else { dtype.name() }
+}
+
+/// The type that they have in arithmetic.
+pub fn computed(dtype: DType) -> &'static str {
+    dtype.compute().name()
+}
+
+/// The value that the low bytes of an integer hold.
+pub fn from_bits(dtype: DType, bits: &str) -> String {
+    match dtype.compute() {
+        DType::F32 => format!("__uint_as_float((u32){bits})"),
+        DType::F64 => format!("__longlong_as_double((i64){bits})"),
+        DType::Bool => format!("((u8){bits} != 0)"),
+        integer => format!("({integer}){bits}"),
+    }
+}
+
+/// Floats are given as bits, so that nothing rounds them again.
+pub fn constant(value: Scalar, dtype: DType) -> String {
+    let bits = match dtype.compute() {
+        DType::F32 => (value.cast(dtype).to_f64() as f32).to_bits().into(),
+        DType::F64 => value.to_f64().to_bits(),
+        _ => value.cast(dtype).to_i64() as u64,
+    };
+    from_bits(dtype, &format!("{bits:#X}ull"))
+}
+
+/// Rust's `as`.
+fn cast(value: &str, from: DType, to: DType) -> String {
+    match to {
+        DType::Bool => format!("{value} != 0"),
+        DType::F16 | DType::BF16 => format!("widen(narrow<{to}>((f32){value}))"),
+        _ if to.is_integer() && from.is_float() => {
+            let [low, high] = [f64::NEG_INFINITY, f64::INFINITY].map(|end| constant(Scalar::Float(end), to));
+            format!("saturate({value}, {low}, {high})")
+        }
+        _ => format!("({to}){value}"),
+    }
+}
+
+impl Printer<'_> {
+    /// A call of an operation on values of `dtype`. Narrow integers are computed as `i64`, and wrap.
+    pub(super) fn call(&mut self, op: Op, dtype: DType, arguments: &[String]) -> String {
+        let (dtype, (names, form)) = (dtype.compute(), op.cuda(dtype.is_float()));
+        let wide = if dtype.is_integer() && op.class() == Class::Numeric { DType::I64 } else { dtype };
+        let parameter = |(number, name): (usize, &&str)| match op.class() {
+            Class::Select if number == 0 => format!("bool {name}"),
+            _ => format!("{wide} {name}"),
+        };
+        let parameters = names.iter().enumerate().map(parameter).collect::<Vec<_>>().join(", ");
+        let (name, result) = (format!("{op:?}_{dtype}"), op.result(dtype));
+        self.functions
+            .insert(format!("inline {result} {name}({parameters}) {{ typedef {wide} T; return {form}; }}\n"));
+        format!("{name}({})", arguments.join(", "))
+    }
+
+    /// Declares every step of a formula, and returns the step that holds each input.
+    pub(super) fn steps(
+        &mut self,
+        formula: &Formula,
+        input: &dyn Fn(&Self, usize, DType) -> String,
+    ) -> Vec<usize> {
+        let mut inputs = vec![0; formula.input_types().count()];
+        for (number, (step, dtype)) in formula.steps.iter().enumerate() {
+            let value = match step {
+                Step::Input(slot) => {
+                    inputs[*slot] = number;
+                    input(self, *slot, *dtype)
+                }
+                Step::Const(value) => constant(*value, *dtype),
+                Step::Cast(to, from) => cast(&format!("v{from}"), formula.steps[*from].1, *to),
+                Step::Call(op, arguments) => {
+                    let names: Vec<_> = arguments.iter().map(|step| format!("v{step}")).collect();
+                    self.call(*op, formula.steps[arguments[arguments.len() - 1]].1, &names)
+                }
+            };
+            put!(self, "const {} v{number} = {value};", computed(*dtype));
+        }
+        inputs
+    }
+}

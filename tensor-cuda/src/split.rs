@@ -1,0 +1,76 @@
+//! Cuts a long reduction or scan into pieces, so that few rows can still use the whole device.
+
+use indicial_ir::{
+    Access, Atom, IndexId, Int, Subscript, Term,
+    plan::{Combine, Fold, Pass, Sink},
+};
+use indicial_runtime::{
+    Result,
+    bind::{Frame, improvised},
+};
+
+pub struct Cut {
+    /// An index over the pieces.
+    pub piece: IndexId,
+    /// The positions in each piece but the last.
+    pub span: usize,
+}
+
+impl Cut {
+    /// The limit of a grid's second axis.
+    pub const MOST_PIECES: usize = 65_535;
+
+    /// At most `pieces` of `len` positions, each a multiple of `unit`, which is a power of two.
+    pub fn new(frame: &mut Frame, len: usize, pieces: usize, unit: usize) -> Self {
+        // Whatever lanes a kernel gets, the pieces then end at the same positions.
+        let span = len.div_ceil(pieces).next_multiple_of(unit.max(8));
+        Self { piece: frame.add_index(len.div_ceil(span)), span }
+    }
+}
+
+/// Binds a pass to run on every piece. Each listed sink is a scan, and starts from the element beside it.
+pub type Launcher<'a> = &'a dyn Fn(&mut Frame, &Pass, &[(usize, Access)]) -> Result<()>;
+
+/// Each piece folds into a result of its own, and those are folded in order, by a pass that `alone` binds.
+pub fn bind(
+    frame: &mut Frame,
+    pass: &Pass,
+    cut: &Cut,
+    launch: Launcher,
+    alone: &dyn Fn(&mut Frame, &Pass) -> Result<()>,
+) -> Result<()> {
+    let partial = |frame: &mut Frame, sink: &Sink| {
+        let kept = sink.access.ordered_indices().into_iter().filter(|index| !pass.serial.contains(index));
+        let axes: Vec<_> = [cut.piece].into_iter().chain(kept).collect();
+        frame.add_tensor(frame.dtype(sink.access.tensor), &axes)
+    };
+    let (mut main, mut carries) = (pass.clone(), Vec::new());
+    for (number, sink) in pass.sinks.iter().enumerate() {
+        match sink.combine {
+            Combine::Fold(_) => main.sinks[number].access = partial(frame, sink),
+            Combine::Scan => {
+                let (totals, mut carry) = (partial(frame, sink), partial(frame, sink));
+                let sum =
+                    Sink { access: totals.clone(), combine: Combine::Fold(Fold::Sum), source: sink.source };
+                launch(frame, &Pass { sinks: vec![sum], ..pass.clone() }, &[])?;
+                let mut scan = improvised(frame, &[&totals], &carry, Fold::Sum);
+                (scan.serial, scan.sinks[0].combine) = (vec![cut.piece], Combine::Scan);
+                alone(frame, &scan)?;
+                // The first piece reads before the start, which gives zero.
+                let term = |factor, atom| Term { factor: Int::Literal(factor), atom };
+                carry.subscripts[0] =
+                    Subscript::Sum(vec![term(1, Atom::Index(cut.piece)), term(-1, Atom::One)]);
+                carries.push((number, carry));
+            }
+            Combine::Store | Combine::Add => {}
+        }
+    }
+    launch(frame, &main, &carries)?;
+    for (sink, partial) in pass.sinks.iter().zip(&main.sinks) {
+        if let Combine::Fold(fold) = sink.combine {
+            alone(frame, &improvised(frame, &[&partial.access], &sink.access, fold))?;
+            frame.release(partial.access.tensor);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! What a launch list takes for granted beyond the layouts of its operands.
+//!
+//! A number that only moves a subscript, as `t` does in `cache[{t}, c]`, may vary as far as the subscript stays in
+//! range. The addresses then follow it by a [`Shift`]. Any other number that binding looks at is pinned.
+
+use indicial_ir::{Atom, Int, Scalar, Subscript};
+use smallvec::SmallVec;
+use std::ops::RangeInclusive;
+
+#[derive(Default)]
+pub struct Assumptions {
+    /// Some of the caller's numbers, each with the values that it may have.
+    ranges: SmallVec<[(usize, RangeInclusive<i64>); 2]>,
+    conditions: Vec<Box<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl Assumptions {
+    #[inline(always)]
+    pub fn hold(&self, numbers: &[Scalar]) -> bool {
+        self.ranges.iter().all(|(slot, range)| range.contains(&numbers[*slot].to_i64()))
+            && self.conditions.iter().all(|holds| holds())
+    }
+
+    pub fn require(&mut self, condition: Box<dyn Fn() -> bool + Send + Sync>) {
+        self.conditions.push(condition);
+    }
+
+    pub fn restrict(&mut self, slot: usize, least: i64, most: i64) {
+        match self.ranges.iter_mut().find(|(known, _)| *known == slot) {
+            Some((_, range)) => *range = least.max(*range.start())..=most.min(*range.end()),
+            None => self.ranges.push((slot, least..=most)),
+        }
+    }
+
+    pub fn is_pinned(&self, slot: usize) -> bool {
+        self.ranges.iter().any(|(known, range)| *known == slot && range.start() == range.end())
+    }
+
+    pub fn pin(&mut self, int: &Int, numbers: &[Scalar]) {
+        int.for_each_number(&mut |slot| self.restrict(slot, numbers[slot].to_i64(), numbers[slot].to_i64()));
+    }
+
+    /// Pins every number in the subscript, except that of the term at the position `spared`.
+    pub fn pin_subscript(&mut self, subscript: &Subscript, spared: Option<usize>, numbers: &[Scalar]) {
+        for (position, term) in subscript.terms().iter().enumerate() {
+            if spared != Some(position) {
+                self.pin(&term.factor, numbers);
+            }
+            match &term.atom {
+                Atom::One | Atom::Index(_) => {}
+                Atom::Lookup(access) => {
+                    access.subscripts.iter().for_each(|it| self.pin_subscript(it, None, numbers))
+                }
+                Atom::Quotient(inner, by) | Atom::Remainder(inner, by) => {
+                    self.pin(by, numbers);
+                    self.pin_subscript(inner, None, numbers);
+                }
+            }
+        }
+    }
+}
+
+/// The bytes by which some addresses move with one of the caller's numbers.
+#[derive(PartialEq)]
+pub struct Shift {
+    /// An earlier shift that is added to this one. They count from 1, and 0 is none.
+    pub after: u32,
+    pub slot: usize,
+    /// The number's value when the list was bound.
+    pub start: i64,
+    pub bytes_per_unit: isize,
+}
+
+impl Shift {
+    #[inline]
+    pub fn bytes(&self, numbers: &[Scalar]) -> isize {
+        (numbers[self.slot].to_i64().wrapping_sub(self.start) as isize).wrapping_mul(self.bytes_per_unit)
+    }
+}
+
+/// The number and the constant of which an integer is the product, if it is one.
+pub fn as_multiple(int: &Int) -> Option<(usize, i64)> {
+    match int {
+        Int::Number(slot) => Some((*slot, 1)),
+        Int::Product(factors) => {
+            let (mut found, mut scale) = (None, 1i64);
+            for factor in factors {
+                let constant = match factor {
+                    Int::Literal(constant) => *constant,
+                    _ if found.is_some() => return None,
+                    _ => found.insert(as_multiple(factor)?).1,
+                };
+                scale = scale.checked_mul(constant)?;
+            }
+            found.map(|(slot, _)| (slot, scale))
+        }
+        _ => None,
+    }
+}

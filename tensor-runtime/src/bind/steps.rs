@@ -1,0 +1,165 @@
+//! Binds the steps of a plan in order.
+
+use super::{
+    check::{self, Finding},
+    command::{Bound, Command},
+    frame::{Frame, Given},
+    uniforms::Uniforms,
+};
+use crate::{
+    Result,
+    trace::{KernelKind, Label},
+};
+use indicial_ir::{
+    IndexId, Int, Primitive, Role,
+    plan::{Combine, Head, Input, Kernel, Pass, Plan, PrimitiveStep, Work},
+    sizes::Sizes,
+};
+use std::ops::ControlFlow;
+
+/// A plan, compiled for one device.
+pub trait Code: Send + Sync {
+    /// Adds the launches of one step: the probe of a check, the copy of a view, a kernel or a primitive.
+    fn bind(&self, frame: &mut Frame, step: usize) -> Result<()>;
+
+    /// Whether some of the step is code made for its formula.
+    fn is_compiled(&self, step: usize) -> bool;
+}
+
+pub fn bind<'a>(
+    plan: &Plan,
+    code: &dyn Code,
+    sizes: Sizes,
+    operands: impl Iterator<Item = Given<'a>>,
+    alignment: usize,
+    reports: &[Int],
+) -> Result<Bound> {
+    let mut frame = Frame::new(plan, sizes, operands, alignment);
+    let mut fails = false;
+    for step in 0..plan.steps.len() {
+        fails = bind_step(&mut frame, code, step)?.is_break();
+        if fails {
+            break;
+        }
+    }
+    let written = |operand: usize| {
+        let tensor = &plan.program.tensors[operand];
+        (tensor.role == Role::Place).then(|| tensor.name[..].into())
+    };
+    Ok(Bound {
+        results: if fails { Vec::new() } else { frame.outcomes()? },
+        uniforms: Uniforms::new(plan, |int| frame.int(int)),
+        reports: reports.iter().map(|int| frame.int(int)).collect(),
+        written: plan.program.operands().map(written).collect(),
+        commands: frame.commands,
+        shifts: frame.shifts.into_inner(),
+        assumptions: frame.assumptions.into_inner(),
+    })
+}
+
+/// Breaks at a check that fails for these sizes.
+fn bind_step(frame: &mut Frame, code: &dyn Code, number: usize) -> Result<ControlFlow<()>> {
+    let step = &frame.plan.steps[number];
+    let traced = |frame: &mut Frame, kind, name: &str, sizes: Vec<usize>| -> Result<()> {
+        let before = frame.allocated;
+        frame.commands.push(Command::StartClock);
+        code.bind(frame, number)?;
+        let label = Label {
+            kind,
+            name: name.into(),
+            sizes,
+            allocated_bytes: frame.allocated - before,
+            is_compiled: code.is_compiled(number),
+        };
+        frame.commands.push(Command::Record(label.into()));
+        Ok(())
+    };
+    match &step.work {
+        Work::Check(check, probe) => match (check::examine(frame, check, probe.is_some()), probe) {
+            (Finding::Depends(verdict), Some(probe)) => {
+                code.bind(frame, number)?;
+                let extremes =
+                    [0, 1].map(|sink| frame.origin(probe.sinks[sink].access.tensor).buffer as usize);
+                frame.commands.push(Command::Judge(extremes, verdict));
+            }
+            (Finding::Fails(error), _) => {
+                frame.commands.push(Command::Fail(error));
+                return Ok(ControlFlow::Break(()));
+            }
+            _ => {}
+        },
+        Work::View(copy) => {
+            let (Input::Load(source), target) = (&copy.inputs[0], &copy.sinks[0].access) else {
+                unreachable!("a view reads a tensor");
+            };
+            if !frame.define_view(target, source) {
+                traced(frame, KernelKind::Copy, frame.name(target.tensor), ranges(frame, &copy.indices))?;
+            }
+        }
+        Work::Kernel(kernel) => {
+            traced(frame, kind(kernel), &kernel.name, ranges(frame, &largest_loop(frame, kernel)))?
+        }
+        Work::Primitive(PrimitiveStep { primitive, operands, result }) => match primitive {
+            // It is part of a check.
+            Primitive::Disorder { .. } => code.bind(frame, number)?,
+            Primitive::Sort { .. } | Primitive::Search { .. } => {
+                traced(
+                    frame,
+                    KernelKind::Sort,
+                    frame.name(*result),
+                    frame.shape(operands[operands.len() - 1]).into(),
+                )?;
+            }
+            Primitive::SparseProduct { .. } | Primitive::Sampled => {
+                let sizes = [frame.shape(*result), &frame.shape(operands[0])[..1]].concat();
+                traced(frame, KernelKind::Contraction, frame.name(*result), sizes)?;
+            }
+        },
+    }
+    step.release.iter().for_each(|&tensor| frame.release(tensor));
+    Ok(ControlFlow::Continue(()))
+}
+
+fn ranges(frame: &Frame, indices: &[IndexId]) -> Vec<usize> {
+    indices.iter().map(|&index| frame.size(index)).collect()
+}
+
+fn kind(kernel: &Kernel) -> KernelKind {
+    let mut sinks = kernel.passes.iter().flat_map(|pass| &pass.sinks);
+    match kernel.head {
+        Some(Head::Contraction { .. }) => KernelKind::Contraction,
+        Some(Head::Tile { .. }) => KernelKind::Tile,
+        None if sinks.clone().any(|sink| sink.combine == Combine::Add || !sink.access.is_affine()) => {
+            KernelKind::Scatter
+        }
+        None if sinks.any(|sink| sink.combine != Combine::Store) => KernelKind::Row,
+        None => KernelKind::Map,
+    }
+}
+
+/// The indices of the kernel's largest loop, with those that it reduces last.
+fn largest_loop(frame: &Frame, kernel: &Kernel) -> Vec<IndexId> {
+    let of_pass = |pass: &Pass| {
+        let kept = pass.indices.iter().filter(|index| !pass.serial.contains(index));
+        kept.chain(&pass.serial).copied().collect()
+    };
+    match &kernel.head {
+        Some(Head::Contraction { factors, target }) => {
+            let mut indices = Vec::new();
+            for access in [target].into_iter().chain(factors) {
+                for subscript in &access.subscripts {
+                    let known = indices.len();
+                    frame.for_each_factor(subscript, |index, _| {
+                        indices.extend((!indices.contains(&index)).then_some(index))
+                    });
+                    indices[known..].sort_unstable();
+                }
+            }
+            indices
+        }
+        Some(Head::Tile { pass, .. }) => of_pass(pass),
+        None => {
+            kernel.passes.iter().rev().max_by_key(|pass| frame.volume(&pass.indices)).map_or(vec![], of_pass)
+        }
+    }
+}

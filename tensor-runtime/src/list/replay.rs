@@ -1,0 +1,169 @@
+//! Which calls a list serves, and running it for one.
+
+use crate::{
+    Array, Device, Layout, Result,
+    array::{allocate, out_of_memory},
+    bind::{Bound, Command, Outcome},
+    launch::{Arguments, Location},
+    storage::Buffer,
+    trace::{CallSite, Stopwatch},
+};
+use indicial_ir::Scalar;
+use smallvec::SmallVec;
+
+pub struct LaunchList {
+    device: Device,
+    is_host: bool,
+    /// For each operand, its sizes and strides, and the low bits of its origin that the launches may depend on.
+    operands: Vec<(Layout, isize)>,
+    alignment_mask: isize,
+    bound: Bound,
+}
+
+impl LaunchList {
+    pub(crate) fn new(device: Device, operands: &[&Array], bound: Bound) -> Self {
+        let alignment_mask = device.backend().alignment() as isize - 1;
+        let form = |operand: &&Array| (operand.layout.clone(), operand.origin().offset & alignment_mask);
+        let operands = operands.iter().map(form).collect();
+        Self { device, is_host: device.backend().is_host(), operands, alignment_mask, bound }
+    }
+
+    #[inline(always)]
+    pub(super) fn serves(&self, device: Device, operands: &[&Array], numbers: &[Scalar]) -> bool {
+        let is_alike = |(operand, (layout, residue)): (&&Array, &(Layout, isize))| {
+            operand.layout.is_same_but_offset(layout)
+                && operand.device == device
+                && (self.alignment_mask == 0 || operand.origin().offset & self.alignment_mask == *residue)
+        };
+        self.device == device
+            && operands.iter().zip(&self.operands).all(is_alike)
+            && self.bound.assumptions.hold(numbers)
+    }
+
+    /// The values of the executable's reports.
+    pub fn reports(&self) -> &[i64] {
+        &self.bound.reports
+    }
+
+    /// Runs the launches, and hands over the results in order.
+    ///
+    /// # Safety
+    /// The list must have been found for these operands and numbers. Nothing else may use the elements that the plan
+    /// writes meanwhile, and no two positions of a place may share one.
+    #[inline]
+    pub unsafe fn replay(
+        &self,
+        operands: &[&Array],
+        numbers: &[Scalar],
+        site: CallSite,
+        mut result: impl FnMut(Array),
+    ) -> Result<()> {
+        let mut call = Replay::new();
+        // SAFETY: the caller's promise.
+        unsafe { call.run(self, operands, numbers, site)? };
+        for outcome in &self.bound.results {
+            result(call.take(self, operands, outcome));
+        }
+        Ok(())
+    }
+}
+
+/// The state of one call. The operands' buffers come first, and are not owned.
+struct Replay {
+    locations: SmallVec<[Location; 8]>,
+    owned: SmallVec<[Option<Buffer>; 4]>,
+    shifts: SmallVec<[isize; 4]>,
+}
+
+impl Replay {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { locations: SmallVec::new(), owned: SmallVec::new(), shifts: SmallVec::new() }
+    }
+
+    /// # Safety
+    /// That of [`LaunchList::replay`].
+    unsafe fn run(
+        &mut self,
+        list: &LaunchList,
+        operands: &[&Array],
+        numbers: &[Scalar],
+        site: CallSite,
+    ) -> Result<()> {
+        let LaunchList { device, is_host, bound, .. } = list;
+        if !is_host {
+            for (operand, written) in operands.iter().zip(&bound.written) {
+                device.backend().admit(&operand.buffer, written.as_deref())?;
+            }
+        }
+        operands.iter().for_each(|operand| self.locations.push(operand.origin()));
+        self.shifts.push(0);
+        for shift in &bound.shifts {
+            self.shifts.push(self.shifts[shift.after as usize].wrapping_add(shift.bytes(numbers)));
+        }
+        let mut computed = SmallVec::new();
+        let uniforms = bound.uniforms.values(numbers, &mut computed);
+
+        let is_traced = Stopwatch::is_wanted();
+        let mut stopwatch = None;
+        for command in &bound.commands {
+            match command {
+                Command::Allocate { bytes, dtype, sizes } => {
+                    let buffer = allocate(*device, *is_host, *bytes)?;
+                    let buffer = buffer.ok_or_else(|| out_of_memory(*device, *dtype, sizes))?;
+                    self.locations.push(buffer.start());
+                    self.owned.push(Some(buffer));
+                }
+                Command::Free(buffer) => {
+                    self.locations[*buffer] = Location::NOWHERE;
+                    self.owned[buffer - operands.len()] = None;
+                }
+                Command::Launch(launch) => {
+                    let arguments = Arguments { buffers: &self.locations, shifts: &self.shifts, uniforms };
+                    // SAFETY: the binder has proved every address for operands like these.
+                    unsafe { launch.run(&arguments)? };
+                }
+                Command::Judge(extremes, verdict) => {
+                    // SAFETY: the probe that writes them comes just before.
+                    unsafe {
+                        device
+                            .backend()
+                            .judge(extremes.map(|buffer| self.buffer(operands, buffer)), verdict)?
+                    };
+                }
+                Command::Fail(error) => return Err(error.clone()),
+                Command::StartClock if is_traced => stopwatch = Stopwatch::start(),
+                Command::Record(label) if let Some(stopwatch) = stopwatch.take() => {
+                    device.backend().wait()?;
+                    stopwatch.record(label, site);
+                }
+                Command::StartClock | Command::Record(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn buffer<'a>(&'a self, operands: &[&'a Array], number: usize) -> &'a Buffer {
+        match operands.get(number) {
+            Some(operand) => &operand.buffer,
+            None => {
+                self.owned[number - operands.len()].as_ref().expect("a buffer is freed after its last use")
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, list: &LaunchList, operands: &[&Array], outcome: &Outcome) -> Array {
+        let Outcome { origin, layout, dtype, is_sole_user } = outcome;
+        let number = origin.buffer as usize;
+        if *is_sole_user {
+            let buffer = self.owned[number - operands.len()].take().expect("a result is not freed");
+            return Array { device: list.device, buffer, layout: layout.clone(), dtype: *dtype };
+        }
+        let arguments = Arguments { buffers: &self.locations, shifts: &self.shifts, uniforms: &[] };
+        let offset =
+            if layout.is_empty() { 0 } else { arguments.locate(*origin).offset as usize / dtype.size() };
+        let layout = layout.with_offset(offset);
+        Array { device: list.device, buffer: self.buffer(operands, number).clone(), layout, dtype: *dtype }
+    }
+}
