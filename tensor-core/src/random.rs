@@ -1,5 +1,7 @@
 //! Random numbers from a seed.
 
+use crate::{Result, fallible};
+
 /// A seeded generator. The same seed gives the same draws on every machine and in every release.
 ///
 /// It is SplitMix64, which is fast and passes statistical tests, but is not for cryptography.
@@ -55,10 +57,10 @@ impl Rng {
         }
     }
 
-    pub(crate) fn permutation(&mut self, len: usize) -> Vec<i64> {
-        let mut order: Vec<_> = (0..len as i64).collect();
+    pub(crate) fn permutation(&mut self, len: usize) -> Result<Vec<i64>> {
+        let mut order = fallible::collected(0..len as i64, "shuffled positions")?;
         (1..len).rev().for_each(|last| order.swap(last, self.below(last as u64 + 1) as usize));
-        order
+        Ok(order)
     }
 }
 

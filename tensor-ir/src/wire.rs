@@ -73,8 +73,17 @@ stored_as! {
     Op as usize: |&op| op as usize, |n| Op::ALL.get(n).copied();
     Reducer as usize: |&r| r as usize, |n| Reducer::ALL.get(n).copied();
     Along as usize: |&a| a as usize, |n| Along::ALL.get(n).copied();
-    Box<Expr> as Expr: |e| (**e).clone(), |e| Some(Box::new(e));
     Option<Int> as Vec<Int>: |n| n.iter().cloned().collect(), |mut n| Some(n.pop());
+}
+
+impl<T: Wire> Wire for Box<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        T::write(self, out);
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        T::read(input).map(Self::new)
+    }
 }
 
 impl<T: Wire> Wire for Vec<T> {
@@ -148,6 +157,15 @@ enums! {
     Atom { 0 One, 1 Index(a), 2 Lookup(a), 3 Quotient(a, b), 4 Remainder(a, b) }
     Expr {
         0 Literal(a), 1 Number(a), 2 Index(a), 3 Read(a), 4 Pad(a, b), 5 Call(a, b), 6 Cast(a, b),
-        7 Reduce(a, b, c), 8 Along(a, b, c), 9 Keep(a, b)
+        7 Reduce(a, b, c), 8 Along(a, b, c), 9 Keep(a, b), 10 Primitive(a, b, c)
+    }
+}
+
+/// The kernels of primitives trust their operands, so only the library's own programs may have them.
+impl Wire for Primitive {
+    fn write(&self, _: &mut Vec<u8>) {}
+
+    fn read(_: &mut &[u8]) -> Option<Self> {
+        None
     }
 }

@@ -6,6 +6,7 @@ use super::{
     source::{self, refusal},
     zip::write,
 };
+use crate::files::source::Blame;
 use crate::{AnyTensor, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor};
 use flate2::read::DeflateDecoder;
 use indicial_shapes::Shape;

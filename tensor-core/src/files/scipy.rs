@@ -7,6 +7,7 @@ use super::{
     source::{self, quoted, refusal},
     zip,
 };
+use crate::files::source::Blame;
 use crate::{
     AnyTensor, DType, Error, ErrorKind, Numeric, Result, fallible,
     ops::reshape::reshape,

@@ -57,10 +57,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Axis<I>,
     {
         let ((x, axis), len) = (self.along(I), self.size(I));
-        Self::made(
-            RawTensor::from_vec(rng.permutation(len), &[len])
-                .and_then(|order| index::gather(&x, axis, &order.to(&x.device())?, Positions::List)),
-        )
+        let order =
+            rng.permutation(len).and_then(|order| RawTensor::from_vec(order, &[len])?.to(&x.device()));
+        Self::made(order.and_then(|order| index::gather(&x, axis, &order, Positions::List)))
     }
 }
 
@@ -128,7 +127,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     fn order<T: Shape>(&self, number: i32, count: usize, is_descending: bool) -> Tensor<T, i64> {
         let (x, axis) = self.along(number);
-        Tensor::made(order::argsort::<E>(&x, axis, count, is_descending))
+        Tensor::made(order::argsort(&x, axis, count, is_descending))
     }
 
     #[track_caller]
@@ -206,7 +205,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the edges are out of order.
     #[track_caller]
     pub fn digitize<N: Dim>(&self, edges: &Tensor<(N,), E>, side: Side) -> Tensor<S, i64> {
-        Tensor::made(order::search::<E>("digitize", &edges.raw, &self.raw, side, true))
+        Tensor::made(order::search("digitize", &edges.raw, &self.raw, side, true))
     }
 }
 
@@ -217,6 +216,6 @@ impl<N: Dim, E: Element> Tensor<(N,), E> {
     /// If the vector is out of order.
     #[track_caller]
     pub fn searchsorted<R: Shape>(&self, values: &Tensor<R, E>, side: Side) -> Tensor<R, i64> {
-        Tensor::made(order::search::<E>("searchsorted", &self.raw, &values.raw, side, false))
+        Tensor::made(order::search("searchsorted", &self.raw, &values.raw, side, false))
     }
 }

@@ -6,6 +6,9 @@
 //! 4. `schedule` groups stages that can run one cache-sized block at a time into kernels.
 //! 5. `emit` writes the result in the form below.
 //!
+//! Each phase takes time in proportion to the program. Stages find each other through the tensors that they use, and
+//! nothing recurses deeper than one statement. `cargo bench --bench planning` measures it.
+//!
 //! A plan holds for all sizes and strides. Every read in it is total: out of range it gives zero. What
 //! the notation calls an error is found by a [`Check`], which runs before the kernel that it protects.
 
@@ -41,6 +44,15 @@ impl Plan {
         let groups = schedule::group(&mut draft);
         emit::emit(draft, groups)
     }
+
+    /// A plan that only runs this one's checks, if they all come before its other steps.
+    pub fn leading_checks(&self) -> Option<Self> {
+        let is_check = |step: &Step| matches!(step.work, Work::Check(..));
+        let mut checks = self.steps.is_sorted_by_key(|step| !is_check(step)).then(|| self.clone())?;
+        checks.steps.retain(is_check);
+        checks.program.results.clear();
+        Some(checks)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +75,15 @@ pub enum Work {
     /// A copy that is left out wherever strides can express it.
     View(Pass),
     Kernel(Kernel),
+    Primitive(PrimitiveStep),
+}
+
+/// The operands are those that the primitive [uses](Primitive::used). They and the result have compute types.
+#[derive(Clone, Debug)]
+pub struct PrimitiveStep {
+    pub primitive: Primitive,
+    pub operands: Vec<TensorId>,
+    pub result: TensorId,
 }
 
 /// Requires `0 <= value < limit` wherever the value is used.
@@ -80,6 +101,7 @@ pub struct Check {
 pub enum Fault {
     OutOfRange { tensor: TensorId, axis: usize },
     DivisionByZero { target: TensorId },
+    Disorder { edges: TensorId },
     Empty { reducer: Reducer, indices: Vec<IndexId> },
 }
 

@@ -84,7 +84,7 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
                 p[b, h, t, u] = softmax[u](s[b, h, t, u]);
                 mixed[b, t, (h, d) < width] = p[b, h, t, u] * v[b, u, h, d]
             });
-            return if keys.sizes()[1] == 0 { y * 0 } else { y };
+            return if keys.sizes()[1] == 0 { y * 0.0 } else { y };
         };
         // A softmax of nothing but minus infinity is NaN, which would reach the gradient of every weight.
         let (has_key, hidden) = tensor! {

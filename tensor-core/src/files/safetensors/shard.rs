@@ -1,5 +1,6 @@
 //! One safetensors file, which is read or mapped.
 
+use crate::files::source::Blame;
 use crate::{
     DType, Error, ErrorKind, Result, fallible,
     files::{
@@ -16,6 +17,7 @@ use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
+    ptr::NonNull,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -79,9 +81,13 @@ impl Shard {
             && range.start.is_multiple_of(dtype.size())
             && cfg!(target_endian = "little");
         if let Some(map) = self.map.as_ref().filter(|_| is_usable) {
-            // SAFETY: the map starts on a page, so the range is aligned; any bits are a valid number.
-            let mapped =
-                unsafe { RawTensor::from_storage(Storage::mapped(map.clone(), range), dtype, &info.shape) };
+            let part = NonNull::from(&map[range]);
+            // SAFETY: the map keeps its pages, and whoever made it has vouched for the file. It starts on a page, so
+            // the part is aligned, and any bits are a valid number.
+            let mapped = unsafe {
+                let storage = Storage::external(part.cast(), part.len(), false, map.clone());
+                RawTensor::from_storage(storage, dtype, &info.shape)
+            };
             return mapped.map_err(|error| error.because("cannot be read"));
         }
         // Going through a map would keep a second copy resident.

@@ -20,13 +20,19 @@ impl Lowering {
     }
 
     pub(super) fn check_divisor(&mut self, divisor: Value) {
-        let is_safe = matches!(self.draft.values[divisor].node, Node::Const(value) if value.to_bool());
+        let is_safe = matches!(self.draft.values[divisor].node, ValueNode::Const(value) if value.to_bool());
         if self.dtype(divisor).is_integer() && !is_safe {
             let zero = self.constant(0.0, self.dtype(divisor));
             let is_zero = self.call(Op::Eq, [divisor, zero]);
             let value = self.draft.values.cast(is_zero, DType::I64);
             self.check(Some(value), None, Int::Literal(1), Fault::DivisionByZero { target: self.target });
         }
+    }
+
+    /// Takes the result of [`Primitive::Disorder`] for the edges.
+    pub(super) fn check_order(&mut self, faults: Access, edges: TensorId) {
+        let fault = self.draft.load(faults);
+        self.check(Some(fault), None, Int::Literal(1), Fault::Disorder { edges });
     }
 
     fn check_position(&mut self, position: Subscript, limit: Int, fault: Fault) {
@@ -50,7 +56,7 @@ impl Lowering {
             });
         }
         let indices = writes.first().map_or(vec![], |write| self.draft.natural_order(write.value));
-        let kind = Kind::Check(Check { position, limit, scope: self.scope.clone(), fault });
+        let kind = StageKind::Check(Check { position, limit, scope: self.scope.clone(), fault });
         self.draft.stages.push(Stage { kind, serial: indices.clone(), indices, writes });
     }
 }
