@@ -122,8 +122,11 @@ fn a_huge_view_is_refused_wherever_it_would_be_spelled_out() {
     let huge = Tensor::from(1.0f32).broadcast_to((Dyn::<'n'>(1 << 44),));
     let is_refused = |work: &dyn Fn()| {
         let payload = catch_unwind(AssertUnwindSafe(work)).unwrap_err();
-        payload.downcast::<String>().unwrap().starts_with("cannot allocate")
+        payload.downcast::<String>().unwrap().contains("cannot allocate")
     };
+    assert!(is_refused(&|| drop(huge.to_vec())));
+    assert!(is_refused(&|| drop(huge.sort::<0>())));
+    assert!(is_refused(&|| drop(huge.shuffle::<0>(&mut Rng::new(0)))));
     assert!(is_refused(&|| drop(format!("{huge:#}"))));
     assert!(is_refused(&|| drop(indicial::jacobian(|_| huge.clone(), &Tensor::from(1.0)))));
     #[cfg(feature = "ndarray")]
@@ -132,4 +135,15 @@ fn a_huge_view_is_refused_wherever_it_would_be_spelled_out() {
         let outcome = Tensor::<(Dyn<'n'>,)>::try_from(one.broadcast(1 << 44).unwrap());
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
+}
+
+#[test]
+fn what_goes_through_a_vector_reports_a_shortage_of_memory() {
+    let dense = Tensor::<Matrix>::ones_of((Dyn(400), Dyn(300)));
+    let mask = dense.gt(0);
+    survives_any_shortage(|| Ok(dense.t().to_vec()));
+    survives_any_shortage(|| Ok(dense.sort::<0>()));
+    survives_any_shortage(|| Ok(dense.masked_select(&mask)));
+    survives_any_shortage(|| Ok(Csr::from_dense(&dense).transpose()));
+    survives_any_shortage(|| Ok(nn::shuffled_batches(100_000, 10, &mut Rng::new(0)).len()));
 }

@@ -125,7 +125,7 @@ const MOST_DIVIDED: u128 = i64::MAX as u128;
 /// A smaller position may wrap, but only to a negative one or one beyond every axis.
 const MOST_POSITION: u128 = 3 << 62;
 /// Literal factors up to this cannot overflow in a loop that ever ends.
-const HARMLESS_FACTOR: u64 = 1 << 16;
+pub(crate) const HARMLESS_FACTOR: u64 = 1 << 16;
 
 /// What to compute and compare for each call of an elaborated program.
 #[derive(Clone, Debug, Default)]

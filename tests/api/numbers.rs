@@ -131,3 +131,24 @@ fn subscript_arithmetic_that_overflows_is_an_error() {
     assert_eq!(tensor!(y[i < 2] = pad(x[i + { beyond }], 9.0)).to_vec(), [9.0; 2]);
     assert_eq!(tensor!(y[i < 2] = x[(i + { quarter } - 1) / { quarter }]).to_vec(), [1.0, 2.0]);
 }
+
+#[test]
+fn arithmetic_on_looked_up_positions_that_overflows_is_an_error() {
+    let mut x = Tensor::from_vec(vec![1.0f32, 2.0, 3.0, 4.0, 5.0], (Dyn::<'n'>(5),)).unwrap();
+    let ids = Tensor::from([1i64, 1 << 62]);
+    let (ends, bytes) = (Tensor::from([i64::MIN, i64::MAX]), Tensor::from([0u8, 4]));
+    let quarter = 1i64 << 62;
+    for outcome in [
+        try_tensor!(y[n] = x[4 * ids[n]]),
+        try_tensor!(y[n] = x[{ quarter } * bytes[n]]),
+        try_tensor!(y[n] = x[ends[0] + ends[0]] + ids[n] as f32),
+        try_tensor!(y[n] = x[(ends[n] + 1) % 5]),
+        try_tensor!(y[n] = x[4 * (ids[n] / 1)]),
+        try_tensor!(y[n] = pad(x[4 * ids[n]], 0.0)),
+    ] {
+        assert!(outcome.unwrap_err().to_string().starts_with("a subscript of `x` overflows `i64`"));
+    }
+    assert!(try_tensor!(mut x[4 * ids[n]] += 1.0).is_err());
+    assert_eq!(tensor!(y[n] = if ids[n] < 2 { x[4 * ids[n]] } else { 0.0 }).to_vec(), [5.0, 0.0]);
+    assert_eq!(tensor!(y[n] = x[ends[n] % 5]).to_vec(), [3.0, 3.0]);
+}

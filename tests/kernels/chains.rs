@@ -1,7 +1,7 @@
 //! Attention in one call runs block by block. In separate calls it does not, and those are the reference.
 
 use crate::support::*;
-use indicial::{ErrorKind, prelude::*, trace};
+use indicial::{__private::Settings, ErrorKind, prelude::*, trace};
 
 type Heads<E = f32> = Tensor<(Dyn<'h'>, Dyn<'t'>, Dyn<'d'>), E>;
 type Keys<E = f32> = Tensor<(Dyn<'h'>, Dyn<'u'>, Dyn<'d'>), E>;
@@ -20,7 +20,10 @@ fn compare<S: Shape>(
     expected: Tensor<S, f64>,
 ) {
     let (weights, (q, k, v)) = (random_of(expected.shape(), 9).cast(), leaves);
-    let ((found, ours), trace) = trace(|| (no_grad(&fused), fused().backward_with(&weights)));
+    // A GPU's blocks are this many halvings larger than the CPU's.
+    let settings = Settings::current().lowered(if device().is_cpu() { 0 } else { 8 });
+    let ((found, ours), trace) =
+        settings.apply(|| trace(|| (no_grad(&fused), fused().backward_with(&weights))));
     assert!(trace.allocated_bytes() < q.sizes()[0] * q.sizes()[1] * k.sizes()[1] * 8, "{trace}");
     let theirs = expected.backward_with(&weights);
     assert_matches(&found, 1e-11, |at| expected.get(at));

@@ -42,6 +42,13 @@ fn matrix_products() {
 }
 
 #[test]
+fn a_condition_guards_the_factors_of_a_sum() {
+    let (x, u, w) = (leaf::<R2<6, 3>>(1), leaf::<R1<5>>(2), leaf::<R2<5, 3>>(3));
+    agree!(a [x, w] tensor!(y[i, j] = if j > 0 { a[i, k] * x[k, j - 1] } else { w[i, j] }));
+    agree!(a [x, u, w] tensor!(y[i, j] = if i == 0 { w[i, j] } else { a[i, k] * x[k, j] * u[i - 1] }));
+}
+
+#[test]
 fn other_sums() {
     let (x, v, u, m) = (leaf::<R2<6, 3>>(1), leaf::<R1<6>>(2), leaf::<R1<5>>(3), leaf::<R2<5, 6>>(4));
     let (p, long, batch) = (leaf::<R2<5, 3>>(5), leaf::<R1<18>>(6), leaf::<R3<2, 5, 6>>(7));

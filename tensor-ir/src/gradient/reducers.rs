@@ -27,9 +27,15 @@ impl Builder<'_> {
         let constant = |value| Expr::constant(value, dtype);
         let has_no_weight = Op::Eq.of([value.clone(), constant(f64::NEG_INFINITY)]);
         let shift = Op::Select.of([has_no_weight, constant(0.0), Op::Detach.of([value.clone()])]);
-        let weight = Op::Exp.of([term - shift]);
-        let total =
-            self.stored(outer, self.masked(outer.guard.clone(), weight.clone()).over(Reducer::Sum, bound));
+        let scope = [&outer.scope, bound].concat();
+        let mut is_as_large_as_a_tensor = false;
+        term.for_each_access(&mut |access| is_as_large_as_a_tensor |= access.indices().len() == scope.len());
+        let mut weight = self.masked(outer.guard.clone(), Op::Exp.of([term - shift]));
+        // Storing the weights saves a second exponential, but those of all pairs could fill the memory.
+        if is_as_large_as_a_tensor {
+            weight = Expr::Read(self.define(&scope, weight));
+        }
+        let total = self.stored(outer, weight.clone().over(Reducer::Sum, bound));
         let divisor = Op::Select.of([Op::Gt.of([total.clone(), constant(0.0)]), total, constant(1.0)]);
         self.stored(outer, outer.adjoint.clone() / divisor) * weight
     }

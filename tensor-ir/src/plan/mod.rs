@@ -100,6 +100,7 @@ pub struct Check {
 #[derive(Clone, Debug)]
 pub enum Fault {
     OutOfRange { tensor: TensorId, axis: usize },
+    Overflow { tensor: TensorId },
     DivisionByZero { target: TensorId },
     Disorder { edges: TensorId },
     Empty { reducer: Reducer, indices: Vec<IndexId> },

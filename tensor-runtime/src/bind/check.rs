@@ -61,6 +61,10 @@ fn wording(frame: &Frame, check: &Check, limit: i128) -> impl Fn(i128) -> Error 
             let rest = format!("{origin} is out of range for axis {axis} of `{name}`, whose size is {limit}");
             (ErrorKind::OutOfRange, rest)
         }
+        Fault::Overflow { tensor } => (
+            ErrorKind::Shape,
+            format!("a subscript of `{}` overflows `i64` with a position that it reads", frame.name(*tensor)),
+        ),
         Fault::DivisionByZero { target } => (
             ErrorKind::DivisionByZero,
             format!("integer division by zero while computing `{}`", frame.name(*target)),

@@ -8,6 +8,7 @@ impl Lowering {
     pub(super) fn check_range(&mut self, access: &Access) {
         for (axis, subscript) in access.subscripts.iter().enumerate() {
             if let Subscript::Sum(_) = subscript {
+                self.check_overflow(subscript, false, access.tensor);
                 let fault = Fault::OutOfRange { tensor: access.tensor, axis };
                 self.check_position(subscript.clone(), Int::Axis(access.tensor, axis), fault);
             }
@@ -41,7 +42,13 @@ impl Lowering {
         self.check(value, Some(position), limit, fault);
     }
 
-    fn check(&mut self, probe: Option<Value>, position: Option<Subscript>, limit: Int, fault: Fault) {
+    pub(super) fn check(
+        &mut self,
+        probe: Option<Value>,
+        position: Option<Subscript>,
+        limit: Int,
+        fault: Fault,
+    ) {
         if !self.is_checked {
             return;
         }

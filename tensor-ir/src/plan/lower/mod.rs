@@ -1,6 +1,7 @@
 //! Breaks statements into stages.
 
 mod checks;
+mod overflow;
 mod primitive;
 mod reduce;
 mod write;
@@ -132,6 +133,7 @@ impl Lowering {
             access.subscripts.iter().enumerate().filter(|(_, s)| matches!(s, Subscript::Sum(_)))
         {
             subscript.for_each_lookup(&mut |lookup| self.check_range(lookup));
+            self.check_overflow(subscript, false, access.tensor);
             let (position, zero) = (self.position(subscript.clone()), self.constant(0.0, DType::I64));
             let size = self.draft.values.add(ValueNode::Int(Int::Axis(access.tensor, axis)), DType::I64);
             let bounds = [self.call(Op::Ge, [position, zero]), self.call(Op::Lt, [position, size])];

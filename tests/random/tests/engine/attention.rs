@@ -1,8 +1,8 @@
-//! Programs like attention, at sizes where they run block by block.
+//! Programs like attention, with thresholds at which they run block by block.
 
 use crate::{
     gradients::{check_case, flat, require_most},
-    operand, require_all, seeds, site_of,
+    lowered, operand, require_all, seeds, site_of,
 };
 use fastrand::Rng;
 use indicial_ir::DType;
@@ -17,22 +17,26 @@ const FLOATS: [DType; 4] = [DType::F32, DType::F64, DType::BF16, DType::F16];
 
 /// Heads, queries, keys and widths.
 fn sizes(rng: &mut Rng) -> [usize; CLASSES] {
-    let (heads, keys) = (rng.usize(1..4), rng.usize(2..40));
-    [heads, 132_000usize.div_ceil(heads * keys), keys, rng.usize(1..3)]
+    [rng.usize(1..4), rng.usize(3..24), rng.usize(2..14), rng.usize(1..4)]
+}
+
+fn in_small_blocks<T>(seed: u64, work: impl FnOnce() -> T) -> T {
+    let rng = &mut Rng::with_seed(seed);
+    lowered(rng).lowered(rng.u8(11..=15)).apply(work)
 }
 
 #[test]
 fn attention_matches_the_evaluator() {
     let make = |seed| (Case::attention(seed, FLOATS[seed as usize % FLOATS.len()]), &[][..]);
-    let seen = require_all(seeds(0..100), make, |_, _, rng| vec![sizes(rng)]);
+    let seen = require_all(seeds(0..200), make, |_, _, rng| vec![sizes(rng)]);
     assert!(seen.iter().any(|&(kind, _)| kind == KernelKind::Chain));
 }
 
 #[test]
 fn gradients_of_attention_match_finite_differences() {
-    require_most(seeds(0..100), |seed| {
+    require_most(seeds(0..300), |seed| {
         let mut rng = Rng::with_seed(seed);
-        check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng)
+        in_small_blocks(seed, || check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng))
     });
 }
 
@@ -62,8 +66,11 @@ fn gradients<E: Float>(seed: u64) -> Vec<Tensor<(Dyn<'_'>,), f64>> {
 #[test]
 fn gradients_of_attention_in_narrow_types_match_those_in_f64() {
     require_most(seeds(0..100), |seed| {
-        let (narrow, tolerance) =
-            if seed % 2 == 0 { (gradients::<f32>(seed), 1e-4) } else { (gradients::<bf16>(seed), 3e-2) };
+        let (narrow, tolerance) = if seed % 2 == 0 {
+            (in_small_blocks(seed, || gradients::<f32>(seed)), 1e-4)
+        } else {
+            (in_small_blocks(seed, || gradients::<bf16>(seed)), 3e-2)
+        };
         for (found, expected) in narrow.iter().zip(gradients::<f64>(seed)) {
             assert!((found - &expected).norm_all().item() <= tolerance * (1.0 + expected.norm_all().item()));
         }

@@ -1,6 +1,6 @@
 //! The engine's gradients against finite differences of the evaluator.
 
-use crate::{array, class_sizes, operand, passed, seeds, site_of};
+use crate::{array, class_sizes, lowered, operand, passed, seeds, site_of};
 use fastrand::Rng;
 use indicial_ir::{
     DType, Expr, Role, Scalar,
@@ -109,15 +109,22 @@ pub fn check_case(case: &Case, classes: [usize; CLASSES], mut rng: Rng) -> bool 
 
 #[test]
 fn gradients_match_finite_differences() {
-    require_most(seeds(0..2000), check);
+    require_most(seeds(0..1400), check);
 }
 
 #[test]
 fn gradients_of_guarded_sparse_sums_match_finite_differences() {
     require_most(seeds(0..200), |seed| {
         let (case, mut rng) = (Case::sparse(seed, DType::F64), Rng::with_seed(seed));
-        check_case(&case, [(); CLASSES].map(|()| rng.usize(2..6)), rng)
+        let classes = [(); CLASSES].map(|()| rng.usize(2..8));
+        lowered(&mut rng).apply(|| check_case(&case, classes, rng))
     });
+}
+
+#[test]
+fn derivatives_match_finite_differences_on_the_fast_paths() {
+    require_most(seeds(1400..2000), |seed| lowered(&mut Rng::with_seed(seed)).apply(|| check(seed)));
+    require_most(seeds(850..1000), |seed| lowered(&mut Rng::with_seed(seed)).apply(|| check_second(seed)));
 }
 
 /// No seed may fail, and most must give something to compare.
@@ -187,5 +194,5 @@ fn check_second(seed: u64) -> bool {
 
 #[test]
 fn second_derivatives_match_finite_differences() {
-    require_most(seeds(0..1000), check_second);
+    require_most(seeds(0..850), check_second);
 }

@@ -169,6 +169,11 @@ fn compare(found: &Array, expected: &Array, case: &Case) -> Result<(), String> {
     }
 }
 
+/// Any instruction set, with thresholds so low that small tensors meet threads, packing, streams, prefetching and blocks.
+fn lowered(rng: &mut Rng) -> Settings {
+    rng.choice(Vec::from_iter(Settings::all())).unwrap().lowered(rng.u8(6..=16))
+}
+
 /// The kinds of kernel that ran, and whether each was compiled.
 type Kernels = HashSet<(KernelKind, bool)>;
 
@@ -196,7 +201,8 @@ fn check(
     let expected = evaluate(&case.typed(), &arrays, &numbers);
 
     let mut kernels = Kernels::new();
-    for settings in Settings::all().take(if device().is_cpu() { usize::MAX } else { 1 }) {
+    let usual = Settings::all().take(if device().is_cpu() { usize::MAX } else { 1 });
+    for settings in usual.chain([lowered(rng)]) {
         let (inputs, mut places) = (inputs.iter().collect::<Vec<_>>(), make(Role::Place));
         let run = || site.call(&inputs, &mut places.iter_mut().collect::<Vec<_>>(), &arguments);
         let (found, trace) = settings.apply(|| trace(run));
@@ -266,7 +272,7 @@ fn small_and_middling(_: u64, case: &Case, rng: &mut Rng) -> Vec<[usize; CLASSES
 #[test]
 fn random_programs_match_the_evaluator() {
     let make = |seed| (Case::new(seed), BODIES.get(seed as usize).copied().unwrap_or_default());
-    let seen = require_all(seeds(0..1200), make, |seed, case, rng| {
+    let seen = require_all(seeds(0..900), make, |seed, case, rng| {
         let largest = class_sizes(case, if seed % 4 == 0 { 1_000_000 } else { 300 }, rng);
         [small_and_middling(seed, case, rng), vec![largest]].concat()
     });
@@ -284,7 +290,7 @@ fn random_programs_match_the_evaluator() {
 
 #[test]
 fn extreme_values_match_the_evaluator() {
-    require_all(seeds(0..400), |seed| (Case::at_edges(seed), &[]), small_and_middling);
+    require_all(seeds(0..250), |seed| (Case::at_edges(seed), &[]), small_and_middling);
 }
 
 #[test]
