@@ -24,13 +24,24 @@ fn first_run(program: &LongProgram, steps: usize) -> Duration {
 }
 
 fn main() {
-    println!("{:20}{}", "steps", STEPS.map(|steps| format!("{steps:8}")).concat());
+    println!(
+        "{:20}{}",
+        "steps",
+        STEPS.map(|steps| format!("{steps:8}")).concat()
+    );
     for program in PROGRAMS {
-        let best = |steps| (0..TURNS).map(|_| first_run(program, steps)).min().unwrap_or_default();
+        let best = |steps| {
+            (0..TURNS)
+                .map(|_| first_run(program, steps))
+                .min()
+                .unwrap_or_default()
+        };
         println!(
             "{:20}{}",
             program.name,
-            STEPS.map(|steps| format!("{:8}", best(steps).as_millis())).concat()
+            STEPS
+                .map(|steps| format!("{:8}", best(steps).as_millis()))
+                .concat()
         );
     }
 }

@@ -47,14 +47,20 @@ struct Digits {
 impl Digits {
     /// Every fifth row is held out for the test.
     fn load(is_test: bool, device: &Device) -> Result<Self, Box<dyn Error>> {
-        let rows =
-            include_str!("data/digits.csv").lines().enumerate().filter(|(row, _)| (row % 5 == 0) == is_test);
-        let numbers: Vec<u8> =
-            rows.flat_map(|(_, line)| line.split(',').map(str::parse)).collect::<Result<_, _>>()?;
+        let rows = include_str!("data/digits.csv")
+            .lines()
+            .enumerate()
+            .filter(|(row, _)| (row % 5 == 0) == is_test);
+        let numbers: Vec<u8> = rows
+            .flat_map(|(_, line)| line.split(',').map(str::parse))
+            .collect::<Result<_, _>>()?;
         let count = Dyn::<'n'>(numbers.len() / 65);
         let table = Tensor::from_vec(numbers, (count, Const::<65>))?.to(device);
         let images = tensor!(images[n, i < 8, j < 8] = table[n, 8 * i + j] as f32 / 16.0);
-        Ok(Self { images, labels: table.at::<1>(-1).cast() })
+        Ok(Self {
+            images,
+            labels: table.at::<1>(-1).cast(),
+        })
     }
 }
 
@@ -64,8 +70,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         [flag, name] if flag == "--device" => name.parse()?,
         _ => return Err("the only option is `--device`, with a name such as cuda".into()),
     };
-    let (train, test, mut rng) = (Digits::load(false, &device)?, Digits::load(true, &device)?, Rng::new(0));
-    let (mut network, mut optimizer, mut losses) = (Network::new(&mut rng), nn::AdamW::new(0.0), Vec::new());
+    let (train, test, mut rng) = (
+        Digits::load(false, &device)?,
+        Digits::load(true, &device)?,
+        Rng::new(0),
+    );
+    let (mut network, mut optimizer, mut losses) =
+        (Network::new(&mut rng), nn::AdamW::new(0.0), Vec::new());
     nn::to(&mut network, &device);
     let steps = train.labels.len().div_ceil(BATCH);
     let schedule = nn::Schedule::cosine(0.02, 0.0, (EPOCHS * steps) as u64).warm_up(steps as u64);
@@ -90,7 +101,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         Ok(()) => println!("wrote the loss curve to {CURVE}"),
         Err(error) => eprintln!("cannot write {CURVE}: {error}"),
     }
-    println!("test accuracy {:.1}%", 100.0 * predicted.eq(&test.labels).cast::<f32>().mean_all().item());
+    println!(
+        "test accuracy {:.1}%",
+        100.0 * predicted.eq(&test.labels).cast::<f32>().mean_all().item()
+    );
     Ok(())
 }
 
@@ -99,18 +113,30 @@ fn draw(digits: &Digits, predicted: &Tensor<(Dyn<'n'>,), i64>) {
     println!();
     for row in 0..8 {
         let shade = |n, column| {
-            ["  ", "░░", "▒▒", "▓▓", "██"][(digits.images.get([n, row, column]) * 4.0).round() as usize]
+            ["  ", "░░", "▒▒", "▓▓", "██"]
+                [(digits.images.get([n, row, column]) * 4.0).round() as usize]
         };
-        println!("{}", shown.map(|n| (0..8).map(|column| shade(n, column)).collect::<String>()).join("  "));
+        println!(
+            "{}",
+            shown
+                .map(|n| (0..8).map(|column| shade(n, column)).collect::<String>())
+                .join("  ")
+        );
     }
-    let caption = |n| format!("{:^16}", format!("{} (truly {})", predicted.get([n]), digits.labels.get([n])));
+    let caption = |n| {
+        format!(
+            "{:^16}",
+            format!("{} (truly {})", predicted.get([n]), digits.labels.get([n]))
+        )
+    };
     println!("{}\n", shown.map(caption).join("  "));
 }
 
 /// The loss of each epoch on a logarithmic scale.
 fn curve(losses: &[f32]) -> String {
-    let (least, most) =
-        losses.iter().fold((f32::MAX, 0.0), |(least, most), &loss| (loss.min(least), loss.max(most)));
+    let (least, most) = losses.iter().fold((f32::MAX, 0.0), |(least, most), &loss| {
+        (loss.min(least), loss.max(most))
+    });
     let point = |(epoch, loss): (usize, &f32)| {
         format!(
             "{},{:.1} ",

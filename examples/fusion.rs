@@ -4,7 +4,10 @@ use indicial::{prelude::*, trace};
 
 fn main() {
     let x = tensor!(x[b < 256, i < 512] = sin((index(b) * 7 + index(i)) as f32));
-    let (w, bias) = (Tensor::<R2<512, 128>>::full(0.01), Tensor::<R1<128>>::ones());
+    let (w, bias) = (
+        Tensor::<R2<512, 128>>::full(0.01),
+        Tensor::<R1<128>>::ones(),
+    );
 
     let (nearest, kernels) = trace(|| {
         let h = tensor!(h[b, o] = gelu(x[b, i] * w[i, o] + bias[o]));

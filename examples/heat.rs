@@ -24,15 +24,30 @@ fn main() -> std::io::Result<()> {
         top[] = max[i, j](u[i, j]);
         pixels[i, j, c < 3] = (255.0 * clamp(3.0 * u[i, j] / top[] - index(c) as f32, 0.0, 1.0)) as u8
     };
-    std::fs::write("heat.ppm", [format!("P6 {SIDE} {SIDE} 255\n").into_bytes(), pixels.to_vec()].concat())?;
-    println!("wrote heat.ppm; the hottest point is at {:.3}", u.max_all().item());
+    std::fs::write(
+        "heat.ppm",
+        [
+            format!("P6 {SIDE} {SIDE} 255\n").into_bytes(),
+            pixels.to_vec(),
+        ]
+        .concat(),
+    )?;
+    println!(
+        "wrote heat.ppm; the hottest point is at {:.3}",
+        u.max_all().item()
+    );
     Ok(())
 }
 
 #[test]
 fn a_sine_wave_decays_as_theory_says() {
     let angle = 20.0 * std::f32::consts::PI / (SIDE + 1) as f32;
-    let wave = Plate::from_fn(|[i, j]| (angle * (i + 1) as f32).sin() * (angle * (j + 1) as f32).sin());
+    let wave =
+        Plate::from_fn(|[i, j]| (angle * (i + 1) as f32).sin() * (angle * (j + 1) as f32).sin());
     let decay = (1.0 - 4.0 * RATE * (1.0 - angle.cos())).powi(50);
-    assert!((0..50).fold(wave.clone(), |u, _| step(&u)).allclose(wave * decay, 0.0, 1e-4));
+    assert!(
+        (0..50)
+            .fold(wave.clone(), |u, _| step(&u))
+            .allclose(wave * decay, 0.0, 1e-4)
+    );
 }

@@ -10,7 +10,8 @@ type Centres = Tensor<R2<K, 2>>;
 fn cluster(points: &Points) -> Centres {
     let mut centres = tensor!(first[k < K, d] = points[0, d]);
     for next in 1..K {
-        let farthest = tensor!(at[] = argmax[n](min[k](sum[d](square(points[n, d] - centres[k, d])))));
+        let farthest =
+            tensor!(at[] = argmax[n](min[k](sum[d](square(points[n, d] - centres[k, d])))));
         tensor!(mut centres[{next}, d] = points[farthest[], d]);
     }
     loop {
@@ -41,5 +42,7 @@ fn main() {
 #[test]
 fn every_centre_is_found() {
     let (truth, found) = run();
-    assert!(tensor!(worst[] = max[t](min[k](max[d](abs(truth[t, d] - found[k, d]))))).item() < 0.02);
+    assert!(
+        tensor!(worst[] = max[t](min[k](max[d](abs(truth[t, d] - found[k, d]))))).item() < 0.02
+    );
 }

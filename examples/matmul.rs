@@ -12,12 +12,16 @@ type Matrix = Tensor<(Size, Size)>;
 /// One element at a time.
 fn loops(a: &Matrix, b: &Matrix) -> Matrix {
     let [size, _] = a.sizes();
-    Tensor::from_fn_of(a.shape(), |[i, j]| (0..size).map(|k| a.get([i, k]) * b.get([k, j])).sum())
+    Tensor::from_fn_of(a.shape(), |[i, j]| {
+        (0..size).map(|k| a.get([i, k]) * b.get([k, j])).sum()
+    })
 }
 
 /// The inner loop becomes an operation on a row and a column.
 fn dot_products(a: &Matrix, b: &Matrix) -> Matrix {
-    Tensor::from_fn_of(a.shape(), |[i, j]| (a.at::<0>(i) * b.at::<1>(j)).sum_all().item())
+    Tensor::from_fn_of(a.shape(), |[i, j]| {
+        (a.at::<0>(i) * b.at::<1>(j)).sum_all().item()
+    })
 }
 
 /// A row, turned upright, broadcasts against all of `b`. Only one loop is left.
@@ -48,9 +52,13 @@ fn timed(work: impl Fn() -> Matrix) -> (Matrix, Duration) {
 
 fn main() {
     let mut rng = Rng::new(0);
-    println!("{:>5} {:>14} {:>14} {:>14} {:>14}", "size", "loops", "dot products", "broadcasting", "tensor!");
+    println!(
+        "{:>5} {:>14} {:>14} {:>14} {:>14}",
+        "size", "loops", "dot products", "broadcasting", "tensor!"
+    );
     for size in [1, 10, 100, 1000, 5000] {
-        let [a, b] = [(); 2].map(|()| Matrix::uniform_of((Dyn(size), Dyn(size)), -1.0, 1.0, &mut rng));
+        let [a, b] =
+            [(); 2].map(|()| Matrix::uniform_of((Dyn(size), Dyn(size)), -1.0, 1.0, &mut rng));
         let (expected, fastest) = timed(|| notation(&a, &b));
         print!("{size:>5}");
         for step in [loops, dot_products, broadcasting] {

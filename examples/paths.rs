@@ -6,7 +6,12 @@ type Distances = Tensor<(Dyn<'n'>, Dyn<'n'>)>;
 
 /// Towns at random places in a unit square, with a road between those that are near each other.
 fn roads(towns: usize, reach: f32) -> Distances {
-    let places = Tensor::uniform_of((Dyn::<'n'>(towns), Const::<2>), 0.0f32, 1.0, &mut Rng::new(0));
+    let places = Tensor::uniform_of(
+        (Dyn::<'n'>(towns), Const::<2>),
+        0.0f32,
+        1.0,
+        &mut Rng::new(0),
+    );
     tensor! {
         apart[i, j] = sqrt(sum[d](square(places[i, d] - places[j, d])));
         roads[i, j] = if apart[i, j] < reach { apart[i, j] } else { f32::INFINITY }
@@ -15,8 +20,10 @@ fn roads(towns: usize, reach: f32) -> Distances {
 
 /// Each round doubles the number of roads that a path may have.
 fn shortest(roads: Distances) -> Distances {
-    (0..roads.sizes()[0].next_power_of_two().ilog2())
-        .fold(roads, |d, _| tensor!(next[i, j] = min[k](d[i, k] + d[k, j])))
+    (0..roads.sizes()[0].next_power_of_two().ilog2()).fold(
+        roads,
+        |d, _| tensor!(next[i, j] = min[k](d[i, k] + d[k, j])),
+    )
 }
 
 fn main() {

@@ -17,15 +17,24 @@ struct Net {
 impl Net {
     fn forward<N: Dim>(&self, x: &Tensor<(N,)>) -> Tensor<(N,)> {
         let hidden = self.first.forward(&(x - 1.5).unsqueeze::<1>()).tanh();
-        self.last.forward(&self.second.forward(&hidden).tanh()).squeeze::<1>()
+        self.last
+            .forward(&self.second.forward(&hidden).tanh())
+            .squeeze::<1>()
     }
 }
 
 /// Returns the largest distance from the sine, between the training points too.
 fn fit() -> f32 {
     let rng = &mut Rng::new(0);
-    let (first, second) = (nn::Linear::new(One, Const, rng), nn::Linear::new(Const, Const, rng));
-    let mut net = Net { first, second, last: nn::Linear::new(Const, One, rng) };
+    let (first, second) = (
+        nn::Linear::new(One, Const, rng),
+        nn::Linear::new(Const, Const, rng),
+    );
+    let mut net = Net {
+        first,
+        second,
+        last: nn::Linear::new(Const, One, rng),
+    };
     let (mut optimizer, schedule) = (nn::AdamW::new(0.0), nn::Schedule::cosine(1e-2, 1e-4, STEPS));
     let x = Tensor::linspace(0.0, std::f32::consts::PI, Const::<POINTS>).requires_grad();
     for step in 0..STEPS {
@@ -33,8 +42,7 @@ fn fit() -> f32 {
         let u = net.forward(&x);
         let slope = u.sum_all().backward_tracked().of(&x);
         let curvature = slope.sum_all().backward_tracked().of(&x);
-        let loss =
-            tensor!(loss[] = mean[n](square(curvature[n] + u[n])) + square(u[0]) + square(slope[0] - 1.0));
+        let loss = tensor!(loss[] = mean[n](square(curvature[n] + u[n])) + square(u[0]) + square(slope[0] - 1.0));
         optimizer.rate = schedule.at(step);
         optimizer.step(&mut net, &loss.backward());
         if step % 500 == 0 {

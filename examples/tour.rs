@@ -17,13 +17,20 @@ fn main() -> indicial::Result<()> {
     println!("standardised columns:\n{standardised:.2}\n");
 
     // Views share the storage.
-    println!("transposed:\n{}\nlast two columns, reversed:\n{}\n", a.t(), a.slice(s![.., ..0;-1]));
+    println!(
+        "transposed:\n{}\nlast two columns, reversed:\n{}\n",
+        a.t(),
+        a.slice(s![.., ..0;-1])
+    );
 
     // A write never shows through another tensor.
     let mut b = a.clone();
     b.assign(s![0], 0.0);
     b += 10.0;
-    println!("changed copy:\n{b}\nsum of the original: {}\n", a.sum_all().item());
+    println!(
+        "changed copy:\n{b}\nsum of the original: {}\n",
+        a.sum_all().item()
+    );
 
     // Comparisons give masks.
     let is_large = a.gt(2.5);

@@ -23,8 +23,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         SEEN.set((SEEN.get().0 + 1, SEEN.get().1.max(layout.size())));
-        if let Some(grants) = GRANTS.get().filter(|_| layout.size() > LARGE && !std::thread::panicking()) {
-            let Some(left) = grants.checked_sub(1) else { return std::ptr::null_mut() };
+        if let Some(grants) = GRANTS
+            .get()
+            .filter(|_| layout.size() > LARGE && !std::thread::panicking())
+        {
+            let Some(left) = grants.checked_sub(1) else {
+                return std::ptr::null_mut();
+            };
             GRANTS.set(Some(left));
         }
         // SAFETY: the caller's promise.
@@ -61,10 +66,16 @@ fn a_repeated_graph_allocates_no_tensor() {
 #[test]
 fn a_tiny_call_allocates_once() {
     let (a, b) = (Tensor::<R2<4, 4>>::ones(), Tensor::<R2<4, 10>>::ones());
-    assert_eq!(repeated(|| drop(tensor!(c[i, j] = a[i, j] + 2.0 * a[j, i]))).0, 1);
+    assert_eq!(
+        repeated(|| drop(tensor!(c[i, j] = a[i, j] + 2.0 * a[j, i]))).0,
+        1
+    );
     assert_eq!(repeated(|| drop(&a + &a)).0, 1);
     if indicial::__private::Isa::best().has_fma() {
-        assert_eq!(repeated(|| drop(tensor!(c[i, j] = relu(a[i, k] * b[k, j] + b[i, j])))).0, 1);
+        assert_eq!(
+            repeated(|| drop(tensor!(c[i, j] = relu(a[i, k] * b[k, j] + b[i, j])))).0,
+            1
+        );
     }
 }
 
@@ -79,12 +90,18 @@ fn survives_any_shortage<T>(work: impl Fn() -> indicial::Result<T>) {
         let message = match outcome {
             Ok(Ok(_)) => return,
             Ok(Err(error)) => {
-                assert!(matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Io), "{error:?}");
+                assert!(
+                    matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Io),
+                    "{error:?}"
+                );
                 error.to_string()
             }
             Err(payload) => *payload.downcast::<String>().unwrap(),
         };
-        assert!(message.contains("cannot allocate") && message.contains(" bytes "), "{message}");
+        assert!(
+            message.contains("cannot allocate") && message.contains(" bytes "),
+            "{message}"
+        );
     }
 }
 
@@ -122,13 +139,19 @@ fn a_huge_view_is_refused_wherever_it_would_be_spelled_out() {
     let huge = Tensor::from(1.0f32).broadcast_to((Dyn::<'n'>(1 << 44),));
     let is_refused = |work: &dyn Fn()| {
         let payload = catch_unwind(AssertUnwindSafe(work)).unwrap_err();
-        payload.downcast::<String>().unwrap().contains("cannot allocate")
+        payload
+            .downcast::<String>()
+            .unwrap()
+            .contains("cannot allocate")
     };
     assert!(is_refused(&|| drop(huge.to_vec())));
     assert!(is_refused(&|| drop(huge.sort::<0>())));
     assert!(is_refused(&|| drop(huge.shuffle::<0>(&mut Rng::new(0)))));
     assert!(is_refused(&|| drop(format!("{huge:#}"))));
-    assert!(is_refused(&|| drop(indicial::jacobian(|_| huge.clone(), &Tensor::from(1.0)))));
+    assert!(is_refused(&|| drop(indicial::jacobian(
+        |_| huge.clone(),
+        &Tensor::from(1.0)
+    ))));
     #[cfg(feature = "ndarray")]
     {
         let one = ndarray::arr0(1.0f32);

@@ -32,11 +32,19 @@ static ALLOCATOR: Counting = Counting;
 fn ten_thousand_steps_leak_nothing() {
     let rng = &mut Rng::new(0);
     let mut layers = [(); 2].map(|()| Linear::<_, _>::new(Const::<4>, Const::<4>, rng));
-    let (x, labels, mut optimizer) =
-        (Tensor::<R2<2, 4>>::normal(0.0, 1.0, rng), Tensor::from([0, 3]), AdamW::new(1e-3));
+    let (x, labels, mut optimizer) = (
+        Tensor::<R2<2, 4>>::normal(0.0, 1.0, rng),
+        Tensor::from([0, 3]),
+        AdamW::new(1e-3),
+    );
     let mut live_after = |steps| {
         for _ in 0..steps {
-            let loss = || cross_entropy(&layers[1].forward(&layers[0].forward(&x).softmax::<1>()), &labels);
+            let loss = || {
+                cross_entropy(
+                    &layers[1].forward(&layers[0].forward(&x).softmax::<1>()),
+                    &labels,
+                )
+            };
             drop(loss());
             let gradients = loss().backward();
             optimizer.step(&mut layers, &gradients);

@@ -45,7 +45,9 @@ static ALLOCATOR: Counting = Counting;
 /// The most megabytes that a call has allocated at once, those that the pool holds included.
 fn peak(run: &mut dyn FnMut()) -> f64 {
     indicial::release_cached_memory();
-    [&HELD, &PEAK].iter().for_each(|counter| counter.store(0, Relaxed));
+    [&HELD, &PEAK]
+        .iter()
+        .for_each(|counter| counter.store(0, Relaxed));
     IS_COUNTING.store(true, Relaxed);
     run();
     IS_COUNTING.store(false, Relaxed);
@@ -54,8 +56,9 @@ fn peak(run: &mut dyn FnMut()) -> f64 {
 
 /// The median times of calls that take turns.
 fn race<const N: usize>(mut runs: [&mut dyn FnMut(); N]) -> [f64; N] {
-    let rounds: Vec<_> =
-        (0..ROUNDS / 2 + 1).map(|_| runs.each_mut().map(|run| clock::time(*run, TURN))).collect();
+    let rounds: Vec<_> = (0..ROUNDS / 2 + 1)
+        .map(|_| runs.each_mut().map(|run| clock::time(*run, TURN)))
+        .collect();
     std::array::from_fn(|n| median(rounds.iter().map(|round| round[n]).collect()))
 }
 
@@ -84,27 +87,37 @@ pub fn growth(rows: impl Iterator<Item = Row>) -> Result<()> {
 
 pub fn graph() -> Result<()> {
     type Matrix = (Any, Any);
-    let (x, gain, bias) = (random((Dyn(4096), Dyn(1024))), random((Dyn(1024),)), random((Dyn(1024),)));
+    let (x, gain, bias) = (
+        random((Dyn(4096), Dyn(1024))),
+        random((Dyn(1024),)),
+        random((Dyn(1024),)),
+    );
     println!("| work | `tensor!`, µs | graph, µs | eager methods, µs |\n|---|--:|--:|--:|");
     macro_rules! compare {
         ($name:literal, $notation:expr, |$x:ident| $methods:expr) => {
             let mut graph = Graph::new();
             let input = graph.input::<Matrix, f32>();
-            let (deferred, eager) = (|$x: &GraphTensor<Matrix>| $methods, |$x: &Tensor<Matrix>| $methods);
+            let (deferred, eager) = (
+                |$x: &GraphTensor<Matrix>| $methods,
+                |$x: &Tensor<Matrix>| $methods,
+            );
             let output = deferred(&input).retrieve();
             input.set(&x);
             graph.execute()?;
             require_equal(&output.value().to_vec(), &$notation.to_vec())?;
-            let times =
-                race([&mut || drop($notation), &mut || graph.execute().expect("it ran before"), &mut || {
-                    drop(eager(&x))
-                }]);
+            let times = race([
+                &mut || drop($notation),
+                &mut || graph.execute().expect("it ran before"),
+                &mut || drop(eager(&x)),
+            ]);
             println!("| {} | {} |", $name, times.map(micros).join(" | "));
         };
     }
-    compare!("scale_gelu", tensor!(y[r, c] = gelu_tanh(x[r, c] * gain[c] + bias[c])), |x| (x * &gain
-        + &bias)
-        .gelu_tanh());
+    compare!(
+        "scale_gelu",
+        tensor!(y[r, c] = gelu_tanh(x[r, c] * gain[c] + bias[c])),
+        |x| (x * &gain + &bias).gelu_tanh()
+    );
     compare!("softmax", table::softmax(&x), |x| {
         let weights = (x - x.max_keepdim::<1>()).exp();
         &weights / weights.sum_keepdim::<1>()
@@ -115,10 +128,15 @@ pub fn graph() -> Result<()> {
     });
 
     let letters: Vec<_> = ('a'..='z').chain('A'..='E').collect();
-    let (terms, matrix): (Vec<String>, _) =
-        (letters.windows(2).map(String::from_iter).collect(), AnyTensor::from(random(R2::<8, 8>::default())));
+    let (terms, matrix): (Vec<String>, _) = (
+        letters.windows(2).map(String::from_iter).collect(),
+        AnyTensor::from(random(R2::<8, 8>::default())),
+    );
     let start = Instant::now();
     indicial::einsum(&terms.join(","), &[&matrix; 30])?;
-    println!("\nThe first call of an `einsum` with 30 operands takes {:.1?}.", start.elapsed());
+    println!(
+        "\nThe first call of an `einsum` with 30 operands takes {:.1?}.",
+        start.elapsed()
+    );
     Ok(())
 }

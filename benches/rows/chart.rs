@@ -13,7 +13,11 @@ pub fn svg(mut rows: Vec<(&str, String, f64)>) -> String {
          <text x=\"10\" y=\"20\" font-size=\"14\">Speed of indicial as a multiple of the fastest peer's</text>\n"
     );
     for tick in [0.5, 1.0, 2.0, 4.0, 8.0] {
-        let (at, bottom, colour) = (x(tick), height - 28, if tick == 1.0 { "#333" } else { "#ddd" });
+        let (at, bottom, colour) = (
+            x(tick),
+            height - 28,
+            if tick == 1.0 { "#333" } else { "#ddd" },
+        );
         let _ = writeln!(
             text,
             "<path d=\"M{at} 34V{bottom}\" stroke=\"{colour}\"/><text x=\"{at}\" y=\"{}\" text-anchor=\"middle\">{tick}×</text>",
@@ -21,10 +25,17 @@ pub fn svg(mut rows: Vec<(&str, String, f64)>) -> String {
         );
     }
     for (number, (name, peer, ratio)) in rows.iter().enumerate() {
-        let (top, end, colour) =
-            (40 + 20 * number, x(*ratio), if *ratio < 1.0 { "#c44e2a" } else { "#2a7ab0" });
-        let (line, left, width, label) =
-            (top + 11, end.min(level), (end - level).abs(), end.max(level) + 6.0);
+        let (top, end, colour) = (
+            40 + 20 * number,
+            x(*ratio),
+            if *ratio < 1.0 { "#c44e2a" } else { "#2a7ab0" },
+        );
+        let (line, left, width, label) = (
+            top + 11,
+            end.min(level),
+            (end - level).abs(),
+            end.max(level) + 6.0,
+        );
         let _ = writeln!(
             text,
             "<text x=\"10\" y=\"{line}\">{name}</text><rect x=\"{left:.1}\" y=\"{top}\" width=\"{width:.1}\" height=\"14\" fill=\"{colour}\"/>\

@@ -17,7 +17,9 @@ pub enum Limit {
 }
 
 fn best(mut run: impl FnMut()) -> f64 {
-    (0..5).map(|_| clock::time(&mut run, TURN / 2)).fold(f64::INFINITY, f64::min)
+    (0..5)
+        .map(|_| clock::time(&mut run, TURN / 2))
+        .fold(f64::INFINITY, f64::min)
 }
 
 const ROUNDS: usize = 200_000;
@@ -26,7 +28,11 @@ const ROUNDS: usize = 200_000;
 #[inline(always)]
 fn multiply_and_add<const LANES: usize>() -> usize {
     let (mut totals, scale) = (black_box([1.0f32; LANES]), black_box(0.5));
-    (0..ROUNDS).for_each(|_| totals.iter_mut().for_each(|total| *total = total.mul_add(scale, scale)));
+    (0..ROUNDS).for_each(|_| {
+        totals
+            .iter_mut()
+            .for_each(|total| *total = total.mul_add(scale, scale))
+    });
     black_box(totals).len() * ROUNDS
 }
 
@@ -54,7 +60,8 @@ fn widest_steps() -> usize {
 }
 
 static STEPS_PER_SECOND: LazyLock<f64> = LazyLock::new(|| {
-    (widest_steps() * rayon::current_num_threads()) as f64 / best(|| _ = rayon::broadcast(|_| widest_steps()))
+    (widest_steps() * rayon::current_num_threads()) as f64
+        / best(|| _ = rayon::broadcast(|_| widest_steps()))
 });
 
 fn read_time(len: usize) -> f64 {
@@ -62,13 +69,23 @@ fn read_time(len: usize) -> f64 {
     let (values, part) = (vec![1u32; len], len.div_ceil(rayon::current_num_threads()));
     let read = |part: &[u32]| {
         let [a, b, c, d] = [0, 1, 2, 3].map(|n| &part[n * (part.len() / 4)..][..part.len() / 4]);
-        black_box(a.iter().zip(b).zip(c).zip(d).fold(0, |all, (((a, b), c), d)| all ^ a ^ b ^ c ^ d));
+        black_box(
+            a.iter()
+                .zip(b)
+                .zip(c)
+                .zip(d)
+                .fold(0, |all, (((a, b), c), d)| all ^ a ^ b ^ c ^ d),
+        );
     };
     best(|| values.par_chunks(part).for_each(read))
 }
 
 fn copy_time(len: usize) -> f64 {
-    let (from, mut to, part) = (vec![1u32; len], vec![2u32; len], len.div_ceil(rayon::current_num_threads()));
+    let (from, mut to, part) = (
+        vec![1u32; len],
+        vec![2u32; len],
+        len.div_ceil(rayon::current_num_threads()),
+    );
     best(|| {
         to.par_chunks_mut(part)
             .zip(from.par_chunks(part))
@@ -88,8 +105,10 @@ pub fn share(limit: Limit, seconds: f64) -> String {
 }
 
 pub fn limits() -> String {
-    let (peak, [read, copy]) =
-        (2e-9 * *STEPS_PER_SECOND, [read_time, copy_time].map(|time| 0.256 / time(64_000_000)));
+    let (peak, [read, copy]) = (
+        2e-9 * *STEPS_PER_SECOND,
+        [read_time, copy_time].map(|time| 0.256 / time(64_000_000)),
+    );
     format!(
         "The machine peaks at {peak:.0} GFLOP/s; it reads 256 MB at {read:.0} GB/s and copies it at {copy:.0} GB/s."
     )

@@ -36,7 +36,8 @@ struct Work {
 }
 
 fn main() -> Result<()> {
-    let (flags, words): (Vec<_>, Vec<_>) = env::args().skip(1).partition(|word| word.starts_with('-'));
+    let (flags, words): (Vec<_>, Vec<_>) =
+        env::args().skip(1).partition(|word| word.starts_with('-'));
     let has = |flag: &str| flags.iter().any(|given| given == flag);
     let rows = table::rows()
         .into_iter()
@@ -59,7 +60,11 @@ fn main() -> Result<()> {
     println!("|---|--:|--:|--:|--:|--:|---|");
     let mut ratios = Vec::new();
     for row in rows {
-        let Work { inputs, result, mut run } = (row.prepare)(1)?;
+        let Work {
+            inputs,
+            result,
+            mut run,
+        } = (row.prepare)(1)?;
         let mut contenders = peers
             .prepare(row.name, &inputs, &result)?
             .into_iter()
@@ -70,9 +75,13 @@ fn main() -> Result<()> {
             thread::sleep(REST);
             ours.push(clock::time(&mut run, TURN));
             let least = |times: &Vec<f64>| times.iter().copied().fold(f64::INFINITY, f64::min);
-            let best = contenders.iter().map(|(_, times)| least(times)).fold(f64::INFINITY, f64::min);
-            for (name, times) in
-                contenders.iter_mut().filter(|(_, times)| round < 2 || least(times) < OUT_OF_THE_RACE * best)
+            let best = contenders
+                .iter()
+                .map(|(_, times)| least(times))
+                .fold(f64::INFINITY, f64::min);
+            for (name, times) in contenders
+                .iter_mut()
+                .filter(|(_, times)| round < 2 || least(times) < OUT_OF_THE_RACE * best)
             {
                 thread::sleep(REST);
                 times.push(peers.time(name, TURN)?);
@@ -80,15 +89,23 @@ fn main() -> Result<()> {
         }
         let (ours, mut theirs) = (
             median(ours),
-            contenders.into_iter().map(|(name, times)| (name, median(times))).collect::<Vec<_>>(),
+            contenders
+                .into_iter()
+                .map(|(name, times)| (name, median(times)))
+                .collect::<Vec<_>>(),
         );
         theirs.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let mut listed = theirs.iter().map(|(name, time)| format!("{name} {}", micros(*time)));
-        let (ratio, share) =
-            (theirs.first().map_or(f64::NAN, |fastest| fastest.1 / ours), machine::share(row.limit, ours));
+        let mut listed = theirs
+            .iter()
+            .map(|(name, time)| format!("{name} {}", micros(*time)));
+        let (ratio, share) = (
+            theirs.first().map_or(f64::NAN, |fastest| fastest.1 / ours),
+            machine::share(row.limit, ours),
+        );
         let (fastest, target) = (
             listed.next().unwrap_or_default(),
-            row.target.map_or(String::new(), |target| format!("{target:.1}")),
+            row.target
+                .map_or(String::new(), |target| format!("{target:.1}")),
         );
         println!(
             "| {} | {} | {fastest} | {ratio:.2} | {target} | {share} | {} |",
@@ -96,16 +113,28 @@ fn main() -> Result<()> {
             micros(ours),
             listed.collect::<Vec<_>>().join(", ")
         );
-        ratios
-            .extend(theirs.first().filter(|_| row.is_core).map(|(peer, _)| (row.name, peer.clone(), ratio)));
+        ratios.extend(
+            theirs
+                .first()
+                .filter(|_| row.is_core)
+                .map(|(peer, _)| (row.name, peer.clone(), ratio)),
+        );
     }
     if ratios.is_empty() {
         return Ok(());
     }
-    let mean = (ratios.iter().map(|(_, _, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
-    println!("\nGeometric mean of {} core rows: {mean:.2}. {}", ratios.len(), machine::limits());
+    let mean =
+        (ratios.iter().map(|(_, _, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    println!(
+        "\nGeometric mean of {} core rows: {mean:.2}. {}",
+        ratios.len(),
+        machine::limits()
+    );
     if has("--chart") {
-        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/chart.svg"), chart::svg(ratios))?;
+        std::fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/docs/chart.svg"),
+            chart::svg(ratios),
+        )?;
     }
     Ok(())
 }
@@ -118,5 +147,8 @@ fn median(mut times: Vec<f64>) -> f64 {
 /// With three digits or more.
 fn micros(seconds: f64) -> String {
     let micros = seconds * 1e6;
-    format!("{micros:.0$}", (2.0 - micros.log10().floor()).max(0.0) as usize)
+    format!(
+        "{micros:.0$}",
+        (2.0 - micros.log10().floor()).max(0.0) as usize
+    )
 }

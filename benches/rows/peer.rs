@@ -37,7 +37,10 @@ fn python() -> Command {
 pub fn model_folder(name: &str) -> Result<PathBuf> {
     let script = "import sys, os, huggingface_hub as hub\n\
                   print(os.path.dirname([hub.hf_hub_download(sys.argv[1], f) for f in ('config.json', 'model.safetensors')][0]))";
-    let output = python().args(["-c", script, name]).stderr(Stdio::inherit()).output()?;
+    let output = python()
+        .args(["-c", script, name])
+        .stderr(Stdio::inherit())
+        .output()?;
     if output.status.success() {
         Ok(String::from_utf8(output.stdout)?.trim().into())
     } else {
@@ -68,13 +71,22 @@ impl Peers {
                 ["RAYON", "OMP", "OPENBLAS", "MATMUL"]
                     .map(|library| (format!("{library}_NUM_THREADS"), &threads)),
             );
-            let started =
-                command.arg(peers.folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-            let mut process = started
-                .map_err(|error| format!("cannot run {:?} ({error}): {ADVICE}", command.get_program()))?;
-            let mut server =
-                Server { replies: BufReader::new(process.stdout.take().expect("it was piped")), process };
-            peers.about += &format!("; {}", server.ask(&json!(["start"]))?.as_str().unwrap_or_default());
+            let started = command
+                .arg(peers.folder.path())
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn();
+            let mut process = started.map_err(|error| {
+                format!("cannot run {:?} ({error}): {ADVICE}", command.get_program())
+            })?;
+            let mut server = Server {
+                replies: BufReader::new(process.stdout.take().expect("it was piped")),
+                process,
+            };
+            peers.about += &format!(
+                "; {}",
+                server.ask(&json!(["start"]))?.as_str().unwrap_or_default()
+            );
             peers.servers.push(server);
         }
         Ok(peers)
@@ -82,20 +94,38 @@ impl Peers {
 
     /// Sets up a row, requires each peer's result to be ours, and returns their names.
     pub fn prepare(&mut self, row: &str, inputs: &[Array], ours: &[f32]) -> Result<Vec<String>> {
-        for (number, (_, values)) in inputs.iter().enumerate().filter(|_| !self.servers.is_empty()) {
+        for (number, (_, values)) in inputs
+            .iter()
+            .enumerate()
+            .filter(|_| !self.servers.is_empty())
+        {
             fs::write(
                 self.folder.path().join(number.to_string()),
-                values.iter().flat_map(|value| value.to_ne_bytes()).collect::<Vec<_>>(),
+                values
+                    .iter()
+                    .flat_map(|value| value.to_ne_bytes())
+                    .collect::<Vec<_>>(),
             )?;
         }
-        let (request, mut all) =
-            (json!(["prepare", row, inputs.iter().map(|(sizes, _)| sizes).collect::<Vec<_>>()]), Vec::new());
+        let (request, mut all) = (
+            json!([
+                "prepare",
+                row,
+                inputs.iter().map(|(sizes, _)| sizes).collect::<Vec<_>>()
+            ]),
+            Vec::new(),
+        );
         for (home, server) in self.servers.iter_mut().enumerate() {
             for name in serde_json::from_value::<Vec<String>>(server.ask(&request)?)? {
                 let bytes = fs::read(self.folder.path().join(&name))?;
-                let theirs: Vec<_> =
-                    bytes.as_chunks().0.iter().map(|&value| f32::from_ne_bytes(value)).collect();
-                require_equal(ours, &theirs).map_err(|fault| format!("{row}: {fault} in {name}"))?;
+                let theirs: Vec<_> = bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&value| f32::from_ne_bytes(value))
+                    .collect();
+                require_equal(ours, &theirs)
+                    .map_err(|fault| format!("{row}: {fault} in {name}"))?;
                 self.homes.insert(name.clone(), home);
                 all.push(name);
             }
@@ -105,17 +135,22 @@ impl Peers {
 
     /// The mean seconds of a call during one turn.
     pub fn time(&mut self, name: &str, turn: Duration) -> Result<f64> {
-        Ok(serde_json::from_value(self.servers[self.homes[name]].ask(&json!([
-            "time",
-            name,
-            turn.as_secs_f64()
-        ]))?)?)
+        Ok(serde_json::from_value(
+            self.servers[self.homes[name]].ask(&json!(["time", name, turn.as_secs_f64()]))?,
+        )?)
     }
 }
 
 pub fn require_equal(ours: &[f32], theirs: &[f32]) -> Result<()> {
-    let tolerance = 1e-4 * theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
-    match ours.iter().zip(theirs).position(|(a, b)| (a - b).is_nan() || (a - b).abs() > tolerance) {
+    let tolerance = 1e-4
+        * theirs
+            .iter()
+            .fold(0.0, |largest, value| value.abs().max(largest));
+    match ours
+        .iter()
+        .zip(theirs)
+        .position(|(a, b)| (a - b).is_nan() || (a - b).abs() > tolerance)
+    {
         _ if ours.len() != theirs.len() => {
             Err(format!("{} elements, but {}", ours.len(), theirs.len()).into())
         }
@@ -127,8 +162,15 @@ pub fn require_equal(ours: &[f32], theirs: &[f32]) -> Result<()> {
 impl Server {
     fn ask(&mut self, request: &Value) -> Result<Value> {
         let mut reply = String::new();
-        let sent = writeln!(self.process.stdin.as_mut().expect("it was piped"), "{request}");
-        if sent.and_then(|()| self.replies.read_line(&mut reply)).unwrap_or(0) == 0 {
+        let sent = writeln!(
+            self.process.stdin.as_mut().expect("it was piped"),
+            "{request}"
+        );
+        if sent
+            .and_then(|()| self.replies.read_line(&mut reply))
+            .unwrap_or(0)
+            == 0
+        {
             return Err(format!("a peer stopped: {ADVICE}").into());
         }
         Ok(serde_json::from_str(&reply)?)

@@ -7,7 +7,9 @@ use std::{hint::black_box, time::Duration};
 const TURN: Duration = Duration::from_millis(10);
 
 fn nanoseconds<T>(mut call: impl FnMut() -> T) -> String {
-    let times = (0..ROUNDS).map(|_| clock::time(&mut || drop(black_box(call())), TURN)).collect();
+    let times = (0..ROUNDS)
+        .map(|_| clock::time(&mut || drop(black_box(call())), TURN))
+        .collect();
     format!("{:.0}", median(times) * 1e9)
 }
 
@@ -41,7 +43,10 @@ fn column<E: Numeric>() -> Vec<(&'static str, String)> {
 }
 
 pub fn report() {
-    println!("| call on 4 x 4, ns | f32 | f64 | f16 | bf16 | u8 | i32 | i64 |\n|---|{}", "--:|".repeat(7));
+    println!(
+        "| call on 4 x 4, ns | f32 | f64 | f16 | bf16 | u8 | i32 | i64 |\n|---|{}",
+        "--:|".repeat(7)
+    );
     let columns = [
         column::<f32>,
         column::<f64>,
@@ -53,6 +58,12 @@ pub fn report() {
     ];
     let columns = columns.map(|column| column());
     for (row, (name, _)) in columns[0].iter().enumerate() {
-        println!("| {name} | {} |", columns.each_ref().map(|column| column[row].1.as_str()).join(" | "));
+        println!(
+            "| {name} | {} |",
+            columns
+                .each_ref()
+                .map(|column| column[row].1.as_str())
+                .join(" | ")
+        );
     }
 }

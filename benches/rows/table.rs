@@ -32,8 +32,15 @@ fn exported<S: Shape>(tensor: &Tensor<S>) -> Array {
 }
 
 /// The result is allocated inside the timed call.
-fn work<S: Shape>(inputs: Vec<Array>, mut run: impl FnMut() -> Tensor<S> + 'static) -> Result<Work> {
-    Ok(Work { inputs, result: run().to_vec(), run: Box::new(move || drop(black_box(run()))) })
+fn work<S: Shape>(
+    inputs: Vec<Array>,
+    mut run: impl FnMut() -> Tensor<S> + 'static,
+) -> Result<Work> {
+    Ok(Work {
+        inputs,
+        result: run().to_vec(),
+        run: Box::new(move || drop(black_box(run()))),
+    })
 }
 
 /// A row on random inputs, whose sizes may use the multiple `$n`.
@@ -136,12 +143,14 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn matmul<const M: usize, const K: usize, const N: usize>(multiple: usize) -> Result<Work> {
-    let prepare: fn(usize) -> _ = on!(|n| a[M * n, K], b[K, N] => tensor!(c[i, j] = a[i, k] * b[k, j]));
+    let prepare: fn(usize) -> _ =
+        on!(|n| a[M * n, K], b[K, N] => tensor!(c[i, j] = a[i, k] * b[k, j]));
     prepare(multiple)
 }
 
 fn adam(multiple: usize) -> Result<Work> {
-    let [g, mut w, mut m] = [(); 3].map(|()| random((Dyn::<'_'>(4096 * multiple), Dyn::<'_'>(1024))));
+    let [g, mut w, mut m] =
+        [(); 3].map(|()| random((Dyn::<'_'>(4096 * multiple), Dyn::<'_'>(1024))));
     let mut v = m.square();
     work([&g, &w, &m, &v].map(exported).into(), move || {
         tensor! {
@@ -156,15 +165,29 @@ fn adam(multiple: usize) -> Result<Work> {
 /// Forward, backward and AdamW. The result is the loss at the third step.
 fn mlp_step(multiple: usize) -> Result<Work> {
     #[derive(Module)]
-    struct Mlp(Tensor<R2<512, 784>>, Tensor<R1<512>>, Tensor<R2<10, 512>>, Tensor<R1<10>>);
+    struct Mlp(
+        Tensor<R2<512, 784>>,
+        Tensor<R1<512>>,
+        Tensor<R2<10, 512>>,
+        Tensor<R1<10>>,
+    );
     fn small<S: ConstShape>() -> Tensor<S> {
         random(S::default()) * 0.04
     }
 
     let batch = Dyn::<'b'>(128 * multiple);
-    let (x, labels) = (random((batch, Const::<784>)), tensor!(labels[b < batch] = index(b) % 10));
+    let (x, labels) = (
+        random((batch, Const::<784>)),
+        tensor!(labels[b < batch] = index(b) % 10),
+    );
     let mut mlp = Mlp(small(), small(), small(), small());
-    let inputs = vec![exported(&x), exported(&mlp.0), exported(&mlp.1), exported(&mlp.2), exported(&mlp.3)];
+    let inputs = vec![
+        exported(&x),
+        exported(&mlp.0),
+        exported(&mlp.1),
+        exported(&mlp.2),
+        exported(&mlp.3),
+    ];
     nn::unfreeze(&mut mlp);
     let mut optimizer = nn::AdamW::new(1e-5);
     let mut step = move || {
@@ -182,20 +205,30 @@ fn mlp_step(multiple: usize) -> Result<Work> {
 
 /// Random tokens, and those as a peer's input.
 fn tokens(sizes: &[usize]) -> (Vec<u32>, Vec<Array>) {
-    let ids: Vec<_> = (0..sizes.iter().product()).map(|_| fastrand::u32(..30_000)).collect();
-    (ids.clone(), vec![(sizes.into(), ids.into_iter().map(|id| id as f32).collect())])
+    let ids: Vec<_> = (0..sizes.iter().product())
+        .map(|_| fastrand::u32(..30_000))
+        .collect();
+    (
+        ids.clone(),
+        vec![(sizes.into(), ids.into_iter().map(|id| id as f32).collect())],
+    )
 }
 
 /// One token after 32 others. More work is more tokens.
 fn decode<M: Decoder + 'static>(name: &str, count: usize) -> Result<Work> {
     const PAST: usize = 32;
-    let (model, (ids, inputs)) =
-        (M::from_folder(&model_folder(name)?, &Device::cpu())?, tokens(&[PAST + count]));
+    let (model, (ids, inputs)) = (
+        M::from_folder(&model_folder(name)?, &Device::cpu())?,
+        tokens(&[PAST + count]),
+    );
     let mut cache = model.cache(ids.len());
     model.forward(&ids[..PAST], &mut cache)?;
     work(inputs, move || {
         cache.truncate(PAST);
-        ids[PAST..].iter().fold(None, |_, &id| model.forward(&[id], &mut cache).ok()).expect("the tokens fit")
+        ids[PAST..]
+            .iter()
+            .fold(None, |_, &id| model.forward(&[id], &mut cache).ok())
+            .expect("the tokens fit")
     })
 }
 
@@ -207,19 +240,25 @@ fn prefill(prompts: usize) -> Result<Work> {
     );
     work(inputs, move || {
         ids.chunks(256)
-            .fold(None, |_, ids| model.forward(ids, &mut model.cache(256)).ok())
+            .fold(None, |_, ids| {
+                model.forward(ids, &mut model.cache(256)).ok()
+            })
             .expect("the tokens fit")
     })
 }
 
 fn bert(multiple: usize) -> Result<Work> {
-    let (folder, (ids, inputs)) =
-        (model_folder("sentence-transformers/all-MiniLM-L6-v2")?, tokens(&[8 * multiple, 64]));
+    let (folder, (ids, inputs)) = (
+        model_folder("sentence-transformers/all-MiniLM-L6-v2")?,
+        tokens(&[8 * multiple, 64]),
+    );
     let (model, sentences) = (
         Bert::load(|name| Ok(folder.join(name)), &Device::cpu())?,
         ids.chunks(64).map(Vec::from).collect::<Vec<_>>(),
     );
-    work(inputs, move || model.embed(&sentences).expect("the sentences fit"))
+    work(inputs, move || {
+        model.embed(&sentences).expect("the sentences fit")
+    })
 }
 
 fn resnet(batch: usize) -> Result<Work> {

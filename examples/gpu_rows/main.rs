@@ -36,7 +36,13 @@ fn time(device: &Device, work: &mut dyn FnMut()) -> Result<f64> {
 /// PyTorch's times and sample of a row, or `None` if it cannot be had.
 fn peer(row: &str, Setting { device, shrink }: &Setting) -> Option<Value> {
     let mut command = Command::new(env::var("PYTHON").unwrap_or_else(|_| "python3".into()));
-    command.args(["-c", include_str!("peer.py"), row, &device.to_string(), &shrink.to_string()]);
+    command.args([
+        "-c",
+        include_str!("peer.py"),
+        row,
+        &device.to_string(),
+        &shrink.to_string(),
+    ]);
     serde_json::from_slice(&command.stderr(Stdio::inherit()).output().ok()?.stdout).ok()
 }
 
@@ -46,8 +52,15 @@ fn difference(ours: &[f32], theirs: &Value) -> Result<f32> {
     if ours.len() != theirs.len() || ours.iter().any(|value| value.is_nan()) {
         return Ok(f32::INFINITY);
     }
-    let greatest = ours.iter().zip(&theirs).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
-    Ok(greatest / theirs.iter().fold(f32::MIN_POSITIVE, |most, value| value.abs().max(most)))
+    let greatest = ours
+        .iter()
+        .zip(&theirs)
+        .map(|(a, b)| (a - b).abs())
+        .fold(0.0, f32::max);
+    Ok(greatest
+        / theirs
+            .iter()
+            .fold(f32::MIN_POSITIVE, |most, value| value.abs().max(most)))
 }
 
 fn run() -> Result<()> {
@@ -58,23 +71,36 @@ fn run() -> Result<()> {
             "--device" => device = words.next().ok_or("`--device` needs a name")?,
             "--shrink" => {
                 let factor = words.next().and_then(|factor| factor.parse().ok());
-                shrink = factor.filter(|&factor| factor > 0).ok_or("`--shrink` needs a number above 0")?;
+                shrink = factor
+                    .filter(|&factor| factor > 0)
+                    .ok_or("`--shrink` needs a number above 0")?;
             }
             _ if ROWS.iter().any(|(name, _)| *name == word) => names.push(word),
             _ => {
-                let all = ROWS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+                let all = ROWS
+                    .iter()
+                    .map(|(name, _)| *name)
+                    .collect::<Vec<_>>()
+                    .join(", ");
                 return Err(format!("`{word}` is not a row; those are {all}").into());
             }
         }
     }
-    let (setting, mut wrong) = (Setting { device: device.parse()?, shrink }, Vec::new());
+    let (setting, mut wrong) = (
+        Setting {
+            device: device.parse()?,
+            shrink,
+        },
+        Vec::new(),
+    );
     println!("times in µs; the ratio is the faster of eager and compiled PyTorch over ours");
     println!(
         "{:<18}{:>12}{:>12}{:>12}{:>12}{:>12}{:>8}{:>12}",
         "row", "first call", "ours", "eager", "compiled", "fused", "ratio", "difference"
     );
-    for (name, prepare) in
-        ROWS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name))
+    for (name, prepare) in ROWS
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name))
     {
         let mut row = match prepare(&setting) {
             Ok(row) => row,
@@ -83,7 +109,11 @@ fn run() -> Result<()> {
                 continue;
             }
         };
-        let (ours, first, sample) = (time(&setting.device, &mut row.work)?, row.first_seconds, row.sample);
+        let (ours, first, sample) = (
+            time(&setting.device, &mut row.work)?,
+            row.first_seconds,
+            row.sample,
+        );
         drop(row.work);
         setting.device.release_cached_memory()?;
         print!("{name:<18}{:>12.0}{:>12.1}", first * 1e6, ours * 1e6);
@@ -93,10 +123,17 @@ fn run() -> Result<()> {
         };
         let times = ["eager", "compiled", "fused"].map(|way| theirs[way].as_f64());
         for time in times {
-            print!("{:>12}", time.map_or("-".into(), |time| format!("{:.1}", time * 1e6)));
+            print!(
+                "{:>12}",
+                time.map_or("-".into(), |time| format!("{:.1}", time * 1e6))
+            );
         }
         let (best, difference) = (
-            times[..2].iter().flatten().copied().fold(f64::MAX, f64::min),
+            times[..2]
+                .iter()
+                .flatten()
+                .copied()
+                .fold(f64::MAX, f64::min),
             difference(&sample, &theirs["sample"])?,
         );
         println!("{:>8.2}{difference:>12.1e}", best / ours);
@@ -110,5 +147,7 @@ fn run() -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    run().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    run()
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -28,9 +28,13 @@ impl Setting {
 
     /// Scattered values in `-1..1`.
     fn input<S: Shape, E: Float>(&self, sizes: S::Sizes, seed: i64) -> Tensor<S, E> {
-        let (len, seed) = (sizes.as_ref().iter().product::<usize>(), Tensor::from(seed).to(&self.device));
+        let (len, seed) = (
+            sizes.as_ref().iter().product::<usize>(),
+            Tensor::from(seed).to(&self.device),
+        );
         let flat = tensor!(x[n < len] = (square((index(n) * 40503 + seed[] * 7919) % 1000003) % 65521) as f32 / 32760.0 - 1.0);
-        flat.cast().reshape_to(S::from_sizes(sizes.as_ref()).expect("the dims are `Dyn`"))
+        flat.cast()
+            .reshape_to(S::from_sizes(sizes.as_ref()).expect("the dims are `Dyn`"))
     }
 
     fn vector<E: Float>(&self, len: usize, seed: i64) -> Vector<E> {
@@ -50,15 +54,26 @@ impl Setting {
         self.matrix(self.large(side), self.large(side), seed)
     }
 
-    fn row<S: Shape, E: Float>(&self, mut work: impl FnMut() -> Tensor<S, E> + 'static) -> Result<Row> {
+    fn row<S: Shape, E: Float>(
+        &self,
+        mut work: impl FnMut() -> Tensor<S, E> + 'static,
+    ) -> Result<Row> {
         self.device.synchronize()?;
         let (start, result) = (Instant::now(), work());
         self.device.synchronize()?;
         let (first_seconds, len) = (start.elapsed().as_secs_f64(), result.len());
-        let (flat, count) = (result.detach().reshape_to((Dyn::<'_'>(len),)), len.min(1000));
+        let (flat, count) = (
+            result.detach().reshape_to((Dyn::<'_'>(len),)),
+            len.min(1000),
+        );
         let sample = tensor!(sample[n < count] = flat[{ len / count } * n] as f32).to_vec();
         let tolerance = if E::DTYPE == DType::F32 { 1e-3 } else { 5e-2 };
-        Ok(Row { work: Box::new(move || drop(work())), first_seconds, sample, tolerance })
+        Ok(Row {
+            work: Box::new(move || drop(work())),
+            first_seconds,
+            sample,
+            tolerance,
+        })
     }
 }
 
@@ -157,11 +172,15 @@ fn mlp_step(on: &Setting) -> Result<Row> {
     #[derive(Module)]
     struct Mlp(Matrix, Vector, Matrix, Vector);
 
-    let (x, labels) =
-        (on.matrix(128, 784, 1), tensor!(labels[b < { 128usize }] = index(b) % 10).to(&on.device));
+    let (x, labels) = (
+        on.matrix(128, 784, 1),
+        tensor!(labels[b < { 128usize }] = index(b) % 10).to(&on.device),
+    );
     let (first, last) = (on.matrix(512, 784, 2) * 0.04, on.matrix(10, 512, 4) * 0.04);
-    let (mut mlp, mut optimizer) =
-        (Mlp(first, on.vector(512, 3), last, on.vector(10, 5)), nn::AdamW::new(1e-5));
+    let (mut mlp, mut optimizer) = (
+        Mlp(first, on.vector(512, 3), last, on.vector(10, 5)),
+        nn::AdamW::new(1e-5),
+    );
     nn::unfreeze(&mut mlp);
     on.row(move || {
         let logits = tensor! {

@@ -34,24 +34,35 @@ struct Block {
 
 impl Block {
     fn forward(&self, x: &Hidden, is_word: &Padded<bool>) -> Hidden {
-        let ([q, k, v], scale) =
-            (self.qkv.each_ref().map(|layer| layer.forward(x)), (HEADS as f32 / WIDTH as f32).sqrt());
+        let ([q, k, v], scale) = (
+            self.qkv.each_ref().map(|layer| layer.forward(x)),
+            (HEADS as f32 / WIDTH as f32).sqrt(),
+        );
         let mixed = tensor! {
             s[b, h < HEADS, t, u] = if is_word[b, u] { q[b, t, (h, d)] * k[b, u, (h, d)] * scale } else { f32::NEG_INFINITY };
             p[b, h, t, u] = softmax[u](s[b, h, t, u]);
             mixed[b, t, (h, d)] = p[b, h, t, u] * v[b, u, (h, d)]
         };
-        let x = self.attention_norm.forward(&(self.merge.forward(&mixed) + x));
-        self.mlp_norm.forward(&(self.down.forward(&self.up.forward(&x).gelu()) + x))
+        let x = self
+            .attention_norm
+            .forward(&(self.merge.forward(&mixed) + x));
+        self.mlp_norm
+            .forward(&(self.down.forward(&self.up.forward(&x).gelu()) + x))
     }
 }
 
 impl Bert {
     /// For each sentence, the mean of its words' last hidden states, scaled to length 1.
-    pub fn forward(&self, ids: &Padded<i64>, is_word: &Padded<bool>) -> Tensor<(Batch, Const<WIDTH>)> {
-        let x =
-            tensor!(x[b, t, c] = self.words[ids[b, t], c] + self.positions[0 + t, c] + self.segments[0, c]);
-        let x = self.blocks.iter().fold(self.norm.forward(&x), |x, block| block.forward(&x, is_word));
+    pub fn forward(
+        &self,
+        ids: &Padded<i64>,
+        is_word: &Padded<bool>,
+    ) -> Tensor<(Batch, Const<WIDTH>)> {
+        let x = tensor!(x[b, t, c] = self.words[ids[b, t], c] + self.positions[0 + t, c] + self.segments[0, c]);
+        let x = self
+            .blocks
+            .iter()
+            .fold(self.norm.forward(&x), |x, block| block.forward(&x, is_word));
         tensor! {
             total[b, c] = sum[t](if is_word[b, t] { x[b, t, c] } else { 0.0 });
             unit[b, c] = total[b, c] * rsqrt(sum[e](square(total[b, e])))
@@ -73,10 +84,15 @@ impl Bert {
             );
         }
         let (shape, device) = (
-            (Dyn(sentences.len()), Dyn(sentences.iter().map(Vec::len).max().unwrap_or(1))),
+            (
+                Dyn(sentences.len()),
+                Dyn(sentences.iter().map(Vec::len).max().unwrap_or(1)),
+            ),
             self.words.device(),
         );
-        let ids = Tensor::from_fn_of(shape, |[b, t]| sentences[b].get(t).map_or(0, |&id| id.into()));
+        let ids = Tensor::from_fn_of(shape, |[b, t]| {
+            sentences[b].get(t).map_or(0, |&id| id.into())
+        });
         Ok(self.forward(
             &ids.to(&device),
             &Tensor::from_fn_of(shape, |[b, t]| t < sentences[b].len()).to(&device),
@@ -95,8 +111,14 @@ impl Bert {
             "hidden_act": "gelu", "position_embedding_type": "absolute",
         });
         let config: Config = stored::config(&file("config.json")?, "models/src/bert.rs", &fixed)?;
-        ensure!(config.type_vocab_size > 0, "config.json has a `type_vocab_size` of 0");
-        let (file, eps) = (stored::map(&file("model.safetensors")?)?, config.layer_norm_eps);
+        ensure!(
+            config.type_vocab_size > 0,
+            "config.json has a `type_vocab_size` of 0"
+        );
+        let (file, eps) = (
+            stored::map(&file("model.safetensors")?)?,
+            config.layer_norm_eps,
+        );
         let weights = Weights::new(&file, "bert.", device);
         let block = |own: Weights| {
             let attention = own.under("attention");
@@ -116,7 +138,8 @@ impl Bert {
         let tables = weights.under("embeddings");
         Ok(Self {
             words: tables.table("word_embeddings.weight", config.vocab_size)?,
-            positions: tables.table("position_embeddings.weight", config.max_position_embeddings)?,
+            positions: tables
+                .table("position_embeddings.weight", config.max_position_embeddings)?,
             segments: tables.table("token_type_embeddings.weight", config.type_vocab_size)?,
             norm: tables.layer_norm("LayerNorm", eps)?,
             blocks: (0..config.num_hidden_layers)

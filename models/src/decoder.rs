@@ -50,10 +50,17 @@ pub trait Decoder: Sized {
     /// An empty cache with room for this many tokens, or for the whole context if that is shorter.
     fn cache(&self, tokens: usize) -> Cache<Self> {
         let ((layers, device), capacity) = (self.layers(), tokens.min(self.limits().context));
-        let empty =
-            || Tensor::zeros_of((Self::Heads::default(), Dyn(capacity), Self::Head::default())).to(&device);
+        let empty = || {
+            Tensor::zeros_of((Self::Heads::default(), Dyn(capacity), Self::Head::default()))
+                .to(&device)
+        };
         Cache {
-            layers: (0..layers).map(|_| KeysAndValues { k: empty(), v: empty() }).collect(),
+            layers: (0..layers)
+                .map(|_| KeysAndValues {
+                    k: empty(),
+                    v: empty(),
+                })
+                .collect(),
             len: 0,
             capacity,
         }
@@ -61,16 +68,27 @@ pub trait Decoder: Sized {
 
     /// Feeds more tokens, and returns the logits of the one that follows them.
     fn forward(&self, ids: &[u32], cache: &mut Cache<Self>) -> Result<Logits> {
-        let (total, capacity, vocabulary) = (cache.len + ids.len(), cache.capacity, self.limits().vocabulary);
-        ensure!(total <= capacity, "{total} tokens do not fit a cache for {capacity}");
-        let largest = *ids.iter().max().context("the model needs at least one token")?;
+        let (total, capacity, vocabulary) = (
+            cache.len + ids.len(),
+            cache.capacity,
+            self.limits().vocabulary,
+        );
+        ensure!(
+            total <= capacity,
+            "{total} tokens do not fit a cache for {capacity}"
+        );
+        let largest = *ids
+            .iter()
+            .max()
+            .context("the model needs at least one token")?;
         ensure!(
             (largest as usize) < vocabulary,
             "token {largest} is not in the model's vocabulary of {vocabulary}"
         );
         let mut last = None;
         for piece in ids.chunks(PIECE) {
-            let ids = Tensor::from_fn_of((Dyn(piece.len()),), |[t]| piece[t].into()).to(&self.layers().1);
+            let ids =
+                Tensor::from_fn_of((Dyn(piece.len()),), |[t]| piece[t].into()).to(&self.layers().1);
             last = Some(self.hidden(&ids, &mut cache.layers, cache.len).at::<0>(-1));
             cache.len += piece.len();
         }

@@ -70,9 +70,17 @@ impl Decoder for Gpt2 {
     type Head = Const<HEAD>;
     type Width = Const<WIDTH>;
 
-    fn hidden(&self, ids: &Tensor<(Tokens,), i64>, cache: &mut [Layer<Self>], past: usize) -> Hidden {
+    fn hidden(
+        &self,
+        ids: &Tensor<(Tokens,), i64>,
+        cache: &mut [Layer<Self>],
+        past: usize,
+    ) -> Hidden {
         let mut x = tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c]);
-        self.blocks.iter().zip(cache).for_each(|(block, layer)| block.forward(&mut x, layer, past));
+        self.blocks
+            .iter()
+            .zip(cache)
+            .for_each(|(block, layer)| block.forward(&mut x, layer, past));
         x
     }
 
@@ -94,7 +102,10 @@ impl Decoder for Gpt2 {
             "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true,
         });
         let config: Config = stored::config(&file("config.json")?, "models/src/gpt2.rs", &fixed)?;
-        let (file, eps) = (stored::map(&file("model.safetensors")?)?, config.layer_norm_epsilon);
+        let (file, eps) = (
+            stored::map(&file("model.safetensors")?)?,
+            config.layer_norm_epsilon,
+        );
         let weights = Weights::new(&file, "transformer.", device);
         let block = |own: Weights| {
             Ok(Block {
@@ -134,6 +145,9 @@ struct Config {
 
 impl<const I: usize, const O: usize> Linear<I, O> {
     fn load(weights: &Weights) -> Result<Self> {
-        Ok(Self { w: weights.get("weight")?, b: weights.get("bias")? })
+        Ok(Self {
+            w: weights.get("weight")?,
+            b: weights.get("bias")?,
+        })
     }
 }

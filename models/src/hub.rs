@@ -25,10 +25,15 @@ impl Source {
         }
         let is_word = |part: &str| {
             part.starts_with(char::is_alphanumeric)
-                && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+                && part
+                    .chars()
+                    .all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
         };
         let is_name = model.split('/').count() <= 2 && model.split('/').all(is_word);
-        ensure!(is_name, "`{model}` is neither a folder nor a model name such as `distilbert/distilgpt2`");
+        ensure!(
+            is_name,
+            "`{model}` is neither a folder nor a model name such as `distilbert/distilgpt2`"
+        );
         Ok(Self::Hub(model.into()))
     }
 
@@ -42,13 +47,22 @@ impl Source {
         if let Some(path) = shared.model(model.clone()).get(name) {
             return Ok(path);
         }
-        let path = shared.path().with_file_name("indicial").join(model).join(name);
+        let path = shared
+            .path()
+            .with_file_name("indicial")
+            .join(model)
+            .join(name);
         if !path.is_file() {
-            let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-            let url = format!("{}/{model}/resolve/main/{name}", endpoint.trim_end_matches('/'));
+            let endpoint =
+                env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
+            let url = format!(
+                "{}/{model}/resolve/main/{name}",
+                endpoint.trim_end_matches('/')
+            );
             let token = env::var("HF_TOKEN").ok().or_else(|| shared.token());
-            download(&url, token, &path)
-                .with_context(|| format!("`{model}` is not a folder, and {url} cannot be downloaded"))?;
+            download(&url, token, &path).with_context(|| {
+                format!("`{model}` is not a folder, and {url} cannot be downloaded")
+            })?;
         }
         Ok(path)
     }
@@ -57,25 +71,36 @@ impl Source {
 /// The file appears only once it is whole.
 fn download(url: &str, token: Option<String>, path: &Path) -> Result<()> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-    let config =
-        ureq::Agent::config_builder().tls_config(tls.build()).timeout_connect(Some(Duration::from_secs(30)));
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(Duration::from_secs(30)));
     let mut request = config.build().new_agent().get(url);
     if let Some(token) = token {
         request = request.header("Authorization", format!("Bearer {token}"));
     }
     let body = match request.call() {
         Err(ureq::Error::StatusCode(status @ (401 | 403 | 404))) => {
-            bail!("the server says {status}: there is no such model or file, or it needs an `HF_TOKEN`")
+            bail!(
+                "the server says {status}: there is no such model or file, or it needs an `HF_TOKEN`"
+            )
         }
         response => response?.into_body(),
     };
 
-    let (folder, name) = path.parent().zip(path.file_name()).context("the cache has no folder")?;
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .context("the cache has no folder")?;
     let staged = fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder));
     let mut staged = staged.with_context(|| format!("cannot write to {}", folder.display()))?;
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}")?;
-    let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let bar = bar.with_style(style).with_message(name.to_string_lossy().into_owned());
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}")?;
+    let bar = body
+        .content_length()
+        .map_or_else(ProgressBar::no_length, ProgressBar::new);
+    let bar = bar
+        .with_style(style)
+        .with_message(name.to_string_lossy().into_owned());
     io::copy(&mut bar.wrap_read(body.into_reader()), &mut staged)?;
     staged.as_file().sync_all()?;
     staged.persist(path)?;

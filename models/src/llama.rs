@@ -94,7 +94,12 @@ impl Decoder for Llama {
     type Head = Const<HEAD>;
     type Width = Const<WIDTH>;
 
-    fn hidden(&self, ids: &Tensor<(Tokens,), i64>, cache: &mut [Layer<Self>], past: usize) -> Hidden {
+    fn hidden(
+        &self,
+        ids: &Tensor<(Tokens,), i64>,
+        cache: &mut [Layer<Self>],
+        past: usize,
+    ) -> Hidden {
         let (tokens,) = ids.shape();
         let (cos, sin) = tensor! {
             angle[t < tokens, d] = (index(t) + past) as f32 * self.frequencies[d];
@@ -102,8 +107,14 @@ impl Decoder for Llama {
             sin[t, side < 2, d] = if side == 0 { -sin(angle[t, d]) } else { sin(angle[t, d]) };
             (cos, sin)
         };
-        let (mut x, rotary) = (tensor!(x[t, c] = self.tokens[ids[t], c] as f32), Rotary { cos, sin });
-        self.blocks.iter().zip(cache).for_each(|(block, layer)| block.forward(&mut x, &rotary, layer, past));
+        let (mut x, rotary) = (
+            tensor!(x[t, c] = self.tokens[ids[t], c] as f32),
+            Rotary { cos, sin },
+        );
+        self.blocks
+            .iter()
+            .zip(cache)
+            .for_each(|(block, layer)| block.forward(&mut x, &rotary, layer, past));
         x
     }
 
@@ -127,12 +138,17 @@ impl Decoder for Llama {
             "mlp_bias": false, "rope_scaling": null, "rope_interleaved": false,
         });
         let config: Config = stored::config(&file("config.json")?, "models/src/llama.rs", &fixed)?;
-        let kind = config.rope_parameters["rope_type"].as_str().unwrap_or("default");
+        let kind = config.rope_parameters["rope_type"]
+            .as_str()
+            .unwrap_or("default");
         ensure!(
             kind == "default",
             "`rope_type` is \"{kind}\"; to run it, add that variant to models/src/llama.rs"
         );
-        let base = config.rope_theta.or(config.rope_parameters["rope_theta"].as_f64()).unwrap_or(1e4);
+        let base = config
+            .rope_theta
+            .or(config.rope_parameters["rope_theta"].as_f64())
+            .unwrap_or(1e4);
 
         let file = stored::map(&file("model.safetensors")?)?;
         let weights = Weights::new(&file, "model.", device);
@@ -155,13 +171,22 @@ impl Decoder for Llama {
             })
         };
         let tokens: Table = weights.table("embed_tokens.weight", config.vocab_size)?;
-        let own_head = || Weights::new(&file, "", device).table("lm_head.weight", config.vocab_size);
-        let ends =
-            config.eos_token_id.as_array().map_or(std::slice::from_ref(&config.eos_token_id), Vec::as_slice);
+        let own_head =
+            || Weights::new(&file, "", device).table("lm_head.weight", config.vocab_size);
+        let ends = config
+            .eos_token_id
+            .as_array()
+            .map_or(std::slice::from_ref(&config.eos_token_id), Vec::as_slice);
         Ok(Self {
-            head: if config.tie_word_embeddings { tokens.clone() } else { own_head()? },
+            head: if config.tie_word_embeddings {
+                tokens.clone()
+            } else {
+                own_head()?
+            },
             tokens,
-            frequencies: tensor!(step[d < HALF] = index(d) as f32 / { HALF }).inv_pow(base).to(device),
+            frequencies: tensor!(step[d < HALF] = index(d) as f32 / { HALF })
+                .inv_pow(base)
+                .to(device),
             blocks: (0..config.num_hidden_layers)
                 .map(|n| block(weights.under(&format!("layers.{n}"))))
                 .collect::<Result<_>>()?,
@@ -169,7 +194,10 @@ impl Decoder for Llama {
             limits: Limits {
                 vocabulary: config.vocab_size,
                 context: config.max_position_embeddings,
-                ends: ends.iter().filter_map(|id| id.as_u64()?.try_into().ok()).collect(),
+                ends: ends
+                    .iter()
+                    .filter_map(|id| id.as_u64()?.try_into().ok())
+                    .collect(),
             },
         })
     }

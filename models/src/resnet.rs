@@ -22,7 +22,10 @@ pub struct ResNet {
 }
 
 #[derive(Module)]
-struct Stage<const I: usize, const O: usize, S = Projection<I, O>>(Block<I, O, S>, Block<O, O, Same>);
+struct Stage<const I: usize, const O: usize, S = Projection<I, O>>(
+    Block<I, O, S>,
+    Block<O, O, Same>,
+);
 
 #[derive(Module)]
 struct Block<const I: usize, const O: usize, S> {
@@ -50,8 +53,13 @@ impl ResNet {
     ) -> Tensor<(B, Dyn<'k'>)> {
         let x: Maps<B, 64> = self.bn1.forward(&self.conv1.forward_as(images));
         let x = nn::max_pool2d(&x, Window::new([3, 3]).stride([2, 2]).padding([1, 1])).relu();
-        let x = self.layer4.forward(&self.layer3.forward(&self.layer2.forward(&self.layer1.forward(&x))));
-        self.fc.forward(&tensor!(pooled[b, c] = mean[i, j](x[b, c, i, j])))
+        let x = self.layer4.forward(
+            &self
+                .layer3
+                .forward(&self.layer2.forward(&self.layer1.forward(&x))),
+        );
+        self.fc
+            .forward(&tensor!(pooled[b, c] = mean[i, j](x[b, c, i, j])))
     }
 }
 
@@ -69,7 +77,13 @@ impl<const I: usize, const O: usize, S: Skip<I, O>> Block<I, O, S> {
 
     fn new(rng: &mut Rng) -> Self {
         let (conv1, conv2) = (conv(3, S::STRIDE, rng), conv(3, 1, rng));
-        Self { conv1, bn1: BatchNorm::new(Const), conv2, bn2: BatchNorm::new(Const), downsample: S::new(rng) }
+        Self {
+            conv1,
+            bn1: BatchNorm::new(Const),
+            conv2,
+            bn2: BatchNorm::new(Const),
+            downsample: S::new(rng),
+        }
     }
 }
 
@@ -108,8 +122,15 @@ fn conv<const I: usize, const O: usize>(
     stride: usize,
     rng: &mut Rng,
 ) -> Conv2d<Const<I>, Const<O>> {
-    Conv2d::new(Const, Const, Window::new([size; 2]).stride([stride; 2]).padding([size / 2; 2]), rng)
-        .without_bias()
+    Conv2d::new(
+        Const,
+        Const,
+        Window::new([size; 2])
+            .stride([stride; 2])
+            .padding([size / 2; 2]),
+        rng,
+    )
+    .without_bias()
 }
 
 /// The parts of timm's `config.json` that may vary.

@@ -4,7 +4,11 @@ use fastrand::Rng;
 
 /// The ids of the `count` largest logits, best first. A tie goes to the lower id.
 pub fn top(logits: &[f32], count: usize) -> Vec<u32> {
-    let by_rank = |a: &u32, b: &u32| logits[*b as usize].total_cmp(&logits[*a as usize]).then(a.cmp(b));
+    let by_rank = |a: &u32, b: &u32| {
+        logits[*b as usize]
+            .total_cmp(&logits[*a as usize])
+            .then(a.cmp(b))
+    };
     let mut ids: Vec<u32> = (0..).take(logits.len()).collect();
     if count < ids.len() {
         ids.select_nth_unstable_by(count, by_rank);
@@ -38,7 +42,9 @@ impl Sampler {
         };
         let bounds: Vec<f64> = ids.iter().map(running).collect();
         let drawn = self.rng.f64() * total;
-        ids[bounds.partition_point(|&bound| bound <= drawn).min(ids.len() - 1)]
+        ids[bounds
+            .partition_point(|&bound| bound <= drawn)
+            .min(ids.len() - 1)]
     }
 }
 
@@ -48,7 +54,14 @@ mod tests {
 
     fn frequencies(temperature: f32, top_k: Option<usize>) -> [f64; 4] {
         let logits = [1f32.ln(), 4f32.ln(), f32::NEG_INFINITY, 3f32.ln()];
-        let (mut sampler, mut shares) = (Sampler { temperature, top_k, rng: Rng::with_seed(1) }, [0.0; 4]);
+        let (mut sampler, mut shares) = (
+            Sampler {
+                temperature,
+                top_k,
+                rng: Rng::with_seed(1),
+            },
+            [0.0; 4],
+        );
         (0..20_000).for_each(|_| shares[sampler.next(&logits) as usize] += 1.0 / 20_000.0);
         shares
     }

@@ -10,11 +10,20 @@ use std::{fs, path::Path};
 pub fn config<T: DeserializeOwned>(path: &Path, source: &str, fixed: &Value) -> Result<T> {
     let read = || {
         let json: Value = serde_json::from_str(&fs::read_to_string(path)?)?;
-        let differences = fixed.as_object().into_iter().flatten().filter_map(|(key, ours)| {
-            json.get(key)
-                .filter(|theirs| *theirs != ours)
-                .map(|theirs| (format!("`{key}` is {theirs}, not {ours}"), theirs.is_number()))
-        });
+        let differences = fixed
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, ours)| {
+                json.get(key)
+                    .filter(|theirs| *theirs != ours)
+                    .map(|theirs| {
+                        (
+                            format!("`{key}` is {theirs}, not {ours}"),
+                            theirs.is_number(),
+                        )
+                    })
+            });
         let (differences, are_sizes): (Vec<_>, Vec<_>) = differences.unzip();
         let advice = match are_sizes.contains(&false) {
             true => format!("add that variant to {source}"),
@@ -47,16 +56,26 @@ impl<'a> Weights<'a> {
     /// Some files have `root` before every name, and some do not.
     pub fn new(file: &'a Safetensors, root: &str, device: &'a Device) -> Self {
         let has_root = file.names().iter().any(|name| name.starts_with(root));
-        Self { file, device, prefix: if has_root { root.into() } else { String::new() } }
+        Self {
+            file,
+            device,
+            prefix: if has_root { root.into() } else { String::new() },
+        }
     }
 
     pub fn under(&self, name: &str) -> Self {
-        Self { prefix: format!("{}{name}.", self.prefix), ..*self }
+        Self {
+            prefix: format!("{}{name}.", self.prefix),
+            ..*self
+        }
     }
 
     /// On the CPU, the tensor stays mapped.
     pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
-        Ok(self.file.get(&format!("{}{name}", self.prefix))?.to(self.device))
+        Ok(self
+            .file
+            .get(&format!("{}{name}", self.prefix))?
+            .to(self.device))
     }
 
     /// A table with the number of rows that the configuration gives.
@@ -77,10 +96,17 @@ impl<'a> Weights<'a> {
 
     pub fn linear<I: Dim, O: Dim>(&self, name: &str) -> Result<nn::Linear<I, O>> {
         let own = self.under(name);
-        Ok(nn::Linear { weight: own.get("weight")?, bias: Some(own.get("bias")?) })
+        Ok(nn::Linear {
+            weight: own.get("weight")?,
+            bias: Some(own.get("bias")?),
+        })
     }
 
-    pub fn layer_norm<const C: usize>(&self, name: &str, eps: f64) -> Result<nn::LayerNorm<Const<C>>> {
+    pub fn layer_norm<const C: usize>(
+        &self,
+        name: &str,
+        eps: f64,
+    ) -> Result<nn::LayerNorm<Const<C>>> {
         let (own, mut norm) = (self.under(name), nn::LayerNorm::new(Const));
         (norm.weight, norm.bias, norm.eps) = (own.get("weight")?, own.get("bias")?, eps);
         Ok(norm)

@@ -1,6 +1,8 @@
 //! Recording a step once, to run it many times with one launch.
 
-use crate::{AnyTensor, Device, Element, Error, ErrorKind, Result, Tensor, error::or_panic, raw::RawTensor};
+use crate::{
+    AnyTensor, Device, Element, Error, ErrorKind, Result, Tensor, error::or_panic, raw::RawTensor,
+};
 use backend::Graph;
 use indicial_runtime::Array;
 use indicial_shapes::Shape;
@@ -97,7 +99,9 @@ tuples! { () (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 
 
 fn flattened(tensors: &impl Tensors) -> Vec<Array> {
     let mut all = Vec::new();
-    tensors.clone().walk(&mut |tensor| all.push(or_panic(tensor.array()).clone()));
+    tensors
+        .clone()
+        .walk(&mut |tensor| all.push(or_panic(tensor.array()).clone()));
     all
 }
 
@@ -106,7 +110,10 @@ struct Outline<T>(T);
 
 impl<T: Tensors> Outline<T> {
     fn of(tensors: &T) -> Self {
-        let (mut hollow, nothing) = (tensors.clone(), or_panic(RawTensor::from_vec(Vec::<u8>::new(), &[0])));
+        let (mut hollow, nothing) = (
+            tensors.clone(),
+            or_panic(RawTensor::from_vec(Vec::<u8>::new(), &[0])),
+        );
         hollow.walk(&mut |tensor| *tensor = nothing.clone());
         Self(hollow)
     }
@@ -114,7 +121,9 @@ impl<T: Tensors> Outline<T> {
     /// Takes tensors with the shapes and types of the original ones.
     fn filled(&self, tensors: Vec<Array>) -> T {
         let (mut filled, mut tensors) = (self.0.clone(), tensors.into_iter());
-        filled.walk(&mut |tensor| *tensor = tensors.next().expect("as many as were flattened").into());
+        filled.walk(&mut |tensor| {
+            *tensor = tensors.next().expect("as many as were flattened").into()
+        });
         filled
     }
 }
@@ -157,18 +166,31 @@ impl Device {
         step: impl Fn(&mut S, &I) -> O,
     ) -> Result<Captured<S, I, O>> {
         let Some(gpu) = backend::gpu(self) else {
-            return Err(Error::new(ErrorKind::Unsupported, "only a GPU can `capture`, not the cpu"));
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "only a GPU can `capture`, not the cpu",
+            ));
         };
         let (state_outline, outputs) = (Outline::of(state), RefCell::new(None));
-        let graph = Graph::capture(gpu, &flattened(state), &flattened(inputs), &|state, given| {
-            let mut typed = state_outline.filled(std::mem::take(state));
-            let results = step(&mut typed, &Outline::of(inputs).filled(given));
-            *state = flattened(&typed);
-            outputs.replace(Some(Outline::of(&results)));
-            flattened(&results)
-        })?;
+        let graph = Graph::capture(
+            gpu,
+            &flattened(state),
+            &flattened(inputs),
+            &|state, given| {
+                let mut typed = state_outline.filled(std::mem::take(state));
+                let results = step(&mut typed, &Outline::of(inputs).filled(given));
+                *state = flattened(&typed);
+                outputs.replace(Some(Outline::of(&results)));
+                flattened(&results)
+            },
+        )?;
         let outputs = outputs.into_inner().expect("a capture calls its step");
-        Ok(Captured { graph, state: state_outline, outputs, inputs: Default::default() })
+        Ok(Captured {
+            graph,
+            state: state_outline,
+            outputs,
+            inputs: Default::default(),
+        })
     }
 }
 

@@ -28,7 +28,8 @@ impl Device {
     /// # Errors
     /// If there is no such GPU, if the driver, NVRTC or cuBLASLt is missing, or if the `cuda` feature is off.
     pub fn cuda(ordinal: usize) -> Result<Self> {
-        let explain = |error: Error| Error::new(error.kind(), format!("cannot open cuda:{ordinal}: {error}"));
+        let explain =
+            |error: Error| Error::new(error.kind(), format!("cannot open cuda:{ordinal}: {error}"));
         open_cuda(ordinal).map(Self).map_err(explain)
     }
 

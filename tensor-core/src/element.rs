@@ -10,7 +10,14 @@ use std::fmt::{Debug, Display};
     note = "the element types are f32, f64, f16, bf16, i8, u8, i32, i64 and bool"
 )]
 pub trait Element:
-    Number<Alone = Self, Kind: Fits<Self>> + PartialOrd + Default + Debug + Display + Send + Sync + 'static
+    Number<Alone = Self, Kind: Fits<Self>>
+    + PartialOrd
+    + Default
+    + Debug
+    + Display
+    + Send
+    + Sync
+    + 'static
 {
     /// This type as a run-time value.
     const DTYPE: DType;

@@ -5,12 +5,14 @@ use crate::{Error, ErrorKind, Result};
 /// An empty vector with room for `count` items. `what` names them in the error.
 pub fn reserved<T>(count: usize, what: &str) -> Result<Vec<T>> {
     let mut all = Vec::new();
-    all.try_reserve_exact(count).map_err(|_| shortage::<T>(count, what))?;
+    all.try_reserve_exact(count)
+        .map_err(|_| shortage::<T>(count, what))?;
     Ok(all)
 }
 
 pub fn push<T>(all: &mut Vec<T>, item: T, what: &str) -> Result<()> {
-    all.try_reserve(1).map_err(|_| shortage::<T>(all.len().saturating_mul(2), what))?;
+    all.try_reserve(1)
+        .map_err(|_| shortage::<T>(all.len().saturating_mul(2), what))?;
     all.push(item);
     Ok(())
 }
@@ -27,5 +29,8 @@ pub fn collected<T>(items: impl IntoIterator<Item = T>, what: &str) -> Result<Ve
 #[cold]
 fn shortage<T>(count: usize, what: &str) -> Error {
     let bytes = count as u128 * size_of::<T>() as u128;
-    Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes for {count} {what}"))
+    Error::new(
+        ErrorKind::OutOfMemory,
+        format!("cannot allocate {bytes} bytes for {count} {what}"),
+    )
 }

@@ -59,7 +59,9 @@ impl Rng {
 
     pub(crate) fn permutation(&mut self, len: usize) -> Result<Vec<i64>> {
         let mut order = fallible::collected(0..len as i64, "shuffled positions")?;
-        (1..len).rev().for_each(|last| order.swap(last, self.below(last as u64 + 1) as usize));
+        (1..len)
+            .rev()
+            .for_each(|last| order.swap(last, self.below(last as u64 + 1) as usize));
         Ok(order)
     }
 }
@@ -69,6 +71,9 @@ mod tests {
     #[test]
     fn the_stream_is_splitmix64() {
         let mut rng = super::Rng::new(1_234_567);
-        assert_eq!([rng.bits(), rng.bits()], [6_457_827_717_110_365_317, 3_203_168_211_198_807_973]);
+        assert_eq!(
+            [rng.bits(), rng.bits()],
+            [6_457_827_717_110_365_317, 3_203_168_211_198_807_973]
+        );
     }
 }

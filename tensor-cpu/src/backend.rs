@@ -48,7 +48,8 @@ unsafe impl Backend for Cpu {
 
     fn upload(&self, bytes: &[u8]) -> Result<Option<Storage>> {
         // SAFETY: the new storage has as many bytes.
-        let fill = |copy: &Storage| unsafe { bytes.as_ptr().copy_to(copy.handle().as_ptr(), bytes.len()) };
+        let fill =
+            |copy: &Storage| unsafe { bytes.as_ptr().copy_to(copy.handle().as_ptr(), bytes.len()) };
         Ok(Storage::uninitialised(bytes.len()).inspect(fill))
     }
 
@@ -59,7 +60,10 @@ unsafe impl Backend for Cpu {
     }
 
     fn compile(&self, plan: &Plan, hints: &dyn Any) -> Box<dyn Code> {
-        Box::new(CpuCode::new(plan, hints.downcast_ref().copied().unwrap_or_else(Hints::none)))
+        Box::new(CpuCode::new(
+            plan,
+            hints.downcast_ref().copied().unwrap_or_else(Hints::none),
+        ))
     }
 
     fn wait(&self) -> Result<()> {

@@ -19,7 +19,10 @@ pub struct Block {
 impl Blocks {
     /// One block per point.
     pub fn points(sizes: Dims) -> Self {
-        Self { extents: sizes.iter().map(|_| 1).collect(), sizes }
+        Self {
+            extents: sizes.iter().map(|_| 1).collect(),
+            sizes,
+        }
     }
 
     /// Widens blocks along `axes`, innermost first, until they span about `points` along those. The
@@ -29,7 +32,10 @@ impl Blocks {
         for axis in axes {
             let size = self.sizes[axis].max(1);
             let pieces = size.div_ceil(points.div_ceil(spanned).max(1));
-            self.extents[axis] = size.div_ceil(pieces).next_multiple_of(multiple.div_ceil(spanned)).min(size);
+            self.extents[axis] = size
+                .div_ceil(pieces)
+                .next_multiple_of(multiple.div_ceil(spanned))
+                .min(size);
             if self.extents[axis] < size {
                 break;
             }
@@ -47,13 +53,20 @@ impl Blocks {
 
     /// The number of points in a full block, along `axes`.
     pub fn span(&self, axes: impl IntoIterator<Item = usize>) -> usize {
-        axes.into_iter().fold(1, |span, axis| span.saturating_mul(self.extents[axis]))
+        axes.into_iter()
+            .fold(1, |span, axis| span.saturating_mul(self.extents[axis]))
     }
 
     /// Blocks are numbered in row-major order.
     pub fn get(&self, mut number: usize) -> Block {
-        let mut block = Block { origin: Dims::from_elem(0, self.sizes.len()), extents: self.sizes.clone() };
-        for axis in (0..self.sizes.len()).rev().filter(|&axis| self.extents[axis] < self.sizes[axis]) {
+        let mut block = Block {
+            origin: Dims::from_elem(0, self.sizes.len()),
+            extents: self.sizes.clone(),
+        };
+        for axis in (0..self.sizes.len())
+            .rev()
+            .filter(|&axis| self.extents[axis] < self.sizes[axis])
+        {
             let pieces = self.pieces(axis);
             block.origin[axis] = number % pieces * self.extents[axis];
             block.extents[axis] = self.extents[axis].min(self.sizes[axis] - block.origin[axis]);

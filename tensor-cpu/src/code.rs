@@ -26,7 +26,10 @@ pub struct Hints {
 
 impl Hints {
     pub fn none() -> Self {
-        Self { bodies: &[], settings: Settings::current() }
+        Self {
+            bodies: &[],
+            settings: Settings::current(),
+        }
     }
 }
 
@@ -47,15 +50,29 @@ impl CpuCode {
         let bodies = if settings.use_bodies { bodies } else { &[] };
         let isa = settings.isa;
         let routine = |pass: &Pass| {
-            let routine = Routine::new(&pass.formula, Body::find_map(bodies, &pass.formula, isa), settings);
+            let routine = Routine::new(
+                &pass.formula,
+                Body::find_map(bodies, &pass.formula, isa),
+                settings,
+            );
             Arc::new(routine.with_sum(Body::find_sum(bodies, pass, isa)))
         };
         let code = |work: &Work| match work {
-            Work::Check(_, probe) => {
-                StepCode { routines: probe.iter().map(routine).collect(), tile: None, is_primitive: false }
-            }
-            Work::View(copy) => StepCode { routines: vec![routine(copy)], tile: None, is_primitive: false },
-            Work::Primitive(_) => StepCode { routines: vec![], tile: None, is_primitive: true },
+            Work::Check(_, probe) => StepCode {
+                routines: probe.iter().map(routine).collect(),
+                tile: None,
+                is_primitive: false,
+            },
+            Work::View(copy) => StepCode {
+                routines: vec![routine(copy)],
+                tile: None,
+                is_primitive: false,
+            },
+            Work::Primitive(_) => StepCode {
+                routines: vec![],
+                tile: None,
+                is_primitive: true,
+            },
             Work::Kernel(Kernel { head, passes, .. }) => StepCode {
                 is_primitive: false,
                 routines: passes.iter().map(routine).collect(),
@@ -67,7 +84,10 @@ impl CpuCode {
                 },
             },
         };
-        Self { steps: plan.steps.iter().map(|step| code(&step.work)).collect(), settings }
+        Self {
+            steps: plan.steps.iter().map(|step| code(&step.work)).collect(),
+            settings,
+        }
     }
 }
 
@@ -77,14 +97,29 @@ impl Code for CpuCode {
         let kernel = match &frame.plan.steps[step].work {
             Work::Check(_, None) => return Ok(()),
             Work::Check(_, Some(pass)) | Work::View(pass) => {
-                return rows::bind(frame, &[Job { pass, routine: &code.routines[0] }], &[]);
+                return rows::bind(
+                    frame,
+                    &[Job {
+                        pass,
+                        routine: &code.routines[0],
+                    }],
+                    &[],
+                );
             }
             Work::Primitive(step) => return primitive::bind(frame, step, self.settings),
             Work::Kernel(kernel) => kernel,
         };
-        let jobs: SmallVec<[Job; 8]> =
-            kernel.passes.iter().zip(&code.routines).map(|(pass, routine)| Job { pass, routine }).collect();
-        let mut epilogue = Epilogue { jobs: &jobs, locals: &kernel.locals, settings: self.settings };
+        let jobs: SmallVec<[Job; 8]> = kernel
+            .passes
+            .iter()
+            .zip(&code.routines)
+            .map(|(pass, routine)| Job { pass, routine })
+            .collect();
+        let mut epilogue = Epilogue {
+            jobs: &jobs,
+            locals: &kernel.locals,
+            settings: self.settings,
+        };
         match (&kernel.head, &code.tile) {
             (Some(Head::Contraction { factors, target }), _) => {
                 contract(frame, factors, target, &mut epilogue)

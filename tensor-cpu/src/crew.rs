@@ -35,7 +35,8 @@ struct Post<'a> {
 /// Calls `own` here, and `work` on at most `helpers` other threads. Returns when all those calls have.
 pub fn share(helpers: usize, work: &(dyn Fn() + Sync), own: impl FnOnce()) {
     // A thread of a pool has its own pool's limits to keep, and other callers keep the threads awake.
-    if rayon::current_thread_index().is_some() || STATE.compare_exchange(0, TAKEN, Acquire, Relaxed).is_err()
+    if rayon::current_thread_index().is_some()
+        || STATE.compare_exchange(0, TAKEN, Acquire, Relaxed).is_err()
     {
         return isolated(|| {
             rayon::in_place_scope(|scope| {
@@ -56,7 +57,10 @@ pub fn share(helpers: usize, work: &(dyn Fn() + Sync), own: impl FnOnce()) {
             STATE.store(0, Release);
         }
     }
-    let post = Post { work, panic: Mutex::new(None) };
+    let post = Post {
+        work,
+        panic: Mutex::new(None),
+    };
     let close = Close;
     POSTED.store((&raw const post).cast_mut().cast(), Relaxed);
     STATE.store(TAKEN | (helpers as u64 * SEAT), Release);
@@ -66,7 +70,11 @@ pub fn share(helpers: usize, work: &(dyn Fn() + Sync), own: impl FnOnce()) {
     }
     own();
     drop(close);
-    if let Some(payload) = post.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+    if let Some(payload) = post
+        .panic
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner)
+    {
         panic::resume_unwind(payload);
     }
 }
@@ -74,14 +82,20 @@ pub fn share(helpers: usize, work: &(dyn Fn() + Sync), own: impl FnOnce()) {
 /// Spins, and now and then lets a thread that has no core of its own run.
 fn pause(turns: &mut u32) {
     *turns = turns.wrapping_add(1);
-    if turns.is_multiple_of(256) { std::thread::yield_now() } else { std::hint::spin_loop() }
+    if turns.is_multiple_of(256) {
+        std::thread::yield_now()
+    } else {
+        std::hint::spin_loop()
+    }
 }
 
 fn help() {
     let (mut idle_since, mut turns) = (Instant::now(), 0u32);
     while !turns.is_multiple_of(32) || idle_since.elapsed() < LINGER {
         if STATE
-            .fetch_update(Acquire, Relaxed, |state| (state & SEATS != 0).then(|| state - SEAT + 1))
+            .fetch_update(Acquire, Relaxed, |state| {
+                (state & SEATS != 0).then(|| state - SEAT + 1)
+            })
             .is_err()
         {
             pause(&mut turns);

@@ -45,27 +45,46 @@ pub fn bind(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
         return bind_each_alone(frame, jobs, locals);
     }
     let volume = |job: &&Job| frame.volume(&job.pass.indices);
-    let lead = *jobs.iter().rev().max_by_key(volume).expect("a kernel has passes");
+    let lead = *jobs
+        .iter()
+        .rev()
+        .max_by_key(volume)
+        .expect("a kernel has passes");
     let row = (volume(&&lead) / frame.volume(slots)).max(1);
-    let is_one_sweep = jobs.iter().filter(|job| volume(job) > frame.volume(slots)).count() == 1;
+    let is_one_sweep = jobs
+        .iter()
+        .filter(|job| volume(job) > frame.volume(slots))
+        .count()
+        == 1;
     let is_column_wise = grow_rows(frame, jobs, lead, locals, row, &mut blocks)?;
 
-    let is_oversized =
-        row.saturating_mul(blocks.span(0..slots.len())) > lead.routine.settings.scaled(OVERSIZED_BLOCK);
+    let is_oversized = row.saturating_mul(blocks.span(0..slots.len()))
+        > lead.routine.settings.scaled(OVERSIZED_BLOCK);
     if is_oversized && (blocks.count() < ENOUGH_BLOCKS || (is_column_wise && is_one_sweep)) {
         return bind_each_alone(frame, jobs, locals);
     }
     let mut arena = Arena::default();
-    let memories: SmallVec<[_; 8]> =
-        locals.iter().map(|local| pass::block_of(frame, local, Some(&blocks.extents), &mut arena)).collect();
+    let memories: SmallVec<[_; 8]> = locals
+        .iter()
+        .map(|local| pass::block_of(frame, local, Some(&blocks.extents), &mut arena))
+        .collect();
     let mut nests = pass::bind_all(frame, jobs, &memories, &blocks)?;
     nests.iter_mut().for_each(Nest::prefetch_next_runs);
     if !is_column_wise {
         pass::prefetch_next_blocks(frame, jobs, locals, &blocks, &mut nests);
     }
-    let work = jobs.iter().fold(0usize, |work, job| work.saturating_add(job.work(frame)));
+    let work = jobs
+        .iter()
+        .fold(0usize, |work, job| work.saturating_add(job.work(frame)));
     let registers = arena.reserve(nests.iter().map(Nest::scratch_bytes).max().unwrap_or(0));
-    frame.launch(RowLaunch { nests, blocks, cut: Dims::new(), work, registers, scratch_bytes: arena.bytes });
+    frame.launch(RowLaunch {
+        nests,
+        blocks,
+        cut: Dims::new(),
+        work,
+        registers,
+        scratch_bytes: arena.bytes,
+    });
     Ok(())
 }
 
@@ -82,19 +101,31 @@ struct RowLaunch {
 impl Launch for RowLaunch {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
         let blocks = &self.blocks;
-        threads::for_each_task(blocks.count(), self.work, self.scratch_bytes, &|number, scratch| {
-            let block = blocks.get(number);
-            let along = |piece, &axis: &usize| {
-                piece * blocks.pieces(axis) + block.origin[axis] / blocks.extents[axis]
-            };
-            let piece = self.cut.iter().fold(0, along);
-            for nest in &self.nests {
-                // SAFETY: the nests were bound for these blocks and this scratch layout. Two tasks fold into different
-                // partial results, or differ in an index that is not serial, and the plan keeps every dependence
-                // within one position of each slot.
-                unsafe { nest.run(TaskMemory { arguments, scratch }, &block, piece, self.registers) };
-            }
-        })
+        threads::for_each_task(
+            blocks.count(),
+            self.work,
+            self.scratch_bytes,
+            &|number, scratch| {
+                let block = blocks.get(number);
+                let along = |piece, &axis: &usize| {
+                    piece * blocks.pieces(axis) + block.origin[axis] / blocks.extents[axis]
+                };
+                let piece = self.cut.iter().fold(0, along);
+                for nest in &self.nests {
+                    // SAFETY: the nests were bound for these blocks and this scratch layout. Two tasks fold into different
+                    // partial results, or differ in an index that is not serial, and the plan keeps every dependence
+                    // within one position of each slot.
+                    unsafe {
+                        nest.run(
+                            TaskMemory { arguments, scratch },
+                            &block,
+                            piece,
+                            self.registers,
+                        )
+                    };
+                }
+            },
+        )
     }
 }
 
@@ -114,21 +145,47 @@ fn grow_rows(
         return Ok(false);
     }
     // Only the strides matter here, so the locals may pretend to be whole.
-    let memories: Vec<_> =
-        locals.iter().map(|local| pass::block_of(frame, local, None, &mut Arena::default())).collect();
-    jobs.iter().try_for_each(|&job| pass::allocate_outputs(frame, job, &memories))?;
+    let memories: Vec<_> = locals
+        .iter()
+        .map(|local| pass::block_of(frame, local, None, &mut Arena::default()))
+        .collect();
+    jobs.iter()
+        .try_for_each(|&job| pass::allocate_outputs(frame, job, &memories))?;
     let order = Nest::bind(frame, lead, &memories).preferred_order();
-    let is_column_wise = order.indices.first().is_some_and(|index| slots.contains(index));
-    let least = if is_column_wise { settings.scaled(64) } else { 1 };
-    let axes = order.indices.iter().filter_map(|index| slots.iter().position(|slot| slot == index));
-    blocks.grow(axes, (settings.scaled(ROW_BLOCK) / row).max(least), least.min(16));
+    let is_column_wise = order
+        .indices
+        .first()
+        .is_some_and(|index| slots.contains(index));
+    let least = if is_column_wise {
+        settings.scaled(64)
+    } else {
+        1
+    };
+    let axes = order
+        .indices
+        .iter()
+        .filter_map(|index| slots.iter().position(|slot| slot == index));
+    blocks.grow(
+        axes,
+        (settings.scaled(ROW_BLOCK) / row).max(least),
+        least.min(16),
+    );
     Ok(is_column_wise)
 }
 
 /// Binds a reduction that has no driver of its own, and its epilogue.
-pub fn bind_with_epilogue(frame: &mut Frame, head: Job, jobs: &[Job], locals: &[Local]) -> Result<()> {
+pub fn bind_with_epilogue(
+    frame: &mut Frame,
+    head: Job,
+    jobs: &[Job],
+    locals: &[Local],
+) -> Result<()> {
     let jobs = [&[head], jobs].concat();
-    if small::bind(frame, &jobs, locals)? { Ok(()) } else { bind_each_alone(frame, &jobs, locals) }
+    if small::bind(frame, &jobs, locals)? {
+        Ok(())
+    } else {
+        bind_each_alone(frame, &jobs, locals)
+    }
 }
 
 /// Binds the passes to run one after another over all their points, with the locals stored whole.
@@ -142,7 +199,10 @@ fn bind_each_alone(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<
 fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
     pass::allocate_outputs(frame, job, &[])?;
     let (indices, serial) = (&job.pass.indices, &job.pass.serial);
-    if indices.iter().any(|index| frame.size(*index) == 0 && !serial.contains(index)) {
+    if indices
+        .iter()
+        .any(|index| frame.size(*index) == 0 && !serial.contains(index))
+    {
         return Ok(());
     }
     if let Some(transposition) = Transposition::of(frame, job.pass, job.routine.settings) {
@@ -160,8 +220,13 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
     if !cut.is_empty() {
         let piece = frame.add_index(cut.iter().map(|&axis| blocks.pieces(axis)).product());
         for (position, sink) in job.pass.sinks.iter().enumerate() {
-            let Combine::Fold(fold) = sink.combine else { continue };
-            let axes: Vec<IndexId> = [piece].into_iter().chain(sink.access.ordered_indices()).collect();
+            let Combine::Fold(fold) = sink.combine else {
+                continue;
+            };
+            let axes: Vec<IndexId> = [piece]
+                .into_iter()
+                .chain(sink.access.ordered_indices())
+                .collect();
             let partial = frame.add_tensor(frame.dtype(sink.access.tensor), &axes);
             frame.allocate(partial.tensor)?;
             nest.redirect(frame, position, partial.tensor);
@@ -171,7 +236,14 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
     nest.arrange(indices, &blocks);
     nest.prefetch_next_runs();
     let (work, scratch_bytes) = (job.work(frame), nest.scratch_bytes());
-    frame.launch(RowLaunch { nests: vec![nest], blocks, cut, work, registers: 0, scratch_bytes });
+    frame.launch(RowLaunch {
+        nests: vec![nest],
+        blocks,
+        cut,
+        work,
+        registers: 0,
+        scratch_bytes,
+    });
     for (partial, result, fold) in partials {
         transfer(frame, &partial, result, fold, job.routine.settings)?;
         frame.release(partial.tensor);
@@ -193,29 +265,42 @@ pub fn transfer(
 
 fn lone_blocks(frame: &Frame, job: Job, nest: &Nest) -> Blocks {
     let (indices, serial) = (&job.pass.indices, &job.pass.serial);
-    let [block, run, multiple] = [LONE_BLOCK, RUN, 16].map(|size| job.routine.settings.scaled(size));
+    let [block, run, multiple] =
+        [LONE_BLOCK, RUN, 16].map(|size| job.routine.settings.scaled(size));
     let mut blocks = Blocks::points(indices.iter().map(|&index| frame.size(index)).collect());
     if frame.volume(indices) <= block / 8 {
         blocks.extents = blocks.sizes.iter().map(|&size| size.max(1)).collect();
         return blocks;
     }
     let order = nest.preferred_order();
-    let axes = order.indices.iter().filter_map(|index| indices.iter().position(|other| other == index));
+    let axes = order
+        .indices
+        .iter()
+        .filter_map(|index| indices.iter().position(|other| other == index));
     let (folded, kept): (Dims, Dims) = axes.partition(|&axis| serial.contains(&indices[axis]));
     let depth = frame.volume(serial);
-    let is_column_wise = order.indices.first().is_some_and(|index| !serial.contains(index));
+    let is_column_wise = order
+        .indices
+        .first()
+        .is_some_and(|index| !serial.contains(index));
 
     match (order.tile_width, &kept[..]) {
         (Some(width), [first, rest @ ..]) if is_column_wise && blocks.sizes[*first] > width => {
             blocks.grow([*first], width, multiple);
             blocks.grow(rest.iter().copied(), block / 4 / width / depth, multiple);
         }
-        _ if is_column_wise => blocks.grow(kept.iter().copied(), (block / depth).max(run), multiple),
+        _ if is_column_wise => {
+            blocks.grow(kept.iter().copied(), (block / depth).max(run), multiple)
+        }
         _ => blocks.grow(kept.iter().copied(), block / depth, 1),
     }
 
     let width = blocks.span(kept.iter().copied());
-    let can_cut = job.pass.sinks.iter().all(|sink| matches!(sink.combine, Combine::Store | Combine::Fold(_)));
+    let can_cut = job
+        .pass
+        .sinks
+        .iter()
+        .all(|sink| matches!(sink.combine, Combine::Store | Combine::Fold(_)));
     let kept_blocks: usize = kept.iter().map(|&axis| blocks.pieces(axis)).product();
     let pieces = if can_cut && kept_blocks < ENOUGH_BLOCKS {
         (depth.saturating_mul(width) / (2 * block)).clamp(1, 4 * ENOUGH_BLOCKS / kept_blocks)

@@ -25,21 +25,34 @@ impl Settings {
     #[cold]
     fn start() -> Self {
         static BEST: LazyLock<Isa> = LazyLock::new(Isa::best);
-        let fastest = Self { isa: *BEST, use_bodies: true, halvings: 0 };
+        let fastest = Self {
+            isa: *BEST,
+            use_bodies: true,
+            halvings: 0,
+        };
         CURRENT.set(Some(fastest));
         fastest
     }
 
     /// Every instruction set of this CPU, interpreted and compiled.
     pub fn all() -> impl Iterator<Item = Self> {
-        Isa::available().flat_map(|isa| [false, true].map(|use_bodies| Self { isa, use_bodies, halvings: 0 }))
+        Isa::available().flat_map(|isa| {
+            [false, true].map(|use_bodies| Self {
+                isa,
+                use_bodies,
+                halvings: 0,
+            })
+        })
     }
 
     /// Halves every threshold so many times, so that small tensors meet threads, blocks, packing, prefetching and
     /// blockwise chains.
     #[must_use]
     pub fn lowered(self, halvings: u8) -> Self {
-        Self { halvings: halvings.min(30), ..self }
+        Self {
+            halvings: halvings.min(30),
+            ..self
+        }
     }
 
     /// Runs `work` with these settings on this thread.

@@ -46,13 +46,20 @@ pub fn bind(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<bool> {
 
 impl SmallKernel {
     pub fn new(frame: &Frame, locals: &[Local]) -> Self {
-        let mut kernel = Self { actions: Vec::new(), arena: Arena::default(), memories: Vec::new() };
-        locals.iter().for_each(|local| kernel.add_local(frame, local));
+        let mut kernel = Self {
+            actions: Vec::new(),
+            arena: Arena::default(),
+            memories: Vec::new(),
+        };
+        locals
+            .iter()
+            .for_each(|local| kernel.add_local(frame, local));
         kernel
     }
 
     pub fn add_local(&mut self, frame: &Frame, local: &Local) {
-        self.memories.push(pass::block_of(frame, local, None, &mut self.arena));
+        self.memories
+            .push(pass::block_of(frame, local, None, &mut self.arena));
     }
 
     /// Returns whether the pass could be listed.
@@ -61,7 +68,9 @@ impl SmallKernel {
         let mut nest = Nest::bind(frame, job, &self.memories);
         nest.arrange(&[], &Blocks::points(Dims::new()));
         let listed = is_small(frame, &job).then(|| Listed::of(&nest)).flatten();
-        Ok(listed.map(|listed| self.actions.push(Action::Pass(listed))).is_some())
+        Ok(listed
+            .map(|listed| self.actions.push(Action::Pass(listed)))
+            .is_some())
     }
 
     /// # Safety
@@ -77,10 +86,21 @@ impl SmallKernel {
                 return Ok(false);
             }
         }
-        let bytes =
-            |action: &Action| if let Action::Pass(listed) = action { listed.scratch_bytes() } else { 0 };
-        let registers = self.arena.reserve(self.actions.iter().map(bytes).max().unwrap_or(0));
-        frame.launch(SmallLaunch { actions: self.actions, registers, scratch_bytes: self.arena.bytes });
+        let bytes = |action: &Action| {
+            if let Action::Pass(listed) = action {
+                listed.scratch_bytes()
+            } else {
+                0
+            }
+        };
+        let registers = self
+            .arena
+            .reserve(self.actions.iter().map(bytes).max().unwrap_or(0));
+        frame.launch(SmallLaunch {
+            actions: self.actions,
+            registers,
+            scratch_bytes: self.arena.bytes,
+        });
         Ok(true)
     }
 }
@@ -94,7 +114,10 @@ struct SmallLaunch {
 impl Launch for SmallLaunch {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
         let scratch = Scratch::take(self.scratch_bytes)?;
-        let memory = TaskMemory { arguments, scratch: scratch.start() };
+        let memory = TaskMemory {
+            arguments,
+            scratch: scratch.start(),
+        };
         for action in &self.actions {
             // SAFETY: the caller's promise, and the scratch memory is as it was laid out.
             unsafe {
@@ -102,7 +125,13 @@ impl Launch for SmallLaunch {
                     Action::Pass(listed) => listed.run(memory, self.registers),
                     Action::Product([left, right, out], product, isa) => {
                         let at = |origin: &Origin| memory.pointer(*origin).cast::<f32>();
-                        Matmul { left: at(left), right: at(right), out: at(out), ..*product }.run(*isa);
+                        Matmul {
+                            left: at(left),
+                            right: at(right),
+                            out: at(out),
+                            ..*product
+                        }
+                        .run(*isa);
                     }
                 }
             }

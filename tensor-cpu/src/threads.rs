@@ -55,14 +55,16 @@ pub fn for_each_task(
         let _unshare = Unshare(IS_SHARING.replace(true));
         // Long runs of neighbouring tasks stream well; short ones at the end balance the load.
         let run = |first: usize| (count - first).div_ceil(2 * threads);
-        while let Ok(first) =
-            next.fetch_update(Relaxed, Relaxed, |first| (first < count).then(|| first + run(first)))
-        {
+        while let Ok(first) = next.fetch_update(Relaxed, Relaxed, |first| {
+            (first < count).then(|| first + run(first))
+        }) {
             (first..first + run(first)).for_each(|number| task(number, scratch.start()));
         }
         scratch.put_back();
     };
-    crate::crew::share(threads - 1, &|| _ = Scratch::take(bytes).map(drain), || drain(scratch));
+    crate::crew::share(threads - 1, &|| _ = Scratch::take(bytes).map(drain), || {
+        drain(scratch)
+    });
     Ok(())
 }
 
@@ -91,8 +93,12 @@ impl Scratch {
     #[cold]
     fn new(bytes: usize) -> Result<Self> {
         let bytes = bytes.max(256 << 10);
-        let out_of_memory =
-            || Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes of scratch memory"));
+        let out_of_memory = || {
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format!("cannot allocate {bytes} bytes of scratch memory"),
+            )
+        };
         let buffer = HostBlock::new(bytes).ok_or_else(out_of_memory)?;
         // SAFETY: the buffer has this many bytes. Vector loops read lanes past the end of a short run,
         // so they must hold something.
@@ -102,7 +108,11 @@ impl Scratch {
 
     #[inline]
     pub fn start(&self) -> *mut u8 {
-        self.0.as_ref().map_or(std::ptr::dangling_mut::<u64>().cast(), |(buffer, _)| buffer.start().as_ptr())
+        self.0
+            .as_ref()
+            .map_or(std::ptr::dangling_mut::<u64>().cast(), |(buffer, _)| {
+                buffer.start().as_ptr()
+            })
     }
 
     #[inline]
@@ -124,7 +134,8 @@ impl Arena {
     /// The offset of a new part. Sizes saturate, and then fail to allocate.
     pub fn reserve(&mut self, bytes: usize) -> usize {
         let offset = self.bytes;
-        self.bytes = offset.saturating_add(bytes.checked_next_multiple_of(LINE).unwrap_or(usize::MAX));
+        self.bytes =
+            offset.saturating_add(bytes.checked_next_multiple_of(LINE).unwrap_or(usize::MAX));
         offset
     }
 }

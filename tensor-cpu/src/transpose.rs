@@ -43,21 +43,40 @@ pub struct Transposition {
 impl Transposition {
     /// The pass's output must have its memory.
     pub fn of(frame: &Frame, pass: &Pass, settings: Settings) -> Option<Self> {
-        let ([Input::Load(source)], [Sink { access, combine: Combine::Store, source: Source::Input(_) }]) =
-            (&pass.inputs[..], &pass.sinks[..])
+        let (
+            [Input::Load(source)],
+            [
+                Sink {
+                    access,
+                    combine: Combine::Store,
+                    source: Source::Input(_),
+                },
+            ],
+        ) = (&pass.inputs[..], &pass.sinks[..])
         else {
             return None;
         };
         if frame.volume(&pass.indices) < SQUARE * SQUARE || source.tensor == access.tensor {
             return None;
         }
-        let (from, to) = (frame.strided(source, &pass.indices)?, frame.strided(access, &pass.indices)?);
-        let mut blocks = Blocks::points(pass.indices.iter().map(|&index| frame.size(index)).collect());
+        let (from, to) = (
+            frame.strided(source, &pass.indices)?,
+            frame.strided(access, &pass.indices)?,
+        );
+        let mut blocks = Blocks::points(
+            pass.indices
+                .iter()
+                .map(|&index| frame.size(index))
+                .collect(),
+        );
         let contiguous = |side: &Strided| {
-            (0..side.strides.len()).find(|&axis| side.strides[axis] == 1 && blocks.sizes[axis] >= SQUARE)
+            (0..side.strides.len())
+                .find(|&axis| side.strides[axis] == 1 && blocks.sizes[axis] >= SQUARE)
         };
         let axes = [contiguous(&from)?, contiguous(&to)?];
-        axes.iter().zip(BLOCK).for_each(|(&axis, len)| blocks.grow([axis], settings.scaled(len), SQUARE));
+        axes.iter()
+            .zip(BLOCK)
+            .for_each(|(&axis, len)| blocks.grow([axis], settings.scaled(len), SQUARE));
         (from.dtype == to.dtype && from.strides[axes[1]].unsigned_abs() > 1).then_some(Self {
             from,
             to,
@@ -70,25 +89,38 @@ impl Transposition {
 
 impl Launch for Transposition {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
-        let Self { from, to, axes: [a, b], blocks, settings } = self;
+        let Self {
+            from,
+            to,
+            axes: [a, b],
+            blocks,
+            settings,
+        } = self;
         let points: usize = blocks.sizes.iter().product();
         let size = from.dtype.size();
         let is_streamed = points >= settings.scaled(STREAMED) / size
             && blocks.extents[*b] * size >= settings.scaled(4 * threads::LINE);
         // The excess keeps the runs in different cache sets.
         let pitch = blocks.extents[*b] + SQUARE;
-        let bytes = if is_streamed { blocks.extents[*a] * pitch * size } else { 0 };
+        let bytes = if is_streamed {
+            blocks.extents[*a] * pitch * size
+        } else {
+            0
+        };
         threads::for_each_task(
             blocks.count(),
             settings.weighed(points.saturating_mul(2)),
             bytes,
             &|number, scratch| {
                 let block = blocks.get(number);
-                let [source, target] =
-                    [from, to].map(|side| TaskMemory { arguments, scratch }.pointer(side.at(&block.origin)));
+                let [source, target] = [from, to]
+                    .map(|side| TaskMemory { arguments, scratch }.pointer(side.at(&block.origin)));
                 let sizes = [block.extents[*a], block.extents[*b]];
-                let (out, step) =
-                    if is_streamed { (scratch, pitch as isize) } else { (target, to.strides[*a]) };
+                let (out, step) = if is_streamed {
+                    (scratch, pitch as isize)
+                } else {
+                    (target, to.strides[*a])
+                };
                 let pitches = [from.strides[*b], step];
                 // SAFETY: both accesses are proved to be in range and are of different tensors. A store hits each
                 // element once, so blocks and their runs write different ones. The scratch memory holds a block.
@@ -130,7 +162,10 @@ unsafe fn copy<T>(
     side: usize,
     square: impl Fn(*const T, *mut T),
 ) {
-    let source = |a: usize, b: usize| from.wrapping_add(a).wrapping_offset(b as isize * pitches[0]);
+    let source = |a: usize, b: usize| {
+        from.wrapping_add(a)
+            .wrapping_offset(b as isize * pitches[0])
+    };
     let target = |a: usize, b: usize| to.wrapping_add(b).wrapping_offset(a as isize * pitches[1]);
     let [whole_a, whole_b] = sizes.map(|size| size - size % side);
     for b in (0..whole_b).step_by(side) {
@@ -148,13 +183,19 @@ unsafe fn copy<T>(
 }
 
 /// See [`copy`].
-#[expect(clippy::needless_range_loop, reason = "`n` picks a column of the square")]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "`n` picks a column of the square"
+)]
 unsafe fn copy_any<T: Lane>(from: *const T, to: *mut T, sizes: [usize; 2], pitches: [isize; 2]) {
     // SAFETY: the caller's promise.
     unsafe {
         copy(from, to, sizes, pitches, SQUARE, |from, to| {
-            let square: [[T; SQUARE]; SQUARE] =
-                std::array::from_fn(|n| from.offset(n as isize * pitches[0]).cast::<[T; SQUARE]>().read());
+            let square: [[T; SQUARE]; SQUARE] = std::array::from_fn(|n| {
+                from.offset(n as isize * pitches[0])
+                    .cast::<[T; SQUARE]>()
+                    .read()
+            });
             for n in 0..SQUARE {
                 to.offset(n as isize * pitches[1])
                     .cast::<[T; SQUARE]>()
@@ -165,7 +206,12 @@ unsafe fn copy_any<T: Lane>(from: *const T, to: *mut T, sizes: [usize; 2], pitch
 }
 
 /// See [`copy`].
-unsafe fn copy_singles<S: Target>(from: *const f32, to: *mut f32, sizes: [usize; 2], pitches: [isize; 2]) {
+unsafe fn copy_singles<S: Target>(
+    from: *const f32,
+    to: *mut f32,
+    sizes: [usize; 2],
+    pitches: [isize; 2],
+) {
     // SAFETY: the caller's promise.
     unsafe {
         vectorised!(S, {

@@ -28,7 +28,9 @@ pub fn open(ordinal: usize) -> Result<Device> {
     }
     let gpu: &'static Gpu = Box::leak(Box::new(Gpu::new(ordinal)?));
     open.push(gpu);
-    Ok(*gpu.device.get_or_init(|| Device::new(Box::leak(Box::new(gpu as &dyn Backend)))))
+    Ok(*gpu
+        .device
+        .get_or_init(|| Device::new(Box::leak(Box::new(gpu as &dyn Backend)))))
 }
 
 // SAFETY: the driver aligns its memory to 256 bytes, and a block serves one storage at a time. Every kernel takes its
@@ -60,7 +62,11 @@ unsafe impl Backend for Gpu {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.queue.enter()?.zero(self.current_stream(), start.pointer() as u64, bytes) }
+        unsafe {
+            self.queue
+                .enter()?
+                .zero(self.current_stream(), start.pointer() as u64, bytes)
+        }
     }
 
     fn upload(&'static self, bytes: &[u8]) -> Result<Option<Storage>> {
@@ -68,14 +74,18 @@ unsafe impl Backend for Gpu {
             return self.new_storage(0);
         }
         let address = |storage: &Storage| storage.handle().as_ptr() as u64;
-        let Some(uploaded) = Recording::paused(|| self.new_storage(bytes.len()))? else { return Ok(None) };
+        let Some(uploaded) = Recording::paused(|| self.new_storage(bytes.len()))? else {
+            return Ok(None);
+        };
         // SAFETY: the new storage has as many bytes.
         unsafe { self.queue.upload(bytes, address(&uploaded))? };
         if !self.is_capturing() {
             return Ok(Some(uploaded));
         }
         // The values go up once, and each replay starts from a copy, which it is free to change.
-        let Some(copy) = self.new_storage(bytes.len())? else { return Ok(None) };
+        let Some(copy) = self.new_storage(bytes.len())? else {
+            return Ok(None);
+        };
         // SAFETY: both have that many bytes, and the graph keeps the source.
         unsafe {
             self.queue.enter()?.copy(
@@ -96,13 +106,19 @@ unsafe impl Backend for Gpu {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            self.queue.download(from.pointer() as u64, std::slice::from_raw_parts_mut(to.cast(), bytes))
+            self.queue.download(
+                from.pointer() as u64,
+                std::slice::from_raw_parts_mut(to.cast(), bytes),
+            )
         }
     }
 
     /// Kernels depend on strides too, so they are compiled as they are bound.
     fn compile(&'static self, _: &Plan, hints: &dyn Any) -> Box<dyn Code> {
-        Box::new(CudaCode { gpu: self, uses_library: !hints.is::<WithoutLibrary>() })
+        Box::new(CudaCode {
+            gpu: self,
+            uses_library: !hints.is::<WithoutLibrary>(),
+        })
     }
 
     fn wait(&self) -> Result<()> {
@@ -130,10 +146,14 @@ unsafe impl Backend for Gpu {
     }
 
     unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict) -> Result<()> {
-        let defer =
-            |recording: &mut Recording| recording.checks.push((extremes.map(Buffer::clone), verdict.clone()));
+        let defer = |recording: &mut Recording| {
+            recording
+                .checks
+                .push((extremes.map(Buffer::clone), verdict.clone()))
+        };
         // SAFETY: the caller's promise.
-        self.recording(defer).map_or_else(|| unsafe { judge_now(self, extremes, verdict) }, Ok)
+        self.recording(defer)
+            .map_or_else(|| unsafe { judge_now(self, extremes, verdict) }, Ok)
     }
 }
 

@@ -26,25 +26,41 @@ pub struct Space {
 }
 
 pub fn reduces(pass: &Pass) -> bool {
-    pass.sinks.iter().any(|sink| matches!(sink.combine, Combine::Fold(_) | Combine::Scan))
+    pass.sinks
+        .iter()
+        .any(|sink| matches!(sink.combine, Combine::Fold(_) | Combine::Scan))
 }
 
 fn without(indices: &[IndexId], others: &[IndexId]) -> Dims {
-    indices.iter().copied().filter(|index| !others.contains(index)).collect()
+    indices
+        .iter()
+        .copied()
+        .filter(|index| !others.contains(index))
+        .collect()
 }
 
 impl Space {
     /// The space of passes that run as one kernel.
     pub fn of(passes: &[&Pass]) -> Self {
         let (outer, inner) = match passes {
-            [pass] if reduces(pass) => (without(&pass.indices, &pass.serial), pass.serial[..].into()),
+            [pass] if reduces(pass) => {
+                (without(&pass.indices, &pass.serial), pass.serial[..].into())
+            }
             [pass] => (pass.indices[..].into(), Dims::new()),
             _ => {
-                let lead = passes.iter().rev().max_by_key(|pass| pass.indices.len()).expect("a pass");
+                let lead = passes
+                    .iter()
+                    .rev()
+                    .max_by_key(|pass| pass.indices.len())
+                    .expect("a pass");
                 (lead.slots[..].into(), without(&lead.indices, &lead.slots))
             }
         };
-        Self { outer, inner, piece: None }
+        Self {
+            outer,
+            inner,
+            piece: None,
+        }
     }
 
     /// A fused pass's own names for the outer and, if it is wide, the inner indices.
@@ -52,8 +68,14 @@ impl Space {
         let inner = without(&pass.indices, &pass.slots);
         let is_wide = !inner.is_empty() || reduces(pass);
         let names: Dims = pass.slots.iter().chain(&inner).copied().collect();
-        let common = self.outer.iter().chain(if is_wide { &self.inner[..] } else { &[] });
-        let fits = names.iter().map(|&index| frame.size(index)).eq(common.map(|&index| frame.size(index)))
+        let common = self
+            .outer
+            .iter()
+            .chain(if is_wide { &self.inner[..] } else { &[] });
+        let fits = names
+            .iter()
+            .map(|&index| frame.size(index))
+            .eq(common.map(|&index| frame.size(index)))
             && (!reduces(pass) || inner.len() == pass.serial.len())
             && pass.sinks.iter().all(|sink| sink.combine != Combine::Add);
         fits.then_some((names, is_wide))
@@ -71,7 +93,9 @@ pub struct Axis {
 pub type Axes = SmallVec<[Axis; 4]>;
 
 pub fn volume(axes: &[Axis]) -> usize {
-    axes.iter().fold(1usize, |volume, axis| volume.saturating_mul(axis.size)).min(i64::MAX as usize)
+    axes.iter()
+        .fold(1usize, |volume, axis| volume.saturating_mul(axis.size))
+        .min(i64::MAX as usize)
 }
 
 pub struct Binding<'a> {
@@ -95,20 +119,37 @@ impl<'a> Binding<'a> {
         space: &Space,
         registers: &[TensorId],
     ) -> Result<Option<Self>> {
-        let written = passes.iter().flat_map(|pass| &pass.sinks).map(|sink| sink.access.tensor);
-        written.filter(|tensor| !registers.contains(tensor)).try_for_each(|tensor| frame.allocate(tensor))?;
+        let written = passes
+            .iter()
+            .flat_map(|pass| &pass.sinks)
+            .map(|sink| sink.access.tensor);
+        written
+            .filter(|tensor| !registers.contains(tensor))
+            .try_for_each(|tensor| frame.allocate(tensor))?;
         let mut binding = Self {
             nest: Nest::default(),
             words: Words::default(),
-            addressing: Addressing::new(space.outer.iter().chain(&space.inner).chain(&space.piece).copied()),
+            addressing: Addressing::new(
+                space
+                    .outer
+                    .iter()
+                    .chain(&space.inner)
+                    .chain(&space.piece)
+                    .copied(),
+            ),
             alignments: Vec::new(),
             accesses: SmallVec::new(),
             looked_up: Dims::new(),
         };
         for pass in passes {
-            let own =
-                if passes.len() == 1 { Some((Dims::new(), reduces(pass))) } else { space.names(frame, pass) };
-            let Some((names, is_wide)) = own else { return Ok(None) };
+            let own = if passes.len() == 1 {
+                Some((Dims::new(), reduces(pass)))
+            } else {
+                space.names(frame, pass)
+            };
+            let Some((names, is_wide)) = own else {
+                return Ok(None);
+            };
             binding.add_pass(frame, pass, &names, is_wide, space, registers);
         }
         Ok((passes.len() == 1 || binding.is_private()).then_some(binding))
@@ -124,7 +165,12 @@ impl<'a> Binding<'a> {
         registers: &[TensorId],
     ) {
         let common = self.addressing.indices.clone();
-        let rename = |index| names.iter().position(|&name| name == index).map_or(index, |at| common[at]);
+        let rename = |index| {
+            names
+                .iter()
+                .position(|&name| name == index)
+                .map_or(index, |at| common[at])
+        };
         let cell = |this: &mut Self, access: &'a Access, is_written: bool| {
             let access = match common.starts_with(names) {
                 true => Cow::Borrowed(access),
@@ -132,8 +178,13 @@ impl<'a> Binding<'a> {
             };
             let known = this.accesses.iter().position(|(known, _)| *known == access);
             let number = known.unwrap_or_else(|| {
-                let address = (!registers.contains(&access.tensor)).then(|| this.address(frame, &access));
-                let is_wide = is_wide && access.indices().iter().any(|index| space.inner.contains(index));
+                let address =
+                    (!registers.contains(&access.tensor)).then(|| this.address(frame, &access));
+                let is_wide = is_wide
+                    && access
+                        .indices()
+                        .iter()
+                        .any(|index| space.inner.contains(index));
                 this.nest.cells.push(Cell {
                     dtype: frame.dtype(access.tensor),
                     address,
@@ -146,8 +197,12 @@ impl<'a> Binding<'a> {
             this.accesses[number].1 |= is_written;
             number
         };
-        let mut body =
-            Body { formula: &pass.formula, inputs: SmallVec::new(), outlets: SmallVec::new(), is_wide };
+        let mut body = Body {
+            formula: &pass.formula,
+            inputs: SmallVec::new(),
+            outlets: SmallVec::new(),
+            is_wide,
+        };
         for input in &pass.inputs {
             body.inputs.push(match input {
                 Input::Load(access) => Operand::Cell(cell(self, access, false)),
@@ -160,7 +215,12 @@ impl<'a> Binding<'a> {
         for sink in &pass.sinks {
             let cell = cell(self, &sink.access, true);
             self.nest.cells[cell].is_wide |= is_wide && !matches!(sink.combine, Combine::Fold(_));
-            body.outlets.push(Outlet { cell, combine: sink.combine, source: sink.source, carry: None });
+            body.outlets.push(Outlet {
+                cell,
+                combine: sink.combine,
+                source: sink.source,
+                carry: None,
+            });
         }
         self.nest.bodies.push(body);
     }
@@ -168,11 +228,18 @@ impl<'a> Binding<'a> {
     /// Whether each value that is written reaches later passes through its own cell, and so its own thread.
     fn is_private(&self) -> bool {
         let stays_in_cell = |(access, is_written): &(Cow<Access>, bool)| {
-            let uses = self.accesses.iter().filter(|(other, _)| other.tensor == access.tensor).count();
-            !is_written || (uses == 1 && access.is_affine() && !self.looked_up.contains(&access.tensor))
+            let uses = self
+                .accesses
+                .iter()
+                .filter(|(other, _)| other.tensor == access.tensor)
+                .count();
+            !is_written
+                || (uses == 1 && access.is_affine() && !self.looked_up.contains(&access.tensor))
         };
         let keeps_narrow = |body: &Body| {
-            let mut cells = body.loads().chain(body.outlets.iter().map(|outlet| outlet.cell));
+            let mut cells = body
+                .loads()
+                .chain(body.outlets.iter().map(|outlet| outlet.cell));
             body.is_wide || cells.all(|cell| !self.nest.cells[cell].is_wide)
         };
         self.accesses.iter().all(stays_in_cell) && self.nest.bodies.iter().all(keeps_narrow)
@@ -180,7 +247,12 @@ impl<'a> Binding<'a> {
 
     /// The tensors of the cells that are wide.
     pub fn wide_tensors(&self) -> impl Iterator<Item = TensorId> {
-        self.nest.cells.iter().zip(&self.accesses).filter(|(cell, _)| cell.is_wide).map(|(_, it)| it.0.tensor)
+        self.nest
+            .cells
+            .iter()
+            .zip(&self.accesses)
+            .filter(|(cell, _)| cell.is_wide)
+            .map(|(_, it)| it.0.tensor)
     }
 
     pub fn word(&mut self, value: u64) -> Word {
@@ -193,7 +265,9 @@ impl<'a> Binding<'a> {
     }
 
     pub fn address(&mut self, frame: &Frame, access: &Access) -> Address {
-        let element = self.addressing.element(frame, &[], access, Purpose::Address);
+        let element = self
+            .addressing
+            .element(frame, &[], access, Purpose::Address);
         access
             .subscripts
             .iter()
@@ -210,19 +284,32 @@ impl<'a> Binding<'a> {
     fn words_of_element(
         &mut self,
         frame: &Frame,
-        &bind::Element { dtype, form, ref guards }: &bind::Element,
+        &bind::Element {
+            dtype,
+            form,
+            ref guards,
+        }: &bind::Element,
     ) -> Address {
         let Some((origin @ Origin::Tensor(address), _)) = self.addressing.forms[form].origin else {
             unreachable!("an access is to a tensor");
         };
         self.alignments.push((form, frame.alignment_of(address)));
-        let guard = |bind::Guard { position, size, stride }: &bind::Guard| Guard {
+        let guard = |bind::Guard {
+                         position,
+                         size,
+                         stride,
+                     }: &bind::Guard| Guard {
             position: self.words_of_position(frame, position),
             size: self.word(*size as u64),
             stride: self.word(*stride as u64),
         };
         let guards = guards.iter().map(guard).collect();
-        Address { dtype, origin: self.words.origin(origin), form, guards }
+        Address {
+            dtype,
+            origin: self.words.origin(origin),
+            form,
+            guards,
+        }
     }
 
     fn words_of_position(
@@ -232,7 +319,9 @@ impl<'a> Binding<'a> {
     ) -> Position {
         let term = |(factor, computed): &(i64, bind::Computed)| {
             let computed = match computed {
-                bind::Computed::Lookup(element) => Computed::Lookup(self.words_of_element(frame, element)),
+                bind::Computed::Lookup(element) => {
+                    Computed::Lookup(self.words_of_element(frame, element))
+                }
                 bind::Computed::Quotient(inner, by) => {
                     Computed::Quotient(self.words_of_position(frame, inner), self.word(*by as u64))
                 }
@@ -243,24 +332,35 @@ impl<'a> Binding<'a> {
             (self.word(*factor as u64), computed)
         };
         let terms = terms.iter().map(term).collect();
-        Position { start: self.word(self.addressing.forms[form].start as u64), form, terms }
+        Position {
+            start: self.word(self.addressing.forms[form].start as u64),
+            form,
+            terms,
+        }
     }
 
     /// About how many elements apart a cell's neighbours along a column lie.
     fn distance(&self, cell: usize, column: usize) -> u64 {
-        let Some(address) = &self.nest.cells[cell].address else { return 0 };
-        address.guards.iter().fold(self.step(address.form, column).unsigned_abs(), |distance, guard| {
-            let steps = self.step(guard.position.form, column).unsigned_abs();
-            let steps = steps.max(self.terms_vary(&guard.position, column).into());
-            distance
-                .saturating_add(steps.saturating_mul((self.words.value(guard.stride) as i64).unsigned_abs()))
-        })
+        let Some(address) = &self.nest.cells[cell].address else {
+            return 0;
+        };
+        address.guards.iter().fold(
+            self.step(address.form, column).unsigned_abs(),
+            |distance, guard| {
+                let steps = self.step(guard.position.form, column).unsigned_abs();
+                let steps = steps.max(self.terms_vary(&guard.position, column).into());
+                distance.saturating_add(
+                    steps.saturating_mul((self.words.value(guard.stride) as i64).unsigned_abs()),
+                )
+            },
+        )
     }
 
     /// How far apart the cells lie along an axis, in all. Threads should run along the least.
     pub fn spread(&self, cells: &[usize], axis: Axis) -> u64 {
-        let total =
-            cells.iter().fold(0u64, |total, &cell| total.saturating_add(self.distance(cell, axis.column)));
+        let total = cells.iter().fold(0u64, |total, &cell| {
+            total.saturating_add(self.distance(cell, axis.column))
+        });
         if total == 0 { u64::MAX } else { total }
     }
 
@@ -272,9 +372,14 @@ impl<'a> Binding<'a> {
         position.terms.iter().any(|(_, term)| match term {
             Computed::Lookup(address) => {
                 self.step(address.form, column) != 0
-                    || address.guards.iter().any(|guard| self.varies(&guard.position, column))
+                    || address
+                        .guards
+                        .iter()
+                        .any(|guard| self.varies(&guard.position, column))
             }
-            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => self.varies(inner, column),
+            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => {
+                self.varies(inner, column)
+            }
         })
     }
 
@@ -286,33 +391,56 @@ impl<'a> Binding<'a> {
             is_cut: false,
             is_serial: false,
         };
-        let merged =
-            merge_axes(&self.addressing.forms, &indices.iter().map(extent).collect::<SmallVec<[_; 8]>>());
-        let mut axes: Axes =
-            merged.iter().map(|axis| Axis { size: axis.len, column: axis.columns[0] }).collect();
+        let merged = merge_axes(
+            &self.addressing.forms,
+            &indices.iter().map(extent).collect::<SmallVec<[_; 8]>>(),
+        );
+        let mut axes: Axes = merged
+            .iter()
+            .map(|axis| Axis {
+                size: axis.len,
+                column: axis.columns[0],
+            })
+            .collect();
         axes.sort_by_key(|&axis| self.spread(leading, axis));
         axes
     }
 
     /// Whether neighbours along the axis are adjacent in memory, and inside or outside the tensor together.
     pub fn is_adjacent(&self, cell: usize, axis: Axis) -> bool {
-        self.nest.cells[cell].address.as_ref().is_some_and(|address| {
-            self.step(address.form, axis.column) == 1
-                && address.guards.iter().all(|guard| !self.varies(&guard.position, axis.column))
-        })
+        self.nest.cells[cell]
+            .address
+            .as_ref()
+            .is_some_and(|address| {
+                self.step(address.form, axis.column) == 1
+                    && address
+                        .guards
+                        .iter()
+                        .all(|guard| !self.varies(&guard.position, axis.column))
+            })
     }
 
     /// Whether every vector of `lanes` elements along `axis` can move as one, wherever the `others` stand.
     pub fn is_packed(&self, cell: usize, axis: Axis, lanes: usize, others: &[&[Axis]]) -> bool {
-        let Some(address) = &self.nest.cells[cell].address else { return false };
-        let others = others.iter().copied().flatten().filter(|other| other.column != axis.column);
+        let Some(address) = &self.nest.cells[cell].address else {
+            return false;
+        };
+        let others = others
+            .iter()
+            .copied()
+            .flatten()
+            .filter(|other| other.column != axis.column);
         let strides = others.map(|other| self.step(address.form, other.column) as u64);
-        let mut strides = strides.chain(address.guards.iter().map(|guard| self.words.value(guard.stride)));
-        self.is_adjacent(cell, axis)
-            && self
-                .alignments
+        let mut strides = strides.chain(
+            address
+                .guards
                 .iter()
-                .any(|&(form, bytes)| form == address.form && bytes >= (lanes * address.dtype.size()).min(16))
+                .map(|guard| self.words.value(guard.stride)),
+        );
+        self.is_adjacent(cell, axis)
+            && self.alignments.iter().any(|&(form, bytes)| {
+                form == address.form && bytes >= (lanes * address.dtype.size()).min(16)
+            })
             && strides.all(|stride| stride.is_multiple_of(lanes as u64))
     }
 
@@ -329,23 +457,38 @@ impl<'a> Binding<'a> {
             }
             let has_reciprocals = axes.len() > 1 && volume(&axes) <= u32::MAX as usize;
             for size in axes.iter().map(|axis| axis.size as u64) {
-                let size = (self.word(size), has_reciprocals.then(|| self.word(u64::MAX / size.max(1))));
+                let size = (
+                    self.word(size),
+                    has_reciprocals.then(|| self.word(u64::MAX / size.max(1))),
+                );
                 self.nest.sizes.push(size);
             }
             let len = self.word(volume(&axes) as u64);
-            self.nest.groups.push(Group { axes: first..self.nest.sizes.len(), len });
+            self.nest.groups.push(Group {
+                axes: first..self.nest.sizes.len(),
+                len,
+            });
         }
         // Small work is bound by its launch, so it shares one kernel among all strides. Only a map has every
         // axis in scope at every access.
-        let points = groups.iter().fold(1usize, |points, axes| points.saturating_mul(volume(axes)));
-        let (is_small, is_map) =
-            (points < LEAST_SPECIALISED, self.nest.bodies.iter().all(|body| !body.is_wide));
+        let points = groups
+            .iter()
+            .fold(1usize, |points, axes| points.saturating_mul(volume(axes)));
+        let (is_small, is_map) = (
+            points < LEAST_SPECIALISED,
+            self.nest.bodies.iter().all(|body| !body.is_wide),
+        );
         for form in std::mem::take(&mut self.addressing.forms) {
-            let strides = groups.iter().copied().flatten().map(|axis| match form.step(axis.column) {
-                0 if !(is_small && is_map) => Stride::Zero,
-                1 if !is_small => Stride::One,
-                stride => Stride::Any(self.word(stride as u64)),
-            });
+            let strides =
+                groups
+                    .iter()
+                    .copied()
+                    .flatten()
+                    .map(|axis| match form.step(axis.column) {
+                        0 if !(is_small && is_map) => Stride::Zero,
+                        1 if !is_small => Stride::One,
+                        stride => Stride::Any(self.word(stride as u64)),
+                    });
             let strides = strides.collect();
             self.nest.forms.push(strides);
         }

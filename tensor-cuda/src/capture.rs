@@ -13,7 +13,11 @@ fn refusal<T>(message: String) -> Result<T> {
 
 /// A row-major copy on the GPU.
 fn copy_to(gpu: &Gpu, array: &Array) -> Result<Array> {
-    if array.device() == gpu.device() { array.copy() } else { array.copy_to(gpu.device()) }
+    if array.device() == gpu.device() {
+        array.copy()
+    } else {
+        array.copy_to(gpu.device())
+    }
 }
 
 /// A graph's own row-major copy of a tensor of its state or inputs.
@@ -25,12 +29,21 @@ impl Slot {
     /// # Safety
     /// A slot may be lent once, and must not be used outside the capture while the loan lasts.
     unsafe fn lend(&self, arena: &Arc<Arena>) -> Result<Array> {
-        let start = NonNull::new(self.0.origin().pointer()).expect("device memory is not at address zero");
-        let loan = Loan { _lender: Some(self.0.buffer().clone()), arena: Some(arena.clone()) };
+        let start =
+            NonNull::new(self.0.origin().pointer()).expect("device memory is not at address zero");
+        let loan = Loan {
+            _lender: Some(self.0.buffer().clone()),
+            arena: Some(arena.clone()),
+        };
         // SAFETY: the loan keeps the memory, which is row-major and valid, and nothing else uses it meanwhile.
         unsafe {
             let storage = Storage::external(start, self.0.bytes(), true, loan);
-            Array::from_storage(self.0.device(), storage, self.0.dtype(), self.0.layout().sizes())
+            Array::from_storage(
+                self.0.device(),
+                storage,
+                self.0.dtype(),
+                self.0.layout().sizes(),
+            )
         }
     }
 
@@ -39,18 +52,26 @@ impl Slot {
     unsafe fn overwrite(&self, gpu: &Gpu, source: &Array) -> Result<()> {
         if source.layout().sizes() != self.0.layout().sizes() || source.dtype() != self.0.dtype() {
             let (own, found) = (self.0.layout().sizes(), source.layout().sizes());
-            let message =
-                format!("a step that was captured for a tensor of shape {own:?} got one of {found:?}");
+            let message = format!(
+                "a step that was captured for a tensor of shape {own:?} got one of {found:?}"
+            );
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        let source =
-            if source.device() == gpu.device() { source.row_major()? } else { copy_to(gpu, source)? };
+        let source = if source.device() == gpu.device() {
+            source.row_major()?
+        } else {
+            copy_to(gpu, source)?
+        };
         if self.0.bytes() == 0 {
             return Ok(());
         }
         let [from, to] = [&source, &self.0].map(|tensor| tensor.origin().pointer() as u64);
         // SAFETY: the caller's promise. Both are row-major with that many bytes, and only the graph sees the slot.
-        unsafe { gpu.queue.enter()?.copy(gpu.current_stream(), from, to, self.0.bytes()) }
+        unsafe {
+            gpu.queue
+                .enter()?
+                .copy(gpu.current_stream(), from, to, self.0.bytes())
+        }
     }
 }
 
@@ -73,18 +94,30 @@ struct Abandon(&'static Gpu);
 impl Drop for Abandon {
     fn drop(&mut self) {
         if let Some(recording) = Recording::stop() {
-            _ = self.0.queue.enter().and_then(|entered| entered.end_capture(recording.stream));
+            _ = self
+                .0
+                .queue
+                .enter()
+                .and_then(|entered| entered.end_capture(recording.stream));
         }
     }
 }
 
 impl Graph {
-    pub fn capture(gpu: &'static Gpu, state: &[Array], inputs: &[Array], step: StepFunction) -> Result<Self> {
+    pub fn capture(
+        gpu: &'static Gpu,
+        state: &[Array],
+        inputs: &[Array],
+        step: StepFunction,
+    ) -> Result<Self> {
         if Recording::is_under_way() {
             return refusal("cannot start a `capture` inside another".into());
         }
         let slots = |tensors: &[Array]| -> Result<Vec<_>> {
-            tensors.iter().map(|tensor| copy_to(gpu, tensor).map(Slot)).collect()
+            tensors
+                .iter()
+                .map(|tensor| copy_to(gpu, tensor).map(Slot))
+                .collect()
         };
         let state = slots(state)?;
         let inputs = slots(inputs)?;
@@ -99,19 +132,31 @@ impl Graph {
         let _abandon = Abandon(gpu);
         Recording::start(*stream, arena);
         let outputs = step(&mut lent_state, lent_inputs);
-        let outputs = outputs.into_iter().map(|output| copy_to(gpu, &output)).collect::<Result<_>>()?;
+        let outputs = outputs
+            .into_iter()
+            .map(|output| copy_to(gpu, &output))
+            .collect::<Result<_>>()?;
         // SAFETY: the slots were made on this GPU.
         unsafe { Self::keep_state(gpu, &state, lent_state)? };
         let recording = Recording::stop().expect("the capture is under way");
         let executable = gpu.queue.enter()?.end_capture(*stream)?;
 
-        let mut graph = Self { gpu, executable, state, inputs, outputs, recording };
+        let mut graph = Self {
+            gpu,
+            executable,
+            state,
+            inputs,
+            outputs,
+            recording,
+        };
         // Each block and loan has a share of the arena.
         let own_shares = 1 + graph.outputs.len() + 2 * graph.recording.checks.len();
         if Arc::strong_count(&graph.recording.arena) != own_shares {
             // The one run gives the tensors that were kept their values.
             graph.launch()?;
-            return refusal("a tensor that was made inside `capture` outlives it; return it instead".into());
+            return refusal(
+                "a tensor that was made inside `capture` outlives it; return it instead".into(),
+            );
         }
         Ok(graph)
     }
@@ -122,7 +167,11 @@ impl Graph {
     /// The slots must be on this GPU.
     unsafe fn keep_state(gpu: &'static Gpu, state: &[Slot], after: Vec<Array>) -> Result<()> {
         if after.len() != state.len() {
-            let message = format!("the step turned a state of {} tensors into {}", state.len(), after.len());
+            let message = format!(
+                "the step turned a state of {} tensors into {}",
+                state.len(),
+                after.len()
+            );
             return Err(Error::new(ErrorKind::Shape, message));
         }
         let mut changes = Vec::new();
@@ -132,12 +181,22 @@ impl Graph {
                 || new.layout() != slot.0.layout()
             {
                 // Anything but the graph's temporaries could be overwritten or freed before it is read.
-                let is_temporary = gpu.recording(|recording| recording.has_made(new.buffer())) == Some(true);
-                changes.push((slot, if is_temporary { new } else { copy_to(gpu, &new)? }));
+                let is_temporary =
+                    gpu.recording(|recording| recording.has_made(new.buffer())) == Some(true);
+                changes.push((
+                    slot,
+                    if is_temporary {
+                        new
+                    } else {
+                        copy_to(gpu, &new)?
+                    },
+                ));
             }
         }
         // SAFETY: the caller's promise, and each source is now one of the graph's temporaries.
-        changes.iter().try_for_each(|(slot, new)| unsafe { slot.overwrite(gpu, new) })
+        changes
+            .iter()
+            .try_for_each(|(slot, new)| unsafe { slot.overwrite(gpu, new) })
     }
 
     fn launch(&mut self) -> Result<()> {
@@ -151,8 +210,11 @@ impl Graph {
     pub fn replay(&mut self, inputs: &[Array]) -> Result<Vec<Array>> {
         self.gpu.refuse_in_capture("replay a step")?;
         if inputs.len() != self.inputs.len() {
-            let message =
-                format!("a step that was captured for {} tensors got {}", self.inputs.len(), inputs.len());
+            let message = format!(
+                "a step that was captured for {} tensors got {}",
+                self.inputs.len(),
+                inputs.len()
+            );
             return Err(Error::new(ErrorKind::Shape, message));
         }
         for (slot, input) in self.inputs.iter().zip(inputs) {

@@ -26,13 +26,25 @@ pub struct GemmLaunch {
 }
 
 /// The numbers that `place` gives for the operands, with zero for no bias.
-pub fn numbers(&([left, right, result], bias): &Operands, place: impl Fn(Address) -> u64) -> [u64; 4] {
-    [place(left), place(right), place(result), bias.map_or(0, place)]
+pub fn numbers(
+    &([left, right, result], bias): &Operands,
+    place: impl Fn(Address) -> u64,
+) -> [u64; 4] {
+    [
+        place(left),
+        place(right),
+        place(result),
+        bias.map_or(0, place),
+    ]
 }
 
 impl Launch for GemmLaunch {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
-        let located = |operands| numbers(operands, |address| arguments.locate(address).pointer() as u64);
+        let located = |operands| {
+            numbers(operands, |address| {
+                arguments.locate(address).pointer() as u64
+            })
+        };
         let calls: SmallVec<[_; 1]> = self.calls.iter().map(located).collect();
         // SAFETY: the caller's promise, and that of `calls`.
         unsafe {
@@ -51,36 +63,67 @@ impl GemmLaunch {
     unsafe fn by_own_kernel(&self, [left, right, result, bias]: [u64; 4]) -> Result<()> {
         static PRODUCTS: Memo<([DType; 3], bool, bool), Executable> = Memo::new();
 
-        let Gemm { sizes: [rows, columns, depth], count, matrices, has_bias, has_gelu } = self.gemm;
-        let matrix =
-            |address, Matrix { dtype, is_transposed, pitch, batch_stride }, [down, across]: [usize; 2]| {
-                let steps = if is_transposed { [batch_stride, 1, pitch] } else { [batch_stride, pitch, 1] };
-                // SAFETY: the caller's promise.
-                unsafe {
-                    self.borrowed(
-                        address,
-                        dtype,
-                        Layout::new(&[count, across, down], &steps.map(|step| step as isize), 0)?,
-                    )
-                }
+        let Gemm {
+            sizes: [rows, columns, depth],
+            count,
+            matrices,
+            has_bias,
+            has_gelu,
+        } = self.gemm;
+        let matrix = |address,
+                      Matrix {
+                          dtype,
+                          is_transposed,
+                          pitch,
+                          batch_stride,
+                      },
+                      [down, across]: [usize; 2]| {
+            let steps = if is_transposed {
+                [batch_stride, 1, pitch]
+            } else {
+                [batch_stride, pitch, 1]
             };
-        let mut operands =
-            vec![matrix(left, matrices[0], [rows, depth])?, matrix(right, matrices[1], [depth, columns])?];
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.borrowed(
+                    address,
+                    dtype,
+                    Layout::new(&[count, across, down], &steps.map(|step| step as isize), 0)?,
+                )
+            }
+        };
+        let mut operands = vec![
+            matrix(left, matrices[0], [rows, depth])?,
+            matrix(right, matrices[1], [depth, columns])?,
+        ];
         if has_bias {
             // SAFETY: the caller's promise.
-            operands.push(unsafe { self.borrowed(bias, matrices[2].dtype, Layout::row_major(&[rows])?)? });
+            operands.push(unsafe {
+                self.borrowed(bias, matrices[2].dtype, Layout::row_major(&[rows])?)?
+            });
         }
         operands.push(matrix(result, matrices[2], [rows, columns])?);
 
         let form = (matrices.map(|matrix| matrix.dtype), has_bias, has_gelu);
         let make = || {
-            let forms =
-                operands.iter().map(|operand| (operand.dtype(), operand.layout().sizes().len())).collect();
-            let typed =
-                elaborate(&program(has_bias, has_gelu), &Signature { operands: forms, numbers: vec![] });
+            let forms = operands
+                .iter()
+                .map(|operand| (operand.dtype(), operand.layout().sizes().len()))
+                .collect();
+            let typed = elaborate(
+                &program(has_bias, has_gelu),
+                &Signature {
+                    operands: forms,
+                    numbers: vec![],
+                },
+            );
             (
                 form,
-                Executable::new(Plan::new(typed.expect("the ranks are right")), Vec::new(), WithoutLibrary),
+                Executable::new(
+                    Plan::new(typed.expect("the ranks are right")),
+                    Vec::new(),
+                    WithoutLibrary,
+                ),
             )
         };
         // SAFETY: the plan was made for these types and ranks, and no other tensor shows the result.
@@ -99,7 +142,10 @@ impl GemmLaunch {
     unsafe fn borrowed(&self, address: u64, dtype: DType, layout: Layout) -> Result<Array> {
         let start = NonNull::new(address as *mut u8).expect("device memory is not at address zero");
         // The call that this is part of has been admitted to the capture, if there is one.
-        let loan = Loan { _lender: None, arena: self.gpu.recording(|recording| recording.arena.clone()) };
+        let loan = Loan {
+            _lender: None,
+            arena: self.gpu.recording(|recording| recording.arena.clone()),
+        };
         let len = layout.required_len();
         // SAFETY: the caller's promise.
         let all = unsafe {
@@ -119,9 +165,13 @@ fn program(has_bias: bool, has_gelu: bool) -> Program {
     let mut program = Program::default();
     let [b, c, r, k] = ["b", "c", "r", "k"].map(|name| program.add_index(name, Range::Axis));
     let mut input = |name, indices: &[IndexId]| {
-        Expr::Read(Access::whole(program.add_tensor(name, Role::Input), indices.to_vec()))
+        Expr::Read(Access::whole(
+            program.add_tensor(name, Role::Input),
+            indices.to_vec(),
+        ))
     };
-    let mut value = (input("left", &[b, k, r]) * input("right", &[b, c, k])).over(Reducer::Sum, &[k]);
+    let mut value =
+        (input("left", &[b, k, r]) * input("right", &[b, c, k])).over(Reducer::Sum, &[k]);
     if has_bias {
         value = value + input("bias", &[r]);
     }
@@ -129,6 +179,10 @@ fn program(has_bias: bool, has_gelu: bool) -> Program {
         value = Op::GeluTanh.of([value]);
     }
     let target = Access::whole(program.add_tensor("result", Role::Place), [b, c, r]);
-    program.statements.push(Statement { target, mode: Mode::Assign, value });
+    program.statements.push(Statement {
+        target,
+        mode: Mode::Assign,
+        value,
+    });
     program
 }

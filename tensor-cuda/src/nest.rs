@@ -100,9 +100,13 @@ pub struct Body<'a> {
 
 impl Body<'_> {
     pub fn loads(&self) -> impl Iterator<Item = usize> {
-        self.inputs
-            .iter()
-            .filter_map(|input| if let Operand::Cell(cell) = input { Some(*cell) } else { None })
+        self.inputs.iter().filter_map(|input| {
+            if let Operand::Cell(cell) = input {
+                Some(*cell)
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -123,11 +127,22 @@ pub struct Outlet {
 
 impl Hash for Outlet {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let fold = if let Combine::Fold(fold) = self.combine { fold as u8 } else { 0 };
+        let fold = if let Combine::Fold(fold) = self.combine {
+            fold as u8
+        } else {
+            0
+        };
         let source = match self.source {
             Source::Input(input) => (false, input),
             Source::Output(output) => (true, output),
         };
-        (self.cell, std::mem::discriminant(&self.combine), fold, source, &self.carry).hash(state);
+        (
+            self.cell,
+            std::mem::discriminant(&self.combine),
+            fold,
+            source,
+            &self.carry,
+        )
+            .hash(state);
     }
 }

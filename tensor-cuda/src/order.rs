@@ -29,7 +29,13 @@ use Parameter::{Number, Tensor};
 
 pub fn bind(gpu: &'static Gpu, frame: &mut Frame, step: &PrimitiveStep) -> Result<()> {
     // These order as the elements do.
-    let widened = |dtype: DType| if dtype.is_float() { DType::F64 } else { DType::I64 };
+    let widened = |dtype: DType| {
+        if dtype.is_float() {
+            DType::F64
+        } else {
+            DType::I64
+        }
+    };
     let copy = |frame: &mut Frame, source: &Access, target: &Access| {
         sweep::bind_alone(gpu, frame, &improvised(frame, &[source], target, Fold::Sum))
     };
@@ -40,15 +46,23 @@ pub fn bind(gpu: &'static Gpu, frame: &mut Frame, step: &PrimitiveStep) -> Resul
             Primitive::Sort { is_descending } => sort(gpu, frame, first, result, is_descending),
             Primitive::Disorder { may_fall } => {
                 assert_eq!(len(frame, first), points);
-                let parameters =
-                    [Tensor(first), Number(points as u64), Number(may_fall.into()), Tensor(result)];
+                let parameters = [
+                    Tensor(first),
+                    Number(points as u64),
+                    Number(may_fall.into()),
+                    Tensor(result),
+                ];
                 // SAFETY: the kernel reads the edges, and writes an element for each.
                 unsafe { launch(gpu, frame, "find_disorder", dtype, points, &parameters) }
             }
             Primitive::Search { is_right, may_fall } => {
                 let values = operands[1];
                 assert!(len(frame, values) == points && frame.dtype(values) == dtype);
-                let edges = [Tensor(first), Number(len(frame, first) as u64), Number(may_fall.into())];
+                let edges = [
+                    Tensor(first),
+                    Number(len(frame, first) as u64),
+                    Number(may_fall.into()),
+                ];
                 let parameters: Vec<_> = edges
                     .into_iter()
                     .chain([Number(is_right.into()), Tensor(values), Tensor(result)])
@@ -56,9 +70,10 @@ pub fn bind(gpu: &'static Gpu, frame: &mut Frame, step: &PrimitiveStep) -> Resul
                 // SAFETY: the kernel reads the edges in any order, and writes an element for each value.
                 unsafe { launch(gpu, frame, "search", dtype, points, &parameters) }
             }
-            Primitive::SparseProduct { .. } | Primitive::Sampled => {
-                Err(Error::new(ErrorKind::Unsupported, "a GPU takes sparse matrices by coordinates only"))
-            }
+            Primitive::SparseProduct { .. } | Primitive::Sampled => Err(Error::new(
+                ErrorKind::Unsupported,
+                "a GPU takes sparse matrices by coordinates only",
+            )),
         }
     })
 }
@@ -85,9 +100,23 @@ unsafe fn launch(
             Tensor(tensor) => words.origin(Origin::Tensor(frame.origin(tensor))),
         };
     }
-    let grid = Grid { blocks: points.div_ceil(THREADS), pieces: 1, threads: THREADS };
+    let grid = Grid {
+        blocks: points.div_ceil(THREADS),
+        pieces: 1,
+        threads: THREADS,
+    };
     // SAFETY: the caller's promise.
-    unsafe { words.launch(gpu, frame, &Ordering { function, is_float: dtype.is_float() }, grid) }
+    unsafe {
+        words.launch(
+            gpu,
+            frame,
+            &Ordering {
+                function,
+                is_float: dtype.is_float(),
+            },
+            grid,
+        )
+    }
 }
 
 fn sort(
@@ -98,13 +127,20 @@ fn sort(
     is_descending: bool,
 ) -> Result<()> {
     let points = len(frame, lines);
-    let [line, count] =
-        [lines, result].map(|tensor| frame.shape(tensor).last().copied().expect("a line has an axis"));
+    let [line, count] = [lines, result].map(|tensor| {
+        frame
+            .shape(tensor)
+            .last()
+            .copied()
+            .expect("a line has an axis")
+    });
     let [row, position, rank] = [points / line, line, count].map(|size| frame.add_index(size));
     assert!(count <= line && len(frame, result) == points / line * count);
     let new_pair = |frame: &mut Frame| -> Result<[TensorId; 2]> {
         let pair = [(); 2].map(|()| frame.add_tensor(DType::I64, &[row, position]).tensor);
-        pair.iter().try_for_each(|&tensor| frame.allocate(tensor)).map(|()| pair)
+        pair.iter()
+            .try_for_each(|&tensor| frame.allocate(tensor))
+            .map(|()| pair)
     };
     let mut sorted = new_pair(frame)?;
     let mut width = FIRST_RUN;
@@ -122,8 +158,10 @@ fn sort(
     while width < line {
         let merged = new_pair(frame)?;
         let tensors = sorted.into_iter().chain(merged).map(Tensor);
-        let parameters: Vec<_> =
-            [Number(line as u64), Number(width as u64)].into_iter().chain(tensors).collect();
+        let parameters: Vec<_> = [Number(line as u64), Number(width as u64)]
+            .into_iter()
+            .chain(tensors)
+            .collect();
         // SAFETY: as above.
         unsafe { launch(gpu, frame, "merge_runs", DType::I64, points, &parameters)? };
         sorted.into_iter().for_each(|tensor| frame.release(tensor));
@@ -132,13 +170,22 @@ fn sort(
     let [keys, positions] = sorted;
     frame.release(keys);
     let axes = frame.shape(result).len();
-    let mut outer: Vec<_> =
-        frame.shape(result)[..axes - 1].to_vec().into_iter().map(|size| frame.add_index(size)).collect();
-    let subscripts = vec![Subscript::Group(outer.clone(), None), Subscript::Whole(rank)];
+    let mut outer: Vec<_> = frame.shape(result)[..axes - 1]
+        .to_vec()
+        .into_iter()
+        .map(|size| frame.add_index(size))
+        .collect();
+    let subscripts = vec![
+        Subscript::Group(outer.clone(), None),
+        Subscript::Whole(rank),
+    ];
     outer.push(rank);
     let copy = improvised(
         frame,
-        &[&Access { tensor: positions, subscripts }],
+        &[&Access {
+            tensor: positions,
+            subscripts,
+        }],
         &Access::whole(result, outer),
         Fold::Sum,
     );

@@ -42,20 +42,47 @@ pub struct Epilogue<'a> {
 
 impl Multiplier for Epilogue<'_> {
     fn transfer(&mut self, frame: &mut Frame, source: &Access, target: &Access) -> Result<()> {
-        sweep::bind_alone(self.gpu, frame, &improvised(frame, &[source], target, Fold::Sum))
+        sweep::bind_alone(
+            self.gpu,
+            frame,
+            &improvised(frame, &[source], target, Fold::Sum),
+        )
     }
 
     fn multiply(&mut self, frame: &mut Frame, pairing: Pairing) -> Result<()> {
-        let Pairing { factors, target, is_last, .. } = pairing;
-        let mut epilogue = if is_last { *self } else { Self { passes: &[], locals: &[], ..*self } };
+        let Pairing {
+            factors,
+            target,
+            is_last,
+            ..
+        } = pairing;
+        let mut epilogue = if is_last {
+            *self
+        } else {
+            Self {
+                passes: &[],
+                locals: &[],
+                ..*self
+            }
+        };
         let head = improvised(frame, &[&factors[0], &factors[1]], target, Fold::Sum);
         let sides = tile::sides(frame, &head, 0b10);
         let column = usize::from(sides.inputs & 1 == 0);
-        if !epilogue.by_library(frame, &head, [&factors[column], &factors[1 - column]], &sides)? {
-            let passes: Vec<_> = [&head].into_iter().chain(epilogue.passes.iter().copied()).collect();
+        if !epilogue.by_library(
+            frame,
+            &head,
+            [&factors[column], &factors[1 - column]],
+            &sides,
+        )? {
+            let passes: Vec<_> = [&head]
+                .into_iter()
+                .chain(epilogue.passes.iter().copied())
+                .collect();
             tile::bind(self.gpu, frame, &passes, epilogue.locals, &sides)?;
         }
-        factors.into_iter().for_each(|factor| release(frame, factor));
+        factors
+            .into_iter()
+            .for_each(|factor| release(frame, factor));
         Ok(())
     }
 }
@@ -83,8 +110,12 @@ impl Epilogue<'_> {
         sides: &Sides,
     ) -> Result<bool> {
         let (target, groups) = (&head.sinks[0].access, [&sides.columns, &sides.rows]);
-        let ([columns, rows], depth) = (groups.map(|group| frame.volume(group)), frame.volume(&head.serial));
-        let [Some(first), Some(_)] = factors.map(|factor| frame.strided(factor, &head.indices)) else {
+        let ([columns, rows], depth) = (
+            groups.map(|group| frame.volume(group)),
+            frame.volume(&head.serial),
+        );
+        let [Some(first), Some(_)] = factors.map(|factor| frame.strided(factor, &head.indices))
+        else {
             return Ok(false);
         };
         if !self.uses_library
@@ -98,13 +129,21 @@ impl Epilogue<'_> {
         }
         let mut order: Dims = (head.slots.len()..head.indices.len()).collect();
         order.sort_by_key(|&axis| std::cmp::Reverse(first.strides[axis]));
-        let shape = Groups { sides, depth: order.iter().map(|&axis| head.indices[axis]).collect() };
+        let shape = Groups {
+            sides,
+            depth: order.iter().map(|&axis| head.indices[axis]).collect(),
+        };
 
         let dtypes = factors.map(|factor| frame.dtype(factor.tensor));
-        let dtype = if dtypes[0] == dtypes[1] { dtypes[0] } else { frame.dtype(target.tensor) };
+        let dtype = if dtypes[0] == dtypes[1] {
+            dtypes[0]
+        } else {
+            frame.dtype(target.tensor)
+        };
         let may_copy = rows.min(columns).min(depth) >= WORTH_A_COPY;
-        let suits = [0, 1]
-            .map(|n| dtypes[n] == dtype && matrix(frame, factors[n], groups[n], &shape.depth).is_some());
+        let suits = [0, 1].map(|n| {
+            dtypes[n] == dtype && matrix(frame, factors[n], groups[n], &shape.depth).is_some()
+        });
         // The copy of a window, as in a convolution, would be many times its tensor.
         let is_window = |factor: &Access| {
             frame.volume(&factor.ordered_indices()) > frame.shape(factor.tensor).iter().product()
@@ -117,14 +156,20 @@ impl Epilogue<'_> {
             // A factor may name an index along which it repeats, and a copy would sum over that.
             let indices = [&sides.batch[..], groups[n], &shape.depth].concat();
             let [view, copy] = [dtypes[n], dtype].map(|dtype| frame.add_tensor(dtype, &indices));
-            assert!(frame.define_view(&view, factors[n]), "the factor has strides");
+            assert!(
+                frame.define_view(&view, factors[n]),
+                "the factor has strides"
+            );
             self.transfer(frame, &view, &copy)?;
             frame.release(view.tensor);
             copies[n] = Some(copy);
         }
         let factors = [0, 1].map(|n| copies[n].as_ref().unwrap_or(factors[n]));
         let is_done = self.with_matrices(frame, head, factors, &shape, may_copy)?;
-        copies.iter().flatten().for_each(|copy| frame.release(copy.tensor));
+        copies
+            .iter()
+            .flatten()
+            .for_each(|copy| frame.release(copy.tensor));
         Ok(is_done)
     }
 
@@ -143,7 +188,11 @@ impl Epilogue<'_> {
             return Ok(true);
         }
         self.share_result(frame, head, factors)?;
-        let plain = |result: &Access| LibraryEpilogue { result: result.clone(), bias: None, has_gelu: false };
+        let plain = |result: &Access| LibraryEpilogue {
+            result: result.clone(),
+            bias: None,
+            has_gelu: false,
+        };
         if !shape.multiply(self.gpu, frame, factors, &plain(target))? {
             let indices = [&sides.batch[..], &sides.rows, &sides.columns].concat();
             let staged = frame.add_tensor(frame.dtype(target.tensor), &indices);
@@ -156,13 +205,30 @@ impl Epilogue<'_> {
                 return Ok(false);
             }
         }
-        sweep::bind(self.gpu, frame, self.passes, &without_target(head, self.locals)).map(|()| true)
+        sweep::bind(
+            self.gpu,
+            frame,
+            self.passes,
+            &without_target(head, self.locals),
+        )
+        .map(|()| true)
     }
 
     /// Puts the product in the memory of the epilogue's result if that can hold it, so that no other is needed.
     fn share_result(&self, frame: &mut Frame, head: &Pass, factors: [&Access; 2]) -> Result<()> {
-        let (target, [pass]) = (&head.sinks[0].access, self.passes) else { return Ok(()) };
-        let [Sink { access, combine: Combine::Store, .. }] = &pass.sinks[..] else { return Ok(()) };
+        let (target, [pass]) = (&head.sinks[0].access, self.passes) else {
+            return Ok(());
+        };
+        let [
+            Sink {
+                access,
+                combine: Combine::Store,
+                ..
+            },
+        ] = &pass.sinks[..]
+        else {
+            return Ok(());
+        };
         let spares_result = |input: &Input| match input {
             Input::Load(other) => other.is_affine() && other.tensor != access.tensor,
             Input::Position(position) => position.is_affine(),
@@ -170,12 +236,18 @@ impl Epilogue<'_> {
         };
         if *access == Access::whole(access.tensor, pass.slots.iter().copied())
             && frame.dtype(access.tensor) == frame.dtype(target.tensor)
-            && self.locals.iter().any(|local| local.tensor == target.tensor)
+            && self
+                .locals
+                .iter()
+                .any(|local| local.tensor == target.tensor)
             && pass.inputs.iter().all(spares_result)
             && factors.iter().all(|factor| factor.tensor != access.tensor)
         {
             frame.allocate(access.tensor)?;
-            frame.define_view(target, &Access::whole(access.tensor, head.slots.iter().copied()));
+            frame.define_view(
+                target,
+                &Access::whole(access.tensor, head.slots.iter().copied()),
+            );
         }
         Ok(())
     }
@@ -184,10 +256,25 @@ impl Epilogue<'_> {
     ///
     /// cuBLASLt's GELU is only as exact as the half types. Its ReLU is not documented to keep NaN.
     fn fused(&self, frame: &Frame, head: &Pass, dtype: DType) -> Option<LibraryEpilogue> {
-        let (target, [pass]) = (&head.sinks[0].access, self.passes) else { return None };
-        let [Sink { access, combine: Combine::Store, source }] = &pass.sinks[..] else { return None };
-        let rename =
-            |index| pass.slots.iter().position(|&slot| slot == index).map_or(index, |at| head.slots[at]);
+        let (target, [pass]) = (&head.sinks[0].access, self.passes) else {
+            return None;
+        };
+        let [
+            Sink {
+                access,
+                combine: Combine::Store,
+                source,
+            },
+        ] = &pass.sinks[..]
+        else {
+            return None;
+        };
+        let rename = |index| {
+            pass.slots
+                .iter()
+                .position(|&slot| slot == index)
+                .map_or(index, |at| head.slots[at])
+        };
         let steps = &pass.formula.steps;
         let load = |step: &Step| match step {
             Step::Input(input) => match &pass.inputs[*input] {
@@ -200,7 +287,11 @@ impl Epilogue<'_> {
             Source::Input(input) => &Step::Input(input),
             Source::Output(output) => &steps[pass.formula.outputs[output]].0,
         };
-        let mut fused = LibraryEpilogue { result: access.rename(&rename), bias: None, has_gelu: false };
+        let mut fused = LibraryEpilogue {
+            result: access.rename(&rename),
+            bias: None,
+            has_gelu: false,
+        };
         if let Step::Cast(to, inner) = step
             && *to == dtype
         {
@@ -213,13 +304,20 @@ impl Epilogue<'_> {
         }
         if let Step::Call(Op::Add, terms) = step {
             let product = usize::from(load(&steps[terms[0]].0).as_ref() != Some(target));
-            (step, fused.bias) = (&steps[terms[product]].0, Some(load(&steps[terms[1 - product]].0)?));
+            (step, fused.bias) = (
+                &steps[terms[product]].0,
+                Some(load(&steps[terms[1 - product]].0)?),
+            );
         }
         let is_other = |other: &Access| {
-            frame.dtype(other.tensor) == dtype && ![target.tensor, access.tensor].contains(&other.tensor)
+            frame.dtype(other.tensor) == dtype
+                && ![target.tensor, access.tensor].contains(&other.tensor)
         };
         let suits = load(step)? == *target
-            && self.locals.iter().any(|local| local.tensor == target.tensor)
+            && self
+                .locals
+                .iter()
+                .any(|local| local.tensor == target.tensor)
             && frame.dtype(access.tensor) == dtype
             && fused.bias.iter().all(is_other);
         suits.then_some(fused)
@@ -230,11 +328,20 @@ impl Epilogue<'_> {
 fn matrix(frame: &Frame, access: &Access, rows: &[IndexId], columns: &[IndexId]) -> Option<Matrix> {
     let indices = [rows, columns, &access.ordered_indices()].concat();
     let strided = frame.strided(access, &indices)?;
-    let mut axes = indices.iter().map(|&index| frame.size(index)).zip(strided.strides);
+    let mut axes = indices
+        .iter()
+        .map(|&index| frame.size(index))
+        .zip(strided.strides);
     let down = even_stride(axes.by_ref().take(rows.len()))?;
     let across = even_stride(axes.take(columns.len()))?;
-    let (is_transposed, pitch, least) = if down == 1 { (false, across, rows) } else { (true, down, columns) };
-    let pitch = usize::try_from(pitch).ok().filter(|&pitch| pitch >= frame.volume(least))?;
+    let (is_transposed, pitch, least) = if down == 1 {
+        (false, across, rows)
+    } else {
+        (true, down, columns)
+    };
+    let pitch = usize::try_from(pitch)
+        .ok()
+        .filter(|&pitch| pitch >= frame.volume(least))?;
     (down == 1 || across == 1).then_some(Matrix {
         dtype: strided.dtype,
         is_transposed,
@@ -244,7 +351,11 @@ fn matrix(frame: &Frame, access: &Access, rows: &[IndexId], columns: &[IndexId])
 }
 
 fn address(origin: Origin) -> Address {
-    if let Origin::Tensor(address) = origin { address } else { unreachable!("an access is to a tensor") }
+    if let Origin::Tensor(address) = origin {
+        address
+    } else {
+        unreachable!("an access is to a tensor")
+    }
 }
 
 impl Groups<'_> {
@@ -257,9 +368,13 @@ impl Groups<'_> {
         fused: &LibraryEpilogue,
     ) -> Result<bool> {
         frame.allocate(fused.result.tensor)?;
-        let Some((gemm, calls)) = self.calls(frame, factors, fused) else { return Ok(false) };
-        let alike: Vec<_> =
-            calls.iter().map(|call| gemm::numbers(call, |at| frame.alignment_of(at) as u64)).collect();
+        let Some((gemm, calls)) = self.calls(frame, factors, fused) else {
+            return Ok(false);
+        };
+        let alike: Vec<_> = calls
+            .iter()
+            .map(|call| gemm::numbers(call, |at| frame.alignment_of(at) as u64))
+            .collect();
         let is_offered = gpu.offers(gemm, &alike)?;
         if is_offered {
             frame.launch(GemmLaunch { gpu, gemm, calls });
@@ -274,8 +389,19 @@ impl Groups<'_> {
         factors: [&Access; 2],
         fused: &LibraryEpilogue,
     ) -> Option<(Gemm, Vec<Operands>)> {
-        let (Sides { columns, rows, batch, .. }, depth) = (self.sides, &self.depth);
-        if factors.iter().any(|factor| factor.tensor == fused.result.tensor) {
+        let (
+            Sides {
+                columns,
+                rows,
+                batch,
+                ..
+            },
+            depth,
+        ) = (self.sides, &self.depth);
+        if factors
+            .iter()
+            .any(|factor| factor.tensor == fused.result.tensor)
+        {
             return None;
         }
         let mut matrices = [
@@ -284,16 +410,29 @@ impl Groups<'_> {
             matrix(frame, &fused.result, columns, rows).filter(|result| !result.is_transposed)?,
         ];
         let strided = |access: &Access| {
-            frame.strided(access, &[&batch[..], rows, columns, &access.ordered_indices()].concat())
+            frame.strided(
+                access,
+                &[&batch[..], rows, columns, &access.ordered_indices()].concat(),
+            )
         };
-        let operands = [strided(factors[0])?, strided(factors[1])?, strided(&fused.result)?];
+        let operands = [
+            strided(factors[0])?,
+            strided(factors[1])?,
+            strided(&fused.result)?,
+        ];
         let mut bias = None;
         if let Some(access) = &fused.bias {
             let vector = strided(access)?;
             let (others, own) = vector.strides.split_at(batch.len() + rows.len());
-            let stride = even_stride(columns.iter().map(|&index| frame.size(index)).zip(own.iter().copied()));
+            let stride = even_stride(
+                columns
+                    .iter()
+                    .map(|&index| frame.size(index))
+                    .zip(own.iter().copied()),
+            );
             let is_aligned = frame.alignment_of(address(vector.origin)) >= 16;
-            (stride == Some(1) && is_aligned && others.iter().all(|&stride| stride == 0)).then_some(())?;
+            (stride == Some(1) && is_aligned && others.iter().all(|&stride| stride == 0))
+                .then_some(())?;
             bias = Some(address(vector.origin));
         }
 
@@ -313,16 +452,31 @@ impl Groups<'_> {
         let repeats = Some(frame.volume(batch) / count).filter(|&repeats| repeats <= MOST_CALLS)?;
         let call = |mut rest: usize| {
             let position = (0..batch.len()).map(|axis| {
-                let size = if run.contains(&axis) { 1 } else { frame.size(batch[axis]) };
+                let size = if run.contains(&axis) {
+                    1
+                } else {
+                    frame.size(batch[axis])
+                };
                 let at = rest % size;
                 rest /= size;
                 at
             });
             let position: Dims = position.collect();
-            (operands.each_ref().map(|operand| address(operand.at(&position))), bias)
+            (
+                operands
+                    .each_ref()
+                    .map(|operand| address(operand.at(&position))),
+                bias,
+            )
         };
         let sizes = [columns, rows, depth].map(|group| frame.volume(group));
-        let gemm = Gemm { sizes, count, matrices, has_bias: bias.is_some(), has_gelu: fused.has_gelu };
+        let gemm = Gemm {
+            sizes,
+            count,
+            matrices,
+            has_bias: bias.is_some(),
+            has_gelu: fused.has_gelu,
+        };
         Some((gemm, (0..repeats).map(call).collect()))
     }
 }

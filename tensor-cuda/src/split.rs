@@ -24,7 +24,10 @@ impl Cut {
     pub fn new(frame: &mut Frame, len: usize, pieces: usize, unit: usize) -> Self {
         // Whatever lanes a kernel gets, the pieces then end at the same positions.
         let span = len.div_ceil(pieces).next_multiple_of(unit.max(8));
-        Self { piece: frame.add_index(len.div_ceil(span)), span }
+        Self {
+            piece: frame.add_index(len.div_ceil(span)),
+            span,
+        }
     }
 }
 
@@ -40,7 +43,11 @@ pub fn bind(
     alone: &dyn Fn(&mut Frame, &Pass) -> Result<()>,
 ) -> Result<()> {
     let partial = |frame: &mut Frame, sink: &Sink| {
-        let kept = sink.access.ordered_indices().into_iter().filter(|index| !pass.serial.contains(index));
+        let kept = sink
+            .access
+            .ordered_indices()
+            .into_iter()
+            .filter(|index| !pass.serial.contains(index));
         let axes: Vec<_> = [cut.piece].into_iter().chain(kept).collect();
         frame.add_tensor(frame.dtype(sink.access.tensor), &axes)
     };
@@ -50,14 +57,27 @@ pub fn bind(
             Combine::Fold(_) => main.sinks[number].access = partial(frame, sink),
             Combine::Scan => {
                 let (totals, mut carry) = (partial(frame, sink), partial(frame, sink));
-                let sum =
-                    Sink { access: totals.clone(), combine: Combine::Fold(Fold::Sum), source: sink.source };
-                launch(frame, &Pass { sinks: vec![sum], ..pass.clone() }, &[])?;
+                let sum = Sink {
+                    access: totals.clone(),
+                    combine: Combine::Fold(Fold::Sum),
+                    source: sink.source,
+                };
+                launch(
+                    frame,
+                    &Pass {
+                        sinks: vec![sum],
+                        ..pass.clone()
+                    },
+                    &[],
+                )?;
                 let mut scan = improvised(frame, &[&totals], &carry, Fold::Sum);
                 (scan.serial, scan.sinks[0].combine) = (vec![cut.piece], Combine::Scan);
                 alone(frame, &scan)?;
                 // The first piece reads before the start, which gives zero.
-                let term = |factor, atom| Term { factor: Int::Literal(factor), atom };
+                let term = |factor, atom| Term {
+                    factor: Int::Literal(factor),
+                    atom,
+                };
                 carry.subscripts[0] =
                     Subscript::Sum(vec![term(1, Atom::Index(cut.piece)), term(-1, Atom::One)]);
                 carries.push((number, carry));
@@ -68,7 +88,10 @@ pub fn bind(
     launch(frame, &main, &carries)?;
     for (sink, partial) in pass.sinks.iter().zip(&main.sinks) {
         if let Combine::Fold(fold) = sink.combine {
-            alone(frame, &improvised(frame, &[&partial.access], &sink.access, fold))?;
+            alone(
+                frame,
+                &improvised(frame, &[&partial.access], &sink.access, fold),
+            )?;
             frame.release(partial.access.tensor);
         }
     }

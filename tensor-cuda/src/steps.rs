@@ -18,19 +18,35 @@ impl Code for CudaCode {
         let Self { gpu, uses_library } = *self;
         let kernel = match &frame.plan.steps[step].work {
             Work::Check(_, None) => return Ok(()),
-            Work::Check(_, Some(pass)) | Work::View(pass) => return sweep::bind_alone(gpu, frame, pass),
+            Work::Check(_, Some(pass)) | Work::View(pass) => {
+                return sweep::bind_alone(gpu, frame, pass);
+            }
             Work::Primitive(step) => return order::bind(gpu, frame, step),
             Work::Kernel(kernel) => kernel,
         };
         let mut passes: SmallVec<[&Pass; 8]> = kernel.passes.iter().collect();
         let locals = &kernel.locals;
         match &kernel.head {
-            Some(Head::Contraction { factors, target }) => {
-                contract(frame, factors, target, &mut Epilogue { gpu, uses_library, passes: &passes, locals })
-            }
+            Some(Head::Contraction { factors, target }) => contract(
+                frame,
+                factors,
+                target,
+                &mut Epilogue {
+                    gpu,
+                    uses_library,
+                    passes: &passes,
+                    locals,
+                },
+            ),
             Some(Head::Tile { pass, columns }) => {
                 passes.insert(0, pass);
-                tile::bind(gpu, frame, &passes, locals, &tile::sides(frame, pass, *columns))
+                tile::bind(
+                    gpu,
+                    frame,
+                    &passes,
+                    locals,
+                    &tile::sides(frame, pass, *columns),
+                )
             }
             None => sweep::bind(gpu, frame, &passes, locals),
         }

@@ -17,18 +17,28 @@ pub const LIBRARY: &str = "__indicial";
 pub fn bodies(plans: &[Plan]) -> String {
     let mut entries: Vec<(&Formula, String)> = Vec::new();
     for step in plans.iter().flat_map(|plan| &plan.steps) {
-        let Work::Kernel(kernel) = &step.work else { continue };
+        let Work::Kernel(kernel) = &step.work else {
+            continue;
+        };
         if let Some(Head::Tile { pass, columns }) = &kernel.head
             && let Combine::Fold(fold) = pass.sinks[0].combine
         {
             let fold = format!("{LIBRARY}::function::{:?}", fold.op());
-            entries.push((&pass.formula, format!("tile::<F, {fold}, {}, {columns}>", pass.inputs.len())));
+            entries.push((
+                &pass.formula,
+                format!("tile::<F, {fold}, {}, {columns}>", pass.inputs.len()),
+            ));
         }
         for pass in &kernel.passes {
-            let arity = format!("map::<F, {}, {}>", pass.inputs.len(), pass.formula.outputs.len());
+            let arity = format!(
+                "map::<F, {}, {}>",
+                pass.inputs.len(),
+                pass.formula.outputs.len()
+            );
             entries.push((&pass.formula, arity));
             entries.extend(
-                pass.is_one_sum().then(|| (&pass.formula, format!("sum::<F, {}>", pass.inputs.len()))),
+                pass.is_one_sum()
+                    .then(|| (&pass.formula, format!("sum::<F, {}>", pass.inputs.len()))),
             );
         }
     }
@@ -37,8 +47,11 @@ pub fn bodies(plans: &[Plan]) -> String {
     for entry @ (formula, constructor) in &entries {
         if is_worth_compiling(formula, !constructor.starts_with("map")) && printed.insert(entry) {
             let fingerprint = formula.fingerprint();
-            let _ =
-                write!(source, "{{ {} {LIBRARY}::Body::{constructor}({fingerprint}u64) }},", scalar(formula));
+            let _ = write!(
+                source,
+                "{{ {} {LIBRARY}::Body::{constructor}({fingerprint}u64) }},",
+                scalar(formula)
+            );
         }
     }
     source + "]"
@@ -47,11 +60,18 @@ pub fn bodies(plans: &[Plan]) -> String {
 /// A single operation is already one loop in the interpreter, unless the body also reduces.
 fn is_worth_compiling(formula: &Formula, is_fused: bool) -> bool {
     let is_plain = |(step, dtype): &(Step, DType)| {
-        matches!(dtype, DType::F32 | DType::Bool) && !matches!(step, Step::Cast(DType::F16 | DType::BF16, _))
+        matches!(dtype, DType::F32 | DType::Bool)
+            && !matches!(step, Step::Cast(DType::F16 | DType::BF16, _))
     };
-    let calls = formula.steps.iter().filter(|(step, _)| matches!(step, Step::Call(..))).count();
-    let ends_are_single =
-        formula.input_types().chain(formula.output_types()).all(|dtype| dtype == DType::F32);
+    let calls = formula
+        .steps
+        .iter()
+        .filter(|(step, _)| matches!(step, Step::Call(..)))
+        .count();
+    let ends_are_single = formula
+        .input_types()
+        .chain(formula.output_types())
+        .all(|dtype| dtype == DType::F32);
     formula.steps.iter().all(is_plain) && ends_are_single && (is_fused || calls > 1)
 }
 
@@ -61,16 +81,23 @@ fn scalar(formula: &Formula) -> String {
     let mut lets = String::new();
     for (position, (step, _)) in formula.steps.iter().enumerate() {
         let call = |op: &str, arguments: Vec<String>| {
-            let padded: Vec<_> = (0..3).map(|n| arguments.get(n).map_or("0.0", String::as_str)).collect();
+            let padded: Vec<_> = (0..3)
+                .map(|n| arguments.get(n).map_or("0.0", String::as_str))
+                .collect();
             let function = format!("<{LIBRARY}::function::{op} as {LIBRARY}::function::Function>");
             format!("{function}::single::<true>([{}])", padded.join(", "))
         };
         let value = match step {
             Step::Input(slot) => format!("__inputs[{slot}]"),
             Step::Const(value) => {
-                format!("{LIBRARY}::Single::from_bits({}u32)", (value.to_f64() as f32).to_bits())
+                format!(
+                    "{LIBRARY}::Single::from_bits({}u32)",
+                    (value.to_f64() as f32).to_bits()
+                )
             }
-            Step::Call(op, arguments) => call(&format!("{op:?}"), arguments.iter().map(name).collect()),
+            Step::Call(op, arguments) => {
+                call(&format!("{op:?}"), arguments.iter().map(name).collect())
+            }
             Step::Cast(DType::Bool, from) => call("Ne", vec![name(from)]),
             Step::Cast(_, from) => name(from),
         };

@@ -171,8 +171,15 @@ impl std::str::FromStr for DType {
     type Err = ParseDTypeError;
 
     fn from_str(text: &str) -> Result<Self, ParseDTypeError> {
-        let name = text.to_ascii_lowercase().replace("float", "f").replace("uint", "u").replace("int", "i");
-        Self::ALL.into_iter().find(|dtype| dtype.name() == name).ok_or_else(|| ParseDTypeError(text.into()))
+        let name = text
+            .to_ascii_lowercase()
+            .replace("float", "f")
+            .replace("uint", "u")
+            .replace("int", "i");
+        Self::ALL
+            .into_iter()
+            .find(|dtype| dtype.name() == name)
+            .ok_or_else(|| ParseDTypeError(text.into()))
     }
 }
 
@@ -182,7 +189,12 @@ pub struct ParseDTypeError(String);
 
 impl fmt::Display for ParseDTypeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` is not an element type; those are {}", self.0, DType::ALL.map(DType::name).join(", "))
+        write!(
+            f,
+            "`{}` is not an element type; those are {}",
+            self.0,
+            DType::ALL.map(DType::name).join(", ")
+        )
     }
 }
 

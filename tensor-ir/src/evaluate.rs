@@ -15,14 +15,25 @@ type Outcome<T> = Result<T, String>;
 /// Runs the program and returns the final value of every tensor in it.
 pub fn evaluate(typed: &Typed, operands: &[Array], numbers: &[Scalar]) -> Outcome<Vec<Array>> {
     let program = &typed.program;
-    let sizes =
-        SizeRules::new(program).resolve(program, operands.iter().map(|array| &array.sizes[..]), numbers)?;
+    let sizes = SizeRules::new(program).resolve(
+        program,
+        operands.iter().map(|array| &array.sizes[..]),
+        numbers,
+    )?;
     let mut tensors = vec![Array::default(); program.tensors.len()];
     for (tensor, array) in program.operands().zip(operands) {
         tensors[tensor] = array.clone();
     }
-    let mut evaluator = Evaluator { typed, sizes, tensors, point: vec![0; program.indices.len()] };
-    program.statements.iter().try_for_each(|statement| evaluator.statement(statement))?;
+    let mut evaluator = Evaluator {
+        typed,
+        sizes,
+        tensors,
+        point: vec![0; program.indices.len()],
+    };
+    program
+        .statements
+        .iter()
+        .try_for_each(|statement| evaluator.statement(statement))?;
     Ok(evaluator.tensors)
 }
 
@@ -34,15 +45,26 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    fn statement(&mut self, Statement { target, mode, value }: &Statement) -> Outcome<()> {
+    fn statement(
+        &mut self,
+        Statement {
+            target,
+            mode,
+            value,
+        }: &Statement,
+    ) -> Outcome<()> {
         let dtype = self.typed.dtypes[target.tensor];
         if *mode == Mode::Define {
             let sizes = self.sizes.shapes[target.tensor].to_vec();
-            self.tensors[target.tensor] =
-                Array { values: vec![Scalar::Int(0); sizes.iter().product()], sizes };
+            self.tensors[target.tensor] = Array {
+                values: vec![Scalar::Int(0); sizes.iter().product()],
+                sizes,
+            };
         }
         let indices: Vec<_> = target.indices().into_iter().collect();
-        let writes = self.each(&indices, &mut |this| Ok((this.value(value)?, this.required(target)?)))?;
+        let writes = self.each(&indices, &mut |this| {
+            Ok((this.value(value)?, this.required(target)?))
+        })?;
         for (value, element) in writes {
             let element = &mut self.tensors[target.tensor].values[element];
             *element = match mode {
@@ -59,7 +81,9 @@ impl Evaluator<'_> {
         indices: &[IndexId],
         at: &mut dyn FnMut(&mut Self) -> Outcome<T>,
     ) -> Outcome<Vec<T>> {
-        let Some((&index, rest)) = indices.split_first() else { return Ok(vec![at(self)?]) };
+        let Some((&index, rest)) = indices.split_first() else {
+            return Ok(vec![at(self)?]);
+        };
         let (outer, mut all) = (self.point[index], Vec::new());
         for position in 0..self.sizes.indices[index] {
             self.point[index] = position as i64;
@@ -70,7 +94,9 @@ impl Evaluator<'_> {
     }
 
     fn flat_position(&self, indices: &[IndexId]) -> i64 {
-        indices.iter().fold(0, |flat, &index| flat * self.sizes.indices[index] as i64 + self.point[index])
+        indices.iter().fold(0, |flat, &index| {
+            flat * self.sizes.indices[index] as i64 + self.point[index]
+        })
     }
 
     fn position(&self, subscript: &Subscript) -> Outcome<i64> {
@@ -84,8 +110,12 @@ impl Evaluator<'_> {
                     Atom::Lookup(access) => {
                         self.tensors[access.tensor].values[self.required(access)?].to_i64()
                     }
-                    Atom::Quotient(inner, by) => self.position(inner)?.div_euclid(self.sizes.int(by)),
-                    Atom::Remainder(inner, by) => self.position(inner)?.rem_euclid(self.sizes.int(by)),
+                    Atom::Quotient(inner, by) => {
+                        self.position(inner)?.div_euclid(self.sizes.int(by))
+                    }
+                    Atom::Remainder(inner, by) => {
+                        self.position(inner)?.rem_euclid(self.sizes.int(by))
+                    }
                 };
                 Ok(sum.saturating_add(atom.saturating_mul(self.sizes.int(&term.factor))))
             }),
@@ -94,17 +124,25 @@ impl Evaluator<'_> {
 
     fn element(&self, access: &Access) -> Outcome<Option<usize>> {
         let mut flat = Some(0);
-        for (subscript, &size) in access.subscripts.iter().zip(&self.tensors[access.tensor].sizes) {
-            let position =
-                usize::try_from(self.position(subscript)?).ok().filter(|&position| position < size);
-            flat = flat.zip(position).map(|(flat, position)| flat * size + position);
+        for (subscript, &size) in access
+            .subscripts
+            .iter()
+            .zip(&self.tensors[access.tensor].sizes)
+        {
+            let position = usize::try_from(self.position(subscript)?)
+                .ok()
+                .filter(|&position| position < size);
+            flat = flat
+                .zip(position)
+                .map(|(flat, position)| flat * size + position);
         }
         Ok(flat)
     }
 
     fn required(&self, access: &Access) -> Outcome<usize> {
         let name = &self.typed.program.tensors[access.tensor].name;
-        self.element(access)?.ok_or_else(|| format!("a subscript of `{name}` is out of range"))
+        self.element(access)?
+            .ok_or_else(|| format!("a subscript of `{name}` is out of range"))
     }
 
     fn value(&mut self, expr: &Expr) -> Outcome<Scalar> {
@@ -116,11 +154,15 @@ impl Evaluator<'_> {
             Expr::Index(index) => Scalar::Int(self.point[*index]),
             Expr::Read(access) => self.tensors[access.tensor].values[self.required(access)?],
             Expr::Pad(access, fill) => match self.element(access)? {
-                Some(element) => self.tensors[access.tensor].values[element].cast(self.typed.dtype(fill)),
+                Some(element) => {
+                    self.tensors[access.tensor].values[element].cast(self.typed.dtype(fill))
+                }
                 None => self.value(fill)?,
             },
             Expr::Cast(Type::Fixed(dtype), inner) => self.value(inner)?.cast(*dtype),
-            Expr::Cast(Type::OfNumber(slot), inner) => self.value(inner)?.cast(self.typed.numbers[*slot]),
+            Expr::Cast(Type::OfNumber(slot), inner) => {
+                self.value(inner)?.cast(self.typed.numbers[*slot])
+            }
             Expr::Call(op @ (Op::Select | Op::And | Op::Or), arguments) => {
                 match (op, self.value(&arguments[0])?.to_bool()) {
                     (Op::Select | Op::And, true) | (Op::Or, false) => self.value(&arguments[1])?,
@@ -129,20 +171,35 @@ impl Evaluator<'_> {
                 }
             }
             Expr::Call(op, arguments) => {
-                let values =
-                    arguments.iter().map(|argument| self.value(argument)).collect::<Outcome<Vec<_>>>()?;
+                let values = arguments
+                    .iter()
+                    .map(|argument| self.value(argument))
+                    .collect::<Outcome<Vec<_>>>()?;
                 apply(*op, self.typed.dtype(&arguments[0]), &values)?
             }
-            Expr::Reduce(reducer, bound, body) => {
-                reduce(*reducer, self.typed.dtype(body), &self.each(bound, &mut |this| this.value(body))?)?
-            }
+            Expr::Reduce(reducer, bound, body) => reduce(
+                *reducer,
+                self.typed.dtype(body),
+                &self.each(bound, &mut |this| this.value(body))?,
+            )?,
             Expr::Along(along, indices, body) => {
                 let values = self.each(indices, &mut |this| this.value(body))?;
                 let here = self.flat_position(indices) as usize;
-                let top = fold(Op::Maximum, DType::F64, Scalar::Float(f64::NEG_INFINITY), &values).to_f64();
-                let total: f64 = values.iter().map(|value| (value.to_f64() - top).exp()).sum();
+                let top = fold(
+                    Op::Maximum,
+                    DType::F64,
+                    Scalar::Float(f64::NEG_INFINITY),
+                    &values,
+                )
+                .to_f64();
+                let total: f64 = values
+                    .iter()
+                    .map(|value| (value.to_f64() - top).exp())
+                    .sum();
                 match along {
-                    Along::CumSum => reduce(Reducer::Sum, self.typed.dtype(body), &values[..=here])?,
+                    Along::CumSum => {
+                        reduce(Reducer::Sum, self.typed.dtype(body), &values[..=here])?
+                    }
                     Along::Softmax => Scalar::Float((values[here].to_f64() - top).exp() / total),
                     Along::LogSoftmax => Scalar::Float(values[here].to_f64() - top - total.ln()),
                 }
@@ -159,7 +216,9 @@ fn apply(op: Op, dtype: DType, values: &[Scalar]) -> Outcome<Scalar> {
 }
 
 fn fold(op: Op, dtype: DType, start: Scalar, values: &[Scalar]) -> Scalar {
-    values.iter().fold(start, |all, &value| op.apply(dtype, &[all, value]))
+    values
+        .iter()
+        .fold(start, |all, &value| op.apply(dtype, &[all, value]))
 }
 
 fn reduce(reducer: Reducer, dtype: DType, values: &[Scalar]) -> Outcome<Scalar> {
@@ -169,8 +228,9 @@ fn reduce(reducer: Reducer, dtype: DType, values: &[Scalar]) -> Outcome<Scalar> 
     let from = |op, start| fold(op, dtype, Scalar::Int(start).cast(dtype), values);
     let extreme = |op| fold(op, dtype, values[0], values);
     let first = |best: Scalar| {
-        let is_best =
-            |value: &Scalar| value.to_f64().is_nan() || Op::Eq.apply(dtype, &[*value, best]).to_bool();
+        let is_best = |value: &Scalar| {
+            value.to_f64().is_nan() || Op::Eq.apply(dtype, &[*value, best]).to_bool()
+        };
         Scalar::Int(values.iter().take_while(|value| !is_best(value)).count() as i64)
     };
     Ok(match reducer {
@@ -186,7 +246,14 @@ fn reduce(reducer: Reducer, dtype: DType, values: &[Scalar]) -> Outcome<Scalar> 
         Reducer::LogSumExp => {
             let top = fold(Op::Maximum, dtype, Scalar::Float(f64::NEG_INFINITY), values).to_f64();
             let shift = if top.is_finite() { top } else { 0.0 };
-            Scalar::Float(shift + values.iter().map(|value| (value.to_f64() - shift).exp()).sum::<f64>().ln())
+            Scalar::Float(
+                shift
+                    + values
+                        .iter()
+                        .map(|value| (value.to_f64() - shift).exp())
+                        .sum::<f64>()
+                        .ln(),
+            )
         }
     })
 }

@@ -23,7 +23,10 @@ pub enum Step {
 
 impl Formula {
     pub fn input_types(&self) -> impl Iterator<Item = DType> {
-        self.steps.iter().filter(|(step, _)| matches!(step, Step::Input(_))).map(|&(_, dtype)| dtype)
+        self.steps
+            .iter()
+            .filter(|(step, _)| matches!(step, Step::Input(_)))
+            .map(|&(_, dtype)| dtype)
     }
 
     pub fn output_types(&self) -> impl Iterator<Item = DType> {

@@ -31,6 +31,8 @@ pub use elaborate::{Signature, Typed, elaborate};
 pub use function::Op;
 pub use limit::Limit;
 pub use primitive::Primitive;
-pub use program::{Along, Expr, Index, Mode, Program, Range, Reducer, Role, Statement, TensorDecl, Type};
+pub use program::{
+    Along, Expr, Index, Mode, Program, Range, Reducer, Role, Statement, TensorDecl, Type,
+};
 pub use subscript::{Access, Atom, IndexId, Int, Subscript, TensorId, Term};
 pub use verify::verify;

@@ -25,18 +25,26 @@ pub(crate) fn range_of(dtype: DType) -> Option<RangeInclusive<i64>> {
 impl Limit {
     /// Lifts the limit unless a condition on numbers has the `expected` value.
     pub(crate) fn only_if(&mut self, condition: Expr, expected: bool) {
-        let condition = if expected { condition } else { Op::Not.of([condition]) };
+        let condition = if expected {
+            condition
+        } else {
+            Op::Not.of([condition])
+        };
         self.value = Op::Select.of([condition, self.value.clone(), Expr::int(0)]);
     }
 
     pub(crate) fn holds(&self, numbers: &[Scalar]) -> bool {
-        range_of(self.dtype).is_none_or(|range| range.contains(&value(&self.value, numbers).to_i64()))
+        range_of(self.dtype)
+            .is_none_or(|range| range.contains(&value(&self.value, numbers).to_i64()))
     }
 
     pub(crate) fn complaint(&self, numbers: &[Scalar]) -> String {
         let Self { op, dtype, .. } = self;
         let number = value(&self.value, numbers).to_i64();
-        format!("the result of `{}` with {number} may not fit {dtype}; cast to a wider type first", op.name())
+        format!(
+            "the result of `{}` with {number} may not fit {dtype}; cast to a wider type first",
+            op.name()
+        )
     }
 }
 
@@ -46,7 +54,8 @@ fn value(expr: &Expr, numbers: &[Scalar]) -> Scalar {
         Expr::Number(slot) => numbers[*slot],
         Expr::Cast(Type::Fixed(dtype), inner) => value(inner, numbers).cast(*dtype),
         Expr::Call(op, arguments) => {
-            let values: smallvec::SmallVec<[_; 3]> = arguments.iter().map(|it| value(it, numbers)).collect();
+            let values: smallvec::SmallVec<[_; 3]> =
+                arguments.iter().map(|it| value(it, numbers)).collect();
             op.apply(values[values.len() - 1].dtype(), &values)
         }
         _ => unreachable!("a limit is known before the loops start"),

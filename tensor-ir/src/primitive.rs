@@ -27,14 +27,20 @@ impl Primitive {
         match self {
             Self::Sort { .. } | Self::Disorder { .. } => &[0],
             Self::Search { .. } => &[0, 1],
-            Self::SparseProduct { is_transposed: true } => &[0, 4, 5, 6],
+            Self::SparseProduct {
+                is_transposed: true,
+            } => &[0, 4, 5, 6],
             Self::SparseProduct { .. } | Self::Sampled => &[0, 1, 2, 3],
         }
     }
 
     /// The type of the result, if it is not that of the first operand.
     pub fn fixed_result(self) -> Option<DType> {
-        matches!(self, Self::Sort { .. } | Self::Search { .. } | Self::Disorder { .. }).then_some(DType::I64)
+        matches!(
+            self,
+            Self::Sort { .. } | Self::Search { .. } | Self::Disorder { .. }
+        )
+        .then_some(DType::I64)
     }
 
     /// Each operand is the tensor that has these axes and, at each position of them, this value.

@@ -137,7 +137,8 @@ impl Program {
     pub fn copy(dtype: DType) -> Self {
         let mut program = Self::default();
         let all = program.add_index("..", Range::Leading);
-        let [source, target] = [Role::Input, Role::Defined].map(|role| program.add_tensor("copy", role));
+        let [source, target] =
+            [Role::Input, Role::Defined].map(|role| program.add_tensor("copy", role));
         let value = Expr::Read(Access::whole(source, [all])).cast(dtype);
         program.statements.push(Statement {
             target: Access::whole(target, [all]),
@@ -149,18 +150,25 @@ impl Program {
     }
 
     pub fn add_tensor(&mut self, name: impl Into<String>, role: Role) -> TensorId {
-        self.tensors.push(TensorDecl { name: name.into(), role });
+        self.tensors.push(TensorDecl {
+            name: name.into(),
+            role,
+        });
         self.tensors.len() - 1
     }
 
     pub fn add_index(&mut self, name: impl Into<String>, range: Range) -> IndexId {
-        self.indices.push(Index { name: name.into(), range });
+        self.indices.push(Index {
+            name: name.into(),
+            range,
+        });
         self.indices.len() - 1
     }
 
     /// The tensors that the caller passes, in the order in which it passes them: inputs, then places.
     pub fn operands(&self) -> impl Iterator<Item = TensorId> {
-        let with_role = move |role| (0..self.tensors.len()).filter(move |&id| self.tensors[id].role == role);
+        let with_role =
+            move |role| (0..self.tensors.len()).filter(move |&id| self.tensors[id].role == role);
         with_role(Role::Input).chain(with_role(Role::Place))
     }
 
@@ -205,7 +213,11 @@ impl Expr {
 
     /// The reduction of this over some indices, or itself if there are none.
     pub fn over(self, reducer: Reducer, bound: &[IndexId]) -> Self {
-        if bound.is_empty() { self } else { Self::Reduce(reducer, bound.to_vec(), self.into()) }
+        if bound.is_empty() {
+            self
+        } else {
+            Self::Reduce(reducer, bound.to_vec(), self.into())
+        }
     }
 
     pub fn children(&self) -> &[Self] {
@@ -234,7 +246,9 @@ impl Expr {
 
     /// Lets `change` rewrite everything in this expression, and then the expression itself.
     pub fn rewrite(&mut self, change: &mut dyn FnMut(&mut Self)) {
-        self.children_mut().iter_mut().for_each(|child| child.rewrite(change));
+        self.children_mut()
+            .iter_mut()
+            .for_each(|child| child.rewrite(change));
         change(self);
     }
 
@@ -263,7 +277,11 @@ impl Expr {
 
     /// The indices that the value depends on.
     pub fn free_indices(&self) -> BTreeSet<IndexId> {
-        let mut free: BTreeSet<_> = self.children().iter().flat_map(Self::free_indices).collect();
+        let mut free: BTreeSet<_> = self
+            .children()
+            .iter()
+            .flat_map(Self::free_indices)
+            .collect();
         match self {
             Self::Index(index) => free.extend([index]),
             Self::Read(access) | Self::Pad(access, _) => free.extend(access.indices()),

@@ -13,16 +13,23 @@ pub trait Rewrite {
 
     /// Takes a literal, a number or an index's value.
     fn leaf(&self, leaf: &Expr) -> Expr {
-        if let Expr::Index(index) = leaf { Expr::Index(self.index(*index)) } else { leaf.clone() }
+        if let Expr::Index(index) = leaf {
+            Expr::Index(self.index(*index))
+        } else {
+            leaf.clone()
+        }
     }
 
     fn subscript(&mut self, subscript: &Subscript) -> Subscript {
         match subscript {
             Subscript::Whole(index) => Subscript::Whole(self.index(*index)),
-            Subscript::Group(members, size) => {
-                Subscript::Group(self.indices(members), size.as_ref().map(|size| self.int(size)))
+            Subscript::Group(members, size) => Subscript::Group(
+                self.indices(members),
+                size.as_ref().map(|size| self.int(size)),
+            ),
+            Subscript::Sum(terms) => {
+                Subscript::Sum(terms.iter().map(|term| self.term(term)).collect())
             }
-            Subscript::Sum(terms) => Subscript::Sum(terms.iter().map(|term| self.term(term)).collect()),
         }
     }
 
@@ -34,7 +41,10 @@ pub trait Rewrite {
             Atom::Quotient(inner, by) => Atom::Quotient(self.subscript(inner), self.int(by)),
             Atom::Remainder(inner, by) => Atom::Remainder(self.subscript(inner), self.int(by)),
         };
-        Term { factor: self.int(factor), atom }
+        Term {
+            factor: self.int(factor),
+            atom,
+        }
     }
 
     fn indices(&self, indices: &[IndexId]) -> Vec<IndexId> {
@@ -47,9 +57,13 @@ pub trait Rewrite {
             Expr::Read(access) => Expr::Read(self.access(access)),
             Expr::Pad(access, fill) => Expr::Pad(self.access(access), self.expr(fill).into()),
             Expr::Keep(access, inner) => Expr::Keep(self.access(access), self.expr(inner).into()),
-            Expr::Call(op, arguments) => Expr::Call(*op, arguments.iter().map(|it| self.expr(it)).collect()),
-            Expr::Primitive(primitive, axes, values) => primitive
-                .of(axes.iter().zip(values).map(|(axes, value)| (self.indices(axes), self.expr(value)))),
+            Expr::Call(op, arguments) => {
+                Expr::Call(*op, arguments.iter().map(|it| self.expr(it)).collect())
+            }
+            Expr::Primitive(primitive, axes, values) => primitive.of(axes
+                .iter()
+                .zip(values)
+                .map(|(axes, value)| (self.indices(axes), self.expr(value)))),
             Expr::Cast(to, inner) => Expr::Cast(*to, self.expr(inner).into()),
             Expr::Reduce(reducer, bound, body) => {
                 Expr::Reduce(*reducer, self.indices(bound), self.expr(body).into())
@@ -60,8 +74,19 @@ pub trait Rewrite {
         }
     }
 
-    fn statement(&mut self, Statement { target, mode, value }: &Statement) -> Statement {
-        Statement { value: self.expr(value), target: self.access(target), mode: *mode }
+    fn statement(
+        &mut self,
+        Statement {
+            target,
+            mode,
+            value,
+        }: &Statement,
+    ) -> Statement {
+        Statement {
+            value: self.expr(value),
+            target: self.access(target),
+            mode: *mode,
+        }
     }
 }
 
@@ -74,8 +99,16 @@ impl Subscript {
                 [] => Int::Literal(1),
                 inner => Int::Product(inner.iter().map(|&member| size(member)).collect()),
             };
-            Term { factor, atom: Atom::Index(index) }
+            Term {
+                factor,
+                atom: Atom::Index(index),
+            }
         };
-        members.iter().enumerate().map(digit).chain(self.terms().iter().cloned()).collect()
+        members
+            .iter()
+            .enumerate()
+            .map(digit)
+            .chain(self.terms().iter().cloned())
+            .collect()
     }
 }

@@ -22,9 +22,9 @@ impl Sizes<'_> {
             Int::Number(slot) => self.numbers[*slot].to_i64(),
             Int::Size(index) => signed(self.indices[*index]),
             Int::Axis(tensor, axis) => signed(self.shapes[*tensor][*axis]),
-            Int::Product(factors) => {
-                factors.iter().fold(1, |all, factor| all.saturating_mul(self.int(factor)))
-            }
+            Int::Product(factors) => factors
+                .iter()
+                .fold(1, |all, factor| all.saturating_mul(self.int(factor))),
         }
     }
 
@@ -34,9 +34,9 @@ impl Sizes<'_> {
         let terms = match subscript {
             Subscript::Whole(index) => return last(self.int(&Int::Size(*index))),
             Subscript::Group(members, _) => {
-                return last(
-                    members.iter().fold(1, |all, &index| all.saturating_mul(self.int(&Int::Size(index)))),
-                );
+                return last(members.iter().fold(1, |all, &index| {
+                    all.saturating_mul(self.int(&Int::Size(index)))
+                }));
             }
             Subscript::Sum(terms) => terms,
         };
@@ -54,8 +54,15 @@ impl Sizes<'_> {
                 Atom::Remainder(_, by) => last(self.int(by).max(1)),
             };
             // Terms of one index move together.
-            if terms[..position].iter().all(|earlier| earlier.atom != term.atom) {
-                let factor: i128 = terms.iter().filter(|other| other.atom == term.atom).map(factor).sum();
+            if terms[..position]
+                .iter()
+                .all(|earlier| earlier.atom != term.atom)
+            {
+                let factor: i128 = terms
+                    .iter()
+                    .filter(|other| other.atom == term.atom)
+                    .map(factor)
+                    .sum();
                 let (a, b) = (from.saturating_mul(factor), to.saturating_mul(factor));
                 (low, high) = (low.saturating_add(a.min(b)), high.saturating_add(a.max(b)));
             }
@@ -75,7 +82,11 @@ impl Sizes<'_> {
                 Atom::Remainder(_, by) => magnitude(by).saturating_sub(1),
             })
         };
-        subscript.terms().iter().map(term).fold(0, u128::saturating_add)
+        subscript
+            .terms()
+            .iter()
+            .map(term)
+            .fold(0, u128::saturating_add)
     }
 
     /// Whether a position is proved to lie in `0..size`.
@@ -141,8 +152,13 @@ impl SizeRules {
                 sources[id] = Some(None);
             }
         }
-        program.statements.iter().for_each(|statement| rules.statement(statement, &mut sources));
-        rules.0.extend(program.limits.iter().cloned().map(Rule::Limit));
+        program
+            .statements
+            .iter()
+            .for_each(|statement| rules.statement(statement, &mut sources));
+        rules
+            .0
+            .extend(program.limits.iter().cloned().map(Rule::Limit));
         rules
     }
 
@@ -151,25 +167,47 @@ impl SizeRules {
         let mut axes = Vec::new();
         statement.for_each_access(&mut |access| {
             if *mode != Mode::Define || access.tensor != target.tensor {
-                axes.extend(access.subscripts.iter().enumerate().map(|(axis, s)| (access.tensor, axis, s)));
+                axes.extend(
+                    access
+                        .subscripts
+                        .iter()
+                        .enumerate()
+                        .map(|(axis, s)| (access.tensor, axis, s)),
+                );
             }
         });
         for &(tensor, axis, subscript) in &axes {
             if let &Subscript::Whole(index) = subscript {
                 self.0.push(match sources[index] {
-                    Some(source) => Rule::Match { index, tensor, axis, source },
-                    None => Rule::Adopt { index, tensor, axis },
+                    Some(source) => Rule::Match {
+                        index,
+                        tensor,
+                        axis,
+                        source,
+                    },
+                    None => Rule::Adopt {
+                        index,
+                        tensor,
+                        axis,
+                    },
                 });
                 sources[index].get_or_insert(Some(tensor));
             }
         }
         let mut is_guarded = false;
         statement.value.walk(&mut |expr| {
-            is_guarded |= matches!(expr, Expr::Pad(..) | Expr::Call(Op::Select | Op::And | Op::Or, _));
+            is_guarded |= matches!(
+                expr,
+                Expr::Pad(..) | Expr::Call(Op::Select | Op::And | Op::Or, _)
+            );
         });
         for &(tensor, axis, subscript) in &axes {
             if let Subscript::Group(members, _) = subscript {
-                self.0.push(Rule::Cover { members: members.clone(), size: Int::Axis(tensor, axis), tensor });
+                self.0.push(Rule::Cover {
+                    members: members.clone(),
+                    size: Int::Axis(tensor, axis),
+                    tensor,
+                });
             }
             if is_guarded || !has_exact_span(subscript) {
                 self.arithmetic(subscript, MOST_POSITION, tensor);
@@ -178,14 +216,19 @@ impl SizeRules {
         let tensor = target.tensor;
         for subscript in &target.subscripts {
             if let Subscript::Group(members, Some(size)) = subscript {
-                self.0.push(Rule::Cover { members: members.clone(), size: size.clone(), tensor });
+                self.0.push(Rule::Cover {
+                    members: members.clone(),
+                    size: size.clone(),
+                    tensor,
+                });
             }
             let steps = subscript.terms().iter().filter(|term| {
                 !mode.accumulates()
                     && matches!(term.atom, Atom::Index(_))
                     && !matches!(term.factor, Int::Literal(_))
             });
-            self.0.extend(steps.map(|term| Rule::Step(term.factor.clone(), tensor)));
+            self.0
+                .extend(steps.map(|term| Rule::Step(term.factor.clone(), tensor)));
         }
         if *mode == Mode::Define {
             self.shape(target);
@@ -204,7 +247,11 @@ impl SizeRules {
                 && !matches!(term.atom, Atom::Quotient(..) | Atom::Remainder(..))
         };
         if !position.terms().iter().all(is_harmless) {
-            self.0.push(Rule::Reach { position: position.clone(), most, tensor });
+            self.0.push(Rule::Reach {
+                position: position.clone(),
+                most,
+                tensor,
+            });
         }
     }
 
@@ -215,7 +262,10 @@ impl SizeRules {
             Subscript::Group(members, _) => Int::count(members),
             Subscript::Sum(_) => unreachable!("a definition has no computed subscripts"),
         };
-        self.0.push(Rule::Shape(definition.tensor, definition.subscripts.iter().map(size).collect()));
+        self.0.push(Rule::Shape(
+            definition.tensor,
+            definition.subscripts.iter().map(size).collect(),
+        ));
     }
 
     /// The caller's numbers that the rules look at.
@@ -231,7 +281,11 @@ impl SizeRules {
             }
             if let Rule::Limit(limit) = rule {
                 limit.value.walk(&mut |expr| {
-                    slots.extend(if let Expr::Number(slot) = *expr { Some(slot) } else { None })
+                    slots.extend(if let Expr::Number(slot) = *expr {
+                        Some(slot)
+                    } else {
+                        None
+                    })
                 });
             }
         }
@@ -239,7 +293,11 @@ impl SizeRules {
     }
 
     pub(crate) fn adopt(&mut self, index: IndexId, tensor: TensorId, axis: usize) {
-        self.0.push(Rule::Adopt { index, tensor, axis });
+        self.0.push(Rule::Adopt {
+            index,
+            tensor,
+            axis,
+        });
     }
 
     /// Takes the operands' shapes, which have the ranks that the program was elaborated for.
@@ -268,7 +326,8 @@ impl SizeRules {
 
 /// Whether [`Sizes::span`] alone tells if a position is in range. Two saturated offsets could cancel.
 fn has_exact_span(position: &Subscript) -> bool {
-    let is_offset = |term: &&Term| term.atom == Atom::One && !matches!(term.factor, Int::Literal(_));
+    let is_offset =
+        |term: &&Term| term.atom == Atom::One && !matches!(term.factor, Int::Literal(_));
     position.is_affine() && position.terms().iter().filter(is_offset).count() < 2
 }
 
@@ -279,13 +338,23 @@ impl Rule {
                 Ok(size) => sizes.indices[*index] = size,
                 Err(_) => return false,
             },
-            Self::Adopt { index, tensor, axis } => sizes.indices[*index] = sizes.shapes[*tensor][*axis],
-            Self::Match { index, tensor, axis, .. } => {
+            Self::Adopt {
+                index,
+                tensor,
+                axis,
+            } => sizes.indices[*index] = sizes.shapes[*tensor][*axis],
+            Self::Match {
+                index,
+                tensor,
+                axis,
+                ..
+            } => {
                 return sizes.indices[*index] == sizes.shapes[*tensor][*axis];
             }
             Self::Cover { members, size, .. } => {
-                let count =
-                    members.iter().try_fold(1usize, |all, &index| all.checked_mul(sizes.indices[index]));
+                let count = members
+                    .iter()
+                    .try_fold(1usize, |all, &index| all.checked_mul(sizes.indices[index]));
                 return count.is_some() && count == usize::try_from(sizes.int(size)).ok();
             }
             Self::Shape(tensor, dims) => {
@@ -309,9 +378,18 @@ impl Rule {
         };
         match self {
             Self::Declare(id, size) => {
-                format!("the range of {} is too large: {}", index(id), sizes.int(size) as u64)
+                format!(
+                    "the range of {} is too large: {}",
+                    index(id),
+                    sizes.int(size) as u64
+                )
             }
-            Self::Match { index: id, tensor: other, axis, source } => {
+            Self::Match {
+                index: id,
+                tensor: other,
+                axis,
+                source,
+            } => {
                 let (first, second) = (sizes.indices[*id], sizes.shapes[*other][*axis]);
                 match source {
                     Some(source) => {
@@ -323,23 +401,51 @@ impl Rule {
                         )
                     }
                     None => {
-                        format!("{} has the range {first} but is {second} in `{}`", index(id), tensor(other))
+                        format!(
+                            "{} has the range {first} but is {second} in `{}`",
+                            index(id),
+                            tensor(other)
+                        )
                     }
                 }
             }
-            Self::Cover { members, size, tensor: id } => {
-                let names: Vec<_> = members.iter().map(|&id| program.indices[id].name.as_str()).collect();
-                let counts: Vec<_> = members.iter().map(|&id| sizes.indices[id].to_string()).collect();
+            Self::Cover {
+                members,
+                size,
+                tensor: id,
+            } => {
+                let names: Vec<_> = members
+                    .iter()
+                    .map(|&id| program.indices[id].name.as_str())
+                    .collect();
+                let counts: Vec<_> = members
+                    .iter()
+                    .map(|&id| sizes.indices[id].to_string())
+                    .collect();
                 let (names, counts, size) = (names.join(", "), counts.join(" * "), sizes.int(size));
-                format!("group `({names})` is {counts}, but its axis of `{}` is {size}", tensor(id))
+                format!(
+                    "group `({names})` is {counts}, but its axis of `{}` is {size}",
+                    tensor(id)
+                )
             }
             Self::Divisor(by, id) => {
-                format!("a subscript of `{}` divides by {}, which is not positive", tensor(id), sizes.int(by))
+                format!(
+                    "a subscript of `{}` divides by {}, which is not positive",
+                    tensor(id),
+                    sizes.int(by)
+                )
             }
             Self::Step(_, id) => {
-                format!("a step of 0 would write one element of `{}` repeatedly", tensor(id))
+                format!(
+                    "a step of 0 would write one element of `{}` repeatedly",
+                    tensor(id)
+                )
             }
-            Self::Reach { position, tensor: id, .. } => {
+            Self::Reach {
+                position,
+                tensor: id,
+                ..
+            } => {
                 format!(
                     "a subscript of `{}` overflows `i64`: its terms reach {}",
                     tensor(id),

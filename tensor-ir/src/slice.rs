@@ -29,8 +29,13 @@ impl Edge {
 /// The lower and upper edge of a range. A negative step walks down from the upper one.
 pub fn interval(start: Option<i64>, end: Option<i64>, is_inclusive: bool, step: i64) -> [Edge; 2] {
     let falls = step < 0;
-    let (start, end) =
-        (start.map(|at| Edge::of(at, falls)), end.map(|at| Edge::of(at, falls != is_inclusive)));
+    let (start, end) = (
+        start.map(|at| Edge::of(at, falls)),
+        end.map(|at| Edge::of(at, falls != is_inclusive)),
+    );
     let (low, high) = if falls { (end, start) } else { (start, end) };
-    [low.unwrap_or(Edge::FromStart(0)), high.unwrap_or(Edge::FromEnd(0))]
+    [
+        low.unwrap_or(Edge::FromStart(0)),
+        high.unwrap_or(Edge::FromEnd(0)),
+    ]
 }

@@ -25,7 +25,9 @@ impl Int {
     pub fn for_each_number(&self, visit: &mut dyn FnMut(usize)) {
         match self {
             Self::Number(slot) => visit(*slot),
-            Self::Product(factors) => factors.iter().for_each(|factor| factor.for_each_number(visit)),
+            Self::Product(factors) => factors
+                .iter()
+                .for_each(|factor| factor.for_each_number(visit)),
             Self::Literal(_) | Self::Size(_) | Self::Axis(..) => {}
         }
     }
@@ -73,12 +75,18 @@ pub enum Atom {
 
 impl Subscript {
     pub fn constant(position: Int) -> Self {
-        Self::Sum(vec![Term { factor: position, atom: Atom::One }])
+        Self::Sum(vec![Term {
+            factor: position,
+            atom: Atom::One,
+        }])
     }
 
     /// The position that an integer tensor holds.
     pub fn looked_up(positions: Access) -> Self {
-        Self::Sum(vec![Term { factor: Int::Literal(1), atom: Atom::Lookup(positions) }])
+        Self::Sum(vec![Term {
+            factor: Int::Literal(1),
+            atom: Atom::Lookup(positions),
+        }])
     }
 
     /// The indices that cover the axis; none if the position is computed.
@@ -99,7 +107,9 @@ impl Subscript {
 
     /// Whether the position is a linear function of the indices.
     pub fn is_affine(&self) -> bool {
-        self.terms().iter().all(|term| matches!(term.atom, Atom::One | Atom::Index(_)))
+        self.terms()
+            .iter()
+            .all(|term| matches!(term.atom, Atom::One | Atom::Index(_)))
     }
 
     /// Adds every index that the position depends on.
@@ -122,7 +132,9 @@ impl Subscript {
             match &term.atom {
                 Atom::One | Atom::Index(_) => {}
                 Atom::Lookup(access) => access.for_each_access(visit),
-                Atom::Quotient(inner, _) | Atom::Remainder(inner, _) => inner.for_each_lookup(visit),
+                Atom::Quotient(inner, _) | Atom::Remainder(inner, _) => {
+                    inner.for_each_lookup(visit)
+                }
             }
         }
     }
@@ -142,13 +154,17 @@ impl Subscript {
         };
         match self {
             Self::Whole(old) => Self::Whole(index(*old)),
-            Self::Group(members, size) => {
-                Self::Group(members.iter().map(|&old| index(old)).collect(), size.clone())
-            }
+            Self::Group(members, size) => Self::Group(
+                members.iter().map(|&old| index(old)).collect(),
+                size.clone(),
+            ),
             Self::Sum(terms) => Self::Sum(
                 terms
                     .iter()
-                    .map(|term| Term { factor: term.factor.clone(), atom: atom(&term.atom) })
+                    .map(|term| Term {
+                        factor: term.factor.clone(),
+                        atom: atom(&term.atom),
+                    })
                     .collect(),
             ),
         }
@@ -162,12 +178,17 @@ impl Subscript {
 impl Access {
     /// The access in which each index covers one axis.
     pub fn whole(tensor: TensorId, indices: impl IntoIterator<Item = IndexId>) -> Self {
-        Self { tensor, subscripts: indices.into_iter().map(Subscript::Whole).collect() }
+        Self {
+            tensor,
+            subscripts: indices.into_iter().map(Subscript::Whole).collect(),
+        }
     }
 
     pub fn indices(&self) -> BTreeSet<IndexId> {
         let mut indices = BTreeSet::new();
-        self.subscripts.iter().for_each(|subscript| subscript.collect_indices(&mut indices));
+        self.subscripts
+            .iter()
+            .for_each(|subscript| subscript.collect_indices(&mut indices));
         indices
     }
 
@@ -176,7 +197,10 @@ impl Access {
         let (mut ordered, mut seen) = (Vec::new(), BTreeSet::new());
         for subscript in &self.subscripts {
             subscript.collect_indices(&mut seen);
-            let fresh: Vec<_> = seen.iter().filter(|index| !ordered.contains(*index)).collect();
+            let fresh: Vec<_> = seen
+                .iter()
+                .filter(|index| !ordered.contains(*index))
+                .collect();
             ordered.extend(fresh);
         }
         ordered
@@ -188,12 +212,17 @@ impl Access {
 
     /// Visits the lookups in the subscripts, then this access.
     pub fn for_each_access<'a>(&'a self, visit: &mut dyn FnMut(&'a Access)) {
-        self.subscripts.iter().for_each(|subscript| subscript.for_each_lookup(visit));
+        self.subscripts
+            .iter()
+            .for_each(|subscript| subscript.for_each_lookup(visit));
         visit(self);
     }
 
     pub fn rename(&self, index: &dyn Fn(IndexId) -> IndexId) -> Self {
-        Self { tensor: self.tensor, subscripts: self.subscripts.iter().map(|s| s.rename(index)).collect() }
+        Self {
+            tensor: self.tensor,
+            subscripts: self.subscripts.iter().map(|s| s.rename(index)).collect(),
+        }
     }
 
     /// The access with this and each looked-up tensor swapped for another.
@@ -203,7 +232,10 @@ impl Access {
             .iter()
             .map(|it| it.rewrite(&|index| index, &mut |lookup| lookup.retarget(tensor)))
             .collect();
-        Self { tensor: tensor(self.tensor), subscripts }
+        Self {
+            tensor: tensor(self.tensor),
+            subscripts,
+        }
     }
 
     /// The indices whose values follow from the element addressed. If that is all of them, no element
@@ -260,8 +292,9 @@ fn separates(
     let mut reach = Some(0i128);
     digits.into_iter().all(|(step, index)| {
         let clear = reach.is_some_and(|reach| step > reach);
-        reach =
-            reach.zip(range(index)).map(|(reach, n)| reach.saturating_add(step * i128::from(n.max(1) - 1)));
+        reach = reach
+            .zip(range(index))
+            .map(|(reach, n)| reach.saturating_add(step * i128::from(n.max(1) - 1)));
         clear
     })
 }

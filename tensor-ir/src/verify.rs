@@ -6,23 +6,50 @@ use std::collections::BTreeSet;
 type Verdict = Result<(), String>;
 
 fn require(holds: bool, fault: &str) -> Verdict {
-    if holds { Ok(()) } else { Err(format!("malformed program: {fault}")) }
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("malformed program: {fault}"))
+    }
 }
 
 /// Checks scopes, arities and references, and that no plain write can hit an element twice.
 pub fn verify(program: &Program) -> Verdict {
-    let exists = program.tensors.iter().map(|tensor| tensor.role != Role::Defined).collect();
-    let mut verifier =
-        Verifier { program, exists, owned: BTreeSet::new(), sized: BTreeSet::new(), scope: vec![] };
+    let exists = program
+        .tensors
+        .iter()
+        .map(|tensor| tensor.role != Role::Defined)
+        .collect();
+    let mut verifier = Verifier {
+        program,
+        exists,
+        owned: BTreeSet::new(),
+        sized: BTreeSet::new(),
+        scope: vec![],
+    };
     for index in &program.indices {
         if let Range::Given(size) = &index.range {
             verifier.int(size)?;
         }
     }
-    program.statements.iter().try_for_each(|statement| verifier.statement(statement))?;
-    require(verifier.exists.iter().all(|&exists| exists), "a tensor is never defined")?;
-    let is_defined = |&id: &TensorId| program.tensors.get(id).is_some_and(|t| t.role == Role::Defined);
-    require(program.results.iter().all(is_defined), "a result is not a defined tensor")
+    program
+        .statements
+        .iter()
+        .try_for_each(|statement| verifier.statement(statement))?;
+    require(
+        verifier.exists.iter().all(|&exists| exists),
+        "a tensor is never defined",
+    )?;
+    let is_defined = |&id: &TensorId| {
+        program
+            .tensors
+            .get(id)
+            .is_some_and(|t| t.role == Role::Defined)
+    };
+    require(
+        program.results.iter().all(is_defined),
+        "a result is not a defined tensor",
+    )
 }
 
 struct Verifier<'a> {
@@ -37,9 +64,20 @@ struct Verifier<'a> {
 
 impl Verifier<'_> {
     fn statement(&mut self, statement: &Statement) -> Verdict {
-        let Statement { target, mode, value } = statement;
-        let role = self.program.tensors.get(target.tensor).map(|tensor| tensor.role);
-        require(role.is_some_and(|role| role != Role::Input), "a write to an input")?;
+        let Statement {
+            target,
+            mode,
+            value,
+        } = statement;
+        let role = self
+            .program
+            .tensors
+            .get(target.tensor)
+            .map(|tensor| tensor.role);
+        require(
+            role.is_some_and(|role| role != Role::Input),
+            "a write to an input",
+        )?;
 
         let mut used = target.indices();
         value.walk(&mut |expr| {
@@ -50,8 +88,14 @@ impl Verifier<'_> {
                 used.extend(axes.iter().flatten());
             }
         });
-        require(used.iter().all(|&index| index < self.program.indices.len()), "an unknown index")?;
-        require(used.is_disjoint(&self.owned), "an index shared by two statements")?;
+        require(
+            used.iter().all(|&index| index < self.program.indices.len()),
+            "an unknown index",
+        )?;
+        require(
+            used.is_disjoint(&self.owned),
+            "an index shared by two statements",
+        )?;
         self.scope = target.indices().into_iter().collect();
         self.expr(value)?;
 
@@ -59,7 +103,10 @@ impl Verifier<'_> {
             self.definition(target)?;
         } else {
             self.access(target)?;
-            let known = matches!(mode, Mode::Assign | Mode::Update(Op::Add | Op::Sub | Op::Mul | Op::Div));
+            let known = matches!(
+                mode,
+                Mode::Assign | Mode::Update(Op::Add | Op::Sub | Op::Mul | Op::Div)
+            );
             require(known, "an unknown kind of update")?;
             require(
                 mode.accumulates() || self.program.is_injective(target, true),
@@ -67,7 +114,8 @@ impl Verifier<'_> {
             )?;
         }
         let has_range = |index: &IndexId| {
-            matches!(self.program.indices[*index].range, Range::Given(_)) || self.sized.contains(index)
+            matches!(self.program.indices[*index].range, Range::Given(_))
+                || self.sized.contains(index)
         };
         require(used.iter().all(has_range), "an index with no range")?;
         self.owned.extend(used);
@@ -75,21 +123,36 @@ impl Verifier<'_> {
     }
 
     fn definition(&mut self, target: &Access) -> Verdict {
-        require(!std::mem::replace(&mut self.exists[target.tensor], true), "a tensor defined twice")?;
+        require(
+            !std::mem::replace(&mut self.exists[target.tensor], true),
+            "a tensor defined twice",
+        )?;
         let mut members = 0;
         for (axis, subscript) in target.subscripts.iter().enumerate() {
-            require(!matches!(subscript, Subscript::Sum(_)), "a computed subscript in a definition")?;
-            members += if let Subscript::Group(group, _) = subscript { group.len() } else { 1 };
+            require(
+                !matches!(subscript, Subscript::Sum(_)),
+                "a computed subscript in a definition",
+            )?;
+            members += if let Subscript::Group(group, _) = subscript {
+                group.len()
+            } else {
+                1
+            };
             self.subscript(subscript, axis == 0)?;
         }
-        require(members == self.scope.len(), "a repeated index in a definition")
+        require(
+            members == self.scope.len(),
+            "a repeated index in a definition",
+        )
     }
 
     fn expr(&mut self, expr: &Expr) -> Verdict {
         let outer = self.scope.len();
         match expr {
             Expr::Literal(_) | Expr::Cast(Type::Fixed(_), _) => {}
-            Expr::Number(slot) | Expr::Cast(Type::OfNumber(slot), _) => self.int(&Int::Number(*slot))?,
+            Expr::Number(slot) | Expr::Cast(Type::OfNumber(slot), _) => {
+                self.int(&Int::Number(*slot))?
+            }
             Expr::Index(index) => self.index(*index, false)?,
             Expr::Keep(..) => require(false, "a kept value")?,
             Expr::Read(access) | Expr::Pad(access, _) => self.access(access)?,
@@ -105,18 +168,31 @@ impl Verifier<'_> {
             Expr::Primitive(_, axes, _) => self.scope.extend(axes.iter().flatten()),
             Expr::Along(along, indices, _) => {
                 let single = *along == Along::CumSum;
-                require(!single || indices.len() == 1, "a running sum over several indices")?;
-                require(indices.iter().collect::<BTreeSet<_>>().len() == indices.len(), "a repeated index")?;
-                indices.iter().try_for_each(|&index| self.index(index, !single))?;
+                require(
+                    !single || indices.len() == 1,
+                    "a running sum over several indices",
+                )?;
+                require(
+                    indices.iter().collect::<BTreeSet<_>>().len() == indices.len(),
+                    "a repeated index",
+                )?;
+                indices
+                    .iter()
+                    .try_for_each(|&index| self.index(index, !single))?;
             }
         }
-        expr.children().iter().try_for_each(|child| self.expr(child))?;
+        expr.children()
+            .iter()
+            .try_for_each(|child| self.expr(child))?;
         self.scope.truncate(outer);
         Ok(())
     }
 
     fn access(&mut self, access: &Access) -> Verdict {
-        require(self.exists.get(access.tensor) == Some(&true), "a tensor used before its definition")?;
+        require(
+            self.exists.get(access.tensor) == Some(&true),
+            "a tensor used before its definition",
+        )?;
         for (axis, subscript) in access.subscripts.iter().enumerate() {
             if let Subscript::Whole(index) = subscript {
                 self.sized.insert(*index);
@@ -131,7 +207,9 @@ impl Verifier<'_> {
             Subscript::Whole(index) => self.index(*index, may_lead),
             Subscript::Group(members, size) => {
                 size.iter().try_for_each(|size| self.int(size))?;
-                members.iter().try_for_each(|&index| self.index(index, false))
+                members
+                    .iter()
+                    .try_for_each(|&index| self.index(index, false))
             }
             Subscript::Sum(terms) => terms.iter().try_for_each(|term| {
                 self.int(&term.factor)?;
@@ -150,7 +228,10 @@ impl Verifier<'_> {
 
     fn index(&self, index: IndexId, may_lead: bool) -> Verdict {
         require(self.scope.contains(&index), "an index out of scope")?;
-        require(may_lead || self.program.indices[index].range != Range::Leading, "a misplaced `..`")
+        require(
+            may_lead || self.program.indices[index].range != Range::Leading,
+            "a misplaced `..`",
+        )
     }
 
     fn int(&self, int: &Int) -> Verdict {

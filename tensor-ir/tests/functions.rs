@@ -12,8 +12,13 @@ fn ulp_error(found: f32, exact: f64) -> f64 {
     let rounded = exact as f32;
     if exact == 0.0 || !rounded.is_finite() || !found.is_finite() {
         let is_same = found.to_bits() == rounded.to_bits() || (found.is_nan() && rounded.is_nan());
-        let overflows_early = found.abs().min(rounded.abs()) > f32::MAX * 0.999_999 && found * rounded > 0.0;
-        return if is_same || overflows_early { 0.0 } else { f64::INFINITY };
+        let overflows_early =
+            found.abs().min(rounded.abs()) > f32::MAX * 0.999_999 && found * rounded > 0.0;
+        return if is_same || overflows_early {
+            0.0
+        } else {
+            f64::INFINITY
+        };
     }
     let below = rounded.abs().next_down().max(0.0);
     (f64::from(found) - exact).abs() / f64::from(below.next_up() - below)
@@ -55,9 +60,15 @@ fn sweep(step: usize) {
         let (singles, double) = op.visit(Forms);
         let mut rng = fastrand::Rng::with_seed(1);
         let mut second = move || {
-            if rng.bool() { rng.i32(-6..=6) as f32 } else { (rng.f32() - 0.5) * 2f32.powi(rng.i32(-4..12)) }
+            if rng.bool() {
+                rng.i32(-6..=6) as f32
+            } else {
+                (rng.f32() - 0.5) * 2f32.powi(rng.i32(-4..12))
+            }
         };
-        let everywhere = (0..=u32::MAX).step_by(step).map(|bits| [f32::from_bits(bits), second(), 0.0]);
+        let everywhere = (0..=u32::MAX)
+            .step_by(step)
+            .map(|bits| [f32::from_bits(bits), second(), 0.0]);
         let edges = special().flat_map(|x| special().map(move |y| [x, y, 0.0]));
         let errors = everywhere.chain(edges).flat_map(|arguments| {
             let exact = double(arguments.map(f64::from));
@@ -66,7 +77,10 @@ fn sweep(step: usize) {
         let (worst, arguments) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         println!("{} {worst:.2}", op.name());
         if worst > MOST_ULP {
-            faults.push(format!("{} is off by {worst} ULP at {arguments:?}", op.name()));
+            faults.push(format!(
+                "{} is off by {worst} ULP at {arguments:?}",
+                op.name()
+            ));
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
@@ -87,7 +101,10 @@ fn value(expr: &Expr) -> f64 {
     match expr {
         Expr::Literal(value) => value.to_f64(),
         Expr::Call(op, arguments) => {
-            let values: Vec<_> = arguments.iter().map(|argument| Scalar::Float(value(argument))).collect();
+            let values: Vec<_> = arguments
+                .iter()
+                .map(|argument| Scalar::Float(value(argument)))
+                .collect();
             op.apply(DType::F64, &values).to_f64()
         }
         other => panic!("a derivative has only calls and literals, not {other:?}"),
@@ -98,8 +115,9 @@ fn value(expr: &Expr) -> f64 {
 fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-6;
     let mut rng = fastrand::Rng::with_seed(2);
-    for &op in
-        Op::ALL.iter().filter(|&&op| matches!(op.class(), Class::Numeric | Class::Float) && op != Op::Detach)
+    for &op in Op::ALL
+        .iter()
+        .filter(|&&op| matches!(op.class(), Class::Numeric | Class::Float) && op != Op::Detach)
     {
         let call = |point: &[f64]| Expr::Call(op, point.iter().map(|&x| Expr::float(x)).collect());
         let mut compared = 0;
@@ -112,8 +130,10 @@ fn derivatives_match_finite_differences() {
                     point[argument] += by;
                     value(&call(&point))
                 };
-                let (numeric, exact) =
-                    ((moved(STEP) - moved(-STEP)) / (2.0 * STEP), slopes.get(argument).map_or(0.0, value));
+                let (numeric, exact) = (
+                    (moved(STEP) - moved(-STEP)) / (2.0 * STEP),
+                    slopes.get(argument).map_or(0.0, value),
+                );
                 assert!(
                     (numeric - exact).abs() < 1e-5 * (1.0 + exact.abs()),
                     "{op:?} at {point:?}: {exact}, not {numeric}"

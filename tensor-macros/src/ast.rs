@@ -168,7 +168,10 @@ impl Access {
 
 fn visit_terms<'a>(terms: &'a [Term], visit: &mut dyn FnMut(Part<'a>)) {
     for Term { factor, atom } in terms {
-        factor.hosts.iter().for_each(|&host| visit(Part::Number(host)));
+        factor
+            .hosts
+            .iter()
+            .for_each(|&host| visit(Part::Number(host)));
         match atom {
             Atom::One => {}
             Atom::Index(name) => visit(Part::Index(name)),
@@ -178,7 +181,10 @@ fn visit_terms<'a>(terms: &'a [Term], visit: &mut dyn FnMut(Part<'a>)) {
             }
             Atom::Divide(_, inner, divisor) => {
                 visit_terms(inner, visit);
-                divisor.hosts.iter().for_each(|&host| visit(Part::Number(host)));
+                divisor
+                    .hosts
+                    .iter()
+                    .for_each(|&host| visit(Part::Number(host)));
             }
         }
     }
@@ -225,12 +231,19 @@ impl Expr {
 
     /// The indices that this node binds.
     pub fn bound(&self) -> impl Iterator<Item = &Name> {
-        let bound = if let Kind::Reduce(reduction, _) = &self.kind { &reduction.bound[..] } else { &[] };
+        let bound = if let Kind::Reduce(reduction, _) = &self.kind {
+            &reduction.bound[..]
+        } else {
+            &[]
+        };
         bound.iter().map(|(name, _)| name)
     }
 
     /// Whether this is `a < b` or the like, where an index may be written bare and types may mix.
     pub fn is_comparison(&self) -> bool {
-        matches!(self.kind, Kind::Call(Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge, _))
+        matches!(
+            self.kind,
+            Kind::Call(Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge, _)
+        )
     }
 }

@@ -20,11 +20,24 @@ pub fn likely(program: &Program) -> String {
         operands: program.operands().map(|tensor| tensors[tensor]).collect(),
         numbers: vec![DType::F32; program.numbers],
     };
-    let Ok(typed) = elaborate(program, &signature) else { return "&[]".into() };
+    let Ok(typed) = elaborate(program, &signature) else {
+        return "&[]".into();
+    };
     // A write to the caller's tensor is seldom differentiated.
-    let is_pure = program.tensors.iter().all(|tensor| tensor.role != Role::Place);
-    let tracked: Vec<_> = signature.operands.iter().map(|(dtype, _)| dtype.is_float()).collect();
+    let is_pure = program
+        .tensors
+        .iter()
+        .all(|tensor| tensor.role != Role::Place);
+    let tracked: Vec<_> = signature
+        .operands
+        .iter()
+        .map(|(dtype, _)| dtype.is_float())
+        .collect();
     let derivative = is_pure.then(|| gradient::differentiate(&typed, &tracked));
-    let programs = [typed].into_iter().chain(derivative.into_iter().flat_map(|it| [it.forward, it.backward]));
+    let programs = [typed].into_iter().chain(
+        derivative
+            .into_iter()
+            .flat_map(|it| [it.forward, it.backward]),
+    );
     body::bodies(&programs.map(Plan::new).collect::<Vec<_>>())
 }

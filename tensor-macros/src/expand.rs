@@ -15,7 +15,10 @@ use syn::{Error, Result};
 
 pub fn call(input: TokenStream) -> Result<TokenStream> {
     let mut input = input.into_iter();
-    let (root, may_fail) = (input.next(), input.next().is_some_and(|mode| mode.to_string() == "try"));
+    let (root, may_fail) = (
+        input.next(),
+        input.next().is_some_and(|mode| mode.to_string() == "try"),
+    );
     let mut block = parse::block(input.collect())?;
     resolve::elaborate(&mut block)?;
     let mut resolved = resolve::resolve(&block)?;
@@ -32,17 +35,26 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
 
     let (borrowed, arguments) = (quote!(&[#(#borrowed),*]), quote!(&[#(#arguments),*]));
     let value = match resolved.program.results[..] {
-        [tensor] if !may_fail && !block.is_tuple && !block.results.is_empty() && lent.is_empty() => typed(
-            &block,
-            &resolved,
-            &proof,
-            tensor,
-            quote!(__INDICIAL_SITE.call_for_one(#borrowed, #arguments)),
-        ),
+        [tensor]
+            if !may_fail && !block.is_tuple && !block.results.is_empty() && lent.is_empty() =>
+        {
+            typed(
+                &block,
+                &resolved,
+                &proof,
+                tensor,
+                quote!(__INDICIAL_SITE.call_for_one(#borrowed, #arguments)),
+            )
+        }
         _ => {
             let take = results(&block, &resolved, &proof);
-            let outcome = quote!(__INDICIAL_SITE.call(#borrowed, &mut [#(#lent),*], #arguments).map(#take));
-            if may_fail { outcome } else { quote!(#library::or_panic(#outcome)) }
+            let outcome =
+                quote!(__INDICIAL_SITE.call(#borrowed, &mut [#(#lent),*], #arguments).map(#take));
+            if may_fail {
+                outcome
+            } else {
+                quote!(#library::or_panic(#outcome))
+            }
         }
     };
     let name = local("value", 0, Span::call_site());
@@ -66,7 +78,11 @@ fn local(kind: &str, number: usize, span: Span) -> Ident {
 }
 
 fn span_of(host: &Host) -> Span {
-    host.tokens.clone().into_iter().last().map_or_else(Span::call_site, |token| token.span())
+    host.tokens
+        .clone()
+        .into_iter()
+        .last()
+        .map_or_else(Span::call_site, |token| token.span())
 }
 
 /// Numbers are read first, so that they may look at a tensor which is then borrowed mutably.
@@ -74,7 +90,8 @@ fn numbers(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, V
     let (mut code, mut arguments) = (TokenStream::new(), Vec::new());
     for (slot, (number, var)) in resolved.numbers.iter().zip(&proof.numbers).enumerate() {
         let (Number::Value(host) | Number::Range(host) | Number::Type(host)) = *number else {
-            arguments.push(quote!(__indicial::Argument::new(__indicial::rules::computed_size(#var))));
+            arguments
+                .push(quote!(__indicial::Argument::new(__indicial::rules::computed_size(#var))));
             continue;
         };
         let (tokens, span) = (&block.hosts[host].tokens, span_of(&block.hosts[host]));
@@ -95,8 +112,10 @@ fn with_role<'a>(
     resolved: &'a Resolved,
     role: Role,
 ) -> impl Iterator<Item = (usize, &'a Host)> {
-    let tensors =
-        resolved.program.operands().filter(move |&tensor| resolved.program.tensors[tensor].role == role);
+    let tensors = resolved
+        .program
+        .operands()
+        .filter(move |&tensor| resolved.program.tensors[tensor].role == role);
     tensors.map(|tensor| (tensor, &block.hosts[resolved.tensors[tensor].id]))
 }
 
@@ -110,22 +129,32 @@ pub fn names(tokens: TokenStream) -> Vec<String> {
 }
 
 fn inputs(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Vec<TokenStream>) {
-    let written: HashSet<_> =
-        with_role(block, resolved, Role::Place).flat_map(|(_, host)| names(host.tokens.clone())).collect();
+    let written: HashSet<_> = with_role(block, resolved, Role::Place)
+        .flat_map(|(_, host)| names(host.tokens.clone()))
+        .collect();
     let (mut code, mut borrowed) = (TokenStream::new(), Vec::new());
     for (tensor, host @ Host { tokens, .. }) in with_role(block, resolved, Role::Input) {
         let (span, (shape, element)) = (span_of(host), proof.tensors[tensor]);
         let name = local("tensor", tensor, span);
         // The borrow checker cannot tell `layers[0].w` from `layers[1].w`, so such a read ends its borrow.
-        let is_detached = names(tokens.clone()).iter().any(|name| written.contains(name));
-        let function =
-            format_ident!("{}operand", if is_detached { "detached_" } else { "" }, span = blame(span));
+        let is_detached = names(tokens.clone())
+            .iter()
+            .any(|name| written.contains(name));
+        let function = format_ident!(
+            "{}operand",
+            if is_detached { "detached_" } else { "" },
+            span = blame(span)
+        );
         let timing = local("timing", tensor, span);
         code.extend(quote_spanned!(blame(span)=>
             let #name = &#tokens;
             let (#name, (#shape, #element, #timing)) = __indicial::#function(#name);
         ));
-        borrowed.push(if is_detached { quote!(&#name) } else { quote!(#name) });
+        borrowed.push(if is_detached {
+            quote!(&#name)
+        } else {
+            quote!(#name)
+        });
     }
     (code, borrowed)
 }
@@ -134,16 +163,26 @@ fn places(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, Ve
     let place = |(tensor, host @ Host { tokens, .. }): (usize, &Host)| {
         let (span, (shape, element)) = (span_of(host), proof.tensors[tensor]);
         let name = local("tensor", tensor, span);
-        (quote_spanned!(blame(span)=> let (#name, #shape, #element) = #tokens.__indicial_place();), name)
+        (
+            quote_spanned!(blame(span)=> let (#name, #shape, #element) = #tokens.__indicial_place();),
+            name,
+        )
     };
     with_role(block, resolved, Role::Place).map(place).unzip()
 }
 
-fn typed(block: &Block, resolved: &Resolved, proof: &Proof, tensor: usize, raw: TokenStream) -> TokenStream {
-    let timings = with_role(block, resolved, Role::Input).fold(quote!(()), |rest, (tensor, host)| {
-        let timing = local("timing", tensor, span_of(host));
-        quote!((#timing, #rest))
-    });
+fn typed(
+    block: &Block,
+    resolved: &Resolved,
+    proof: &Proof,
+    tensor: usize,
+    raw: TokenStream,
+) -> TokenStream {
+    let timings =
+        with_role(block, resolved, Role::Input).fold(quote!(()), |rest, (tensor, host)| {
+            let timing = local("timing", tensor, span_of(host));
+            quote!((#timing, #rest))
+        });
     let (shape, element) = proof.tensors[tensor];
     quote!(__indicial::result(#raw, #timings, #shape, #element))
 }

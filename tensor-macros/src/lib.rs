@@ -18,19 +18,25 @@ use proc_macro::TokenStream;
 /// Takes the path of the `indicial` crate, `panic` or `try`, and then the notation.
 #[proc_macro]
 pub fn expand(input: TokenStream) -> TokenStream {
-    expand::call(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    expand::call(input.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Takes the path of the `indicial` crate, and then the subscripts of `s!`.
 #[proc_macro]
 pub fn subscripts(input: TokenStream) -> TokenStream {
-    slice::call(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    slice::call(input.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Implements `Module` for a struct of modules and tensors. The trait's documentation has the attributes.
 #[proc_macro_derive(Module, attributes(module))]
 pub fn derive_module(input: TokenStream) -> TokenStream {
-    module::derive(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    module::derive(input.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Returns an error at a span, with a formatted message.

@@ -4,7 +4,8 @@ use crate::bail;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
-    Data, DeriveInput, Field, LitStr, Member, Path, Result, ext::IdentExt, parse_quote, spanned::Spanned,
+    Data, DeriveInput, Field, LitStr, Member, Path, Result, ext::IdentExt, parse_quote,
+    spanned::Spanned,
 };
 
 #[derive(Default)]
@@ -16,7 +17,11 @@ struct Options {
 
 fn options(field: &Field) -> Result<Options> {
     let mut options = Options::default();
-    for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("module")) {
+    for attribute in field
+        .attrs
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("module"))
+    {
         attribute.parse_nested_meta(|meta| {
             match meta.path.get_ident().map(ToString::to_string).as_deref() {
                 Some("buffer") => options.is_buffer = true,
@@ -31,10 +36,21 @@ fn options(field: &Field) -> Result<Options> {
 }
 
 pub fn derive(input: TokenStream) -> Result<TokenStream> {
-    let DeriveInput { attrs, ident, mut generics, data, .. } = syn::parse2(input)?;
-    let Data::Struct(data) = data else { bail!(ident.span(), "`Module` can be derived only for a struct") };
+    let DeriveInput {
+        attrs,
+        ident,
+        mut generics,
+        data,
+        ..
+    } = syn::parse2(input)?;
+    let Data::Struct(data) = data else {
+        bail!(ident.span(), "`Module` can be derived only for a struct")
+    };
     let mut nn: Path = parse_quote!(::indicial::nn);
-    for attribute in attrs.iter().filter(|attribute| attribute.path().is_ident("module")) {
+    for attribute in attrs
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("module"))
+    {
         attribute.parse_nested_meta(|meta| match meta.path.is_ident("nn") {
             true => meta.value()?.parse().map(|path| nn = path),
             false => Err(meta.error("expected `nn = path::to::nn`, for a renamed dependency")),
@@ -43,7 +59,14 @@ pub fn derive(input: TokenStream) -> Result<TokenStream> {
 
     let (mut names, mut reads, mut writes) = (Vec::new(), Vec::new(), Vec::new());
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
-        let (Options { is_buffer, is_skipped, name }, span) = (options(field)?, field.ty.span());
+        let (
+            Options {
+                is_buffer,
+                is_skipped,
+                name,
+            },
+            span,
+        ) = (options(field)?, field.ty.span());
         if is_skipped {
             continue;
         }
@@ -67,10 +90,15 @@ pub fn derive(input: TokenStream) -> Result<TokenStream> {
             });
         }
         let (owner, words) = (&field.ty, crate::expand::names(field.ty.to_token_stream()));
-        let is_generic = generics.type_params().any(|parameter| words.contains(&parameter.ident.to_string()));
+        let is_generic = generics
+            .type_params()
+            .any(|parameter| words.contains(&parameter.ident.to_string()));
         // A bound on a recursive field could never be proved.
         if is_generic && !is_buffer && !words.iter().any(|word| ident == word || word == "Self") {
-            generics.make_where_clause().predicates.push(parse_quote!(#owner: __nn::Module));
+            generics
+                .make_where_clause()
+                .predicates
+                .push(parse_quote!(#owner: __nn::Module));
         }
         names.push(name);
     }

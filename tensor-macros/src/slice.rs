@@ -16,7 +16,10 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
         bail!(Span::call_site(), "expected the crate's path")
     };
     let (mut before, mut after, mut values) = (Vec::new(), None, Vec::new());
-    for item in tokens.split(|token| is_punct(token, ',')).filter(|item| !item.is_empty()) {
+    for item in tokens
+        .split(|token| is_punct(token, ','))
+        .filter(|item| !item.is_empty())
+    {
         if item.len() == 3 && item.iter().all(|token| is_punct(token, '.')) {
             if after.replace(Vec::new()).is_some() {
                 bail!(item[0].span(), "a slice has at most one `...`");
@@ -47,15 +50,19 @@ fn literal(tokens: &Tokens) -> Option<i64> {
             literal(&group.stream().into_iter().collect::<Vec<_>>())
         }
         [sign, rest @ ..] if is_punct(sign, '-') => literal(rest).map(|value| -value),
-        [token @ TokenTree::Literal(_)] => {
-            syn::parse2::<LitInt>(token.clone().into()).ok()?.base10_parse().ok()
-        }
+        [token @ TokenTree::Literal(_)] => syn::parse2::<LitInt>(token.clone().into())
+            .ok()?
+            .base10_parse()
+            .ok(),
         _ => None,
     }
 }
 
 fn position(tokens: &Tokens) -> TokenStream {
-    literal(tokens).map_or(quote!(__indicial::position(#(#tokens)*)), |value| quote!(#value))
+    literal(tokens).map_or(
+        quote!(__indicial::position(#(#tokens)*)),
+        |value| quote!(#value),
+    )
 }
 
 fn subscript(item: &Tokens) -> Result<Item> {
@@ -67,31 +74,45 @@ fn subscript(item: &Tokens) -> Result<Item> {
         .iter()
         .position(|token| is_punct(token, ';'))
         .map_or((item, None), |at| (&item[..at], Some(&item[at + 1..])));
-    let Some(dots) = range.windows(2).position(|pair| pair.iter().all(|token| is_punct(token, '.'))) else {
+    let Some(dots) = range
+        .windows(2)
+        .position(|pair| pair.iter().all(|token| is_punct(token, '.')))
+    else {
         if step.is_some() {
             bail!(span, "a step belongs to a range, as in `..;2`");
         }
-        let (needs, at) =
-            (literal(range).map_or(0, |at| if at < 0 { -at } else { at + 1 }) as usize, position(range));
+        let (needs, at) = (
+            literal(range).map_or(0, |at| if at < 0 { -at } else { at + 1 }) as usize,
+            position(range),
+        );
         return Ok((quote!(At<#needs>), quote!(__indicial::Subscript::At(#at))));
     };
-    let is_inclusive = range.get(dots + 2).is_some_and(|token| is_punct(token, '='));
-    let [start, end] = [&range[..dots], &range[dots + 2 + usize::from(is_inclusive)..]]
-        .map(|it| (!it.is_empty()).then_some(it));
+    let is_inclusive = range
+        .get(dots + 2)
+        .is_some_and(|token| is_punct(token, '='));
+    let [start, end] = [
+        &range[..dots],
+        &range[dots + 2 + usize::from(is_inclusive)..],
+    ]
+    .map(|it| (!it.is_empty()).then_some(it));
     if step.is_some_and(|step| step.is_empty() || literal(step) == Some(0)) {
         bail!(span, "a step is a number other than 0");
     }
-    let known = |tokens: Option<&Tokens>| tokens.map_or(Some(None), |tokens| literal(tokens).map(Some));
+    let known =
+        |tokens: Option<&Tokens>| tokens.map_or(Some(None), |tokens| literal(tokens).map(Some));
     let cut = match (known(start), known(end), step.map_or(Some(1), literal)) {
-        (Some(start), Some(end), Some(step)) => {
-            cut(indicial_ir::slice::interval(start, end, is_inclusive, step), step, span)?
-        }
+        (Some(start), Some(end), Some(step)) => cut(
+            indicial_ir::slice::interval(start, end, is_inclusive, step),
+            step,
+            span,
+        )?,
         _ => quote!(Unknown),
     };
     let [start, end] = [start, end].map(|tokens| {
-        tokens
-            .map(position)
-            .map_or(quote!(::core::option::Option::None), |at| quote!(::core::option::Option::Some(#at)))
+        tokens.map(position).map_or(
+            quote!(::core::option::Option::None),
+            |at| quote!(::core::option::Option::Some(#at)),
+        )
     });
     let step = step.map_or(quote!(1), position);
     let value = quote!(__indicial::Subscript::Range { start: #start, end: #end, is_inclusive: #is_inclusive, step: #step });
@@ -105,7 +126,9 @@ fn cut(ends: [indicial_ir::slice::Edge; 2], step: i64, span: Span) -> Result<Tok
     Ok(match ends {
         [FromStart(0), FromEnd(0)] if step == 1 => quote!(Whole),
         [FromStart(near), FromStart(far)] | [FromEnd(far), FromEnd(near)] => {
-            let Some(len) = far.checked_sub(near) else { bail!(span, "this range runs against its step") };
+            let Some(len) = far.checked_sub(near) else {
+                bail!(span, "this range runs against its step")
+            };
             let len = len.div_ceil(step);
             quote!(Fixed<#len, #far>)
         }

@@ -15,5 +15,7 @@ pub fn shuffled_batches(
 ) -> impl ExactSizeIterator<Item = Tensor<(Dyn<'b'>,), i64>> + use<> {
     assert!(size > 0, "a batch needs a size above 0");
     let order = tensor!(order[n < count] = index(n)).shuffle::<0>(rng);
-    (0..count).step_by(size).map(move |start| order.narrow_as::<0, _>(start, Dyn(size.min(count - start))))
+    (0..count)
+        .step_by(size)
+        .map(move |start| order.narrow_as::<0, _>(start, Dyn(size.min(count - start))))
 }

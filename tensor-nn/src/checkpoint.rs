@@ -71,7 +71,12 @@ pub fn save_training<O: Optimizer>(
     Safetensors::save(
         path,
         &all,
-        &[(VERSION_KEY, VERSION), (OPTIMIZER_KEY, O::NAME), (STEPS_KEY, &steps), (RNG_KEY, &rng)],
+        &[
+            (VERSION_KEY, VERSION),
+            (OPTIMIZER_KEY, O::NAME),
+            (STEPS_KEY, &steps),
+            (RNG_KEY, &rng),
+        ],
     )
 }
 
@@ -134,11 +139,17 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn open(path: &'a Path) -> Result<Self> {
         let file = Safetensors::open(path)?;
-        let reader = Self { path, unread: file.names(), file, faults: vec![] };
+        let reader = Self {
+            path,
+            unread: file.names(),
+            file,
+            faults: vec![],
+        };
         match reader.file.metadata(VERSION_KEY) {
             None | Some(VERSION) => Ok(reader),
-            Some(other) => Err(reader
-                .refusal(&format!("has checkpoint format {other}, but this release reads up to {VERSION}"))),
+            Some(other) => Err(reader.refusal(&format!(
+                "has checkpoint format {other}, but this release reads up to {VERSION}"
+            ))),
         }
     }
 
@@ -161,7 +172,9 @@ impl<'a> Reader<'a> {
             Ok(found) if found.sizes() != sizes => {
                 format!("`{name}` has shape {:?}, expected {sizes:?}", found.sizes())
             }
-            Ok(found) if found.dtype() == dtype || (found.dtype().is_float() && dtype.is_float()) => {
+            Ok(found)
+                if found.dtype() == dtype || (found.dtype().is_float() && dtype.is_float()) =>
+            {
                 return Some(found.cast(dtype));
             }
             Ok(found) => format!("`{name}` holds {}, expected {dtype}", found.dtype()),
@@ -172,8 +185,13 @@ impl<'a> Reader<'a> {
 
     fn weights(&mut self, model: &impl Module) -> Tensors {
         let read = |(name, old): (String, AnyTensor)| {
-            let is_optional = name.rsplit('.').next() == Some(BATCH_COUNTER) && !self.file.contains(&name);
-            let new = if is_optional { old } else { self.take(&name, old.sizes(), old.dtype())? };
+            let is_optional =
+                name.rsplit('.').next() == Some(BATCH_COUNTER) && !self.file.contains(&name);
+            let new = if is_optional {
+                old
+            } else {
+                self.take(&name, old.sizes(), old.dtype())?
+            };
             Some((name, new))
         };
         tensors(model).into_iter().filter_map(read).collect()
@@ -188,19 +206,35 @@ impl<'a> Reader<'a> {
         }
         let slots = O::SLOTS.iter().filter(|_| has_slots || O::SLOTS.len() > 1);
         let slots = slots
-            .filter_map(|slot| self.take(&full(slot), parameter.sizes(), parameter.dtype().compute()))
+            .filter_map(|slot| {
+                self.take(&full(slot), parameter.sizes(), parameter.dtype().compute())
+            })
             .collect();
-        let steps = self.take(&full(STEP_SLOT), &[], DType::I64)?.try_into_tensor::<R0, i64>().ok()?.item();
-        Some(Memory { steps: steps as u64, slots, owner: None })
+        let steps = self
+            .take(&full(STEP_SLOT), &[], DType::I64)?
+            .try_into_tensor::<R0, i64>()
+            .ok()?
+            .item();
+        Some(Memory {
+            steps: steps as u64,
+            slots,
+            owner: None,
+        })
     }
 
     fn finish(&self) -> Result<()> {
-        let unexpected = self.unread.iter().map(|name| format!("`{name}` is unexpected"));
+        let unexpected = self
+            .unread
+            .iter()
+            .map(|name| format!("`{name}` is unexpected"));
         let faults: Vec<_> = self.faults.iter().cloned().chain(unexpected).collect();
         if faults.is_empty() {
             Ok(())
         } else {
-            Err(self.refusal(&format!("does not match the model:\n  {}", faults.join("\n  "))))
+            Err(self.refusal(&format!(
+                "does not match the model:\n  {}",
+                faults.join("\n  ")
+            )))
         }
     }
 }
@@ -214,8 +248,9 @@ impl VisitorMut for Overwrite {
     }
 
     fn buffer<S: Shape, E: Element>(&mut self, name: &str, tensor: &mut Tensor<S, E>) {
-        let loaded: Tensor<S, E> =
-            self.0[name].try_into_tensor().expect("`visit` and `visit_mut` show the same tensors");
+        let loaded: Tensor<S, E> = self.0[name]
+            .try_into_tensor()
+            .expect("`visit` and `visit_mut` show the same tensors");
         let loaded = loaded.to(&tensor.device());
         tensor!(mut tensor[..] = loaded[..]);
     }

@@ -44,7 +44,9 @@ mod prelude {
 
     /// A parameter drawn evenly from `-bound..bound`.
     pub fn uniform<S: Shape, E: Float>(shape: S, bound: f64, rng: &mut Rng) -> Tensor<S, E> {
-        (Tensor::<S, f32>::uniform_of(shape, -1.0, 1.0, rng) * bound).cast().requires_grad()
+        (Tensor::<S, f32>::uniform_of(shape, -1.0, 1.0, rng) * bound)
+            .cast()
+            .requires_grad()
     }
 
     /// PyTorch's default for a layer that sums over `fan_in` inputs.

@@ -51,6 +51,9 @@ pub fn binary_cross_entropy_with_logits<S: Shape, E: Float>(
 /// # Panics
 /// If `Dyn` sizes differ.
 #[track_caller]
-pub fn mse<S: Shape, E: Float>(predictions: &Tensor<S, E>, targets: &Tensor<S, E>) -> Tensor<R0, E> {
+pub fn mse<S: Shape, E: Float>(
+    predictions: &Tensor<S, E>,
+    targets: &Tensor<S, E>,
+) -> Tensor<R0, E> {
     tensor!(loss[] = mean[..](square(predictions[..] - targets[..])))
 }

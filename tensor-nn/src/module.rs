@@ -47,7 +47,16 @@ pub trait VisitorMut {
 
 /// The name of a module's field, for an implementation by hand.
 pub fn field_name(module: &str, field: &str) -> String {
-    [module, if module.is_empty() || field.is_empty() { "" } else { "." }, field].concat()
+    [
+        module,
+        if module.is_empty() || field.is_empty() {
+            ""
+        } else {
+            "."
+        },
+        field,
+    ]
+    .concat()
 }
 
 #[diagnostic::do_not_recommend]
@@ -107,11 +116,18 @@ pub fn to(module: &mut impl Module, device: &Device) {
             let leaf = Leaf::of(tensor);
             if let Some(tied) = leaf.as_ref().and_then(|leaf| self.moved.get(leaf)) {
                 // A clone keeps its leaf through writes, so its values may differ from those of the earlier field.
-                *tensor = tied.try_into_tensor().expect("a leaf has one shape and type");
+                *tensor = tied
+                    .try_into_tensor()
+                    .expect("a leaf has one shape and type");
                 return no_grad(|| tensor!(mut tensor[..] = values[..]));
             }
-            *tensor = if tensor.is_tracked() { values.requires_grad() } else { values };
-            self.moved.extend(leaf.map(|leaf| (leaf, tensor.clone().into())));
+            *tensor = if tensor.is_tracked() {
+                values.requires_grad()
+            } else {
+                values
+            };
+            self.moved
+                .extend(leaf.map(|leaf| (leaf, tensor.clone().into())));
         }
 
         fn buffer<S: Shape, E: Element>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
@@ -119,14 +135,24 @@ pub fn to(module: &mut impl Module, device: &Device) {
         }
     }
 
-    module.visit_mut("", &mut Move { device, moved: HashMap::new() });
+    module.visit_mut(
+        "",
+        &mut Move {
+            device,
+            moved: HashMap::new(),
+        },
+    );
 }
 
 struct Tracking(bool);
 
 impl VisitorMut for Tracking {
     fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
-        *tensor = if self.0 { tensor.clone().requires_grad() } else { tensor.detach() };
+        *tensor = if self.0 {
+            tensor.clone().requires_grad()
+        } else {
+            tensor.detach()
+        };
     }
 }
 

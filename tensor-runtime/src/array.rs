@@ -32,9 +32,12 @@ pub(crate) fn allocate(device: Device, is_host: bool, bytes: usize) -> Result<Op
 
 #[cold]
 pub(crate) fn out_of_memory(device: Device, dtype: DType, sizes: &[usize]) -> Error {
-    let bytes = sizes.iter().fold(dtype.size() as u128, |bytes, &size| bytes.saturating_mul(size as u128));
-    let message =
-        format!("cannot allocate {bytes} bytes for a tensor of {dtype} with shape {sizes:?} on {device}");
+    let bytes = sizes.iter().fold(dtype.size() as u128, |bytes, &size| {
+        bytes.saturating_mul(size as u128)
+    });
+    let message = format!(
+        "cannot allocate {bytes} bytes for a tensor of {dtype} with shape {sizes:?} on {device}"
+    );
     Error::new(ErrorKind::OutOfMemory, message)
 }
 
@@ -46,8 +49,15 @@ impl Array {
     pub unsafe fn uninitialised(device: Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
         let layout = Layout::row_major(sizes)?;
         let bytes = layout.len().checked_mul(dtype.size());
-        let buffer = bytes.map_or(Ok(None), |bytes| allocate(device, device.backend().is_host(), bytes))?;
-        Ok(Self { device, buffer: buffer.ok_or_else(|| out_of_memory(device, dtype, sizes))?, layout, dtype })
+        let buffer = bytes.map_or(Ok(None), |bytes| {
+            allocate(device, device.backend().is_host(), bytes)
+        })?;
+        Ok(Self {
+            device,
+            buffer: buffer.ok_or_else(|| out_of_memory(device, dtype, sizes))?,
+            layout,
+            dtype,
+        })
     }
 
     /// A row-major array over all of the storage.
@@ -63,10 +73,18 @@ impl Array {
         let layout = Layout::row_major(sizes)?;
         let count = storage.bytes() / dtype.size();
         if layout.len() != count {
-            let message = format!("shape {sizes:?} holds {} elements, but {count} were given", layout.len());
+            let message = format!(
+                "shape {sizes:?} holds {} elements, but {count} were given",
+                layout.len()
+            );
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        Ok(Self { device, buffer: Arc::new(storage), layout, dtype })
+        Ok(Self {
+            device,
+            buffer: Arc::new(storage),
+            layout,
+            dtype,
+        })
     }
 
     pub fn zeros(device: Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
@@ -82,11 +100,18 @@ impl Array {
     pub fn arranged(&self, layout: Layout) -> Result<Self> {
         let held = self.buffer.bytes() / self.dtype.size();
         if layout.required_len() > held {
-            let message =
-                format!("a view reaches element {} of a storage of {held}", layout.required_len() - 1);
+            let message = format!(
+                "a view reaches element {} of a storage of {held}",
+                layout.required_len() - 1
+            );
             return Err(Error::new(ErrorKind::OutOfRange, message));
         }
-        Ok(Self { device: self.device, buffer: self.buffer.clone(), layout, dtype: self.dtype })
+        Ok(Self {
+            device: self.device,
+            buffer: self.buffer.clone(),
+            layout,
+            dtype: self.dtype,
+        })
     }
 
     #[inline]

@@ -47,7 +47,10 @@ pub enum ErrorKind {
 impl Error {
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into() }
+        Self {
+            kind,
+            message: message.into().into(),
+        }
     }
 
     /// The category, for code that reacts to it. The message is for people.

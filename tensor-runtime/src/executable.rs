@@ -21,7 +21,12 @@ pub struct Executable {
 impl Executable {
     /// Each launch list will tell the values of `reports`. The `hints` go to [`Backend::compile`](crate::Backend::compile).
     pub fn new(plan: Plan, reports: Vec<Int>, hints: impl Any + Send + Sync) -> Self {
-        let places = plan.program.tensors.iter().filter(|tensor| tensor.role == Role::Place).count();
+        let places = plan
+            .program
+            .tensors
+            .iter()
+            .filter(|tensor| tensor.role == Role::Place)
+            .count();
         Self {
             places,
             lists: ListCache::new(&plan),
@@ -56,7 +61,14 @@ impl Executable {
         result: impl FnMut(Array),
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.list(device, operands, numbers)?.replay(operands, numbers, Location::caller(), result) }
+        unsafe {
+            self.list(device, operands, numbers)?.replay(
+                operands,
+                numbers,
+                Location::caller(),
+                result,
+            )
+        }
     }
 
     /// The launch list for these operands, which must all be on the device.
@@ -70,30 +82,52 @@ impl Executable {
         operands: &[&Array],
         numbers: &[Scalar],
     ) -> Result<impl Deref<Target = LaunchList> + use<'_>> {
-        self.lists.find(device, operands, numbers, &|| self.bind(device, operands, numbers))
+        self.lists.find(device, operands, numbers, &|| {
+            self.bind(device, operands, numbers)
+        })
     }
 
     #[cold]
     fn bind(&self, device: Device, operands: &[&Array], numbers: &[Scalar]) -> Result<LaunchList> {
         let Plan { program, rules, .. } = &self.plan;
-        let sizes = rules.resolve(program, operands.iter().map(|operand| operand.layout.sizes()), numbers);
+        let sizes = rules.resolve(
+            program,
+            operands.iter().map(|operand| operand.layout.sizes()),
+            numbers,
+        );
         let sizes = sizes.map_err(|message| Error::new(ErrorKind::Shape, message))?;
         if let Some(stray) = operands.iter().position(|operand| operand.device != device) {
-            let name = |position| &program.tensors[program.operands().nth(position).unwrap_or(0)].name;
+            let name =
+                |position| &program.tensors[program.operands().nth(position).unwrap_or(0)].name;
             let (one, other, elsewhere) = (name(0), name(stray), operands[stray].device);
-            let message =
-                format!("`{one}` is on {device} but `{other}` is on {elsewhere}; move one with `to`");
+            let message = format!(
+                "`{one}` is on {device} but `{other}` is on {elsewhere}; move one with `to`"
+            );
             return Err(Error::new(ErrorKind::Device, message));
         }
-        let has_its_type = |(tensor, operand): (usize, &&Array)| self.plan.dtypes[tensor] == operand.dtype;
-        assert!(program.operands().zip(operands).all(has_its_type), "an operand does not have its type");
+        let has_its_type =
+            |(tensor, operand): (usize, &&Array)| self.plan.dtypes[tensor] == operand.dtype;
+        assert!(
+            program.operands().zip(operands).all(has_its_type),
+            "an operand does not have its type"
+        );
         let backend = device.backend();
-        let code =
-            self.code.find(|known| *known == device, || (device, backend.compile(&self.plan, &*self.hints)));
-        let given = operands
-            .iter()
-            .map(|operand| Given { strides: operand.layout.strides(), offset: operand.origin().offset });
-        let bound = bind::bind(&self.plan, &**code, sizes, given, backend.alignment(), &self.reports)?;
+        let code = self.code.find(
+            |known| *known == device,
+            || (device, backend.compile(&self.plan, &*self.hints)),
+        );
+        let given = operands.iter().map(|operand| Given {
+            strides: operand.layout.strides(),
+            offset: operand.origin().offset,
+        });
+        let bound = bind::bind(
+            &self.plan,
+            &**code,
+            sizes,
+            given,
+            backend.alignment(),
+            &self.reports,
+        )?;
         Ok(LaunchList::new(device, operands, bound))
     }
 }

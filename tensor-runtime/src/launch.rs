@@ -14,12 +14,19 @@ pub struct Address {
 
 impl Address {
     pub(crate) fn start_of(buffer: usize) -> Self {
-        Self { buffer: buffer as u32, shift: 0, offset: 0 }
+        Self {
+            buffer: buffer as u32,
+            shift: 0,
+            offset: 0,
+        }
     }
 
     #[must_use]
     pub fn plus(self, bytes: isize) -> Self {
-        Self { offset: self.offset.wrapping_add(bytes), ..self }
+        Self {
+            offset: self.offset.wrapping_add(bytes),
+            ..self
+        }
     }
 }
 
@@ -53,7 +60,10 @@ pub struct Location {
 }
 
 impl Location {
-    pub(crate) const NOWHERE: Self = Self { handle: std::ptr::null_mut(), offset: 0 };
+    pub(crate) const NOWHERE: Self = Self {
+        handle: std::ptr::null_mut(),
+        offset: 0,
+    };
 
     /// For a back end whose handles are addresses.
     #[inline(always)]
@@ -90,7 +100,10 @@ impl<'a> Arguments<'a> {
     pub fn locate(&self, address: Address) -> Location {
         let Location { handle, offset } = self.buffers[address.buffer as usize];
         let shift = self.shifts[address.shift as usize];
-        Location { handle, offset: offset.wrapping_add(address.offset).wrapping_add(shift) }
+        Location {
+            handle,
+            offset: offset.wrapping_add(address.offset).wrapping_add(shift),
+        }
     }
 }
 

@@ -56,7 +56,10 @@ impl Trace {
 
     /// The bytes of all tensors that the kernels made, results and temporaries alike.
     pub fn allocated_bytes(&self) -> usize {
-        self.kernels.iter().map(|kernel| kernel.allocated_bytes).sum()
+        self.kernels
+            .iter()
+            .map(|kernel| kernel.allocated_bytes)
+            .sum()
     }
 }
 
@@ -105,14 +108,28 @@ pub enum KernelKind {
 impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes = |kernel: &Kernel| format!("{:?}", kernel.sizes);
-        let names = self.kernels.iter().map(|kernel| kernel.name.chars().count()).fold(7, usize::max);
-        let ranges = self.kernels.iter().map(|kernel| sizes(kernel).len()).fold(5, usize::max);
+        let names = self
+            .kernels
+            .iter()
+            .map(|kernel| kernel.name.chars().count())
+            .fold(7, usize::max);
+        let ranges = self
+            .kernels
+            .iter()
+            .map(|kernel| sizes(kernel).len())
+            .fold(5, usize::max);
         write!(
             f,
             "{:<12} {:>10} {:>12}  {:names$}  {:ranges$}  call",
             "kernel", "µs", "bytes", "tensors", "sizes"
         )?;
-        for kernel @ Kernel { name, allocated_bytes, site, .. } in &self.kernels {
+        for kernel @ Kernel {
+            name,
+            allocated_bytes,
+            site,
+            ..
+        } in &self.kernels
+        {
             let kind = format!("{:?}", kernel.kind).to_lowercase();
             let micros = kernel.time.as_secs_f64() * 1e6;
             write!(
@@ -159,7 +176,10 @@ impl Stopwatch {
             site: CAUSE.get().unwrap_or(site),
             sizes: label.sizes.clone(),
         };
-        OPEN.with_borrow_mut(|open| open.iter_mut().for_each(|trace| trace.kernels.push(kernel.clone())));
+        OPEN.with_borrow_mut(|open| {
+            open.iter_mut()
+                .for_each(|trace| trace.kernels.push(kernel.clone()))
+        });
     }
 }
 
@@ -174,7 +194,8 @@ pub fn caused_by<T>(site: CallSite, work: impl FnOnce() -> T) -> T {
         }
     }
 
-    let _unclaim = Stopwatch::is_wanted().then(|| Unclaim(CAUSE.replace(CAUSE.get().or(Some(site)))));
+    let _unclaim =
+        Stopwatch::is_wanted().then(|| Unclaim(CAUSE.replace(CAUSE.get().or(Some(site)))));
     work()
 }
 

@@ -1,6 +1,8 @@
 //! Copies of arrays, within a device and between two.
 
-use crate::{Array, Device, Executable, Result, array::out_of_memory, memo::Memo, storage::Storage, trace};
+use crate::{
+    Array, Device, Executable, Result, array::out_of_memory, memo::Memo, storage::Storage, trace,
+};
 use indicial_ir::{DType, Program, Signature, elaborate, plan::Plan};
 
 impl Array {
@@ -11,8 +13,12 @@ impl Array {
 
         let form = (self.dtype, self.layout.sizes().len());
         let make = || {
-            let signature = Signature { operands: vec![form], numbers: vec![] };
-            let typed = elaborate(&Program::copy(self.dtype), &signature).expect("anything can be copied");
+            let signature = Signature {
+                operands: vec![form],
+                numbers: vec![],
+            };
+            let typed =
+                elaborate(&Program::copy(self.dtype), &signature).expect("anything can be copied");
             (form, Executable::new(Plan::new(typed), Vec::new(), ()))
         };
         let mut copy = None;
@@ -24,7 +30,11 @@ impl Array {
 
     /// The array, or else a copy that no trace lists, in row-major order.
     pub fn row_major(&self) -> Result<Self> {
-        if self.layout.is_row_major() { Ok(self.clone()) } else { trace::unrecorded(|| self.copy()) }
+        if self.layout.is_row_major() {
+            Ok(self.clone())
+        } else {
+            trace::unrecorded(|| self.copy())
+        }
     }
 
     /// A row-major copy on another device.
@@ -33,12 +43,15 @@ impl Array {
         let (dtype, sizes) = (self.dtype, self.layout.sizes());
         let no_memory = || out_of_memory(device, dtype, sizes);
         let storage = match self.device.backend().is_host() {
-            true => device.backend().upload(source.as_bytes().expect("it is row-major and on the host"))?,
+            true => device
+                .backend()
+                .upload(source.as_bytes().expect("it is row-major and on the host"))?,
             false if device.backend().is_host() => source.download()?,
             false => {
                 let staged = source.download()?.ok_or_else(no_memory)?;
                 // SAFETY: the download has filled it.
-                let bytes = unsafe { std::slice::from_raw_parts(staged.handle().as_ptr(), staged.bytes()) };
+                let bytes =
+                    unsafe { std::slice::from_raw_parts(staged.handle().as_ptr(), staged.bytes()) };
                 device.backend().upload(bytes)?
             }
         };
@@ -48,11 +61,15 @@ impl Array {
 
     /// The elements of a row-major array in new host memory, or `None` if there is too little.
     fn download(&self) -> Result<Option<Storage>> {
-        let Some(storage) = Storage::uninitialised(self.bytes()) else { return Ok(None) };
+        let Some(storage) = Storage::uninitialised(self.bytes()) else {
+            return Ok(None);
+        };
         let (start, bytes) = (storage.handle().as_ptr(), storage.bytes());
         // SAFETY: both sides have that many bytes, and the new ones are ours alone.
         unsafe {
-            self.device.backend().download(self.origin(), start, bytes)?;
+            self.device
+                .backend()
+                .download(self.origin(), start, bytes)?;
             // After a failed capture, device memory can hold bytes that no kernel wrote.
             if self.dtype == DType::Bool {
                 std::slice::from_raw_parts_mut(start, bytes)

@@ -19,21 +19,38 @@ fn sizes() -> BTreeSet<u64> {
 }
 
 fn number(n: u64) -> String {
-    if n == 0 { "UTerm".into() } else { format!("UInt<{}, B{}>", number(n >> 1), n & 1) }
+    if n == 0 {
+        "UTerm".into()
+    } else {
+        format!("UInt<{}, B{}>", number(n >> 1), n & 1)
+    }
 }
 
 pub fn impls() -> Result<String, std::fmt::Error> {
     let mut out = String::new();
     for low in 0..BUCKETS {
-        let bits: String = (0..LOW_BITS).map(|bit| format!("B{}, ", low >> bit & 1)).collect();
-        writeln!(out, "pub struct Bucket{low}; impl LowBits for ({bits}) {{ type Bucket = Bucket{low}; }}")?;
+        let bits: String = (0..LOW_BITS)
+            .map(|bit| format!("B{}, ", low >> bit & 1))
+            .collect();
+        writeln!(
+            out,
+            "pub struct Bucket{low}; impl LowBits for ({bits}) {{ type Bucket = Bucket{low}; }}"
+        )?;
     }
     for n in sizes() {
-        writeln!(out, "{QUIET} impl ToNumber for Const<{n}> {{ type Number = {}; }}", number(n))?;
+        writeln!(
+            out,
+            "{QUIET} impl ToNumber for Const<{n}> {{ type Number = {}; }}",
+            number(n)
+        )?;
         let head = if n < BUCKETS {
             format!("ToDim for {}", number(n))
         } else {
-            format!("HighBits<{}> for Bucket{}", number(n >> LOW_BITS), n % BUCKETS)
+            format!(
+                "HighBits<{}> for Bucket{}",
+                number(n >> LOW_BITS),
+                n % BUCKETS
+            )
         };
         writeln!(out, "{QUIET} impl {head} {{ type Dim = Const<{n}>; }}")?;
     }

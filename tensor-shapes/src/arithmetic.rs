@@ -54,8 +54,10 @@ pub trait DimWindow<const SIZE: usize, const STRIDE: usize, const PADDING: usize
 impl<D: Dim, O: Dim, const SIZE: usize, const STRIDE: usize, const PADDING: usize>
     DimWindow<SIZE, STRIDE, PADDING> for D
 where
-    Plus<Over<Minus<Plus<D, Times<Const<2>, Const<PADDING>>>, Const<SIZE>>, Const<STRIDE>>, Const<1>>:
-        Solve<Out = O>,
+    Plus<
+        Over<Minus<Plus<D, Times<Const<2>, Const<PADDING>>>, Const<SIZE>>, Const<STRIDE>>,
+        Const<1>,
+    >: Solve<Out = O>,
 {
     type Out = O;
 }

@@ -7,8 +7,13 @@ use crate::{
 };
 
 /// A shape that has the axis `I`. As in PyTorch, rank 0 passes for one unit axis when `I` is -1.
-#[diagnostic::on_unimplemented(message = "shape `{Self}` has no axis {I}", label = "axis out of range")]
-pub trait Axis<const I: i32>: Sealed + Sized + Broadcast<<Self as Axis<I>>::Kept, Out = Self> {
+#[diagnostic::on_unimplemented(
+    message = "shape `{Self}` has no axis {I}",
+    label = "axis out of range"
+)]
+pub trait Axis<const I: i32>:
+    Sealed + Sized + Broadcast<<Self as Axis<I>>::Kept, Out = Self>
+{
     /// The axis's dim.
     type Dim: Dim;
     /// The shape without the axis.
@@ -87,7 +92,9 @@ pub trait Flatten<const I: i32> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: Tail<I, Count: Solve<Out = D>, With<D> = O>, D: Dim, O: Shape, const I: i32> Flatten<I> for S {
+impl<S: Tail<I, Count: Solve<Out = D>, With<D> = O>, D: Dim, O: Shape, const I: i32> Flatten<I>
+    for S
+{
     type Out = O;
 }
 
@@ -109,8 +116,8 @@ pub trait Padded<const I: i32, const BEFORE: usize, const AFTER: usize> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<S, D: Dim, O: Shape, const I: i32, const BEFORE: usize, const AFTER: usize> Padded<I, BEFORE, AFTER>
-    for S
+impl<S, D: Dim, O: Shape, const I: i32, const BEFORE: usize, const AFTER: usize>
+    Padded<I, BEFORE, AFTER> for S
 where
     S: Axis<I, With<D> = O>,
     Plus<S::Dim, Plus<Const<BEFORE>, Const<AFTER>>>: Solve<Out = D>,
@@ -126,7 +133,10 @@ where
 pub trait Reshape<T> {}
 
 #[diagnostic::do_not_recommend]
-impl<S: Visible, T: Visible> Reshape<T> for S where Equal<S::Count, T::Count>: ToNumber<Number: IsTrue> {}
+impl<S: Visible, T: Visible> Reshape<T> for S where
+    Equal<S::Count, T::Count>: ToNumber<Number: IsTrue>
+{
+}
 
 pub trait Unit {}
 impl Unit for One {}

@@ -10,7 +10,10 @@ use typenum::{B0, B1, UInt, UTerm};
 ///
 /// [`One`] stretches to any dim, and `Const<1>` to a `Dyn` or a `Const` in the size table. A `Dyn` never
 /// stretches, even if it is 1 at run time.
-#[diagnostic::on_unimplemented(message = "cannot broadcast `{Self}` with `{R}`", label = "sizes differ")]
+#[diagnostic::on_unimplemented(
+    message = "cannot broadcast `{Self}` with `{R}`",
+    label = "sizes differ"
+)]
 pub trait Broadcast<R> {
     /// The shape of the result.
     type Out: Shape;
@@ -32,7 +35,10 @@ impl<A: Dim + BroadcastDim<R::End>, R: Last> Broadcast<R> for (A,) {
 }
 
 /// Shapes that broadcast to `T` without changing it.
-#[diagnostic::on_unimplemented(message = "cannot broadcast `{Self}` to `{T}`", label = "sizes differ")]
+#[diagnostic::on_unimplemented(
+    message = "cannot broadcast `{Self}` to `{T}`",
+    label = "sizes differ"
+)]
 pub trait BroadcastTo<T> {}
 
 #[diagnostic::do_not_recommend]

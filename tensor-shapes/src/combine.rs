@@ -79,7 +79,9 @@ pub trait Joined<const I: i32> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Aligned<I, Total: Solve<Out = D>, With<D> = O>, D: Dim, O: Shape, const I: i32> Joined<I> for T {
+impl<T: Aligned<I, Total: Solve<Out = D>, With<D> = O>, D: Dim, O: Shape, const I: i32> Joined<I>
+    for T
+{
     type Out = O;
 }
 

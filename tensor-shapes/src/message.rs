@@ -10,11 +10,16 @@ pub struct Message {
 impl Message {
     /// Replaces each `#` and the digit after it by that entry of `sizes`. Long text is cut.
     pub const fn fill(template: &str, sizes: &[Option<usize>]) -> Self {
-        let mut message = Self { bytes: [0; CAPACITY], len: 0 };
+        let mut message = Self {
+            bytes: [0; CAPACITY],
+            len: 0,
+        };
         let mut rest = template.as_bytes();
         loop {
             rest = match rest {
-                [b'#', digit @ b'0'..=b'9', rest @ ..] if ((*digit - b'0') as usize) < sizes.len() => {
+                [b'#', digit @ b'0'..=b'9', rest @ ..]
+                    if ((*digit - b'0') as usize) < sizes.len() =>
+                {
                     match sizes[(*digit - b'0') as usize] {
                         Some(size) => message.number(size),
                         None => message.byte(b'?'),

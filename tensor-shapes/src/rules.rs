@@ -30,7 +30,10 @@ impl<X: Solve<Out = O>, O> Rule<(X, O)> for Computes {}
 /// `(Whole, Leading, (Last, ..))`: takes axes off the end of a shape.
 pub struct Splits;
 impl<S: Last<Lead = L, End = A>, L, A> Rule<(S, L, (A,))> for Splits {}
-impl<S: Last2<Batch = L, Rows = A, Cols = B>, L: Lead2, A: Dim, B: Dim> Rule<(S, L, (A, B))> for Splits {}
+impl<S: Last2<Batch = L, Rows = A, Cols = B>, L: Lead2, A: Dim, B: Dim> Rule<(S, L, (A, B))>
+    for Splits
+{
+}
 
 /// `(Leading, (Last, ..), Whole)`: adds axes to the end of a shape.
 pub struct Joins;
@@ -111,7 +114,11 @@ pub fn computed_size<D: Dim>(_: PhantomData<D>) -> usize {
 pub struct Claim<X>(pub PhantomData<X>);
 
 impl<X: ToNumber> Claim<X> {
-    pub fn __indicial_verdict<Sizes, W>(self, _: PhantomData<Sizes>, _: W) -> PhantomData<X::Number> {
+    pub fn __indicial_verdict<Sizes, W>(
+        self,
+        _: PhantomData<Sizes>,
+        _: W,
+    ) -> PhantomData<X::Number> {
         PhantomData
     }
 }
@@ -125,7 +132,11 @@ pub trait Undecided: Sized {
     type Expression: Value;
 
     /// Leaves the claim to a constant assertion, and to run time if it holds a `Dyn`.
-    fn __indicial_verdict<Sizes: Shape, W: Wording>(self, _: PhantomData<Sizes>, _: W) -> PhantomData<B1> {
+    fn __indicial_verdict<Sizes: Shape, W: Wording>(
+        self,
+        _: PhantomData<Sizes>,
+        _: W,
+    ) -> PhantomData<B1> {
         const {
             if let Some(0) = <Self::Expression as Value>::VALUE {
                 panic!("{}", Message::fill(W::TEMPLATE, Sizes::DIMS).as_str());

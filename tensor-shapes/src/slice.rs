@@ -93,7 +93,11 @@ const fn require(needs: usize, size: Option<usize>) {
         let sizes = [Some(needs), Some(size)];
         panic!(
             "{}",
-            crate::message::Message::fill("a slice needs #0 positions, but its axis has #1", &sizes).as_str()
+            crate::message::Message::fill(
+                "a slice needs #0 positions, but its axis has #1",
+                &sizes
+            )
+            .as_str()
         );
     }
 }

@@ -19,7 +19,11 @@ impl<const I: usize, const O: usize> Linear<I, O> {
 
 #[test]
 fn generic_dims_and_ranks() {
-    fn residual<S: Last<End = Const<2>>>(up: &Linear<2, 3>, down: &Linear<3, 2>, x: &Tensor<S>) -> Tensor<S> {
+    fn residual<S: Last<End = Const<2>>>(
+        up: &Linear<2, 3>,
+        down: &Linear<3, 2>,
+        x: &Tensor<S>,
+    ) -> Tensor<S> {
         let back = down.any(&up.any(x));
         tensor!(y[..] = back[..] + x[..])
     }
@@ -30,7 +34,10 @@ fn generic_dims_and_ranks() {
     let x = counting::<R2<2, 2>>();
     assert_eq!(up.batch(&x).to_vec(), [1.0, 1.0, 1.0, 5.0, 5.0, 5.0]);
     assert_eq!(residual(&up, &down, &x).to_vec(), [3.0, 4.0, 17.0, 18.0]);
-    assert_eq!(residual(&up, &down, &Tensor::from([1.0, 2.0])).to_vec(), [10.0, 11.0]);
+    assert_eq!(
+        residual(&up, &down, &Tensor::from([1.0, 2.0])).to_vec(),
+        [10.0, 11.0]
+    );
     assert_eq!(gram(&x).to_vec(), [1.0, 3.0, 3.0, 13.0]);
 }
 
@@ -44,9 +51,18 @@ fn generic_groups_and_offsets() {
     fn differences<N: Dim, M: Dim>(x: &Tensor<(N,)>, count: M) -> Tensor<(M,)> {
         tensor!(y[i < count] = x[i + 1] - x[i + 0])
     }
-    assert_eq!(swap_heads::<_, 2, 3, 6>(&counting::<R2<1, 6>>()).to_vec(), [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]);
-    assert_eq!(differences(&Tensor::from([1.0, 4.0, 9.0]), Const::<2>).to_vec(), [3.0, 5.0]);
-    assert_eq!(differences(&Tensor::from([1.0, 4.0, 9.0]), Dyn::<'m'>(1)).to_vec(), [3.0]);
+    assert_eq!(
+        swap_heads::<_, 2, 3, 6>(&counting::<R2<1, 6>>()).to_vec(),
+        [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]
+    );
+    assert_eq!(
+        differences(&Tensor::from([1.0, 4.0, 9.0]), Const::<2>).to_vec(),
+        [3.0, 5.0]
+    );
+    assert_eq!(
+        differences(&Tensor::from([1.0, 4.0, 9.0]), Dyn::<'m'>(1)).to_vec(),
+        [3.0]
+    );
 }
 
 #[test]
@@ -55,8 +71,14 @@ fn generic_element_types_share_one_call_site() {
         tensor!(y[.., c] = x[.., c] * 0.5 + index(c) as E * slope)
     }
     assert_eq!(ramp(&Tensor::from([2.0f32, 4.0]), 3.0).to_vec(), [1.0, 5.0]);
-    assert_eq!(ramp(&Tensor::from([[0.2f64, 0.4]]), 0.1).to_vec(), [0.1, 0.2 + 0.1]);
-    assert_eq!(ramp(&Tensor::from([bf16::ONE; 2]), bf16::ONE).to_vec(), [0.5, 1.5].map(bf16::from_f32));
+    assert_eq!(
+        ramp(&Tensor::from([[0.2f64, 0.4]]), 0.1).to_vec(),
+        [0.1, 0.2 + 0.1]
+    );
+    assert_eq!(
+        ramp(&Tensor::from([bf16::ONE; 2]), bf16::ONE).to_vec(),
+        [0.5, 1.5].map(bf16::from_f32)
+    );
 }
 
 #[test]

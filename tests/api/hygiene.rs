@@ -22,7 +22,12 @@ fn the_callers_names_do_not_matter() {
     mod core {}
     mod indicial {}
     let (x, weights) = (Tensor::from([1, 2, 3, 4]), Tensor::from([1.0f32, 2.0]));
-    assert_eq!(sums(&tensor!(y[i < N] = sum[k](x[(i, k)]) * len + acc + x[i + 1])), [108, 117]);
+    assert_eq!(
+        sums(&tensor!(
+            y[i < N] = sum[k](x[(i, k)]) * len + acc + x[i + 1]
+        )),
+        [108, 117]
+    );
     let scaled = ::indicial::try_tensor!(y[i] = exp2(weights[i]) * len).unwrap();
     assert_eq!(sums(&scaled.cast()), [4, 8]);
 }
@@ -33,14 +38,18 @@ fn operands_are_paths_references_and_expressions() {
         w: Box<Tensor<R1<2>, i32>>,
         pair: ((i32, Tensor<R1<2>, i32>),),
     }
-    let layers = [Layer { w: Tensor::from([1, 2]).into(), pair: ((3, Tensor::from([10, 20])),) }];
+    let layers = [Layer {
+        w: Tensor::from([1, 2]).into(),
+        pair: ((3, Tensor::from([10, 20])),),
+    }];
     let (twice, mut calls) = (&&layers[0].pair.0.1, 0);
     let mut make = || {
         calls += 1;
         Tensor::from([100, 200])
     };
-    let y =
-        tensor!(y[i] = layers[0].w[i] * layers[0].pair.0.0 + twice[i] + { make() }[i] + { i32::from(true) });
+    let y = tensor!(
+        y[i] = layers[0].w[i] * layers[0].pair.0.0 + twice[i] + { make() }[i] + { i32::from(true) }
+    );
     assert_eq!((sums(&y), calls), (vec![114, 227], 1));
     assert_eq!(
         sums(&tensor!(

@@ -6,10 +6,16 @@ fn offsets_steps_and_constants() {
     let x = counting::<R1<10>>();
     let (start, step) = (7usize, -3i32);
     assert_eq!(tensor!(g[i < 9] = x[i + 1] - x[i + 0]).to_vec(), [1.0; 9]);
-    assert_eq!(tensor!(y[i < 3] = x[{ start } + { step } * i]).to_vec(), [7.0, 4.0, 1.0]);
+    assert_eq!(
+        tensor!(y[i < 3] = x[{ start } + { step } * i]).to_vec(),
+        [7.0, 4.0, 1.0]
+    );
     assert_eq!(tensor!(y[i < 2] = x[2 * (i + 1) - -1]).to_vec(), [3.0, 5.0]);
     assert_eq!(tensor!(y[] = x[4] + x[{start + 1}]).item(), 12.0);
-    assert_eq!(tensor!(y[i < 5] = x[i / 2] + 10.0 * x[(i - 1) % 3]).to_vec(), [20.0, 0.0, 11.0, 21.0, 2.0]);
+    assert_eq!(
+        tensor!(y[i < 5] = x[i / 2] + 10.0 * x[(i - 1) % 3]).to_vec(),
+        [20.0, 0.0, 11.0, 21.0, 2.0]
+    );
 }
 
 #[test]
@@ -37,16 +43,25 @@ fn ranges_are_literals_constants_dims_or_counts() {
     let y: Tensor<(Const<3>, Dyn<'_'>, Dyn<'b'>, Dyn<'_'>)> =
         tensor!(y[i < WIDTH, j < count, k < batch, l] = x[i + j + k + l] where l < {count - 1});
     assert_eq!(y.sizes(), [3, 2, 2, 1]);
-    assert_eq!(y.to_vec(), [0.0, 1.0, 1.0, 2.0, 1.0, 2.0, 2.0, 3.0, 2.0, 3.0, 3.0, 4.0]);
+    assert_eq!(
+        y.to_vec(),
+        [0.0, 1.0, 1.0, 2.0, 1.0, 2.0, 2.0, 3.0, 2.0, 3.0, 3.0, 4.0]
+    );
     let untyped = 2;
-    assert_eq!(tensor!(y[i < untyped] = x[{ untyped } + i]).to_vec(), [2.0, 3.0]);
+    assert_eq!(
+        tensor!(y[i < untyped] = x[{ untyped } + i]).to_vec(),
+        [2.0, 3.0]
+    );
 }
 
 #[test]
 fn groups_split_and_merge() {
     let x = counting::<R2<2, 6>>();
     let split: Tensor<R3<3, 2, 2>> = tensor!(q[h < 3, t, d] = x[t, (h, d)]);
-    assert_eq!(split.to_vec(), [0.0, 1.0, 6.0, 7.0, 2.0, 3.0, 8.0, 9.0, 4.0, 5.0, 10.0, 11.0]);
+    assert_eq!(
+        split.to_vec(),
+        [0.0, 1.0, 6.0, 7.0, 2.0, 3.0, 8.0, 9.0, 4.0, 5.0, 10.0, 11.0]
+    );
     let merged: Tensor<R2<2, 6>> = tensor!(y[t, (h, d)] = split[h, t, d]);
     assert_eq!(merged.to_vec(), x.to_vec());
     let interleaved: Tensor<R1<12>> = tensor!(y[(c, t)] = x[t, c]);
@@ -55,7 +70,10 @@ fn groups_split_and_merge() {
     let rows = x.try_into_shape::<(Dyn<'r'>, Const<6>)>().unwrap();
     let (all, two) = (Dyn::<'n'>(12), Dyn::<'r'>(2));
     let flat: Tensor<(Dyn<'n'>,)> = tensor!(y[(r, c) < all] = rows[r, c]);
-    assert_eq!(tensor!(y[r < two] = sum[c < 6](flat[(r, c)])).to_vec(), [15.0, 51.0]);
+    assert_eq!(
+        tensor!(y[r < two] = sum[c < 6](flat[(r, c)])).to_vec(),
+        [15.0, 51.0]
+    );
 }
 
 #[test]
@@ -63,9 +81,15 @@ fn gathers() {
     let (table, ids) = (counting::<R2<4, 2>>(), Tensor::from([[3u8, 0], [1, 1]]));
     let rows: Tensor<R3<2, 2, 2>> = tensor!(e[b, t, c] = table[ids[b, t], c]);
     assert_eq!(rows.to_vec(), [6.0, 7.0, 0.0, 1.0, 2.0, 3.0, 2.0, 3.0]);
-    assert_eq!(tensor!(e[.., c] = table[ids[..], c]).to_vec(), rows.to_vec());
+    assert_eq!(
+        tensor!(e[.., c] = table[ids[..], c]).to_vec(),
+        rows.to_vec()
+    );
     let order = Tensor::from([1i64, 0]);
-    assert_eq!(tensor!(y[n] = table[3 - ids[order[n], 0], order[n]]).to_vec(), [5.0, 0.0]);
+    assert_eq!(
+        tensor!(y[n] = table[3 - ids[order[n], 0], order[n]]).to_vec(),
+        [5.0, 0.0]
+    );
     let best = tensor! {
         at[c] = argmax[r](table[r, c]);
         best[c] = table[at[c], 1 - c]
@@ -75,10 +99,22 @@ fn gathers() {
 
 #[test]
 fn padding_and_untaken_branches_raise_no_error() {
-    let (x, labels) = (Tensor::from([1.0f32, 2.0, 3.0]), Tensor::from([2i64, -100, 0]));
-    assert_eq!(tensor!(y[i < 5] = pad(x[i - 1], -1.0)).to_vec(), [-1.0, 1.0, 2.0, 3.0, -1.0]);
-    assert_eq!(tensor!(y[n] = pad(x[labels[n]], x[n] * 10.0)).to_vec(), [3.0, 20.0, 1.0]);
-    assert_eq!(tensor!(y[n] = if labels[n] >= 0 { x[labels[n]] } else { 0.0 }).to_vec(), [3.0, 0.0, 1.0]);
+    let (x, labels) = (
+        Tensor::from([1.0f32, 2.0, 3.0]),
+        Tensor::from([2i64, -100, 0]),
+    );
+    assert_eq!(
+        tensor!(y[i < 5] = pad(x[i - 1], -1.0)).to_vec(),
+        [-1.0, 1.0, 2.0, 3.0, -1.0]
+    );
+    assert_eq!(
+        tensor!(y[n] = pad(x[labels[n]], x[n] * 10.0)).to_vec(),
+        [3.0, 20.0, 1.0]
+    );
+    assert_eq!(
+        tensor!(y[n] = if labels[n] >= 0 { x[labels[n]] } else { 0.0 }).to_vec(),
+        [3.0, 0.0, 1.0]
+    );
     assert_eq!(
         tensor!(
             y[i] = if i == 0 {
@@ -92,7 +128,10 @@ fn padding_and_untaken_branches_raise_no_error() {
         .to_vec(),
         [0.0, 1.0, -3.0]
     );
-    assert_eq!(tensor!(y[n] = labels[n] != 0 && 6 / labels[n] > 2).to_vec(), [true, false, false]);
+    assert_eq!(
+        tensor!(y[n] = labels[n] != 0 && 6 / labels[n] > 2).to_vec(),
+        [true, false, false]
+    );
 }
 
 #[test]

@@ -46,8 +46,8 @@ pub fn assert_matches<S: Shape, E: Element>(
             (*axis, rest) = (rest % *axis, rest / *axis);
         }
         let wanted = expected(position);
-        let is_close =
-            found == wanted || (found - wanted).abs() <= tolerance * (1.0 + wanted.abs().min(f64::MAX));
+        let is_close = found == wanted
+            || (found - wanted).abs() <= tolerance * (1.0 + wanted.abs().min(f64::MAX));
         assert!(
             is_close || (found.is_nan() && wanted.is_nan()),
             "at {position:?}: found {found}, expected {wanted}"
@@ -65,5 +65,9 @@ pub fn on_every_path(test: impl Fn()) {
 pub fn panic_message<T>(work: impl FnOnce() -> T) -> String {
     let payload = catch_unwind(AssertUnwindSafe(work)).err().expect("a panic");
     let literal = || payload.downcast_ref::<&str>().map(|text| text.to_string());
-    payload.downcast_ref::<String>().cloned().or_else(literal).expect("a message")
+    payload
+        .downcast_ref::<String>()
+        .cloned()
+        .or_else(literal)
+        .expect("a message")
 }

@@ -15,7 +15,9 @@ fn address(tensor: &Tensor<R2<2, 2>, i64>) -> *const i64 {
 
 #[test]
 fn a_round_trip_of_memory_with_one_user_keeps_the_address() {
-    let part = Tensor::from([[0i64, 1, 2], [3, 4, 5]]).slice(s![.., 1..]).t();
+    let part = Tensor::from([[0i64, 1, 2], [3, 4, 5]])
+        .slice(s![.., 1..])
+        .t();
     let before = address(&part);
     let mut back = round_trip(part);
     back += 1;
@@ -33,17 +35,23 @@ fn what_is_shared_read_only_reversed_or_overlapping_is_exported_as_a_copy() {
         let (before, values) = (address(&tensor), tensor.to_vec());
         let back = round_trip(tensor);
         assert_ne!(address(&back), before);
-        assert_eq!((back.layout().strides(), back.to_vec()), (&[2, 1][..], values));
+        assert_eq!(
+            (back.layout().strides(), back.to_vec()),
+            (&[2, 1][..], values)
+        );
     }
     assert_eq!(Arc::strong_count(&shared), 1);
 }
 
 #[test]
 fn every_element_type_and_empty_tensors_travel() {
-    for (dtype, sizes) in
-        DType::ALL.into_iter().flat_map(|dtype| [&[][..], &[0, 3], &[2, 1]].map(|it| (dtype, it)))
+    for (dtype, sizes) in DType::ALL
+        .into_iter()
+        .flat_map(|dtype| [&[][..], &[0, 3], &[2, 1]].map(|it| (dtype, it)))
     {
-        let tensor = AnyTensor::from_vec(vec![3u8; sizes.iter().product()], sizes).unwrap().cast(dtype);
+        let tensor = AnyTensor::from_vec(vec![3u8; sizes.iter().product()], sizes)
+            .unwrap()
+            .cast(dtype);
         let back = AnyTensor::from_dlpack(tensor.clone().into_dlpack().unwrap()).unwrap();
         assert_eq!(format!("{back:?}"), format!("{tensor:?}"));
     }
@@ -61,16 +69,28 @@ fn what_cannot_be_used_is_refused_and_freed() {
         (54, 4, ErrorKind::DType, "4 lanes"),
         (72, 1, ErrorKind::Unsupported, "not aligned for f32"),
     ] {
-        let managed = Tensor::from([1.0f32, 2.0]).slice(s![..1]).into_dlpack().unwrap().into_raw();
+        let managed = Tensor::from([1.0f32, 2.0])
+            .slice(s![..1])
+            .into_dlpack()
+            .unwrap()
+            .into_raw();
         let deletions = DELETIONS.get();
         // SAFETY: the structure is ours, and both fields are within it. It then describes memory that exists.
         let error = AnyTensor::from_dlpack(unsafe {
-            DELETER.set(Some(managed.byte_add(DELETER_AT).cast::<Deleter>().replace(counting_deleter)));
+            DELETER.set(Some(
+                managed
+                    .byte_add(DELETER_AT)
+                    .cast::<Deleter>()
+                    .replace(counting_deleter),
+            ));
             managed.cast::<u8>().add(offset).write(byte);
             DlPack::from_raw(managed)
         })
         .unwrap_err();
-        assert!(error.kind() == kind && error.to_string().contains(text), "{error:?}");
+        assert!(
+            error.kind() == kind && error.to_string().contains(text),
+            "{error:?}"
+        );
         assert_eq!(DELETIONS.get(), deletions + 1);
     }
 

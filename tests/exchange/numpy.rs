@@ -47,21 +47,44 @@ extern "C" fn make(is_counted: bool) {
 
 /// Replaces the held matrix by `held[::-1, 1::2].T`.
 extern "C" fn stride() {
-    with_held(|held| *held = held.slice(s![..;-1, 1..;2]).transpose::<0, 1>().try_into_shape().unwrap());
+    with_held(|held| {
+        *held = held
+            .slice(s![..;-1, 1..;2])
+            .transpose::<0, 1>()
+            .try_into_shape()
+            .unwrap()
+    });
 }
 
 extern "C" fn export(is_legacy: bool, keeps_it: bool) -> NonNull<c_void> {
-    let tensor = if keeps_it { with_held(|held| held.clone()) } else { HELD.lock().unwrap().take().unwrap() };
-    if is_legacy { tensor.into_dlpack_legacy() } else { tensor.into_dlpack() }.unwrap().into_raw()
+    let tensor = if keeps_it {
+        with_held(|held| held.clone())
+    } else {
+        HELD.lock().unwrap().take().unwrap()
+    };
+    if is_legacy {
+        tensor.into_dlpack_legacy()
+    } else {
+        tensor.into_dlpack()
+    }
+    .unwrap()
+    .into_raw()
 }
 
 /// # Safety
 /// That of `DlPack::from_raw`.
 unsafe extern "C" fn hold(managed: NonNull<c_void>, is_legacy: bool) -> bool {
     // SAFETY: the caller's promise.
-    let managed =
-        unsafe { if is_legacy { DlPack::from_raw_legacy(managed) } else { DlPack::from_raw(managed) } };
-    Matrix::from_dlpack(managed).map(|tensor| *HELD.lock().unwrap() = Some(tensor)).is_ok()
+    let managed = unsafe {
+        if is_legacy {
+            DlPack::from_raw_legacy(managed)
+        } else {
+            DlPack::from_raw(managed)
+        }
+    };
+    Matrix::from_dlpack(managed)
+        .map(|tensor| *HELD.lock().unwrap() = Some(tensor))
+        .is_ok()
 }
 
 /// Sends the tensor in a structure through an import and an export.
@@ -70,7 +93,11 @@ unsafe extern "C" fn hold(managed: NonNull<c_void>, is_legacy: bool) -> bool {
 /// That of `DlPack::from_raw`.
 unsafe extern "C" fn echo(managed: NonNull<c_void>) -> NonNull<c_void> {
     // SAFETY: the caller's promise.
-    AnyTensor::from_dlpack(unsafe { DlPack::from_raw(managed) }).unwrap().into_dlpack().unwrap().into_raw()
+    AnyTensor::from_dlpack(unsafe { DlPack::from_raw(managed) })
+        .unwrap()
+        .into_dlpack()
+        .unwrap()
+        .into_raw()
 }
 
 extern "C" fn address() -> usize {
@@ -96,7 +123,9 @@ extern "C" fn drops() -> usize {
 
 #[test]
 fn one_buffer_is_shared_in_both_directions_and_freed_once() {
-    let Some(mut python) = python::interpreter("sharing memory with NumPy") else { return };
+    let Some(mut python) = python::interpreter("sharing memory with NumPy") else {
+        return;
+    };
     let query = "import os, sys, sysconfig
 print(os.path.join(*sysconfig.get_config_vars('LIBDIR', 'INSTSONAME')))
 print(sys.path)";
@@ -106,18 +135,25 @@ print(sys.path)";
     macro_rules! addresses {
         ($($function:ident),*) => { [$(format!("{}={}", stringify!($function), ($function as *const ()).addr())),*] };
     }
-    let functions =
-        addresses!(make, stride, export, hold, echo, address, doubled, add, release, drops).join(", ");
+    let functions = addresses!(
+        make, stride, export, hold, echo, address, doubled, add, release, drops
+    )
+    .join(", ");
     let script = include_str!("shares.py");
-    let script = format!("import sys\nsys.path = {search_path}\nFUNCTIONS = dict({functions})\n{script}");
+    let script =
+        format!("import sys\nsys.path = {search_path}\nFUNCTIONS = dict({functions})\n{script}");
     let script = CString::new(script).unwrap();
 
     // SAFETY: the library is Python's, whose functions have these signatures, and only this test uses it.
     let status = unsafe {
-        let python =
-            Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL).expect("PYTHON has a shared library");
-        python.get::<unsafe extern "C" fn(c_int)>(b"Py_InitializeEx").unwrap()(0);
-        let run = python.get::<unsafe extern "C" fn(*const c_char) -> c_int>(b"PyRun_SimpleString").unwrap();
+        let python = Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL)
+            .expect("PYTHON has a shared library");
+        python
+            .get::<unsafe extern "C" fn(c_int)>(b"Py_InitializeEx")
+            .unwrap()(0);
+        let run = python
+            .get::<unsafe extern "C" fn(*const c_char) -> c_int>(b"PyRun_SimpleString")
+            .unwrap();
         let status = run(script.as_ptr());
         // NumPy's threads run on, so the interpreter must stay loaded.
         std::mem::forget(python);

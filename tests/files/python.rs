@@ -11,9 +11,15 @@ use std::{
 pub fn interpreter(test: &str) -> Option<Command> {
     let path = env::var_os("PYTHON");
     if path.is_none() {
-        assert!(env::var_os("INDICIAL_REQUIRE_PYTHON").is_none(), "PYTHON is not set");
+        assert!(
+            env::var_os("INDICIAL_REQUIRE_PYTHON").is_none(),
+            "PYTHON is not set"
+        );
         // The harness would hide what `eprintln!` prints.
-        _ = writeln!(io::stderr(), "skipped {test}: set PYTHON to an interpreter with NumPy");
+        _ = writeln!(
+            io::stderr(),
+            "skipped {test}: set PYTHON to an interpreter with NumPy"
+        );
     }
     path.map(Command::new)
 }
@@ -21,6 +27,10 @@ pub fn interpreter(test: &str) -> Option<Command> {
 /// What a command prints, if it succeeds.
 pub fn output(command: &mut Command) -> String {
     let output = command.output().expect("PYTHON names a program");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }

@@ -16,11 +16,22 @@ pub const MATRIX: [[f64; 6]; 4] = [
 ];
 
 /// Names that a zip library might tidy as paths.
-pub const ODD_NAMES: [&str; 9] =
-    ["dense/kernel:0", "dense/bias:0", "a\\b", "a//b", "/root", "../up", "./", "", "größe:0"];
+pub const ODD_NAMES: [&str; 9] = [
+    "dense/kernel:0",
+    "dense/bias:0",
+    "a\\b",
+    "a//b",
+    "/root",
+    "../up",
+    "./",
+    "",
+    "größe:0",
+];
 
 pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/files/fixtures")
+        .join(name)
 }
 
 /// The dense array of the fixtures.
@@ -39,7 +50,10 @@ impl Scratch {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join(name);
         fs::write(&path, bytes).unwrap();
-        Self { path, _folder: folder }
+        Self {
+            path,
+            _folder: folder,
+        }
     }
 }
 
@@ -48,5 +62,8 @@ impl Scratch {
 pub fn assert_says(error: &Error, path: &Path, parts: &[&str]) {
     let message = error.to_string();
     assert!(message.contains(path.to_str().unwrap()), "{message}");
-    assert!(parts.iter().all(|part| message.contains(part)), "{message}\nlacks one of {parts:?}");
+    assert!(
+        parts.iter().all(|part| message.contains(part)),
+        "{message}\nlacks one of {parts:?}"
+    );
 }

@@ -21,13 +21,17 @@ fn descend((w, b): &mut Weights, (x, labels): &Batch) -> Tensor<R0> {
 }
 
 fn examples(device: &Device, seed: u64) -> Batch {
-    (matrix(device, [32, 24], seed), (vector(device, 32, seed) * 10.0).abs().cast())
+    (
+        matrix(device, [32, 24], seed),
+        (vector(device, 32, seed) * 10.0).abs().cast(),
+    )
 }
 
 /// Tensors that outlive a refused capture of `x`: its input, and a copy that it computed.
 fn escaped(gpu: &Device, x: &Tensor<(Any,)>) -> [Tensor<(Any,)>; 2] {
     let kept = RefCell::new(None);
-    gpu.capture(&(), x, |(), x| _ = kept.replace(Some([x.clone(), x * 1.0]))).unwrap_err();
+    gpu.capture(&(), x, |(), x| _ = kept.replace(Some([x.clone(), x * 1.0])))
+        .unwrap_err();
     kept.into_inner().unwrap()
 }
 

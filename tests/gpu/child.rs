@@ -19,20 +19,32 @@ pub fn split(parent: impl FnOnce(&Path), child: impl FnOnce(&str)) {
 pub fn spawn(folder: &Path, role: &str, variables: &[(&str, &OsStr)]) {
     let mut command = Command::new(env::current_exe().unwrap());
     command
-        .args(["--ignored", "--exact", std::thread::current().name().unwrap()])
+        .args([
+            "--ignored",
+            "--exact",
+            std::thread::current().name().unwrap(),
+        ])
         .env_remove("EMULATOR_SCARCE_MEMORY");
     let output = command
         .env(ROLE, role)
         .env("EMULATOR_LOG", folder.join("log"))
         .envs(variables.iter().copied())
         .output();
-    let output =
-        output.map(|output| String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned());
-    assert!(output.as_ref().unwrap().contains(" 1 passed"), "as {role}: {}", output.unwrap());
+    let output = output.map(|output| {
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+    });
+    assert!(
+        output.as_ref().unwrap().contains(" 1 passed"),
+        "as {role}: {}",
+        output.unwrap()
+    );
 }
 
 pub fn observed(variables: &[(&str, &OsStr)], test: impl FnOnce(&Device)) {
-    split(|folder| spawn(folder, "child", variables), |_| test(&Device::cuda(0).unwrap()));
+    split(
+        |folder| spawn(folder, "child", variables),
+        |_| test(&Device::cuda(0).unwrap()),
+    );
 }
 
 /// The calls that `work` makes.

@@ -15,10 +15,17 @@ fn device_names_are_parsed() {
     }
     let error = "cuda:4096".parse::<Device>().unwrap_err();
     assert!(
-        error.kind() == ErrorKind::Device && error.to_string().starts_with("cannot open cuda:4096: "),
+        error.kind() == ErrorKind::Device
+            && error.to_string().starts_with("cannot open cuda:4096: "),
         "{error}"
     );
-    assert_eq!(Device::cpu().capture(&(), &(), |(), ()| ()).unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(
+        Device::cpu()
+            .capture(&(), &(), |(), ()| ())
+            .unwrap_err()
+            .kind(),
+        ErrorKind::Unsupported
+    );
     assert_eq!(size_of::<Device>(), size_of::<usize>());
 }
 
@@ -33,7 +40,8 @@ struct Network {
 impl Network {
     fn new(rng: &mut Rng) -> Self {
         Self {
-            convolution: Conv1d::new(Const, Const, Window::new([3]).padding([1]), rng).without_bias(),
+            convolution: Conv1d::new(Const, Const, Window::new([3]).padding([1]), rng)
+                .without_bias(),
             norm: BatchNorm::new(Const),
             attention: MultiheadAttention::new(Const, 2, rng),
             head: Linear::new(Const, Const, rng),
@@ -42,9 +50,15 @@ impl Network {
 
     fn loss(&mut self, device: &Device, rng: &mut Rng) -> Tensor<R0> {
         let x = random::<R3<5, 3, 6>>(device, [5, 3, 6], 1).shuffle::<0>(rng);
-        let x = self.norm.forward_train(&self.convolution.forward(&x)).transpose::<1, 2>();
+        let x = self
+            .norm
+            .forward_train(&self.convolution.forward(&x))
+            .transpose::<1, 2>();
         let x = self.attention.forward_causal(&x);
-        cross_entropy(&self.head.forward(&x).mean::<1>(), &Tensor::from([0, 1, 2, 3, 0]).to(device))
+        cross_entropy(
+            &self.head.forward(&x).mean::<1>(),
+            &Tensor::from([0, 1, 2, 3, 0]).to(device),
+        )
     }
 }
 

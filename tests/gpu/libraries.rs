@@ -26,12 +26,19 @@ fn a_missing_library_is_named() {
                     &[("LD_LIBRARY_PATH", folder.as_os_str())],
                 );
             }
-            symlink(env::var("EMULATOR_LIBRARY").unwrap(), folder.join(format!("{library}.so"))).unwrap();
+            symlink(
+                env::var("EMULATOR_LIBRARY").unwrap(),
+                folder.join(format!("{library}.so")),
+            )
+            .unwrap();
         }
     };
     split(parent, |phrases| {
         let error = Device::cuda(0).unwrap_err().to_string();
-        assert!(phrases.split(',').all(|phrase| error.contains(phrase)), "{error}");
+        assert!(
+            phrases.split(',').all(|phrase| error.contains(phrase)),
+            "{error}"
+        );
     });
 }
 
@@ -52,8 +59,12 @@ fn on_machines(machines: &[(&str, &[&str], &str)]) {
             for compiler in *compilers {
                 fs::copy(&emulator, folder.join(compiler)).unwrap();
             }
-            let settings = settings.split_whitespace().map(|setting| setting.split_once('=').unwrap());
-            let mut variables: Vec<_> = settings.map(|(name, value)| (name, OsStr::new(value))).collect();
+            let settings = settings
+                .split_whitespace()
+                .map(|setting| setting.split_once('=').unwrap());
+            let mut variables: Vec<_> = settings
+                .map(|(name, value)| (name, OsStr::new(value)))
+                .collect();
             variables.push(("LD_LIBRARY_PATH", folder.as_os_str()));
             variables.push(("INDICIAL_CACHE_DIR", "".as_ref()));
             spawn(&folder, expected, &variables);
@@ -78,8 +89,16 @@ const BOTH: &[&str] = &["libnvrtc.so.12", "libnvrtc.so.13"];
 #[ignore = "needs the emulator"]
 fn the_newest_nvrtc_that_the_driver_can_use_is_chosen() {
     on_machines(&[
-        ("EMULATOR_NVRTC=11", &["libnvrtc.so", "libnvrtc.so.13"], "NVRTC 13 for sm_90"),
-        ("EMULATOR_NVRTC=13", &["libnvrtc.so", "libnvrtc.so.12"], "NVRTC 13 for sm_90"),
+        (
+            "EMULATOR_NVRTC=11",
+            &["libnvrtc.so", "libnvrtc.so.13"],
+            "NVRTC 13 for sm_90",
+        ),
+        (
+            "EMULATOR_NVRTC=13",
+            &["libnvrtc.so", "libnvrtc.so.12"],
+            "NVRTC 13 for sm_90",
+        ),
         ("EMULATOR_DRIVER=12040", BOTH, "NVRTC 12 for sm_90"),
         ("EMULATOR_ARCHITECTURE=70", BOTH, "NVRTC 12 for sm_70"),
     ]);
@@ -89,8 +108,16 @@ fn the_newest_nvrtc_that_the_driver_can_use_is_chosen() {
 #[ignore = "needs the emulator"]
 fn a_gpu_that_nvrtc_does_not_know_gets_ptx() {
     on_machines(&[
-        ("EMULATOR_ARCHITECTURE=130", BOTH, "NVRTC 13 for compute_120"),
-        ("EMULATOR_ARCHITECTURE=100", &["libnvrtc.so.12"], "NVRTC 12 for compute_90"),
+        (
+            "EMULATOR_ARCHITECTURE=130",
+            BOTH,
+            "NVRTC 13 for compute_120",
+        ),
+        (
+            "EMULATOR_ARCHITECTURE=100",
+            &["libnvrtc.so.12"],
+            "NVRTC 12 for compute_90",
+        ),
     ]);
 }
 
@@ -99,14 +126,30 @@ fn a_gpu_that_nvrtc_does_not_know_gets_ptx() {
 fn a_gpu_that_cannot_run_kernels_is_not_opened() {
     let newest = &["libnvrtc.so.13"];
     on_machines(&[
-        ("EMULATOR_ARCHITECTURE=52", BOTH, "error: the GPU is sm_52, but sm_60 or later is needed"),
-        ("EMULATOR_ARCHITECTURE=70", newest, "error: NVRTC 13.99 starts at sm_75, and the GPU is sm_70"),
-        ("EMULATOR_DRIVER=12040", newest, "error: NVRTC 13.99 needs a driver for CUDA 13"),
+        (
+            "EMULATOR_ARCHITECTURE=52",
+            BOTH,
+            "error: the GPU is sm_52, but sm_60 or later is needed",
+        ),
+        (
+            "EMULATOR_ARCHITECTURE=70",
+            newest,
+            "error: NVRTC 13.99 starts at sm_75, and the GPU is sm_70",
+        ),
+        (
+            "EMULATOR_DRIVER=12040",
+            newest,
+            "error: NVRTC 13.99 needs a driver for CUDA 13",
+        ),
         (
             "EMULATOR_DRIVER=13000 EMULATOR_ARCHITECTURE=130",
             newest,
             "error: NVRTC 13.99 does not know sm_130",
         ),
-        ("EMULATOR_DRIVER=12040 EMULATOR_BLAS=13000", BOTH, "error: cuBLASLt is for CUDA 13.0"),
+        (
+            "EMULATOR_DRIVER=12040 EMULATOR_BLAS=13000",
+            BOTH,
+            "error: cuBLASLt is for CUDA 13.0",
+        ),
     ]);
 }

@@ -4,9 +4,16 @@ use crate::support::*;
 use indicial::prelude::*;
 
 fn edge_cases() -> Vec<f64> {
-    let magnitudes =
-        [0.0, 1e-40, 6e-8, 0.3, 0.5, 1.0, 2.5, 3.0, 127.5, 255.9, 65_519.0, 65_520.0, 3e9, 1e19, 3.4e38];
-    magnitudes.into_iter().chain([f64::INFINITY]).flat_map(|x| [x, -x]).chain([f64::NAN]).collect()
+    let magnitudes = [
+        0.0, 1e-40, 6e-8, 0.3, 0.5, 1.0, 2.5, 3.0, 127.5, 255.9, 65_519.0, 65_520.0, 3e9, 1e19,
+        3.4e38,
+    ];
+    magnitudes
+        .into_iter()
+        .chain([f64::INFINITY])
+        .flat_map(|x| [x, -x])
+        .chain([f64::NAN])
+        .collect()
 }
 
 fn listed<E: Element>(device: &Device, values: Vec<E>) -> Tensor<(Any,), E> {

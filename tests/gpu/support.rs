@@ -12,7 +12,9 @@ pub type Any = Dyn<'_'>;
 /// Says why the test does nothing. It writes past the harness, which hides what passing tests print.
 pub fn skip(reason: impl std::fmt::Display) {
     let name = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::stderr().write_all(format!("skipped {name}: {reason}\n").as_bytes()).unwrap();
+    std::io::stderr()
+        .write_all(format!("skipped {name}: {reason}\n").as_bytes())
+        .unwrap();
 }
 
 pub fn gpu() -> Option<Device> {
@@ -47,14 +49,28 @@ pub fn batch(device: &Device, sizes: [usize; 4], seed: u64) -> Tensor<(Any, Any,
 
 /// Compares what `work` gives on the GPU with what the CPU engine gives, which shares no kernel with it.
 #[track_caller]
-pub fn agree<S: Shape, E: Element>(gpu: &Device, tolerance: f64, work: impl Fn(&Device) -> Tensor<S, E>) {
+pub fn agree<S: Shape, E: Element>(
+    gpu: &Device,
+    tolerance: f64,
+    work: impl Fn(&Device) -> Tensor<S, E>,
+) {
     let (found, expected) = (work(gpu), work(&Device::cpu()));
-    assert_eq!((found.device(), found.sizes()), (gpu.clone(), expected.sizes()));
+    assert_eq!(
+        (found.device(), found.sizes()),
+        (gpu.clone(), expected.sizes())
+    );
     let [found, expected] = [found, expected].map(|tensor| tensor.detach().to(&Device::cpu()));
     if !E::DTYPE.is_float() {
-        return assert!(found.to_vec() == expected.to_vec(), "found {found}, expected {expected}");
+        return assert!(
+            found.to_vec() == expected.to_vec(),
+            "found {found}, expected {expected}"
+        );
     }
-    let pairs = found.cast::<f64>().to_vec().into_iter().zip(expected.cast::<f64>().to_vec());
+    let pairs = found
+        .cast::<f64>()
+        .to_vec()
+        .into_iter()
+        .zip(expected.cast::<f64>().to_vec());
     for (at, (a, b)) in pairs.enumerate() {
         let is_close = a == b || (a - b).abs() <= tolerance * (1.0 + b.abs().min(f64::MAX));
         assert!(

@@ -21,7 +21,11 @@ fn check<T: Shape>(
     graph.execute().unwrap();
     let ((), trace) = trace(|| graph.execute().unwrap());
     assert_eq!(
-        trace.kernels().iter().map(|kernel| kernel.kind).collect::<Vec<_>>(),
+        trace
+            .kernels()
+            .iter()
+            .map(|kernel| kernel.kind)
+            .collect::<Vec<_>>(),
         kinds,
         "\n{graph}{trace}"
     );
@@ -36,9 +40,22 @@ macro_rules! both {
 
 #[test]
 fn a_chain_of_elementwise_methods_is_one_kernel() {
-    both!(|x| ((x * 2.0 + 1.0).gelu_tanh() - x.abs().sqrt()).maximum(0.1).tanh(), [Map]);
+    both!(
+        |x| ((x * 2.0 + 1.0).gelu_tanh() - x.abs().sqrt())
+            .maximum(0.1)
+            .tanh(),
+        [Map]
+    );
     both!(|x| (1.0 - x.t().exp()).t() * x, [Map]);
-    both!(|x| x.gt(0).select(x.square(), -x).cast::<f16>().exp().cast::<f32>(), [Map]);
+    both!(
+        |x| x
+            .gt(0)
+            .select(x.square(), -x)
+            .cast::<f16>()
+            .exp()
+            .cast::<f32>(),
+        [Map]
+    );
 }
 
 #[test]
@@ -64,7 +81,10 @@ fn softmax_and_layer_norm_from_methods_are_one_kernel_each() {
 fn methods_and_the_macro_fuse_into_a_product() {
     let (w, bias) = (random::<R2<200, 30>>(2), random::<R1<30>>(3));
     both!(|x| (x.matmul(&w) + &bias).relu(), [Contraction]);
-    both!(|x| tensor!(y[b, o] = x[b, i] * w[i, o]).tanh() + &bias, [Contraction]);
+    both!(
+        |x| tensor!(y[b, o] = x[b, i] * w[i, o]).tanh() + &bias,
+        [Contraction]
+    );
     both!(|x| (x.unsqueeze::<2>() * &w).sum::<1>(), [Contraction]);
 }
 
@@ -84,9 +104,21 @@ fn dead_and_repeated_work_is_dropped() {
 fn constants_are_folded() {
     let (mut graph, w) = (Graph::new(), random::<R2<8, 8>>(1));
     let (x, constant) = (graph.input::<R2<8, 8>, f32>(), graph.constant(&w));
-    let (y, square) = ((&x + constant.matmul(&constant).exp()).retrieve(), constant.matmul(&w).retrieve());
+    let (y, square) = (
+        (&x + constant.matmul(&constant).exp()).retrieve(),
+        constant.matmul(&w).retrieve(),
+    );
     x.set(&w);
     graph.execute().unwrap();
-    assert!(trace(|| graph.execute().unwrap()).1.kernels().iter().all(|kernel| kernel.kind == Map));
-    assert_eq!((y.value(), square.value()), (&w + w.matmul(&w).exp(), w.matmul(&w)));
+    assert!(
+        trace(|| graph.execute().unwrap())
+            .1
+            .kernels()
+            .iter()
+            .all(|kernel| kernel.kind == Map)
+    );
+    assert_eq!(
+        (y.value(), square.value()),
+        (&w + w.matmul(&w).exp(), w.matmul(&w))
+    );
 }

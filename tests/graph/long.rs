@@ -27,7 +27,10 @@ fn a_long_elementwise_graph_is_one_kernel() {
     input.set(&x);
     let ((), trace) = trace(|| graph.execute().unwrap());
     assert_eq!(trace.kernels().len(), 1);
-    assert_eq!(output.value().to_vec(), (0..20_000).fold(x, |y, _| y + 0.25).to_vec());
+    assert_eq!(
+        output.value().to_vec(),
+        (0..20_000).fold(x, |y, _| y + 0.25).to_vec()
+    );
 }
 
 /// A block whose middle statements are doubled once for each `*`.

@@ -49,24 +49,42 @@ macro_rules! step {
 fn random_graphs_equal_eager_execution() {
     for seed in 0..600 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut graph, n) =
-            (Graph::new(), if seed % 20 == 0 { rng.usize(100..150) } else { rng.usize(1..20) });
+        let (mut graph, n) = (
+            Graph::new(),
+            if seed % 20 == 0 {
+                rng.usize(100..150)
+            } else {
+                rng.usize(1..20)
+            },
+        );
         let choices: Vec<_> = (2..rng.usize(3..16))
-            .map(|known| (rng.usize(..26), known - 1 - rng.usize(..2), rng.usize(..known)))
+            .map(|known| {
+                (
+                    rng.usize(..26),
+                    known - 1 - rng.usize(..2),
+                    rng.usize(..known),
+                )
+            })
             .collect();
         let mut nodes = vec![graph.input::<Square, f64>(), graph.input()];
         for &(choice, x, y) in &choices {
             let (x, y) = (&nodes[x], &nodes[y]);
             nodes.push(step!(choice, x, y, n));
         }
-        let wanted: Vec<_> =
-            (0..nodes.len()).filter(|&node| node + 1 == nodes.len() || rng.u32(..5) == 0).collect();
-        wanted.iter().for_each(|&node| nodes[node] = nodes[node].clone().retrieve());
+        let wanted: Vec<_> = (0..nodes.len())
+            .filter(|&node| node + 1 == nodes.len() || rng.u32(..5) == 0)
+            .collect();
+        wanted
+            .iter()
+            .for_each(|&node| nodes[node] = nodes[node].clone().retrieve());
 
         for _ in 0..2 {
             let mut input = || Tensor::from_fn_of((Dyn(n), Dyn(n)), |_| rng.f64() * 2.0 - 1.0);
             let mut values: Vec<Tensor<Square, f64>> = vec![input(), input().t().flip::<0>()];
-            nodes.iter().zip(&values).for_each(|(node, value)| node.set(value));
+            nodes
+                .iter()
+                .zip(&values)
+                .for_each(|(node, value)| node.set(value));
             graph.execute().unwrap();
             for &(choice, x, y) in &choices {
                 let (x, y) = (&values[x], &values[y]);

@@ -8,8 +8,18 @@ type Keys<E = f32> = Tensor<(Dyn<'h'>, Dyn<'u'>, Dyn<'d'>), E>;
 const LOWEST: f64 = f64::NEG_INFINITY;
 
 fn operands(heads: usize, queries: usize, keys: usize) -> (Heads<f64>, Keys<f64>, Keys<f64>) {
-    let keys = |seed| random_of((Dyn(heads), Dyn(keys), Dyn(5)), seed).cast().requires_grad();
-    (random_of((Dyn(heads), Dyn(queries), Dyn(5)), 1).cast().requires_grad(), keys(2), keys(3))
+    let keys = |seed| {
+        random_of((Dyn(heads), Dyn(keys), Dyn(5)), seed)
+            .cast()
+            .requires_grad()
+    };
+    (
+        random_of((Dyn(heads), Dyn(queries), Dyn(5)), 1)
+            .cast()
+            .requires_grad(),
+        keys(2),
+        keys(3),
+    )
 }
 
 /// Compares values and gradients, and requires that the first never had its scores whole.
@@ -24,18 +34,28 @@ fn compare<S: Shape>(
     let settings = Settings::current().lowered(if device().is_cpu() { 0 } else { 8 });
     let ((found, ours), trace) =
         settings.apply(|| trace(|| (no_grad(&fused), fused().backward_with(&weights))));
-    assert!(trace.allocated_bytes() < q.sizes()[0] * q.sizes()[1] * k.sizes()[1] * 8, "{trace}");
+    assert!(
+        trace.allocated_bytes() < q.sizes()[0] * q.sizes()[1] * k.sizes()[1] * 8,
+        "{trace}"
+    );
     let theirs = expected.backward_with(&weights);
     assert_matches(&found, 1e-11, |at| expected.get(at));
     assert!(ours.of(q).allclose(theirs.of(q), 1e-10, 1e-10));
-    assert!([k, v].iter().all(|leaf| ours.of(leaf).allclose(theirs.of(leaf), 1e-10, 1e-10)));
+    assert!(
+        [k, v]
+            .iter()
+            .all(|leaf| ours.of(leaf).allclose(theirs.of(leaf), 1e-10, 1e-10))
+    );
 }
 
 #[test]
 fn masks_of_every_kind_give_what_the_steps_give() {
     for (heads, queries, keys) in [(1, 401, 433), (5, 203, 257), (37, 61, 70)] {
         let all @ (q, k, v) = &operands(heads, queries, keys);
-        let (past, kept) = (keys - queries, tensor!(kept[u < { k.shape().1 }] = index(u) % 3 != 1));
+        let (past, kept) = (
+            keys - queries,
+            tensor!(kept[u < { k.shape().1 }] = index(u) % 3 != 1),
+        );
         macro_rules! masked {
             ([$h:ident $t:ident $u:ident] $($condition:tt)*) => {
                 for fill in [LOWEST, -3.0] {
@@ -59,8 +79,9 @@ fn masks_of_every_kind_give_what_the_steps_give() {
 #[test]
 fn other_spellings_are_chains_too() {
     let all @ (q, k, v) = &operands(4, 300, 300);
-    let weights =
-        || tensor!(s[h, t, u] = if u <= t { q[h, t, d] * k[h, u, d] } else { LOWEST }).softmax::<2>();
+    let weights = || {
+        tensor!(s[h, t, u] = if u <= t { q[h, t, d] * k[h, u, d] } else { LOWEST }).softmax::<2>()
+    };
     let spelled_out = || {
         tensor! {
             s[h, t, u] = if u > t { LOWEST } else { q[h, t, d] * k[h, u, d] };
@@ -85,7 +106,12 @@ fn other_spellings_are_chains_too() {
     compare(
         all,
         grouped,
-        scores.softmax::<2>().matmul(v).transpose::<0, 1>().reshape_to((q.shape().1, width)).tanh(),
+        scores
+            .softmax::<2>()
+            .matmul(v)
+            .transpose::<0, 1>()
+            .reshape_to((q.shape().1, width))
+            .tanh(),
     );
 }
 
@@ -107,7 +133,12 @@ fn a_chain_has_second_derivatives() {
 
 #[test]
 fn single_and_half_precision_match_plain_loops() {
-    fn attend<E: Float>(q: &Heads<E>, k: &Keys<E>, v: &Keys<E>, seen: usize) -> indicial::Result<Heads<E>> {
+    fn attend<E: Float>(
+        q: &Heads<E>,
+        k: &Keys<E>,
+        v: &Keys<E>,
+        seen: usize,
+    ) -> indicial::Result<Heads<E>> {
         try_tensor! {
             s[h, t, u < seen] = if u < t { q[h, t, d] * k[h, 0 + u, d] } else { f32::NEG_INFINITY };
             p[h, t, u] = softmax[u](s[h, t, u]);
@@ -115,23 +146,35 @@ fn single_and_half_precision_match_plain_loops() {
         }
     }
     let (q, k, v) = operands(2, 270, 300);
-    let weights =
-        |h, t| (0..t).map(|u| sum(5, |d| q.get([h, t, d]) * k.get([h, u, d])).exp()).collect::<Vec<_>>();
-    let weights: Vec<_> = (0..2 * 270).map(|row| weights(row / 270, row % 270)).collect();
+    let weights = |h, t| {
+        (0..t)
+            .map(|u| sum(5, |d| q.get([h, t, d]) * k.get([h, u, d])).exp())
+            .collect::<Vec<_>>()
+    };
+    let weights: Vec<_> = (0..2 * 270)
+        .map(|row| weights(row / 270, row % 270))
+        .collect();
     // The first query has no key, and is NaN.
     let expected = Tensor::from_fn_of(q.shape(), |[h, t, d]| {
         sum(t, |u| weights[270 * h + t][u] * v.get([h, u, d])) / sum(t, |u| weights[270 * h + t][u])
     });
     on_every_path(|| {
-        assert_matches(&attend::<f32>(&q.cast(), &k.cast(), &v.cast(), 280).unwrap(), 1e-5, |at| {
-            expected.get(at)
-        })
+        assert_matches(
+            &attend::<f32>(&q.cast(), &k.cast(), &v.cast(), 280).unwrap(),
+            1e-5,
+            |at| expected.get(at),
+        )
     });
-    assert_matches(&attend::<bf16>(&q.cast(), &k.cast(), &v.cast(), 280).unwrap(), 2e-2, |at| {
-        expected.get(at)
-    });
+    assert_matches(
+        &attend::<bf16>(&q.cast(), &k.cast(), &v.cast(), 280).unwrap(),
+        2e-2,
+        |at| expected.get(at),
+    );
     // The mask hides the last key from every block, but reading it is still a mistake.
-    assert_eq!(attend(&q, &k, &v, 301).unwrap_err().kind(), ErrorKind::OutOfRange);
+    assert_eq!(
+        attend(&q, &k, &v, 301).unwrap_err().kind(),
+        ErrorKind::OutOfRange
+    );
 }
 
 #[test]
@@ -141,7 +184,11 @@ fn any_subset_of_the_operands_may_be_tracked() {
     let seed = random_of(q.shape(), 9).cast::<f64>();
     for subset in 1..16 {
         fn chosen<S: Shape>(tensor: &Tensor<S, f64>, is_tracked: bool) -> Tensor<S, f64> {
-            if is_tracked { tensor.clone().requires_grad() } else { tensor.detach() }
+            if is_tracked {
+                tensor.clone().requires_grad()
+            } else {
+                tensor.detach()
+            }
         }
         let (q, k) = (chosen(&q, subset & 1 > 0), chosen(&k, subset & 2 > 0));
         let (v, keep) = (chosen(&v, subset & 4 > 0), chosen(&keep, subset & 8 > 0));
@@ -165,11 +212,21 @@ fn any_subset_of_the_operands_may_be_tracked() {
             (dropped, (weights() * &keep).matmul(&v)),
         ] {
             let (ours, theirs) = (fused.backward_with(&seed), steps.backward_with(&seed));
-            fn agree<S: Shape>(ours: &Gradients, theirs: &Gradients, leaf: &Tensor<S, f64>) -> bool {
+            fn agree<S: Shape>(
+                ours: &Gradients,
+                theirs: &Gradients,
+                leaf: &Tensor<S, f64>,
+            ) -> bool {
                 !leaf.is_tracked() || ours.of(leaf).allclose(theirs.of(leaf), 1e-10, 1e-10)
             }
-            assert!(agree(&ours, &theirs, &q) && agree(&ours, &theirs, &keep), "subset {subset}");
-            assert!(agree(&ours, &theirs, &k) && agree(&ours, &theirs, &v), "subset {subset}");
+            assert!(
+                agree(&ours, &theirs, &q) && agree(&ours, &theirs, &keep),
+                "subset {subset}"
+            );
+            assert!(
+                agree(&ours, &theirs, &k) && agree(&ours, &theirs, &v),
+                "subset {subset}"
+            );
         }
     }
 }
@@ -181,7 +238,12 @@ fn a_frozen_layer_in_a_half_type_passes_gradients_to_its_queries() {
         nn::freeze(&mut layer);
         let memory = random::<R3<1, 370, 8>>(1).cast::<E>();
         let queries = memory.clone().requires_grad();
-        layer.attend(&queries, &memory, &memory, None).sum_all().backward().of(&queries).cast()
+        layer
+            .attend(&queries, &memory, &memory, None)
+            .sum_all()
+            .backward()
+            .of(&queries)
+            .cast()
     }
     let (half, wide) = (gradient::<bf16>(), gradient::<f64>());
     assert!((half - &wide).norm_all().item() < 0.03 * wide.norm_all().item());

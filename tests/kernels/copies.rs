@@ -2,15 +2,27 @@ use crate::support::*;
 use indicial::prelude::*;
 
 fn turns<E: Element>(rows: usize, columns: usize) {
-    let value = |row: usize, column: usize| ((row * 31 + column * 17 + row * column / 7) % 127) as f32;
-    let x = Tensor::from_fn_of((Dyn::<'r'>(rows), Dyn::<'c'>(columns)), |[row, column]| value(row, column));
+    let value =
+        |row: usize, column: usize| ((row * 31 + column * 17 + row * column / 7) % 127) as f32;
+    let x = Tensor::from_fn_of((Dyn::<'r'>(rows), Dyn::<'c'>(columns)), |[row, column]| {
+        value(row, column)
+    });
     let x = x.cast::<E>();
     let turned = (0..columns).flat_map(|column| (0..rows).map(move |row| value(row, column)));
     let expected: Vec<_> = turned.collect();
     on_every_path(|| {
-        assert!(x.t().contiguous().cast::<f32>().to_vec() == expected, "{rows} by {columns}");
         assert!(
-            x.flip::<0>().t().contiguous().flip::<1>().cast::<f32>().to_vec() == expected,
+            x.t().contiguous().cast::<f32>().to_vec() == expected,
+            "{rows} by {columns}"
+        );
+        assert!(
+            x.flip::<0>()
+                .t()
+                .contiguous()
+                .flip::<1>()
+                .cast::<f32>()
+                .to_vec()
+                == expected,
             "{rows} by {columns}"
         );
     });

@@ -3,7 +3,10 @@ use indicial::prelude::*;
 
 /// Values from each driver that shares its work.
 fn work() -> Vec<Vec<f32>> {
-    let (a, x) = (random::<R2<100, 100>>(1), random::<R3<3, 300, 16>>(2).requires_grad());
+    let (a, x) = (
+        random::<R2<100, 100>>(1),
+        random::<R3<3, 300, 16>>(2).requires_grad(),
+    );
     let (image, filters) = (random::<R3<8, 30, 30>>(3), random::<R4<20, 8, 3, 3>>(4));
     let y = tensor! {
         s[h, t, u] = if u <= t { x[h, t, d] * x[h, u, d] } else { f32::NEG_INFINITY };
@@ -21,10 +24,19 @@ fn work() -> Vec<Vec<f32>> {
 
 #[test]
 fn results_are_the_same_for_any_threads_and_callers() {
-    let in_pool =
-        |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work);
+    let in_pool = |threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+            .install(work)
+    };
     let expected = in_pool(1);
-    assert!([2, 7].into_iter().all(|threads| in_pool(threads) == expected));
+    assert!(
+        [2, 7]
+            .into_iter()
+            .all(|threads| in_pool(threads) == expected)
+    );
     std::thread::scope(|scope| {
         (0..3).for_each(|_| _ = scope.spawn(|| assert!((0..10).all(|_| work() == expected))))
     });

@@ -35,17 +35,37 @@ fn functions<E: Float>() -> Vec<(&'static str, Function<E>)> {
     each_element!(tanh erf sigmoid swish softplus gelu gelu_tanh);
     along_rows!(softmax log_softmax cumsum);
     over_rows!(sum mean max min prod logsumexp);
-    add!("leaky_relu", |x| x.leaky_relu(0.25), tensor!(y[r, c] = leaky_relu(x[r, c], 0.25)));
-    add!("clamp", |x| x.clamp(0, 1), tensor!(y[r, c] = clamp(x[r, c], 0, 1)));
+    add!(
+        "leaky_relu",
+        |x| x.leaky_relu(0.25),
+        tensor!(y[r, c] = leaky_relu(x[r, c], 0.25))
+    );
+    add!(
+        "clamp",
+        |x| x.clamp(0, 1),
+        tensor!(y[r, c] = clamp(x[r, c], 0, 1))
+    );
     add!("pow 0", |x| x.pow(0));
     add!("pow 1", |x| x.pow(1));
     add!("pow 2", |x| x.pow(2), tensor!(y[r, c] = pow(x[r, c], 2)));
     add!("pow 3", |x| x.pow(3));
     add!("pow 0.5", |x| x.pow(0.5));
-    add!("power of 0", |x| Rows::zeros().pow(x), tensor!(y[r, c] = pow(0, x[r, c])));
+    add!(
+        "power of 0",
+        |x| Rows::zeros().pow(x),
+        tensor!(y[r, c] = pow(0, x[r, c]))
+    );
     add!("power of 2", |x| tensor!(y[r, c] = pow(2, x[r, c])));
-    add!("minimum", |x| x.minimum(rolled(x)), tensor!(y[r, c] = minimum(x[r, c], x[r, (c + 1) % 3])));
-    add!("maximum", |x| x.maximum(rolled(x)), tensor!(y[r, c] = maximum(x[r, c], x[r, (c + 1) % 3])));
+    add!(
+        "minimum",
+        |x| x.minimum(rolled(x)),
+        tensor!(y[r, c] = minimum(x[r, c], x[r, (c + 1) % 3]))
+    );
+    add!(
+        "maximum",
+        |x| x.maximum(rolled(x)),
+        tensor!(y[r, c] = maximum(x[r, c], x[r, (c + 1) % 3]))
+    );
     add!("product", |x| x * rolled(x));
     add!("quotient", |x| x / rolled(x));
     add!(
@@ -60,12 +80,18 @@ fn functions<E: Float>() -> Vec<(&'static str, Function<E>)> {
 }
 
 fn numbers(text: &Value) -> Vec<f64> {
-    text.as_str().unwrap().split(' ').map(|word| word.parse().unwrap()).collect()
+    text.as_str()
+        .unwrap()
+        .split(' ')
+        .map(|word| word.parse().unwrap())
+        .collect()
 }
 
 fn counting<S: Shape, E: Float>(shape: S, step: f64) -> Tensor<S, E> {
     let len = shape.sizes().as_ref().iter().product::<usize>();
-    Tensor::from_vec((0..len).map(|n| 1.0 + step * n as f64).collect(), shape).unwrap().cast()
+    Tensor::from_vec((0..len).map(|n| 1.0 + step * n as f64).collect(), shape)
+        .unwrap()
+        .cast()
 }
 
 /// Where PyTorch has NaN there is no derivative, and nothing is compared.
@@ -74,7 +100,10 @@ fn compare_with_pytorch<E: Float>(tolerance: f64) {
     let mut faults = Vec::new();
     for (name, function) in functions::<E>() {
         for (number, point) in fixtures["points"].as_array().unwrap().iter().enumerate() {
-            let x = Rows::from_vec(numbers(point), (Const, Const)).unwrap().cast::<E>().requires_grad();
+            let x = Rows::from_vec(numbers(point), (Const, Const))
+                .unwrap()
+                .cast::<E>()
+                .requires_grad();
             let loss = |x: &Rows<E>| {
                 let y = function(x);
                 (counting(y.shape(), 0.5) * y).sum_all()
@@ -84,8 +113,9 @@ fn compare_with_pytorch<E: Float>(tolerance: f64) {
             for (order, found) in [first, second].into_iter().enumerate() {
                 let expected = numbers(&fixtures["derivatives"][name][number][order]);
                 let pairs = found.cast::<f64>().to_vec().into_iter().zip(expected);
-                for (at, (found, expected)) in
-                    pairs.enumerate().filter(|(_, (_, expected))| !expected.is_nan())
+                for (at, (found, expected)) in pairs
+                    .enumerate()
+                    .filter(|(_, (_, expected))| !expected.is_nan())
                 {
                     let is_close = expected.is_finite()
                         && (found - expected).abs() <= tolerance * (1.0 + expected.abs());
@@ -123,7 +153,10 @@ fn a_root_of_zero_and_terms_without_weight_have_zero_slopes() {
         };
         assert_eq!(slopes(|x| x.norm_all(), 0.0), [[0.0; 3]; 2]);
         assert_eq!(slopes(|x| x.std_all(0), 2.0), [[0.0; 3]; 2]);
-        assert_eq!(slopes(|x| x.logsumexp_all(), f32::NEG_INFINITY), [[0.0; 3]; 2]);
+        assert_eq!(
+            slopes(|x| x.logsumexp_all(), f32::NEG_INFINITY),
+            [[0.0; 3]; 2]
+        );
     }
     check::<f32>();
     check::<f16>();
@@ -133,9 +166,10 @@ fn a_root_of_zero_and_terms_without_weight_have_zero_slopes() {
 #[test]
 fn a_product_of_zeros_has_its_higher_derivatives() {
     // Each derivative along all ones removes one factor, in any order.
-    for (point, expected) in
-        [([0.0, 0.0, 0.0, 5.0], [0.0, 0.0, 30.0]), ([0.0, 2.0, 0.0, 5.0], [0.0, 20.0, 42.0])]
-    {
+    for (point, expected) in [
+        ([0.0, 0.0, 0.0, 5.0], [0.0, 0.0, 30.0]),
+        ([0.0, 2.0, 0.0, 5.0], [0.0, 20.0, 42.0]),
+    ] {
         let x = Tensor::<_, f64>::from(point).requires_grad();
         let mut derivative = x.prod_all();
         for expected in expected {
@@ -148,14 +182,20 @@ fn a_product_of_zeros_has_its_higher_derivatives() {
 #[test]
 fn a_power_has_its_mixed_derivative_at_an_exponent_of_zero() {
     let point = Tensor::from([4.0f64, 0.0]);
-    let curvature =
-        |along: [f64; 2]| hessian_vector_product(|x| tensor!(y[] = pow(x[0], x[1])), &point, &along.into());
+    let curvature = |along: [f64; 2]| {
+        hessian_vector_product(|x| tensor!(y[] = pow(x[0], x[1])), &point, &along.into())
+    };
     assert_matches(&curvature([1.0, 0.0]), 1e-12, |[i]| [0.0, 0.25][i]);
-    assert_matches(&curvature([0.0, 1.0]), 1e-12, |[i]| [0.25, 4f64.ln().powi(2)][i]);
+    assert_matches(&curvature([0.0, 1.0]), 1e-12, |[i]| {
+        [0.25, 4f64.ln().powi(2)][i]
+    });
 }
 
 #[test]
 fn a_gate_has_its_slope_where_its_argument_overflows() {
     let x = Tensor::from([1e15f32, -1e15]).requires_grad();
-    assert_eq!(x.gelu_tanh().sum_all().backward().of(&x).to_vec(), [1.0, 0.0]);
+    assert_eq!(
+        x.gelu_tanh().sum_all().backward().of(&x).to_vec(),
+        [1.0, 0.0]
+    );
 }

@@ -6,17 +6,30 @@ use indicial::prelude::*;
 use serde_json::Value;
 
 fn fixtures(part: &str) -> Vec<Value> {
-    serde_json::from_str::<Value>(include_str!("fixtures.json")).unwrap()[part].as_array().unwrap().clone()
+    serde_json::from_str::<Value>(include_str!("fixtures.json")).unwrap()[part]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn decoded(array: &Value) -> AnyTensor {
-    let (dtype, sizes, text): (String, Vec<usize>, String) = serde_json::from_value(array.clone()).unwrap();
-    let values: Vec<f64> = text.split_whitespace().map(|word| word.parse().unwrap()).collect();
-    AnyTensor::from_vec(values, &sizes).unwrap().cast(dtype.parse().unwrap())
+    let (dtype, sizes, text): (String, Vec<usize>, String) =
+        serde_json::from_value(array.clone()).unwrap();
+    let values: Vec<f64> = text
+        .split_whitespace()
+        .map(|word| word.parse().unwrap())
+        .collect();
+    AnyTensor::from_vec(values, &sizes)
+        .unwrap()
+        .cast(dtype.parse().unwrap())
 }
 
 fn results<S: Shape>(set: &Value, table: fn(&Tensor<S>, &Tensor<S>) -> Results) -> Results {
-    let [x, y] = ["x", "y"].map(|name| decoded(&set[name]).try_into_tensor().map(|x| x.to(&device())));
+    let [x, y] = ["x", "y"].map(|name| {
+        decoded(&set[name])
+            .try_into_tensor()
+            .map(|x| x.to(&device()))
+    });
     x.ok().zip(y.ok()).map_or(vec![], |(x, y)| table(&x, &y))
 }
 
@@ -29,7 +42,11 @@ fn every_operation_matches_numpy_or_pytorch() {
             results(&set, |x, y| [any_rank(x, y), rank_three(x, y)].concat()),
         ]
         .concat();
-        assert_eq!(all.len() + 2, set.as_object().unwrap().len(), "the two tables differ");
+        assert_eq!(
+            all.len() + 2,
+            set.as_object().unwrap().len(),
+            "the two tables differ"
+        );
         for (name, found) in all {
             let expected = (!set.get(name).unwrap().is_null()).then(|| decoded(&set[name]));
             let agree = match (&found, &expected) {
@@ -38,9 +55,12 @@ fn every_operation_matches_numpy_or_pytorch() {
                 (Some(a), Some(b)) => a.sizes() == b.sizes() && are_close(&values(a), &values(b)),
                 (a, b) => a.is_none() && b.is_none(),
             };
-            faults.extend(
-                (!agree).then(|| format!("{name} of {}: {found:?}, expected {expected:?}", set["x"][1])),
-            );
+            faults.extend((!agree).then(|| {
+                format!(
+                    "{name} of {}: {found:?}, expected {expected:?}",
+                    set["x"][1]
+                )
+            }));
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -61,7 +81,12 @@ fn tensors_print_as_in_numpy() {
             device()
         )
     );
-    assert_eq!(format!("{:#}", Tensor::<R1<2000>, u8>::ones()).matches('1').count(), 2000);
+    assert_eq!(
+        format!("{:#}", Tensor::<R1<2000>, u8>::ones())
+            .matches('1')
+            .count(),
+        2000
+    );
 }
 
 /// The texts are `str` of NumPy 2.4's arrays with no axes.
@@ -80,6 +105,9 @@ fn a_lone_number_prints_all_its_digits() {
         (f64::NAN, ["nan"; 3]),
     ] {
         let number = AnyTensor::from(Tensor::from(value));
-        assert_eq!([DType::F64, DType::F32, DType::F16].map(|dtype| number.cast(dtype).to_string()), texts);
+        assert_eq!(
+            [DType::F64, DType::F32, DType::F16].map(|dtype| number.cast(dtype).to_string()),
+            texts
+        );
     }
 }

@@ -9,7 +9,8 @@ fn no_operation_drops_or_bends_a_gradient() {
     let mut rng = Rng::new(1);
     // Distinct values that stay clear of each other and of every kink and jump.
     let mut spread = |offset: f32| -> Cube {
-        let grid = Tensor::linspace(-1.4375, 1.4375, Dyn::<'_'>(24)).shuffle::<0>(&mut rng) * 0.93 + offset;
+        let grid = Tensor::linspace(-1.4375, 1.4375, Dyn::<'_'>(24)).shuffle::<0>(&mut rng) * 0.93
+            + offset;
         grid.reshape_to((Dyn(2), Dyn(3), Dyn(4)))
     };
     let (x, y, dx, dy) = (spread(0.013), spread(0.047), spread(0.0), spread(0.0));
@@ -31,14 +32,25 @@ fn no_operation_drops_or_bends_a_gradient() {
             .unwrap();
         let weights = Tensor::uniform_of(flat.shape(), -1.0, 1.0, &mut rng);
         let gradients = flat.backward_with(&weights);
-        let found = f64::from((gradients.of(&x) * &dx + gradients.of(&y) * &dy).sum_all().item());
+        let found = f64::from(
+            (gradients.of(&x) * &dx + gradients.of(&y) * &dy)
+                .sum_all()
+                .item(),
+        );
         let changes = values(&above.unwrap())
             .into_iter()
             .zip(values(&below.unwrap()))
             .map(|(above, below)| (above - below) / f64::from(2.0 * STEP));
-        let terms: Vec<_> = changes.zip(weights.to_vec()).map(|(change, weight)| change * weight).collect();
-        let (expected, scale): (f64, f64) = (terms.iter().sum(), terms.iter().map(|term| term.abs()).sum());
-        let agree = (found - expected).abs() <= 5e-3 * (0.2 + scale) || (found.is_nan() && expected.is_nan());
+        let terms: Vec<_> = changes
+            .zip(weights.to_vec())
+            .map(|(change, weight)| change * weight)
+            .collect();
+        let (expected, scale): (f64, f64) = (
+            terms.iter().sum(),
+            terms.iter().map(|term| term.abs()).sum(),
+        );
+        let agree = (found - expected).abs() <= 5e-3 * (0.2 + scale)
+            || (found.is_nan() && expected.is_nan());
         faults.extend((!agree).then(|| format!("{name}: {found}, expected {expected}")));
     }
     assert!(faults.is_empty(), "{faults:#?}");

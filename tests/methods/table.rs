@@ -23,7 +23,11 @@ fn changed<T: Clone>(value: &T, change: impl FnOnce(&mut T)) -> T {
 
 /// The operations that work at any rank.
 pub fn any_rank<S: Shape>(x: &Tensor<S>, y: &Tensor<S>) -> Results {
-    let (positive, n, m) = (x.abs() + 0.5, (x * 4.0).cast::<i32>(), (y * 4.0).cast::<i32>() * 2 + 1);
+    let (positive, n, m) = (
+        x.abs() + 0.5,
+        (x * 4.0).cast::<i32>(),
+        (y * 4.0).cast::<i32>() * 2 + 1,
+    );
     let (p, q) = (x.gt(0), y.lt(0.5));
     let edges = Tensor::from([-1.0, 0.0, 0.0, 0.75]);
     table! {
@@ -100,7 +104,10 @@ pub fn rank_three(x: &Cube, y: &Cube) -> Results {
 }
 
 pub fn values(tensor: &AnyTensor) -> Vec<f64> {
-    let flat = tensor.cast(DType::F64).reshape(&[tensor.layout().len()]).unwrap();
+    let flat = tensor
+        .cast(DType::F64)
+        .reshape(&[tensor.layout().len()])
+        .unwrap();
     flat.try_into_tensor::<(Any,), f64>().unwrap().to_vec()
 }
 

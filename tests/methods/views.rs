@@ -21,23 +21,40 @@ fn strided(sizes: [usize; 3], rng: &mut Rng) -> Pair {
     let model = built(sizes, |at| {
         storage[(250 + (0..3).map(|n| at[n] as isize * strides[n]).sum::<isize>()) as usize]
     });
-    Pair { view: Tensor::from_layout(storage, Layout::new(&sizes, &strides, 250).unwrap()).unwrap(), model }
+    Pair {
+        view: Tensor::from_layout(storage, Layout::new(&sizes, &strides, 250).unwrap()).unwrap(),
+        model,
+    }
 }
 
 fn step(Pair { view, model }: Pair, rng: &mut Rng) -> Pair {
     let ([a, b, c], old) = (model.sizes(), |at| model.get(at));
     let (start, pace) = (rng.usize(..=b / 2), rng.usize(1..3));
     let ((view, model), kernels) = trace(|| match rng.u32(..8) {
-        0 => (view.transpose::<0, 1>(), built([b, a, c], |[j, i, k]| old([i, j, k]))),
-        1 => (view.permute::<2, 0, 1>(), built([c, a, b], |[k, i, j]| old([i, j, k]))),
-        2 => (view.flip::<2>(), built([a, b, c], |[i, j, k]| old([i, j, c - 1 - k]))),
+        0 => (
+            view.transpose::<0, 1>(),
+            built([b, a, c], |[j, i, k]| old([i, j, k])),
+        ),
+        1 => (
+            view.permute::<2, 0, 1>(),
+            built([c, a, b], |[k, i, j]| old([i, j, k])),
+        ),
+        2 => (
+            view.flip::<2>(),
+            built([a, b, c], |[i, j, k]| old([i, j, c - 1 - k])),
+        ),
         3 => (
             view.slice(s![.., start..;pace]),
-            built([a, (b - start).div_ceil(pace), c], |[i, j, k]| old([i, start + pace * j, k])),
+            built([a, (b - start).div_ceil(pace), c], |[i, j, k]| {
+                old([i, start + pace * j, k])
+            }),
         ),
-        4 => {
-            (view.slice(s![..., ..;-2]), built([a, b, c.div_ceil(2)], |[i, j, k]| old([i, j, c - 1 - 2 * k])))
-        }
+        4 => (
+            view.slice(s![..., ..;-2]),
+            built([a, b, c.div_ceil(2)], |[i, j, k]| {
+                old([i, j, c - 1 - 2 * k])
+            }),
+        ),
         5 => {
             let diagonal = view.diagonal_as::<0, 2, Any>(0).unsqueeze::<1>();
             (
@@ -46,13 +63,21 @@ fn step(Pair { view, model }: Pair, rng: &mut Rng) -> Pair {
             )
         }
         6 => {
-            let (sizes, flat) = ([[a * b, 1, c], [a, b * c, 1], [c, a, b]][rng.usize(..3)], model.to_vec());
+            let (sizes, flat) = (
+                [[a * b, 1, c], [a, b * c, 1], [c, a, b]][rng.usize(..3)],
+                model.to_vec(),
+            );
             let model = built(sizes, |[i, j, k]| flat[(i * sizes[1] + j) * sizes[2] + k]);
-            (view.reshape_view(model.shape()).unwrap_or_else(|_| model.clone()), model)
+            (
+                view.reshape_view(model.shape())
+                    .unwrap_or_else(|_| model.clone()),
+                model,
+            )
         }
-        _ => {
-            (view.narrow::<1>(start, b - start), built([a, b - start, c], |[i, j, k]| old([i, start + j, k])))
-        }
+        _ => (
+            view.narrow::<1>(start, b - start),
+            built([a, b - start, c], |[i, j, k]| old([i, start + j, k])),
+        ),
     });
     assert!(kernels.kernels().is_empty(), "a view ran a kernel");
     assert!(
@@ -71,7 +96,10 @@ fn assert_same(seed: u64, found: Results, expected: Results) {
             (Some(a), Some(b)) => a.sizes() == b.sizes() && are_close(&values(a), &values(b)),
             (a, b) => a.is_none() && b.is_none(),
         };
-        assert!(agree, "seed {seed}, {name}: {found:?}, expected {expected:?}");
+        assert!(
+            agree,
+            "seed {seed}, {name}: {found:?}, expected {expected:?}"
+        );
     }
 }
 
@@ -79,7 +107,13 @@ fn assert_same(seed: u64, found: Results, expected: Results) {
 fn no_operation_can_tell_a_view_from_a_copy() {
     for seed in 0..120 {
         let mut rng = Rng::with_seed(seed);
-        let mut sizes = [(); 3].map(|()| if rng.u32(..20) == 0 { 0 } else { rng.usize(1..6) });
+        let mut sizes = [(); 3].map(|()| {
+            if rng.u32(..20) == 0 {
+                0
+            } else {
+                rng.usize(1..6)
+            }
+        });
         sizes[rng.usize(..3)] *= if seed % 4 == 0 { 5 } else { 1 };
         let x = (0..rng.u32(..5)).fold(strided(sizes, &mut rng), |pair, _| step(pair, &mut rng));
         let y = built(x.model.sizes(), |_| rng.i32(-7..8) as f32 / 4.0);
@@ -94,7 +128,11 @@ fn no_operation_can_tell_a_view_from_a_copy() {
                 any_rank(&Tensor::from(view.item()), &Tensor::from(other.item())),
             );
         }
-        assert_eq!(x.view.to_vec(), x.model.to_vec(), "an operation wrote into its operand");
+        assert_eq!(
+            x.view.to_vec(),
+            x.model.to_vec(),
+            "an operation wrote into its operand"
+        );
     }
 }
 
@@ -110,11 +148,15 @@ fn ranges_mean_what_they_mean_in_python() {
             let walk = || std::iter::successors(Some(first), |at| Some(at + step));
             assert_eq!(
                 x.slice(s![start..end;step]).to_vec(),
-                walk().take_while(|at| (stop - at) * step > 0).collect::<Vec<_>>()
+                walk()
+                    .take_while(|at| (stop - at) * step > 0)
+                    .collect::<Vec<_>>()
             );
             assert_eq!(
                 x.slice(s![start..=end;step]).to_vec(),
-                walk().take_while(|at| (stop - at) * step >= 0).collect::<Vec<_>>()
+                walk()
+                    .take_while(|at| (stop - at) * step >= 0)
+                    .collect::<Vec<_>>()
             );
         }
     }
@@ -146,7 +188,13 @@ fn a_reshape_copies_only_when_it_must() {
     });
     assert!(free.kernels().is_empty());
     assert_eq!(trace(|| rows.flatten()).1.kernels().len(), 1);
-    assert!(turned.reshape_view((Const::<72>,)).unwrap_err().to_string().contains("without a copy"));
+    assert!(
+        turned
+            .reshape_view((Const::<72>,))
+            .unwrap_err()
+            .to_string()
+            .contains("without a copy")
+    );
 }
 
 #[test]
@@ -155,5 +203,8 @@ fn operators_reuse_a_buffer_that_they_own_alone() {
     let (mut z, chain) = trace(|| 2.0 - -((&x + &y) * &x + 1.0) / &y);
     assert_eq!((chain.allocated_bytes(), z.get([3, 3])), (256, 5.0));
     assert_eq!(trace(|| z *= &y).1.allocated_bytes(), 0);
-    assert_eq!((trace(|| x.clone() + 1.0).1.allocated_bytes(), x.get([0, 0])), (256, 1.0));
+    assert_eq!(
+        (trace(|| x.clone() + 1.0).1.allocated_bytes(), x.get([0, 0])),
+        (256, 1.0)
+    );
 }

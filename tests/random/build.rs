@@ -12,6 +12,10 @@ const COMPILED_SEEDS: u64 = 400;
 fn main() {
     let bodies = |seed| body::bodies(&[Plan::new(generator::Case::new(seed).typed())]) + ",\n";
     let source = format!("&[{}]", (0..COMPILED_SEEDS).map(bodies).collect::<String>());
-    fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join("bodies.rs"), source).unwrap();
+    fs::write(
+        Path::new(&env::var("OUT_DIR").unwrap()).join("bodies.rs"),
+        source,
+    )
+    .unwrap();
     println!("cargo::rerun-if-changed=src");
 }

@@ -30,7 +30,11 @@ macro_rules! agree {
 #[test]
 fn matrix_products() {
     let (x, v, u) = (leaf::<R2<6, 3>>(1), leaf::<R1<6>>(2), leaf::<R1<5>>(3));
-    let (w, b, batch) = (leaf::<R2<3, 4>>(4), leaf::<R1<4>>(5), leaf::<R3<2, 3, 6>>(6));
+    let (w, b, batch) = (
+        leaf::<R2<3, 4>>(4),
+        leaf::<R1<4>>(5),
+        leaf::<R3<2, 3, 6>>(6),
+    );
     agree!(a [v] tensor!(y[i] = a[i, k] * v[k]));
     agree!(a [u] tensor!(y[k] = u[i] * a[i, k]));
     agree!(a [x] tensor!(y[j, i] = x[k, j] * a[i, k]));
@@ -50,8 +54,17 @@ fn a_condition_guards_the_factors_of_a_sum() {
 
 #[test]
 fn other_sums() {
-    let (x, v, u, m) = (leaf::<R2<6, 3>>(1), leaf::<R1<6>>(2), leaf::<R1<5>>(3), leaf::<R2<5, 6>>(4));
-    let (p, long, batch) = (leaf::<R2<5, 3>>(5), leaf::<R1<18>>(6), leaf::<R3<2, 5, 6>>(7));
+    let (x, v, u, m) = (
+        leaf::<R2<6, 3>>(1),
+        leaf::<R1<6>>(2),
+        leaf::<R1<5>>(3),
+        leaf::<R2<5, 6>>(4),
+    );
+    let (p, long, batch) = (
+        leaf::<R2<5, 3>>(5),
+        leaf::<R1<18>>(6),
+        leaf::<R3<2, 5, 6>>(7),
+    );
     agree!(a [] tensor!(y[i] = sum[k](a[i, k])));
     agree!(a [u, v] tensor!(y[] = u[i] * a[i, k] * v[k]));
     agree!(a [m, x] tensor!(y[i, j] = a[i, k] * m[i, k] * x[k, j]));
@@ -89,9 +102,15 @@ fn blocks_and_writes() {
 #[test]
 fn other_element_types_and_casts() {
     let counts = Coo::from_dense(&Tensor::from([[2i32, 0, 1], [0, 0, 3]]));
-    let (ones, x) = (Tensor::from([1i32, 1, 1]), Tensor::from([0.5f32, 9.0, 0.25]));
+    let (ones, x) = (
+        Tensor::from([1i32, 1, 1]),
+        Tensor::from([0.5f32, 9.0, 0.25]),
+    );
     assert_eq!(tensor!(y[i] = counts[i, k] * ones[k]).to_vec(), [3, 3]);
-    assert_eq!(tensor!(y[i] = counts[i, k] as f32 * x[k]).to_vec(), [1.25, 0.75]);
+    assert_eq!(
+        tensor!(y[i] = counts[i, k] as f32 * x[k]).to_vec(),
+        [1.25, 0.75]
+    );
 
     let row = Csr::from_dense(&Tensor::<R2<1, 6000>, f16>::ones());
     let (v, expected) = (Tensor::<R1<6000>, f16>::ones(), f16::from_f32(6000.0));
@@ -113,15 +132,28 @@ fn nothing_of_the_matrix_s_full_size_is_made() {
 
     let (_, trace) = indicial::trace(|| no_grad(|| tensor!(y[i, c] = a[i, k] * x[k, c])));
     // A GPU also widens the factors and narrows the result.
-    assert_eq!(trace.kernels().len(), if x.device().is_cpu() { 1 } else { 4 }, "{trace}");
+    assert_eq!(
+        trace.kernels().len(),
+        if x.device().is_cpu() { 1 } else { 4 },
+        "{trace}"
+    );
 }
 
 #[test]
 fn other_uses_are_refused() {
-    let (a, v) = (Csr::from_dense(&Tensor::<R2<3, 3>>::eye()), Tensor::<R1<3>>::ones());
+    let (a, v) = (
+        Csr::from_dense(&Tensor::<R2<3, 3>>::eye()),
+        Tensor::<R1<3>>::ones(),
+    );
     let cases = [
-        (try_tensor!(y[i, j] = a[i, j] + 1.0).unwrap_err(), "can only be one factor of a sum of products"),
-        (try_tensor!(y[i] = exp(a[i, k]) * v[k]).unwrap_err(), "can only be one factor of a sum of products"),
+        (
+            try_tensor!(y[i, j] = a[i, j] + 1.0).unwrap_err(),
+            "can only be one factor of a sum of products",
+        ),
+        (
+            try_tensor!(y[i] = exp(a[i, k]) * v[k]).unwrap_err(),
+            "can only be one factor of a sum of products",
+        ),
         (
             try_tensor!(y[i] = max[k](a[i, k] * v[k])).unwrap_err(),
             "can only be one factor of a sum of products",
@@ -130,32 +162,60 @@ fn other_uses_are_refused() {
             try_tensor!(y[i] = sum[k](v[k] / a[i, k])).unwrap_err(),
             "can only be one factor of a sum of products",
         ),
-        (try_tensor!(y[i, j] = a[i, k] * a[k, j]).unwrap_err(), "must be the only sparse factor of its sum"),
-        (try_tensor!(y[] = a[i, i]).unwrap_err(), "takes two different plain indices"),
-        (try_tensor!(y[] = a[0, k] * v[k]).unwrap_err(), "takes two different plain indices"),
+        (
+            try_tensor!(y[i, j] = a[i, k] * a[k, j]).unwrap_err(),
+            "must be the only sparse factor of its sum",
+        ),
+        (
+            try_tensor!(y[] = a[i, i]).unwrap_err(),
+            "takes two different plain indices",
+        ),
+        (
+            try_tensor!(y[] = a[0, k] * v[k]).unwrap_err(),
+            "takes two different plain indices",
+        ),
     ];
     for (error, rule) in cases {
         assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.to_string().starts_with(&format!("`a` is sparse, so it {rule}")), "{error}");
+        assert!(
+            error
+                .to_string()
+                .starts_with(&format!("`a` is sparse, so it {rule}")),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn sizes_are_compared_before_any_write() {
     let a = Csr::from_dense(&Tensor::<_, f32>::ones_of((Const::<2>, Dyn::<'c'>(3))));
-    let (v, mut first) = (Tensor::<_, f32>::ones_of((Dyn::<'c'>(4),)), Tensor::<R1<2>>::zeros());
+    let (v, mut first) = (
+        Tensor::<_, f32>::ones_of((Dyn::<'c'>(4),)),
+        Tensor::<R1<2>>::zeros(),
+    );
     let outcome = try_tensor! {
         mut first[i] += 1.0;
         y[i] = a[i, k] * v[k]
     };
     let message = outcome.unwrap_err().to_string();
-    assert!(["`k`", "`a`", "`v`", "3", "4"].iter().all(|part| message.contains(part)), "{message}");
+    assert!(
+        ["`k`", "`a`", "`v`", "3", "4"]
+            .iter()
+            .all(|part| message.contains(part)),
+        "{message}"
+    );
     assert_eq!(first.to_vec(), [0.0, 0.0]);
 }
 
 #[test]
 fn a_graph_refuses_a_sparse_operand() {
-    let (a, graph) = (Csr::from_dense(&Tensor::<R2<3, 3>>::eye()), indicial::Graph::new());
+    let (a, graph) = (
+        Csr::from_dense(&Tensor::<R2<3, 3>>::eye()),
+        indicial::Graph::new(),
+    );
     let x = graph.input::<R1<3>, f32>();
-    assert_eq!(try_tensor!(y[i] = a[i, k] * x[k]).unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(
+        try_tensor!(y[i] = a[i, k] * x[k]).unwrap_err().kind(),
+        ErrorKind::Unsupported
+    );
 }

@@ -16,7 +16,10 @@ pub fn drawn(
     for (entry, value) in values.to_vec().into_iter().enumerate() {
         all[rows[entry] * width + columns[entry]] += value;
     }
-    (Coo::from_parts((Dyn(height), Dyn(width)), &rows, &columns, &values).unwrap(), all)
+    (
+        Coo::from_parts((Dyn(height), Dyn(width)), &rows, &columns, &values).unwrap(),
+        all,
+    )
 }
 
 /// Small whole numbers, whose sums and products are exact in any order.
@@ -25,7 +28,11 @@ pub fn small<S: Shape>(rng: &mut fastrand::Rng, shape: S) -> Tensor<S, f64> {
 }
 
 pub fn multiplied(left: &[f64], right: &[f64], [height, depth, width]: [usize; 3]) -> Vec<f64> {
-    let element = |at| (0..depth).map(|k| left[at / width * depth + k] * right[k * width + at % width]).sum();
+    let element = |at| {
+        (0..depth)
+            .map(|k| left[at / width * depth + k] * right[k * width + at % width])
+            .sum()
+    };
     (0..height * width).map(element).collect()
 }
 
@@ -33,5 +40,12 @@ pub fn multiplied(left: &[f64], right: &[f64], [height, depth, width]: [usize; 3
 pub fn assert_close<S: Shape>(found: &Tensor<S, f64>, expected: &Tensor<S, f64>, tolerance: f64) {
     assert_eq!(found.sizes(), expected.sizes());
     let is_close = |(a, b): (f64, f64)| (a - b).abs() <= tolerance * (1.0 + b.abs());
-    assert!(found.to_vec().into_iter().zip(expected.to_vec()).all(is_close), "{found}\nis not\n{expected}");
+    assert!(
+        found
+            .to_vec()
+            .into_iter()
+            .zip(expected.to_vec())
+            .all(is_close),
+        "{found}\nis not\n{expected}"
+    );
 }

@@ -16,7 +16,10 @@ fn train<M: Model>(model: &mut M, optimizer: &mut AdamW, rng: &mut Rng, steps: u
 
 fn contents(path: &Path) -> Vec<(String, String)> {
     let file = Safetensors::open(path).unwrap();
-    file.names().into_iter().map(|name| (format!("{:#.12}", file.get_any(&name).unwrap()), name)).collect()
+    file.names()
+        .into_iter()
+        .map(|name| (format!("{:#.12}", file.get_any(&name).unwrap()), name))
+        .collect()
 }
 
 #[test]
@@ -61,17 +64,28 @@ fn a_checkpoint_of_format_one_opens_whole() {
     );
 
     let mut fresh = Rng::new(1);
-    let expected = train(&mut Cnn::new(&mut fresh), &mut AdamW::new(0.0), &mut fresh, 6);
+    let expected = train(
+        &mut Cnn::new(&mut fresh),
+        &mut AdamW::new(0.0),
+        &mut fresh,
+        6,
+    );
     assert!((train(&mut model, &mut optimizer, &mut rng, 3) - expected).abs() < 1e-4);
     load(&mut model, fixture("format_1")).unwrap();
 }
 
 #[test]
 fn a_mismatch_lists_every_fault_and_changes_nothing() {
-    let (folder, file) = (TempDir::new().unwrap(), Safetensors::open(fixture("mlp")).unwrap());
+    let (folder, file) = (
+        TempDir::new().unwrap(),
+        Safetensors::open(fixture("mlp")).unwrap(),
+    );
     let path = folder.path().join("model");
-    let mut tensors: Vec<_> =
-        file.names().into_iter().map(|name| (name.clone(), file.get_any(&name).unwrap())).collect();
+    let mut tensors: Vec<_> = file
+        .names()
+        .into_iter()
+        .map(|name| (name.clone(), file.get_any(&name).unwrap()))
+        .collect();
     tensors[0].0 = "head.offset".into();
     tensors[1].1 = tensors[1].1.reshape(&[6, 4]).unwrap();
     tensors[2].1 = tensors[2].1.cast(DType::I32);
@@ -97,7 +111,11 @@ fn a_mismatch_lists_every_fault_and_changes_nothing() {
 #[test]
 fn other_optimizers_later_formats_and_bad_paths_are_refused() {
     let (folder, mut rng) = (TempDir::new().unwrap(), Rng::new(0));
-    let (path, mut model, mut sgd) = (folder.path().join("model"), Mlp::new(&mut rng), Sgd::new(0.1, 0.0));
+    let (path, mut model, mut sgd) = (
+        folder.path().join("model"),
+        Mlp::new(&mut rng),
+        Sgd::new(0.1, 0.0),
+    );
     let gradients = model.loss(&data::<Mlp>(), true).backward();
     sgd.step(&mut model, &gradients);
     save_training(&model, &sgd, &rng, &path).unwrap();
@@ -109,21 +127,42 @@ fn other_optimizers_later_formats_and_bad_paths_are_refused() {
             .ends_with("state of SGD, not of AdamW")
     );
     assert!(
-        load_training(&mut model, &mut sgd, fixture("mlp")).unwrap_err().to_string().contains("no optimizer")
+        load_training(&mut model, &mut sgd, fixture("mlp"))
+            .unwrap_err()
+            .to_string()
+            .contains("no optimizer")
     );
 
     let view = AnyTensor::from(Tensor::from([[1u8, 2], [3, 4]]).t());
-    Safetensors::save(&path, &[("view", view.clone())], &[("indicial.version", "2")]).unwrap();
+    Safetensors::save(
+        &path,
+        &[("view", view.clone())],
+        &[("indicial.version", "2")],
+    )
+    .unwrap();
     assert!(
         Safetensors::save(&path, &[("a", view.clone()), ("a", view)], &[])
             .unwrap_err()
             .to_string()
             .contains("taken twice")
     );
-    assert_eq!(Safetensors::open(&path).unwrap().get::<R2<2, 2>, u8>("view").unwrap().to_vec(), [1, 3, 2, 4]);
-    assert!(load(&mut model, &path).unwrap_err().to_string().contains("checkpoint format 2"));
+    assert_eq!(
+        Safetensors::open(&path)
+            .unwrap()
+            .get::<R2<2, 2>, u8>("view")
+            .unwrap()
+            .to_vec(),
+        [1, 3, 2, 4]
+    );
     assert!(
-        save(&model, folder.path().join("absent/model")).is_err() && save(&model, folder.path()).is_err()
+        load(&mut model, &path)
+            .unwrap_err()
+            .to_string()
+            .contains("checkpoint format 2")
+    );
+    assert!(
+        save(&model, folder.path().join("absent/model")).is_err()
+            && save(&model, folder.path()).is_err()
     );
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
@@ -137,8 +176,19 @@ fn a_file_may_lack_the_count_of_batches_but_no_other_buffer() {
     model[0].num_batches_tracked += 5;
     Safetensors::save(&path, &tensors, &[]).unwrap();
     load(&mut model, &path).unwrap();
-    assert_eq!((model[0].running_var.to_vec(), model[0].num_batches_tracked.item()), (vec![7.0; 2], 5));
+    assert_eq!(
+        (
+            model[0].running_var.to_vec(),
+            model[0].num_batches_tracked.item()
+        ),
+        (vec![7.0; 2], 5)
+    );
 
     Safetensors::save(&path, &tensors[..3], &[]).unwrap();
-    assert!(load(&mut model, &path).unwrap_err().to_string().ends_with("`0.running_var` is missing"));
+    assert!(
+        load(&mut model, &path)
+            .unwrap_err()
+            .to_string()
+            .ends_with("`0.running_var` is missing")
+    );
 }

@@ -11,7 +11,9 @@ fn cross_entropy_ignores_an_offset_of_its_logits() {
         let logits = Tensor::from([gaps.map(|gap| gap + offset), [f32::NAN; 4]]).requires_grad();
         let loss = cross_entropy(&logits, &labels);
         assert_matches(&loss, 1e-6, |[]| 64.0 + 2f64.ln());
-        assert_matches(&loss.backward().of(&logits), 1e-6, |[n, c]| [[0.5, -1.0, 0.5, 0.0], [0.0; 4]][n][c]);
+        assert_matches(&loss.backward().of(&logits), 1e-6, |[n, c]| {
+            [[0.5, -1.0, 0.5, 0.0], [0.0; 4]][n][c]
+        });
     }
     let halves = Tensor::<R2<2, 3000>>::full(6e4).cast::<f16>();
     assert_matches(&cross_entropy(&halves, &labels), 1e-3, |[]| 3000f64.ln());
@@ -28,7 +30,11 @@ fn a_query_with_no_key_gives_zeros_and_changes_no_gradient() {
         let padded = layer.attend(&x, &x, &x, Some(&allowed));
         let unpadded = layer.forward_causal(&x.narrow::<1>(1, len - 1));
         assert_eq!(padded.slice(s![0, 0]).to_vec(), [0.0; 4]);
-        assert!(padded.narrow::<1>(1, len - 1).allclose(&unpadded, 1e-12, 1e-12));
+        assert!(
+            padded
+                .narrow::<1>(1, len - 1)
+                .allclose(&unpadded, 1e-12, 1e-12)
+        );
 
         let [ours, theirs] = [padded, unpadded].map(|y| y.sin().sum_all().backward());
         let (first, last) = (&layer.in_proj_weight, &layer.out_proj.weight);

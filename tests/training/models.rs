@@ -4,8 +4,15 @@ use indicial::{nn::*, prelude::*};
 use std::path::PathBuf;
 
 pub fn fixture(name: &str) -> PathBuf {
-    let root = std::env::var("CARGO_MANIFEST_DIR").unwrap_or_else(|_| env!("CARGO_MANIFEST_DIR").into());
-    [&root, "tests/training/fixtures", &format!("{name}.safetensors")].iter().collect()
+    let root =
+        std::env::var("CARGO_MANIFEST_DIR").unwrap_or_else(|_| env!("CARGO_MANIFEST_DIR").into());
+    [
+        &root,
+        "tests/training/fixtures",
+        &format!("{name}.safetensors"),
+    ]
+    .iter()
+    .collect()
 }
 
 /// A tensor of a file, on the device under test.
@@ -31,14 +38,26 @@ impl Model for Mlp {
     const NAME: &str = "mlp";
 
     fn new(rng: &mut Rng) -> Self {
-        let layers = vec![Linear::new(Const, Const, rng), Linear::new(Const, Const, rng).without_bias()];
-        Self { layers, norm: RmsNorm::new(Const), last: Linear::new(Const, Dyn(4), rng) }
+        let layers = vec![
+            Linear::new(Const, Const, rng),
+            Linear::new(Const, Const, rng).without_bias(),
+        ];
+        Self {
+            layers,
+            norm: RmsNorm::new(Const),
+            last: Linear::new(Const, Dyn(4), rng),
+        }
     }
 
     fn loss(&mut self, data: &Safetensors, _: bool) -> Tensor<R0> {
         let x: Tensor<(Dyn<'b'>, Const<6>)> = read(data, "x");
-        let hidden = self.layers[1].forward(&self.layers[0].forward(&x).relu()).tanh();
-        cross_entropy(&self.last.forward(&self.norm.forward(&hidden)), &read::<_, i64>(data, "y"))
+        let hidden = self.layers[1]
+            .forward(&self.layers[0].forward(&x).relu())
+            .tanh();
+        cross_entropy(
+            &self.last.forward(&self.norm.forward(&hidden)),
+            &read::<_, i64>(data, "y"),
+        )
     }
 }
 
@@ -56,23 +75,40 @@ impl Model for Cnn {
 
     fn new(rng: &mut Rng) -> Self {
         Self {
-            first: Conv2d::new(Const, Const, Window::new([3, 3]).padding([1, 1]), rng).without_bias(),
+            first: Conv2d::new(Const, Const, Window::new([3, 3]).padding([1, 1]), rng)
+                .without_bias(),
             norm: BatchNorm::new(Const),
             second: Conv2d::grouped(
                 Const,
                 Const,
-                Window::new([2, 3]).stride([1, 2]).padding([1, 2]).dilation([2, 1]),
+                Window::new([2, 3])
+                    .stride([1, 2])
+                    .padding([1, 2])
+                    .dilation([2, 1]),
                 2,
                 rng,
             ),
-            line: Conv1d::grouped(Const, Const, Window::new([3]).stride([2]).padding([1]), 3, rng),
+            line: Conv1d::grouped(
+                Const,
+                Const,
+                Window::new([3]).stride([2]).padding([1]),
+                3,
+                rng,
+            ),
             head: Linear::new(Const, Const, rng),
         }
     }
 
     fn loss(&mut self, data: &Safetensors, is_training: bool) -> Tensor<R0> {
-        let (x, y) = (self.first.forward(&read::<R4<5, 2, 8, 6>, _>(data, "x")), read(data, "y"));
-        let x = if is_training { self.norm.forward_train(&x) } else { self.norm.forward(&x) };
+        let (x, y) = (
+            self.first.forward(&read::<R4<5, 2, 8, 6>, _>(data, "x")),
+            read(data, "y"),
+        );
+        let x = if is_training {
+            self.norm.forward_train(&x)
+        } else {
+            self.norm.forward(&x)
+        };
         let x: Tensor<R4<5, 4, 4, 3>> = max_pool2d(&x.relu(), Window::tiled([2, 2]));
         let x: Tensor<R4<5, 6, 4, 3>> = self.second.forward_as(&x);
         let x: Tensor<R4<5, 6, 5, 4>> = avg_pool2d(&x.gelu(), Window::new([2, 2]).padding([1, 1]));
@@ -110,7 +146,9 @@ impl Model for Transformer {
         let [ids, labels] = ["x", "y"].map(|name| read::<(Dyn<'b'>, Dyn<'t'>), i64>(data, name));
         let mut x = self.embed.forward(&ids);
         x += self.attention.forward_causal(&self.norms[0].forward(&x));
-        x += self.down.forward(&self.up.forward(&self.norms[1].forward(&x)).gelu());
+        x += self
+            .down
+            .forward(&self.up.forward(&self.norms[1].forward(&x)).gelu());
         cross_entropy(&x.matmul(&self.embed.weight.t()), &labels)
     }
 }
@@ -133,7 +171,11 @@ fn assert_follows_pytorch<M: Model>(mut optimizer: impl Optimizer, run: &str, mo
     }
     losses.push(no_grad(|| model.loss(&data, false)));
     let (found, expected) = (losses.stack::<0>(), read::<(Dyn<'_'>,), f32>(&data, run));
-    assert!(found.allclose(&expected, 0.0, 1e-4), "{} with {run}:\n{found}\nexpected\n{expected}", M::NAME);
+    assert!(
+        found.allclose(&expected, 0.0, 1e-4),
+        "{} with {run}:\n{found}\nexpected\n{expected}",
+        M::NAME
+    );
 }
 
 fn assert_both_optimizers<M: Model>() {

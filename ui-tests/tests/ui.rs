@@ -16,9 +16,15 @@ fn mistakes_show_under_cargo_check() {
 /// rustc words these errors by itself, and may repeat them. Only a line that it quotes can help.
 #[test]
 fn a_reduction_without_its_axis_shows_both_spellings() {
-    for (case, name) in [("method_sum_without_axis", "sum"), ("method_max_with_argument", "max")] {
+    for (case, name) in [
+        ("method_sum_without_axis", "sum"),
+        ("method_max_with_argument", "max"),
+    ] {
         let text = fs::read_to_string(format!("advice/{case}.stderr")).unwrap();
-        assert!(text.contains(&format!("`{name}::<0>()` for one axis, or `{name}_all()`")), "{text}");
+        assert!(
+            text.contains(&format!("`{name}::<0>()` for one axis, or `{name}_all()`")),
+            "{text}"
+        );
     }
 }
 
@@ -31,14 +37,24 @@ fn mistakes_in_generic_or_huge_sizes_show_in_a_build() {
 
 #[test]
 fn one_mistake_gives_one_short_error() {
-    let paths = fs::read_dir("check").unwrap().map(|entry| entry.unwrap().path());
-    let snapshots: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "stderr")).collect();
+    let paths = fs::read_dir("check")
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let snapshots: Vec<_> = paths
+        .filter(|path| path.extension().is_some_and(|it| it == "stderr"))
+        .collect();
     assert!(!snapshots.is_empty());
     for path in snapshots {
         let text = fs::read_to_string(&path).unwrap();
-        let headlines = text.lines().filter(|line| line.starts_with("error") || line.starts_with("warning"));
+        let headlines = text
+            .lines()
+            .filter(|line| line.starts_with("error") || line.starts_with("warning"));
         assert_eq!(headlines.count(), 1, "{}", path.display());
-        assert!(text.lines().count() <= MOST_LINES, "{} is too long", path.display());
+        assert!(
+            text.lines().count() <= MOST_LINES,
+            "{} is too long",
+            path.display()
+        );
     }
 }
 
@@ -47,7 +63,9 @@ fn manual() -> Vec<(String, String)> {
     let pages = fs::read_dir("../docs")
         .unwrap()
         .map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    let pages = pages.filter(|page| page.ends_with(".md")).chain(["README.md".into()]);
+    let pages = pages
+        .filter(|page| page.ends_with(".md"))
+        .chain(["README.md".into()]);
     pages
         .map(|page| (fs::read_to_string(format!("../{page}")).unwrap(), page))
         .map(|(text, page)| (page, text))
@@ -81,9 +99,13 @@ fn every_error_in_the_manual_is_an_excerpt_of_a_snapshot() {
 #[test]
 fn every_page_with_code_is_a_doctest() {
     let library = fs::read_to_string("../src/lib.rs").unwrap();
-    for (page, text) in manual().into_iter().filter(|(_, text)| text.contains("```rust")) {
+    for (page, text) in manual()
+        .into_iter()
+        .filter(|(_, text)| text.contains("```rust"))
+    {
         assert!(
-            library.contains(&format!("include_str!(\"../{page}\")")) && !text.contains("```rust,ignore"),
+            library.contains(&format!("include_str!(\"../{page}\")"))
+                && !text.contains("```rust,ignore"),
             "{page}"
         );
     }

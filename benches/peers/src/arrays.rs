@@ -6,7 +6,8 @@ use std::hint::black_box;
 
 pub fn ndarray(name: &str, inputs: &[Input]) -> Option<Contender> {
     let matrix = |n: usize| {
-        Array2::from_shape_vec((inputs[n].0[0], inputs[n].0[1]), inputs[n].1.clone()).expect("the sizes fit")
+        Array2::from_shape_vec((inputs[n].0[0], inputs[n].0[1]), inputs[n].1.clone())
+            .expect("the sizes fit")
     };
     macro_rules! row {
         ($($name:ident = $input:expr),* => $work:expr) => {{
@@ -38,12 +39,16 @@ pub unsafe fn gemm(
     b: (*const f32, [isize; 2]),
     out: *mut f32,
 ) {
-    let threads = if m * k * n < 500_000 { gemm::Parallelism::None } else { gemm::Parallelism::Rayon(0) };
+    let threads = if m * k * n < 500_000 {
+        gemm::Parallelism::None
+    } else {
+        gemm::Parallelism::Rayon(0)
+    };
     // SAFETY: the caller's promise.
     unsafe {
         gemm::gemm(
-            m, n, k, out, 1, n as isize, false, a.0, a.1[1], a.1[0], b.0, b.1[1], b.1[0], 0.0, 1.0, false,
-            false, false, threads,
+            m, n, k, out, 1, n as isize, false, a.0, a.1[1], a.1[0], b.0, b.1[1], b.1[0], 0.0, 1.0,
+            false, false, false, threads,
         )
     }
 }
@@ -56,7 +61,9 @@ pub unsafe fn matrixmultiply(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        matrixmultiply::sgemm(m, k, n, 1.0, a.0, a.1[0], a.1[1], b.0, b.1[0], b.1[1], 0.0, out, n as isize, 1)
+        matrixmultiply::sgemm(
+            m, k, n, 1.0, a.0, a.1[0], a.1[1], b.0, b.1[0], b.1[1], 0.0, out, n as isize, 1,
+        )
     }
 }
 

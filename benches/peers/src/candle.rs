@@ -5,7 +5,9 @@ use candle_core::{Device, Result, Tensor, Var};
 use candle_nn::{AdamW, Optimizer, loss, ops};
 
 fn values(tensor: Result<Tensor>) -> Vec<f32> {
-    tensor.and_then(|tensor| tensor.flatten_all()?.to_vec1()).expect("candle computes the row")
+    tensor
+        .and_then(|tensor| tensor.flatten_all()?.to_vec1())
+        .expect("candle computes the row")
 }
 
 pub fn row(name: &str, inputs: &[Input]) -> Option<Contender> {
@@ -31,7 +33,15 @@ pub fn row(name: &str, inputs: &[Input]) -> Option<Contender> {
             let len = inputs[0].0[2];
             x.push(tensor(&(
                 vec![len, len],
-                (0..len * len).map(|at| if at % len <= at / len { 0.0 } else { f32::NEG_INFINITY }).collect(),
+                (0..len * len)
+                    .map(|at| {
+                        if at % len <= at / len {
+                            0.0
+                        } else {
+                            f32::NEG_INFINITY
+                        }
+                    })
+                    .collect(),
             )));
             |x| {
                 ops::softmax_last_dim(&(x[0].matmul(&x[1].t()?)? * 0.125)?.broadcast_add(&x[3])?)?
@@ -45,14 +55,26 @@ pub fn row(name: &str, inputs: &[Input]) -> Option<Contender> {
 }
 
 fn mlp_step(inputs: &[Tensor]) -> Result<Contender> {
-    let (x, weights) =
-        (inputs[0].clone(), inputs[1..].iter().map(Var::from_tensor).collect::<Result<Vec<_>>>()?);
+    let (x, weights) = (
+        inputs[0].clone(),
+        inputs[1..]
+            .iter()
+            .map(Var::from_tensor)
+            .collect::<Result<Vec<_>>>()?,
+    );
     let labels = Tensor::from_iter((0..x.dim(0)? as u32).map(|row| row % 10), &Device::Cpu)?;
     let mut optimizer = AdamW::new_lr(weights.clone(), 1e-5)?;
     let mut step = move || {
-        let hidden = x.matmul(&weights[0].t()?)?.broadcast_add(&weights[1])?.relu()?;
-        let loss =
-            loss::cross_entropy(&hidden.matmul(&weights[2].t()?)?.broadcast_add(&weights[3])?, &labels)?;
+        let hidden = x
+            .matmul(&weights[0].t()?)?
+            .broadcast_add(&weights[1])?
+            .relu()?;
+        let loss = loss::cross_entropy(
+            &hidden
+                .matmul(&weights[2].t()?)?
+                .broadcast_add(&weights[3])?,
+            &labels,
+        )?;
         optimizer.backward_step(&loss).map(|()| loss)
     };
     step().and_then(|_| step())?;

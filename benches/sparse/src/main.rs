@@ -20,16 +20,34 @@ struct Problem {
 }
 
 fn main() -> Outcome<()> {
-    let argument =
-        |number, default| env::args().nth(number).map_or(Ok(default), |text| text.parse::<usize>());
+    let argument = |number, default| {
+        env::args()
+            .nth(number)
+            .map_or(Ok(default), |text| text.parse::<usize>())
+    };
     let (size, per_row, rng) = (argument(1, 1_000_000)?, argument(2, 10)?, &mut Rng::new(0));
     let ours = Csr::random((Dyn(size), Dyn(size)), per_row as f64 / size as f64, rng);
-    let narrow = |indices: Tensor<_, i64>| indices.to_vec().into_iter().map(|index| index as u32).collect();
+    let narrow = |indices: Tensor<_, i64>| {
+        indices
+            .to_vec()
+            .into_iter()
+            .map(|index| index as u32)
+            .collect()
+    };
     let (pointers, columns) = (narrow(ours.row_pointers()), narrow(ours.column_indices()));
     let theirs = CsMatI::new((size, size), pointers, columns, ours.values().to_vec());
-    let problem = Problem { ours, theirs, folder: tempfile::tempdir()? };
-    problem.ours.save_npz(problem.folder.path().join("matrix.npz"))?;
-    println!("{size} by {size} with {} entries; the median of {RUNS} runs", problem.ours.nnz());
+    let problem = Problem {
+        ours,
+        theirs,
+        folder: tempfile::tempdir()?,
+    };
+    problem
+        .ours
+        .save_npz(problem.folder.path().join("matrix.npz"))?;
+    println!(
+        "{size} by {size} with {} entries; the median of {RUNS} runs",
+        problem.ours.nnz()
+    );
 
     let vector = Tensor::normal_of((Dyn::<'n'>(size),), 0.0, 1.0, rng);
     let by_sprs = || {
@@ -38,12 +56,22 @@ fn main() -> Outcome<()> {
         sprs::prod::mul_acc_mat_vec_csr(problem.theirs.view(), elements, &mut product[..]);
         product
     };
-    problem.compare("a vector", &vector, || problem.ours.matmul(&vector), by_sprs)?;
+    problem.compare(
+        "a vector",
+        &vector,
+        || problem.ours.matmul(&vector),
+        by_sprs,
+    )?;
 
     let matrix = Tensor::normal_of((Dyn::<'n'>(size), Const::<64>), 0.0, 1.0, rng);
     let view: ndarray::ArrayView2<f32> = matrix.as_ndarray()?;
     let by_sprs = || (&problem.theirs * &view).into_raw_vec_and_offset().0;
-    problem.compare("64 columns", &matrix, || problem.ours.matmul(&matrix), by_sprs)
+    problem.compare(
+        "64 columns",
+        &matrix,
+        || problem.ours.matmul(&matrix),
+        by_sprs,
+    )
 }
 
 impl Problem {
@@ -60,12 +88,18 @@ impl Problem {
             found.len() == expected.len() && found.iter().zip(&expected).all(is_close)
         };
         let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
-        assert!(is_right(ours().to_vec()) && is_right(alone.install(&ours).to_vec()), "our result is wrong");
+        assert!(
+            is_right(ours().to_vec()) && is_right(alone.install(&ours).to_vec()),
+            "our result is wrong"
+        );
         assert!(is_right(by_sprs()), "the result of sprs is wrong");
 
         println!("\ntimes {title}");
         let report = |name: &str, seconds: f64| println!("  {name:<22} {:>9.2} ms", seconds * 1e3);
-        report(&format!("indicial, {} threads", rayon::current_num_threads()), median(&ours));
+        report(
+            &format!("indicial, {} threads", rayon::current_num_threads()),
+            median(&ours),
+        );
         report("indicial, 1 thread", alone.install(|| median(&ours)));
         report("sprs", median(by_sprs));
 
@@ -74,7 +108,8 @@ impl Problem {
             return Ok(());
         };
         dense.save_npy(self.folder.path().join("dense.npy"))?;
-        Tensor::from_vec(expected, dense.shape())?.save_npy(self.folder.path().join("expected.npy"))?;
+        Tensor::from_vec(expected, dense.shape())?
+            .save_npy(self.folder.path().join("expected.npy"))?;
         let mut command = Command::new(python);
         let output = command
             .args(["-c", include_str!("peer.py"), &RUNS.to_string()])
@@ -82,7 +117,9 @@ impl Problem {
             .output()?;
         let printed = String::from_utf8(output.stdout)?;
         let Some((version, seconds)) = printed.trim().split_once(' ') else {
-            return Err(format!("SciPy failed: {}", String::from_utf8_lossy(&output.stderr)).into());
+            return Err(
+                format!("SciPy failed: {}", String::from_utf8_lossy(&output.stderr)).into(),
+            );
         };
         report(&format!("SciPy {version}"), seconds.parse()?);
         Ok(())

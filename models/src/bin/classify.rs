@@ -39,7 +39,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let (picture, source) = (Tensor::load_image(&options.picture)?, Source::new(&options.model)?);
+    let (picture, source) = (
+        Tensor::load_image(&options.picture)?,
+        Source::new(&options.model)?,
+    );
     let (model, config) = ResNet::load(|name| source.file(name), &options.device)?;
     let classes = config.num_classes;
     let names = match (&options.labels, config.label_names) {
@@ -52,19 +55,30 @@ fn run(options: &Options) -> Result<()> {
         (None, None) => {
             let known = (classes == 1000 && matches!(source, Source::Hub(_))).then(imagenet_names);
             let known = known.and_then(|names| {
-                names.inspect_err(|error| eprintln!("the classes have no names: {error:#}")).ok()
+                names
+                    .inspect_err(|error| eprintln!("the classes have no names: {error:#}"))
+                    .ok()
             });
             known.unwrap_or_else(|| (0..classes).map(|class| format!("class {class}")).collect())
         }
     };
-    ensure!(names.len() == classes, "there are {} labels for {classes} classes", names.len());
+    ensure!(
+        names.len() == classes,
+        "there are {} labels for {classes} classes",
+        names.len()
+    );
 
     let pixels = config.pretrained_cfg.apply(&picture.to(&options.device))?;
     let logits = model.forward(&pixels.unsqueeze::<0>()).squeeze::<0>();
     let (best, ids) = logits.topk_as::<0, _>(Dyn::<'_'>(classes.min(5)));
-    let (chances, ids) = (logits.softmax::<0>().index_select::<0, _>(&ids).to_vec(), ids.to_vec());
-    let (names, mut out): (Vec<_>, _) =
-        (ids.iter().map(|&id| &names[id as usize]).collect(), io::stdout().lock());
+    let (chances, ids) = (
+        logits.softmax::<0>().index_select::<0, _>(&ids).to_vec(),
+        ids.to_vec(),
+    );
+    let (names, mut out): (Vec<_>, _) = (
+        ids.iter().map(|&id| &names[id as usize]).collect(),
+        io::stdout().lock(),
+    );
     if options.json {
         let report = serde_json::json!({ "top5_ids": ids, "top5_labels": names, "top5_logits": best.to_vec(), "top5_probabilities": chances });
         return Ok(writeln!(out, "{report}")?);
@@ -76,8 +90,16 @@ fn run(options: &Options) -> Result<()> {
 }
 
 fn imagenet_names() -> Result<Vec<String>> {
-    let config: serde_json::Value =
-        serde_json::from_slice(&fs::read(Source::new(IMAGENET_NAMES)?.file("config.json")?)?)?;
-    let name = |class: usize| config["id2label"][class.to_string()].as_str().map(String::from);
-    (0..1000).map(name).collect::<Option<_>>().with_context(|| format!("{IMAGENET_NAMES} does not list them"))
+    let config: serde_json::Value = serde_json::from_slice(&fs::read(
+        Source::new(IMAGENET_NAMES)?.file("config.json")?,
+    )?)?;
+    let name = |class: usize| {
+        config["id2label"][class.to_string()]
+            .as_str()
+            .map(String::from)
+    };
+    (0..1000)
+        .map(name)
+        .collect::<Option<_>>()
+        .with_context(|| format!("{IMAGENET_NAMES} does not list them"))
 }

@@ -39,8 +39,13 @@ fn run(options: &Options) -> Result<()> {
     let model = Bert::load(|name| source.file(name), &options.device)?;
     let tokenizer = command::tokenizer(&source.file("tokenizer.json")?)?;
     let encode = |(number, text): (usize, &String)| {
-        let encoded = tokenizer.encode(&text[..], true).map_err(anyhow::Error::from_boxed);
-        let ids = encoded.with_context(|| format!("cannot tokenize text {number}"))?.get_ids().to_vec();
+        let encoded = tokenizer
+            .encode(&text[..], true)
+            .map_err(anyhow::Error::from_boxed);
+        let ids = encoded
+            .with_context(|| format!("cannot tokenize text {number}"))?
+            .get_ids()
+            .to_vec();
         let (len, context) = (ids.len(), model.context());
         ensure!(
             (1..=context).contains(&len),
@@ -48,13 +53,24 @@ fn run(options: &Options) -> Result<()> {
         );
         Ok(ids)
     };
-    let ids = options.texts.iter().enumerate().map(encode).collect::<Result<Vec<_>>>()?;
-    let batches = ids.chunks(BATCH).map(|batch| model.embed(batch)).collect::<Result<Vec<_>>>()?;
+    let ids = options
+        .texts
+        .iter()
+        .enumerate()
+        .map(encode)
+        .collect::<Result<Vec<_>>>()?;
+    let batches = ids
+        .chunks(BATCH)
+        .map(|batch| model.embed(batch))
+        .collect::<Result<Vec<_>>>()?;
     let embeddings = batches.concat_as::<0, Dyn<'n'>>();
 
     let mut out = io::stdout().lock();
     if options.json {
-        let rows: Vec<_> = embeddings.axis_iter::<0>().map(|row| row.to_vec()).collect();
+        let rows: Vec<_> = embeddings
+            .axis_iter::<0>()
+            .map(|row| row.to_vec())
+            .collect();
         return Ok(writeln!(
             out,
             r#"{{"ids":{},"embeddings":{}}}"#,
@@ -64,7 +80,9 @@ fn run(options: &Options) -> Result<()> {
     }
     let similarities = tensor!(cosine[i, j] = embeddings[i, c] * embeddings[j, c]);
     for (row, text) in similarities.axis_iter::<0>().zip(&options.texts) {
-        row.to_vec().iter().try_for_each(|cosine| write!(out, "{cosine:>6.3} "))?;
+        row.to_vec()
+            .iter()
+            .try_for_each(|cosine| write!(out, "{cosine:>6.3} "))?;
         writeln!(out, " {text}")?;
     }
     Ok(())

@@ -67,7 +67,10 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let sampler = sampler(options)?;
-    ensure!(!options.prompt.is_empty(), "the prompt is empty; give the model some text to continue");
+    ensure!(
+        !options.prompt.is_empty(),
+        "the prompt is empty; give the model some text to continue"
+    );
     let source = Source::new(&options.model)?;
     let config: serde_json::Value =
         stored::config(&source.file("config.json")?, "", &serde_json::Value::Null)?;
@@ -90,12 +93,20 @@ fn generate<M: Decoder>(options: &Options, source: &Source, mut sampler: Sampler
     let top5_ids = top(&logits, 5);
     let top5_logits = top5_ids.iter().map(|&id| logits[id as usize]).collect();
 
-    let mut out: Box<dyn Write> = if options.json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
+    let mut out: Box<dyn Write> = if options.json {
+        Box::new(io::sink())
+    } else {
+        Box::new(io::stdout())
+    };
     let mut show = |text: &str| out.write_all(text.as_bytes()).and_then(|()| out.flush());
     show(&options.prompt)?;
     let (mut ids, mut stream, mut shown, start) =
         (Vec::new(), tokenizer.decode_stream(true), 0, Instant::now());
-    while ids.len() < options.tokens && ids.last().is_none_or(|last| !model.limits().ends.contains(last)) {
+    while ids.len() < options.tokens
+        && ids
+            .last()
+            .is_none_or(|last| !model.limits().ends.contains(last))
+    {
         if let Some(&last) = ids.last() {
             logits = model.forward(&[last], &mut cache)?.to_vec();
         }
@@ -106,15 +117,29 @@ fn generate<M: Decoder>(options: &Options, source: &Source, mut sampler: Sampler
         let id = sampler.next(&logits);
         ids.push(id);
         // A character can span tokens, so a token may complete no text yet.
-        let text = stream.step(id).map_err(anyhow::Error::from_boxed)?.unwrap_or_default();
+        let text = stream
+            .step(id)
+            .map_err(anyhow::Error::from_boxed)?
+            .unwrap_or_default();
         shown += text.len();
         show(&text)?;
     }
-    let continuation = tokenizer.decode(&ids, true).map_err(anyhow::Error::from_boxed)?;
-    show(&format!("{}\n", continuation.get(shown..).unwrap_or_default()))?;
+    let continuation = tokenizer
+        .decode(&ids, true)
+        .map_err(anyhow::Error::from_boxed)?;
+    show(&format!(
+        "{}\n",
+        continuation.get(shown..).unwrap_or_default()
+    ))?;
 
     if options.json {
-        let report = Report { prompt_ids, top5_ids, top5_logits, greedy_ids: ids, continuation };
+        let report = Report {
+            prompt_ids,
+            top5_ids,
+            top5_logits,
+            greedy_ids: ids,
+            continuation,
+        };
         writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?;
     } else if ids.len() > 1 {
         eprintln!(
@@ -127,23 +152,41 @@ fn generate<M: Decoder>(options: &Options, source: &Source, mut sampler: Sampler
 }
 
 fn sampler(options: &Options) -> Result<Sampler> {
-    let temperature = options.temperature.unwrap_or(if options.top_k.is_some() { 1.0 } else { 0.0 });
+    let temperature =
+        options
+            .temperature
+            .unwrap_or(if options.top_k.is_some() { 1.0 } else { 0.0 });
     ensure!(
         temperature.is_finite() && temperature >= 0.0,
         "--temperature is {temperature}, but must be 0 or more"
     );
-    let rng = options.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
-    Ok(Sampler { temperature, top_k: options.top_k.map(NonZero::get), rng })
+    let rng = options
+        .seed
+        .map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
+    Ok(Sampler {
+        temperature,
+        top_k: options.top_k.map(NonZero::get),
+        rng,
+    })
 }
 
 /// The prompt's tokens, if they and the new ones fit the model's context.
 fn encode(tokenizer: &Tokenizer, options: &Options, context: usize) -> Result<Vec<u32>> {
     let encoded = tokenizer.encode(&options.prompt[..], true);
-    let ids =
-        encoded.map_err(anyhow::Error::from_boxed).context("cannot tokenize the prompt")?.get_ids().to_vec();
+    let ids = encoded
+        .map_err(anyhow::Error::from_boxed)
+        .context("cannot tokenize the prompt")?
+        .get_ids()
+        .to_vec();
     let (len, tokens) = (ids.len(), options.tokens);
-    ensure!(len > 0, "the prompt has no tokens; give the model some text to continue");
-    ensure!(len <= context, "the prompt has {len} tokens, but the model's context is {context}");
+    ensure!(
+        len > 0,
+        "the prompt has no tokens; give the model some text to continue"
+    );
+    ensure!(
+        len <= context,
+        "the prompt has {len} tokens, but the model's context is {context}"
+    );
     // The last new token is never fed back, so it needs no position.
     let room = context - len + 1;
     ensure!(

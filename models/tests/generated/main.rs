@@ -19,7 +19,8 @@ fn parsed<T: DeserializeOwned>(value: &Value) -> T {
 
 fn wave(len: usize, seed: usize) -> Tensor<(Dyn<'_'>,)> {
     tensor!(
-        y[n < len] = ((index(n) * index(n) % 10007 * 31 + index(n) * 7919 + seed * 104729) % 10007) as f32
+        y[n < len] = ((index(n) * index(n) % 10007 * 31 + index(n) * 7919 + seed * 104729) % 10007)
+            as f32
             / 10007.0
             - 0.5
     )
@@ -27,16 +28,36 @@ fn wave(len: usize, seed: usize) -> Tensor<(Dyn<'_'>,)> {
 
 /// The folder of a model with the fixture's configuration and weights.
 fn folder(fixture: &Value) -> TempDir {
-    let (folder, weights) =
-        (TempDir::new().unwrap(), parsed::<Vec<(String, Vec<usize>, String, f32, f32)>>(&fixture["weights"]));
-    let made = weights.into_iter().enumerate().map(|(seed, (name, sizes, dtype, scale, offset))| {
-        let values = AnyTensor::from(wave(sizes.iter().product(), seed) * scale + offset);
-        (name, values.reshape(&sizes).unwrap().cast(dtype.parse().unwrap()))
-    });
-    Safetensors::save(folder.path().join("model.safetensors"), &made.collect::<Vec<_>>(), &[]).unwrap();
-    fs::write(folder.path().join("config.json"), fixture["config"].to_string()).unwrap();
-    let vocab: serde_json::Map<_, _> =
-        ('a'..='l').zip(0..).map(|(word, id)| (word.into(), id.into())).collect();
+    let (folder, weights) = (
+        TempDir::new().unwrap(),
+        parsed::<Vec<(String, Vec<usize>, String, f32, f32)>>(&fixture["weights"]),
+    );
+    let made =
+        weights
+            .into_iter()
+            .enumerate()
+            .map(|(seed, (name, sizes, dtype, scale, offset))| {
+                let values = AnyTensor::from(wave(sizes.iter().product(), seed) * scale + offset);
+                (
+                    name,
+                    values.reshape(&sizes).unwrap().cast(dtype.parse().unwrap()),
+                )
+            });
+    Safetensors::save(
+        folder.path().join("model.safetensors"),
+        &made.collect::<Vec<_>>(),
+        &[],
+    )
+    .unwrap();
+    fs::write(
+        folder.path().join("config.json"),
+        fixture["config"].to_string(),
+    )
+    .unwrap();
+    let vocab: serde_json::Map<_, _> = ('a'..='l')
+        .zip(0..)
+        .map(|(word, id)| (word.into(), id.into()))
+        .collect();
     let model = json!({ "type": "WordLevel", "vocab": vocab, "unk_token": "a" });
     let tokenizer = json!({ "version": "1.0", "added_tokens": [], "pre_tokenizer": { "type": "Whitespace" }, "model": model });
     fs::write(folder.path().join("tokenizer.json"), tokenizer.to_string()).unwrap();
@@ -51,8 +72,16 @@ fn device() -> Device {
 #[track_caller]
 fn assert_close(found: &[f32], expected: &Value, tolerance: f32) {
     let expected: Vec<f32> = parsed(expected);
-    let worst = found.iter().zip(&expected).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).unwrap();
-    assert!(found.len() == expected.len() && worst <= tolerance, "off by {worst}");
+    let worst = found
+        .iter()
+        .zip(&expected)
+        .map(|(a, b)| (a - b).abs())
+        .max_by(f32::total_cmp)
+        .unwrap();
+    assert!(
+        found.len() == expected.len() && worst <= tolerance,
+        "off by {worst}"
+    );
 }
 
 /// What a command prints as JSON, or else its error.
@@ -78,13 +107,29 @@ fn llama_matches_transformers() {
     let model = Llama::from_folder(folder.path(), &device()).unwrap();
     let mut cache = model.cache(ids.len());
     for (step, piece) in [&ids[..3], &ids[3..4], &ids[4..]].into_iter().enumerate() {
-        assert_close(&model.forward(piece, &mut cache).unwrap().to_vec(), &fixture["logits"][step], 2e-4);
+        assert_close(
+            &model.forward(piece, &mut cache).unwrap().to_vec(),
+            &fixture["logits"][step],
+            2e-4,
+        );
     }
     assert_eq!(model.limits().ends, [10, 11]);
 
-    let generate = || run(env!("CARGO_BIN_EXE_generate"), &folder, &["--tokens", "2", "a b e"]);
-    let (report, logits) = (generate().unwrap(), parsed::<Vec<f32>>(&fixture["logits"][0]));
-    assert_eq!(report["greedy_ids"][0], indicial_models::sampling::top(&logits, 1)[0]);
+    let generate = || {
+        run(
+            env!("CARGO_BIN_EXE_generate"),
+            &folder,
+            &["--tokens", "2", "a b e"],
+        )
+    };
+    let (report, logits) = (
+        generate().unwrap(),
+        parsed::<Vec<f32>>(&fixture["logits"][0]),
+    );
+    assert_eq!(
+        report["greedy_ids"][0],
+        indicial_models::sampling::top(&logits, 1)[0]
+    );
 
     let mut config = fixture["config"].clone();
     (config["hidden_size"], config["num_key_value_heads"]) = (960.into(), 5.into());
@@ -99,15 +144,28 @@ fn bert_matches_transformers_whatever_the_padding() {
     let folder = folder(&fixture);
     let model = Bert::load(|name| Ok(folder.path().join(name)), &device()).unwrap();
     assert_close(
-        &model.embed(&parsed::<Vec<_>>(&fixture["ids"])).unwrap().to_vec(),
+        &model
+            .embed(&parsed::<Vec<_>>(&fixture["ids"]))
+            .unwrap()
+            .to_vec(),
         &fixture["embeddings"],
         1e-5,
     );
-    assert!(model.embed(&[vec![12]]).unwrap_err().to_string().contains("outside the vocabulary of 12"));
+    assert!(
+        model
+            .embed(&[vec![12]])
+            .unwrap_err()
+            .to_string()
+            .contains("outside the vocabulary of 12")
+    );
 
     let embed = |texts| run(env!("CARGO_BIN_EXE_embed"), &folder, texts);
     let first = parsed::<Vec<f32>>(&fixture["embeddings"])[..384].to_vec();
-    assert_close(&first, &embed(&["d b e", "a"]).unwrap()["embeddings"][0], 1e-5);
+    assert_close(
+        &first,
+        &embed(&["d b e", "a"]).unwrap()["embeddings"][0],
+        1e-5,
+    );
     let long = "a ".repeat(121);
     assert!(
         run(env!("CARGO_BIN_EXE_embed"), &folder, &["a", &long])
@@ -122,17 +180,25 @@ fn resnet_matches_timm() {
     let folder = folder(&fixture);
     let (model, config) = ResNet::load(|name| Ok(folder.path().join(name)), &device()).unwrap();
     assert_close(
-        &model.forward(&wave(2 * 3 * 45 * 70, 0).reshape_to(R4::<2, 3, 45, 70>::default())).to_vec(),
+        &model
+            .forward(&wave(2 * 3 * 45 * 70, 0).reshape_to(R4::<2, 3, 45, 70>::default()))
+            .to_vec(),
         &fixture["logits"],
         1e-3,
     );
     // Pillow rounds to whole bytes after each direction.
-    let pixels = config.pretrained_cfg.apply(&Tensor::load_image(PICTURE).unwrap().to(&device())).unwrap();
+    let pixels = config
+        .pretrained_cfg
+        .apply(&Tensor::load_image(PICTURE).unwrap().to(&device()))
+        .unwrap();
     assert_close(&pixels.to_vec(), &fixture["pixels"], 1.2 / 255.0 / 0.2);
 
     let classify = |arguments| run(env!("CARGO_BIN_EXE_classify"), &folder, arguments);
     let best = model.forward(&pixels.unsqueeze::<0>()).argmax_all().item();
-    assert_eq!(classify(&[PICTURE]).unwrap()["top5_labels"][0], format!("class {best}"));
+    assert_eq!(
+        classify(&[PICTURE]).unwrap()["top5_labels"][0],
+        format!("class {best}")
+    );
     assert!(
         classify(&[concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")])
             .unwrap_err()
@@ -147,11 +213,18 @@ fn pretrained_encoders_match_transformers_and_timm() {
     let report = run(
         env!("CARGO_BIN_EXE_embed"),
         "sentence-transformers/all-MiniLM-L6-v2",
-        &parsed::<Vec<String>>(&fixture["sentences"]).iter().map(String::as_str).collect::<Vec<_>>(),
+        &parsed::<Vec<String>>(&fixture["sentences"])
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>(),
     )
     .unwrap();
     assert_eq!(report["ids"], fixture["ids"]);
-    assert_close(&parsed::<Vec<Vec<f32>>>(&report["embeddings"]).concat(), &fixture["embeddings"], 1e-4);
+    assert_close(
+        &parsed::<Vec<Vec<f32>>>(&report["embeddings"]).concat(),
+        &fixture["embeddings"],
+        1e-4,
+    );
 
     let source = Source::new("timm/resnet18.a1_in1k").unwrap();
     let (model, _) = ResNet::load(|name| source.file(name), &device()).unwrap();

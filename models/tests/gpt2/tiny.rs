@@ -40,10 +40,18 @@ impl Tiny {
             let scale = if shape.len() == 1 { 2.0 } else { 0.2 };
             let period: Vec<_> = (0..10_007).map(|_| (rng.f32() - 0.5) * scale).collect();
             let len: usize = shape.iter().product();
-            (name, (shape, period.repeat(len.div_ceil(period.len()))[..len].to_vec()))
+            (
+                name,
+                (
+                    shape,
+                    period.repeat(len.div_ceil(period.len()))[..len].to_vec(),
+                ),
+            )
         };
-        let tiny =
-            Self { folder: TempDir::new().unwrap(), weights: shapes.into_iter().map(random).collect() };
+        let tiny = Self {
+            folder: TempDir::new().unwrap(),
+            weights: shapes.into_iter().map(random).collect(),
+        };
         tiny.save_weights();
 
         let config = json!({ "n_layer": 1, "n_embd": 768, "vocab_size": WORDS.len(), "n_positions": CONTEXT, "layer_norm_epsilon": 1e-5 });
@@ -63,8 +71,12 @@ impl Tiny {
 
     pub fn save_weights(&self) {
         let views = self.weights.iter().map(|(name, (shape, values))| {
-            (name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap())
+            (
+                name,
+                TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap(),
+            )
         });
-        safetensors::serialize_to_file(views, None, &self.path().join("model.safetensors")).unwrap();
+        safetensors::serialize_to_file(views, None, &self.path().join("model.safetensors"))
+            .unwrap();
     }
 }

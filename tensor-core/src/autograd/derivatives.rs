@@ -41,7 +41,10 @@ pub fn jacobian<S: Shape, T: Shape, E: Float>(
         let unit = Tensor::from_fn_of(y.shape(), |[n]| E::from_scalar(Scalar::Bool(n == row)));
         pull(&y, &unit, &leaf, Walk::Keeping).reshape_infer::<(Any,)>()
     };
-    match or_panic(fallible::collected((0..y.len()).map(row), "rows of a Jacobian")) {
+    match or_panic(fallible::collected(
+        (0..y.len()).map(row),
+        "rows of a Jacobian",
+    )) {
         rows if rows.is_empty() => Tensor::zeros_of((Dyn(0), Dyn(x.len()))).to(&x.device()),
         rows => rows.stack::<0>(),
     }
@@ -70,7 +73,9 @@ pub fn hessian_vector_product<S: Shape, E: Float>(
         "`hessian_vector_product`: the point is {sizes:?}, but the vector is {theirs:?}"
     );
     let leaf = x.detach().requires_grad();
-    let gradient = with_pause(false, || pull(&function(&leaf), &Tensor::ones(), &leaf, Walk::Tracking));
+    let gradient = with_pause(false, || {
+        pull(&function(&leaf), &Tensor::ones(), &leaf, Walk::Tracking)
+    });
     pull(&gradient, vector, &leaf, Walk::Keeping)
 }
 
@@ -92,7 +97,9 @@ pub fn gradcheck<S: Shape, T: Shape>(
         let mut moved = |by: f64| {
             let mut values = x.to_vec();
             values[column] += by;
-            let point = Tensor::from_vec(values, x.shape())?.to(&x.device()).requires_grad();
+            let point = Tensor::from_vec(values, x.shape())?
+                .to(&x.device())
+                .requires_grad();
             Ok::<_, Error>(with_pause(false, || function(&point)))
         };
         let (above, below) = (moved(STEP)?, moved(-STEP)?);
@@ -101,8 +108,9 @@ pub fn gradcheck<S: Shape, T: Shape>(
             .into_iter()
             .zip(below.to_vec())
             .map(|(above, below)| (above - below) / (2.0 * STEP));
-        for (row, (quotient, &slope)) in
-            quotients.zip(slopes.iter().skip(column).step_by(x.len())).enumerate()
+        for (row, (quotient, &slope)) in quotients
+            .zip(slopes.iter().skip(column).step_by(x.len()))
+            .enumerate()
         {
             if !((slope - quotient).abs() <= 1e-5 + 1e-3 * quotient.abs() && quotient.is_finite()) {
                 let element = above.layout().unravel(row).unwrap_or_default();

@@ -31,15 +31,19 @@ impl Gradients {
     #[track_caller]
     pub fn of<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Tensor<S, E> {
         id(leaf);
-        self.get(leaf).unwrap_or_else(|| Tensor::zeros_of(leaf.shape()).to(&leaf.device()))
+        self.get(leaf)
+            .unwrap_or_else(|| Tensor::zeros_of(leaf.shape()).to(&leaf.device()))
     }
 
     /// The gradient of a tensor, if it is a leaf that the loss used.
     #[track_caller]
     pub fn get<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
         let stored = self.by_leaf.get(&leaf.raw().leaf_id()?)?;
-        let raw = or_panic(Entries::behind(stored).map_or_else(|| Ok(stored.clone()), Entries::to_dense));
-        Some(Tensor::from_raw(crate::AnyTensor { raw }.cast(E::DTYPE).raw))
+        let raw =
+            or_panic(Entries::behind(stored).map_or_else(|| Ok(stored.clone()), Entries::to_dense));
+        Some(Tensor::from_raw(
+            crate::AnyTensor { raw }.cast(E::DTYPE).raw,
+        ))
     }
 
     /// The gradient of a leaf that the loss used only through [`sparse::lookup`](crate::sparse::lookup), as
@@ -64,9 +68,16 @@ impl Gradients {
         gradient: &RowSparse<(R, C), E>,
     ) {
         let (own, given) = (leaf.sizes(), gradient.sizes());
-        assert!(own == given, "the leaf is {own:?}, but the gradient is {given:?}");
-        let entries = gradient.entries().with_values(gradient.values().detach().into_raw());
-        let operand = entries.cast(E::DTYPE.compute()).and_then(Entries::into_operand);
+        assert!(
+            own == given,
+            "the leaf is {own:?}, but the gradient is {given:?}"
+        );
+        let entries = gradient
+            .entries()
+            .with_values(gradient.values().detach().into_raw());
+        let operand = entries
+            .cast(E::DTYPE.compute())
+            .and_then(Entries::into_operand);
         self.by_leaf.insert(id(leaf), or_panic(operand));
     }
 
@@ -82,7 +93,12 @@ impl Gradients {
             leaf.sizes(),
             gradient.sizes()
         );
-        self.by_leaf.insert(id(leaf), crate::AnyTensor::from(gradient.detach()).cast(E::DTYPE.compute()).raw);
+        self.by_leaf.insert(
+            id(leaf),
+            crate::AnyTensor::from(gradient.detach())
+                .cast(E::DTYPE.compute())
+                .raw,
+        );
     }
 
     pub(super) fn add(&mut self, leaf: u64, flow: RawTensor) -> Result<()> {
@@ -105,13 +121,17 @@ impl<S, E> Tensor<S, E> {
 fn id<S, E>(leaf: &Tensor<S, E>) -> u64 {
     match leaf.raw().leaf_id() {
         Some(id) => id,
-        None => panic!("only a leaf has a gradient, and this tensor did not come from `requires_grad`"),
+        None => {
+            panic!("only a leaf has a gradient, and this tensor did not come from `requires_grad`")
+        }
     }
 }
 
 /// Adds in place where either side owns its memory.
 pub(super) fn sum(earlier: Option<RawTensor>, flow: RawTensor) -> Result<RawTensor> {
-    let Some(earlier) = earlier else { return Ok(flow) };
+    let Some(earlier) = earlier else {
+        return Ok(flow);
+    };
     let (sparse, mut dense) = match (Entries::behind(&earlier), Entries::behind(&flow)) {
         (Some(first), Some(second)) => return first.add(second)?.into_operand(),
         (Some(sparse), None) => (sparse, flow),
@@ -132,6 +152,8 @@ pub(super) fn sum(earlier: Option<RawTensor>, flow: RawTensor) -> Result<RawTens
 
 impl fmt::Debug for Gradients {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gradients").field("leaves", &self.by_leaf.len()).finish()
+        f.debug_struct("Gradients")
+            .field("leaves", &self.by_leaf.len())
+            .finish()
     }
 }

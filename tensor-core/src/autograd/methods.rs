@@ -57,7 +57,11 @@ impl<E: Float> Tensor<R0, E> {
     #[track_caller]
     pub fn backward_tracked(&self) -> Gradients {
         let mut gradients = Gradients::new();
-        self.propagate(&Self::ones().to(&self.device()), &mut gradients, Walk::Tracking);
+        self.propagate(
+            &Self::ones().to(&self.device()),
+            &mut gradients,
+            Walk::Tracking,
+        );
         gradients
     }
 }

@@ -12,9 +12,17 @@ use std::collections::BTreeMap;
 
 /// Adds to `gradients` those of `root`'s elements, weighted by `seed`.
 #[track_caller]
-pub fn backward(root: &RawTensor, seed: RawTensor, gradients: &mut Gradients, walk: Walk) -> Result<()> {
+pub fn backward(
+    root: &RawTensor,
+    seed: RawTensor,
+    gradients: &mut Gradients,
+    walk: Walk,
+) -> Result<()> {
     let untracked = "`backward` needs a tracked value: call `requires_grad` on its inputs, and compute it outside `no_grad`";
-    let root = root.track.clone().ok_or_else(|| Error::new(ErrorKind::Gradient, untracked))?;
+    let root = root
+        .track
+        .clone()
+        .ok_or_else(|| Error::new(ErrorKind::Gradient, untracked))?;
     let site = std::panic::Location::caller();
     let add = |earlier, flow| indicial_runtime::trace::caused_by(site, || sum(earlier, flow));
     with_pause(walk != Walk::Tracking, || {
@@ -24,18 +32,24 @@ pub fn backward(root: &RawTensor, seed: RawTensor, gradients: &mut Gradients, wa
         loop {
             for (track, flow) in arriving.drain(..) {
                 let output = track.output();
-                let (_, flows) = pending.entry(track.node_id()).or_insert((track, Flows::new()));
+                let (_, flows) = pending
+                    .entry(track.node_id())
+                    .or_insert((track, Flows::new()));
                 flows.resize(flows.len().max(output + 1), None);
                 flows[output] = Some(add(flows[output].take(), flow)?);
             }
-            let Some((_, (track, mut flows))) = pending.pop_last() else { break };
+            let Some((_, (track, mut flows))) = pending.pop_last() else {
+                break;
+            };
             match track.leaf_id() {
                 Some(id) => found.extend(flows.remove(0).map(|flow| (id, flow))),
-                None => {
-                    track.step_back(flows, walk, |_, input, flow| arriving.push((input.clone(), flow)))?
-                }
+                None => track.step_back(flows, walk, |_, input, flow| {
+                    arriving.push((input.clone(), flow))
+                })?,
             }
         }
-        found.into_iter().try_for_each(|(id, flow)| gradients.add(id, flow))
+        found
+            .into_iter()
+            .try_for_each(|(id, flow)| gradients.add(id, flow))
     })
 }

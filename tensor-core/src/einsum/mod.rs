@@ -43,8 +43,17 @@ enum Label {
 pub fn einsum(formula: &str, operands: &[impl Borrow<AnyTensor>]) -> Result<AnyTensor> {
     let operands: Vec<&AnyTensor> = operands.iter().map(Borrow::borrow).collect();
     let site = site(program(&Formula::parse(formula)?, &operands)?);
-    let results = site.run(&operands.iter().map(|operand| &operand.raw).collect::<Vec<_>>(), &mut [], &[]);
-    let raw = results.map_err(|error| Error::new(error.kind(), format!("`einsum`: {error}")))?.remove(0);
+    let results = site.run(
+        &operands
+            .iter()
+            .map(|operand| &operand.raw)
+            .collect::<Vec<_>>(),
+        &mut [],
+        &[],
+    );
+    let raw = results
+        .map_err(|error| Error::new(error.kind(), format!("`einsum`: {error}")))?
+        .remove(0);
     Ok(AnyTensor { raw })
 }
 
@@ -62,10 +71,18 @@ fn site(program: Program) -> Arc<Site> {
 
 /// The label of each axis, with the character that stands for it.
 fn labels(subscripts: &Subscripts, batch: usize) -> Vec<(Label, usize)> {
-    let mut labels: Vec<_> =
-        subscripts.letters.iter().map(|&(letter, at)| (Label::Letter(letter), at)).collect();
+    let mut labels: Vec<_> = subscripts
+        .letters
+        .iter()
+        .map(|&(letter, at)| (Label::Letter(letter), at))
+        .collect();
     if let Some(before) = subscripts.ellipsis {
-        labels.splice(before..before, (0..batch).rev().map(|axis| (Label::Batch(axis), subscripts.start)));
+        labels.splice(
+            before..before,
+            (0..batch)
+                .rev()
+                .map(|axis| (Label::Batch(axis), subscripts.start)),
+        );
     }
     labels
 }
@@ -74,7 +91,10 @@ fn program(formula: &Formula, operands: &[&AnyTensor]) -> Result<Program> {
     let refuse = |kind, what: String| Err(Error::new(kind, format!("`einsum`: {what}")));
     if formula.operands.len() != operands.len() {
         let (named, given) = (formula.operands.len(), operands.len());
-        return refuse(ErrorKind::Shape, format!("the formula has {named} operands, but {given} were given"));
+        return refuse(
+            ErrorKind::Shape,
+            format!("the formula has {named} operands, but {given} were given"),
+        );
     }
     let dtype = operands[0].dtype();
     if let Some(other) = operands.iter().position(|operand| operand.dtype() != dtype) {
@@ -92,34 +112,56 @@ fn program(formula: &Formula, operands: &[&AnyTensor]) -> Result<Program> {
             format!("{operands} operands with {indices} indices; the limit of each is {MOST}"),
         );
     }
-    let batch = sizes.keys().filter(|label| matches!(label, Label::Batch(_))).count();
+    let batch = sizes
+        .keys()
+        .filter(|label| matches!(label, Label::Batch(_)))
+        .count();
     if batch > 0 && formula.result.ellipsis.is_none() {
         let what = format!("`...` stands for {batch} axes, so the result needs it too");
         return Err(formula.error(ErrorKind::Shape, formula.result.start, &what));
     }
 
     let mut program = Program::default();
-    let indices: BTreeMap<Label, IndexId> =
-        sizes.keys().map(|&label| (label, program.add_index("", Range::Axis))).collect();
+    let indices: BTreeMap<Label, IndexId> = sizes
+        .keys()
+        .map(|&label| (label, program.add_index("", Range::Axis)))
+        .collect();
     let read = |(number, (operand, axes)): (usize, (&&AnyTensor, &Vec<Label>))| {
         let subscript = |(label, &size)| match sizes[label] == size {
             true => Subscript::Whole(indices[label]),
             false => Subscript::constant(Int::Literal(0)),
         };
         let tensor = program.add_tensor(format!("operand {number}"), Role::Input);
-        Expr::Read(Access { tensor, subscripts: axes.iter().zip(operand.sizes()).map(subscript).collect() })
+        Expr::Read(Access {
+            tensor,
+            subscripts: axes.iter().zip(operand.sizes()).map(subscript).collect(),
+        })
     };
     // NumPy adds and multiplies `bool` by "or" and "and".
-    let (times, reducer) =
-        if dtype == DType::Bool { (Op::And, Reducer::Any) } else { (Op::Mul, Reducer::Sum) };
+    let (times, reducer) = if dtype == DType::Bool {
+        (Op::And, Reducer::Any)
+    } else {
+        (Op::Mul, Reducer::Sum)
+    };
     let factors = operands.iter().zip(&axes).enumerate().map(read);
-    let product =
-        factors.reduce(|product, factor| times.of([product, factor])).expect("a formula has an operand");
-    let kept: Vec<_> = labels(&formula.result, batch).iter().map(|(label, _)| indices[label]).collect();
-    let summed: Vec<_> = indices.into_values().filter(|index| !kept.contains(index)).collect();
+    let product = factors
+        .reduce(|product, factor| times.of([product, factor]))
+        .expect("a formula has an operand");
+    let kept: Vec<_> = labels(&formula.result, batch)
+        .iter()
+        .map(|(label, _)| indices[label])
+        .collect();
+    let summed: Vec<_> = indices
+        .into_values()
+        .filter(|index| !kept.contains(index))
+        .collect();
     let target = Access::whole(program.add_tensor("einsum", Role::Defined), kept);
     program.results.push(target.tensor);
-    program.statements.push(Statement { target, mode: Mode::Define, value: product.over(reducer, &summed) });
+    program.statements.push(Statement {
+        target,
+        mode: Mode::Define,
+        value: product.over(reducer, &summed),
+    });
     Ok(program)
 }
 
@@ -147,8 +189,12 @@ fn match_sizes(formula: &Formula, operands: &[&AnyTensor]) -> Result<Labelled> {
                 .position(|(other, _)| *other == label)
                 .map(|first| (shape[first], number));
             let broadcast = Some(*known).filter(|&(theirs, _)| theirs != 1 && size != 1);
-            if let Some((theirs, source)) = diagonal.or(broadcast).filter(|&(theirs, _)| theirs != size) {
-                let what = format!("{name} is {theirs} in operand {source} but {size} in operand {number}");
+            if let Some((theirs, source)) =
+                diagonal.or(broadcast).filter(|&(theirs, _)| theirs != size)
+            {
+                let what = format!(
+                    "{name} is {theirs} in operand {source} but {size} in operand {number}"
+                );
                 return Err(formula.error(ErrorKind::Shape, at, &what));
             }
             if known.0 == 1 {
@@ -157,5 +203,11 @@ fn match_sizes(formula: &Formula, operands: &[&AnyTensor]) -> Result<Labelled> {
         }
         all.push(axes.into_iter().map(|(label, _)| label).collect());
     }
-    Ok((all, sizes.into_iter().map(|(label, (size, _))| (label, size)).collect()))
+    Ok((
+        all,
+        sizes
+            .into_iter()
+            .map(|(label, (size, _))| (label, size))
+            .collect(),
+    ))
 }

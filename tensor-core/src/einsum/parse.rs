@@ -20,7 +20,11 @@ pub struct Formula<'a> {
 
 impl<'a> Formula<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        let mut formula = Self { text, operands: vec![], result: Subscripts::default() };
+        let mut formula = Self {
+            text,
+            operands: vec![],
+            result: Subscripts::default(),
+        };
         let (characters, mut at, mut is_explicit) = (text.chars().collect::<Vec<_>>(), 0, false);
         while let Some(&character) = characters.get(at) {
             let refuse = |what: &str| Err(formula.error(ErrorKind::Syntax, at, what));
@@ -49,20 +53,34 @@ impl<'a> Formula<'a> {
                 [',', ..] | ['-', '>', ..] => {
                     is_explicit = character == '-';
                     let width = 1 + usize::from(is_explicit);
-                    let next = Subscripts { start: at + width, ..Subscripts::default() };
-                    formula.operands.push(std::mem::replace(&mut formula.result, next));
+                    let next = Subscripts {
+                        start: at + width,
+                        ..Subscripts::default()
+                    };
+                    formula
+                        .operands
+                        .push(std::mem::replace(&mut formula.result, next));
                     width
                 }
                 ['.', ..] => return refuse("a `.` must be part of `...`"),
                 ['-' | '>', ..] => return refuse(&format!("a `{character}` must be part of `->`")),
-                _ => return refuse(&format!("`{character}` is not a subscript; use a to z and A to Z")),
+                _ => {
+                    return refuse(&format!(
+                        "`{character}` is not a subscript; use a to z and A to Z"
+                    ));
+                }
             };
         }
         if !is_explicit {
             formula.operands.push(std::mem::take(&mut formula.result));
-            let once = ('A'..='Z').chain('a'..='z').filter(|&letter| formula.uses(letter) == 1);
-            formula.result =
-                Subscripts { letters: once.map(|letter| (letter, 0)).collect(), ellipsis: Some(0), start: 0 };
+            let once = ('A'..='Z')
+                .chain('a'..='z')
+                .filter(|&letter| formula.uses(letter) == 1);
+            formula.result = Subscripts {
+                letters: once.map(|letter| (letter, 0)).collect(),
+                ellipsis: Some(0),
+                start: 0,
+            };
         }
         Ok(formula)
     }

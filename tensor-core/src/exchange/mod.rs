@@ -20,8 +20,10 @@ fn require_host(tensor: &RawTensor) -> Result<()> {
     if tensor.is_on_host() {
         return Ok(());
     }
-    let message =
-        format!("a tensor on {} cannot share its memory; move it to the CPU with `to`", tensor.device());
+    let message = format!(
+        "a tensor on {} cannot share its memory; move it to the CPU with `to`",
+        tensor.device()
+    );
     Err(Error::new(ErrorKind::Device, message))
 }
 

@@ -1,11 +1,13 @@
 //! The arrays and views of the `ndarray` crate.
 
 use super::{prepare_write, require_host, slices::take_vec, strided::Strided};
-use crate::{AnyTensor, Element, Error, Layout, Result, Tensor, error::or_panic, fallible, raw::RawTensor};
+use crate::{
+    AnyTensor, Element, Error, Layout, Result, Tensor, error::or_panic, fallible, raw::RawTensor,
+};
 use indicial_shapes::Shape;
 use ndarray::{
-    ArcArray, Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawData, ShapeBuilder,
-    StrideShape,
+    ArcArray, Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawData,
+    ShapeBuilder, StrideShape,
 };
 use std::ptr::NonNull;
 
@@ -18,7 +20,10 @@ impl<S: Shape, E: Element, D: Dimension> TryFrom<Array<E, D>> for Tensor<S, E> {
     fn try_from(array: Array<E, D>) -> Result<Self> {
         let (sizes, strides) = (array.shape().to_vec(), array.strides().to_vec());
         let (elements, offset) = array.into_raw_vec_and_offset();
-        Self::from_layout(elements, Layout::new(&sizes, &strides, offset.unwrap_or(0))?)
+        Self::from_layout(
+            elements,
+            Layout::new(&sizes, &strides, offset.unwrap_or(0))?,
+        )
     }
 }
 
@@ -57,7 +62,12 @@ impl<S: Shape, E: Element, D: Dimension> TryFrom<ArrayView<'_, E, D>> for Tensor
 
 fn described<'a, E: Element, D: Dimension>(view: &'a ArrayView<'_, E, D>) -> Strided<'a> {
     let origin = view.as_ptr().cast_mut().cast();
-    Strided { origin, dtype: E::DTYPE, sizes: view.shape(), strides: view.strides() }
+    Strided {
+        origin,
+        dtype: E::DTYPE,
+        sizes: view.shape(),
+        strides: view.strides(),
+    }
 }
 
 /// # ndarray
@@ -75,7 +85,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the shape differs.
     pub unsafe fn borrow_ndarray<D: Dimension>(view: ArrayView<'_, E, D>) -> Result<Self> {
         // SAFETY: the caller's promise.
-        AnyTensor { raw: unsafe { described(&view).into_tensor(false, ())? } }.try_into_tensor()
+        AnyTensor {
+            raw: unsafe { described(&view).into_tensor(false, ())? },
+        }
+        .try_into_tensor()
     }
 
     /// A view of the elements where they are, whatever the strides.
@@ -90,7 +103,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         let (shape, lowest) = forwards(self.raw());
         // SAFETY: these are the layout's own addresses, which hold valid elements. They cannot be written while
         // the tensor is borrowed.
-        Ok(turned(unsafe { ArrayView::from_shape_ptr(shape, lowest) }, self.layout()))
+        Ok(turned(
+            unsafe { ArrayView::from_shape_ptr(shape, lowest) },
+            self.layout(),
+        ))
     }
 
     /// A view whose writes are seen in this tensor and in no other: the elements are copied first if they are
@@ -105,7 +121,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         prepare_write(self.raw_mut())?;
         let (shape, lowest) = forwards(self.raw());
         // SAFETY: these are the layout's own addresses, no two alike. The tensor stays borrowed, and owns them alone.
-        Ok(turned(unsafe { ArrayViewMut::from_shape_ptr(shape, lowest) }, self.layout()))
+        Ok(turned(
+            unsafe { ArrayViewMut::from_shape_ptr(shape, lowest) },
+            self.layout(),
+        ))
     }
 
     /// An array that owns the elements. A tensor that took an array or a `Vec`, and is still its only user and
@@ -115,9 +134,14 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         Dim<S::Sizes>: Dimension,
     {
-        let (layout, (shape, _)) = (self.layout().clone(), forwards::<E, Dim<S::Sizes>>(self.raw()));
+        let (layout, (shape, _)) = (
+            self.layout().clone(),
+            forwards::<E, Dim<S::Sizes>>(self.raw()),
+        );
         let array = match take_vec(self.into_raw()) {
-            Ok(elements) => Array::from_shape_vec(shape, elements).map(|array| turned(array, &layout)),
+            Ok(elements) => {
+                Array::from_shape_vec(shape, elements).map(|array| turned(array, &layout))
+            }
             Err(raw) => Array::from_shape_vec(*shape.raw_dim(), or_panic(raw.to_vec())),
         };
         array.expect("the elements fill the shape")
@@ -127,7 +151,8 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 /// The tensor with every axis running up in memory, as ndarray's constructors need it, and its lowest address.
 fn forwards<E, D: Dimension>(tensor: &RawTensor) -> (StrideShape<D>, *mut E) {
     let (layout, rank) = (tensor.layout(), tensor.sizes().len());
-    let (mut sizes, mut strides, mut lowest) = (D::zeros(rank), D::zeros(rank), tensor.origin().cast::<E>());
+    let (mut sizes, mut strides, mut lowest) =
+        (D::zeros(rank), D::zeros(rank), tensor.origin().cast::<E>());
     for (axis, (&size, &stride)) in layout.sizes().iter().zip(layout.strides()).enumerate() {
         sizes[axis] = size;
         if size > 1 && !layout.is_empty() {
@@ -143,7 +168,10 @@ fn forwards<E, D: Dimension>(tensor: &RawTensor) -> (StrideShape<D>, *mut E) {
 }
 
 /// Undoes what [`forwards`] did to the axes.
-fn turned<Data: RawData, D: Dimension>(mut array: ArrayBase<Data, D>, layout: &Layout) -> ArrayBase<Data, D> {
+fn turned<Data: RawData, D: Dimension>(
+    mut array: ArrayBase<Data, D>,
+    layout: &Layout,
+) -> ArrayBase<Data, D> {
     let backwards = (0..layout.strides().len()).filter(|&axis| layout.strides()[axis] < 0);
     backwards.for_each(|axis| array.invert_axis(Axis(axis)));
     array

@@ -41,7 +41,11 @@ macro_rules! data {
 data!(F32 f32, F64 f64, F16 f32, BF16 f32, I8 i8, U8 u8, I32 i32, I64 i64, Bool bool);
 
 fn converted(tensor: RawTensor, dtype: DType) -> Result<RawTensor> {
-    if tensor.dtype() == dtype { Ok(tensor) } else { crate::site::copy(&tensor, dtype) }
+    if tensor.dtype() == dtype {
+        Ok(tensor)
+    } else {
+        crate::site::copy(&tensor, dtype)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,8 +57,11 @@ struct Dense {
 
 impl Serialize for AnyTensor {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
-        Dense { shape: self.sizes().into(), data: Data::of(&self.raw).map_err(ser::Error::custom)? }
-            .serialize(serializer)
+        Dense {
+            shape: self.sizes().into(),
+            data: Data::of(&self.raw).map_err(ser::Error::custom)?,
+        }
+        .serialize(serializer)
     }
 }
 
@@ -62,9 +69,14 @@ impl<'de> Deserialize<'de> for AnyTensor {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
         let Dense { shape, data } = Dense::deserialize(deserializer)?;
         if shape.len() > 8 {
-            return Err(de::Error::invalid_length(shape.len(), &"a shape of at most 8 axes"));
+            return Err(de::Error::invalid_length(
+                shape.len(),
+                &"a shape of at most 8 axes",
+            ));
         }
-        data.into_tensor(&shape).map(|raw| Self { raw }).map_err(de::Error::custom)
+        data.into_tensor(&shape)
+            .map(|raw| Self { raw })
+            .map_err(de::Error::custom)
     }
 }
 
@@ -77,7 +89,9 @@ impl<S: Shape, E: Element> Serialize for Tensor<S, E> {
 /// Fails if the shape or the element type differs. The tensor is on the CPU, and not tracked.
 impl<'de, S: Shape, E: Element> Deserialize<'de> for Tensor<S, E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
-        AnyTensor::deserialize(deserializer)?.try_into_tensor().map_err(de::Error::custom)
+        AnyTensor::deserialize(deserializer)?
+            .try_into_tensor()
+            .map_err(de::Error::custom)
     }
 }
 
@@ -109,18 +123,33 @@ fn indices<T: Serializer>(entries: &Entries, axis: usize) -> Result<Vec<i64>, T:
 
 impl<R: Dim, C: Dim, E: Numeric> Serialize for Coo<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
-        let [rows, columns] = [indices::<T>(self.entries(), 0)?, indices::<T>(self.entries(), 1)?];
-        Coordinates { shape: self.sizes(), rows, columns, values: self.values().into() }.serialize(serializer)
+        let [rows, columns] = [
+            indices::<T>(self.entries(), 0)?,
+            indices::<T>(self.entries(), 1)?,
+        ];
+        Coordinates {
+            shape: self.sizes(),
+            rows,
+            columns,
+            values: self.values().into(),
+        }
+        .serialize(serializer)
     }
 }
 
 impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Coo<(R, C), E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
-        let Coordinates { shape: [height, width], rows, columns, values } =
-            Coordinates::deserialize(deserializer)?;
+        let Coordinates {
+            shape: [height, width],
+            rows,
+            columns,
+            values,
+        } = Coordinates::deserialize(deserializer)?;
         let build = || {
-            let (shape, values) =
-                ((Dyn::<'_'>(height), Dyn::<'_'>(width)), values.try_into_tensor::<(Unnamed,), E>()?);
+            let (shape, values) = (
+                (Dyn::<'_'>(height), Dyn::<'_'>(width)),
+                values.try_into_tensor::<(Unnamed,), E>()?,
+            );
             Coo::from_parts(shape, &rows, &columns, &values)?.try_into_shape()
         };
         build().map_err(de::Error::custom)
@@ -142,16 +171,26 @@ impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Csr<(R, C), E> {
 impl<R: Dim, C: Dim, E: Numeric> Serialize for RowSparse<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
         let rows = indices::<T>(self.entries(), 0)?;
-        Rows { shape: self.sizes(), rows, values: self.values().into() }.serialize(serializer)
+        Rows {
+            shape: self.sizes(),
+            rows,
+            values: self.values().into(),
+        }
+        .serialize(serializer)
     }
 }
 
 impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for RowSparse<(R, C), E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
-        let Rows { shape: [height, width], rows, values } = Rows::deserialize(deserializer)?;
+        let Rows {
+            shape: [height, width],
+            rows,
+            values,
+        } = Rows::deserialize(deserializer)?;
         let build = || {
             let values = values.try_into_tensor::<(Unnamed, Unnamed), E>()?;
-            RowSparse::from_parts((Dyn::<'_'>(height), Dyn(width)), &rows, &values)?.try_into_shape()
+            RowSparse::from_parts((Dyn::<'_'>(height), Dyn(width)), &rows, &values)?
+                .try_into_shape()
         };
         build().map_err(de::Error::custom)
     }

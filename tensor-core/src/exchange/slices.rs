@@ -35,10 +35,19 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     /// # Safety
     /// The elements must stay valid and unchanged while `owner` lives.
-    unsafe fn over(elements: NonNull<[E]>, owner: impl Any + Send + Sync, shape: S) -> Result<Self> {
+    unsafe fn over(
+        elements: NonNull<[E]>,
+        owner: impl Any + Send + Sync,
+        shape: S,
+    ) -> Result<Self> {
         // SAFETY: the caller's promise; a slice of `E` is aligned for it and holds valid values.
         let raw = unsafe {
-            let storage = Storage::external(elements.cast(), elements.len() * size_of::<E>(), false, owner);
+            let storage = Storage::external(
+                elements.cast(),
+                elements.len() * size_of::<E>(),
+                false,
+                owner,
+            );
             RawTensor::from_storage(storage, E::DTYPE, shape.sizes().as_ref())
         };
         raw.map(Self::from_raw)
@@ -49,7 +58,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     pub fn into_vec(self) -> Vec<E> {
         let raw = self.into_raw();
-        let taken = if raw.layout().is_row_major() { take_vec(raw) } else { Err(raw) };
+        let taken = if raw.layout().is_row_major() {
+            take_vec(raw)
+        } else {
+            Err(raw)
+        };
         taken.unwrap_or_else(|raw| or_panic(raw.to_vec()))
     }
 
@@ -76,8 +89,15 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 }
 
 /// The vector behind a tensor, if the tensor is its only user and covers each of its elements once.
-#[allow(clippy::result_large_err, reason = "the tensor is handed back, not an error")]
+#[allow(
+    clippy::result_large_err,
+    reason = "the tensor is handed back, not an error"
+)]
 pub(super) fn take_vec<E: Element>(raw: RawTensor) -> Result<Vec<E>, RawTensor> {
     let covers = |all: &Vec<E>| raw.layout().is_dense() && all.len() == raw.layout().len();
-    if raw.owner().is_some_and(covers) { raw.into_owner() } else { Err(raw) }
+    if raw.owner().is_some_and(covers) {
+        raw.into_owner()
+    } else {
+        Err(raw)
+    }
 }

@@ -9,12 +9,24 @@ use std::{
 };
 
 /// Writes a temporary file beside `path` and renames it, so a crash or a full disk leaves the old file whole.
-pub fn write(path: &Path, contents: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
-    let failure = |error| Error::new(ErrorKind::Io, format!("cannot write {}: {error}", path.display()));
+pub fn write(
+    path: &Path,
+    contents: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<()> {
+    let failure = |error| {
+        Error::new(
+            ErrorKind::Io,
+            format!("cannot write {}: {error}", path.display()),
+        )
+    };
     // Renaming over a link would replace the link and not the file that it names.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let random_name =
-        || target.with_file_name(format!(".indicial-{:016x}.tmp", RandomState::new().hash_one(())));
+    let random_name = || {
+        target.with_file_name(format!(
+            ".indicial-{:016x}.tmp",
+            RandomState::new().hash_one(())
+        ))
+    };
     let (file, temporary) = create_unused(random_name).map_err(failure)?;
     let attempt = || {
         let mut out = BufWriter::new(file);
@@ -63,9 +75,16 @@ mod tests {
         let path = folder.path().join("file");
         super::write(&path, |out| out.write_all(b"old")).unwrap();
         let outcome = super::write(&path, |out| {
-            out.write_all(&[0; 100_000]).and(Err(io::ErrorKind::StorageFull.into()))
+            out.write_all(&[0; 100_000])
+                .and(Err(io::ErrorKind::StorageFull.into()))
         });
         assert!(outcome.unwrap_err().to_string().starts_with("cannot write"));
-        assert_eq!((fs::read(&path).unwrap(), fs::read_dir(&folder).unwrap().count()), (b"old".to_vec(), 1));
+        assert_eq!(
+            (
+                fs::read(&path).unwrap(),
+                fs::read_dir(&folder).unwrap().count()
+            ),
+            (b"old".to_vec(), 1)
+        );
     }
 }

@@ -9,7 +9,12 @@ use std::io::{self, Read, Write};
 const CHUNK: usize = 1 << 20;
 
 /// Reads elements in row-major order. The caller has checked that the source can hold so many.
-pub fn read(source: &mut dyn Read, dtype: DType, sizes: &[usize], is_big_endian: bool) -> Result<RawTensor> {
+pub fn read(
+    source: &mut dyn Read,
+    dtype: DType,
+    sizes: &[usize],
+    is_big_endian: bool,
+) -> Result<RawTensor> {
     // SAFETY: the loop fills all of it with valid values, and after an error it is dropped unread.
     let tensor = unsafe { RawTensor::uninitialised(dtype, sizes) };
     let tensor = tensor.map_err(|error| error.because("cannot be read"))?;
@@ -23,9 +28,11 @@ pub fn read(source: &mut dyn Read, dtype: DType, sizes: &[usize], is_big_endian:
         };
         source.read_exact(part).map_err(failure)?;
         if dtype == DType::Bool {
-            part.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            part.iter_mut()
+                .for_each(|byte| *byte = u8::from(*byte != 0));
         } else if is_big_endian != cfg!(target_endian = "big") {
-            part.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+            part.chunks_exact_mut(dtype.size())
+                .for_each(<[u8]>::reverse);
         }
     }
     Ok(tensor)
@@ -35,7 +42,9 @@ pub fn read(source: &mut dyn Read, dtype: DType, sizes: &[usize], is_big_endian:
 pub fn failure(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => refusal("is cut short"),
-        _ if error.raw_os_error().is_some() => Error::new(ErrorKind::Io, format!("cannot be read: {error}")),
+        _ if error.raw_os_error().is_some() => {
+            Error::new(ErrorKind::Io, format!("cannot be read: {error}"))
+        }
         _ => refusal(format!("is damaged: {error}")),
     }
 }
@@ -44,7 +53,10 @@ pub fn failure(error: io::Error) -> Error {
 pub fn write(out: &mut dyn Write, tensor: &RawTensor) -> io::Result<()> {
     let tensor = &*tensor.on_host().map_err(io::Error::other)?;
     let Some(bytes) = tensor.as_bytes() else {
-        return write(out, &site::copy(&tensor.detached(), tensor.dtype()).map_err(io::Error::other)?);
+        return write(
+            out,
+            &site::copy(&tensor.detached(), tensor.dtype()).map_err(io::Error::other)?,
+        );
     };
     if cfg!(target_endian = "little") {
         return out.write_all(bytes);

@@ -32,28 +32,40 @@ impl<H: Dim, W: Dim, C: Dim> Tensor<(H, W, C), u8> {
         let path = path.as_ref();
         let (file, len) = source::open(path)?;
         let decoded = decode(file, len, <(H, W, C)>::DIMS[2]);
-        decoded.and_then(source::typed).map_err(|error| error.of_file(path))
+        decoded
+            .and_then(source::typed)
+            .map_err(|error| error.of_file(path))
     }
 }
 
 fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor> {
     if len > MOST_BYTES {
-        return Err(refusal(format!("has {len} bytes; the limit for an image is {MOST_BYTES}")));
+        return Err(refusal(format!(
+            "has {len} bytes; the limit for an image is {MOST_BYTES}"
+        )));
     }
     let mut bytes = fallible::reserved(len as usize, "bytes of the file")
         .map_err(|error| error.because("cannot be read"))?;
     file.read_to_end(&mut bytes).map_err(failure)?;
     // A JPEG spends a bit or more on 64 pixels. A PNG spends one on each, and deflates that 1032 times at most.
     let (format, most_pixels) = match image::guess_format(&bytes) {
-        Ok(ImageFormat::Jpeg) if !reaches_its_end(&bytes) => return Err(refusal("is damaged or cut short")),
+        Ok(ImageFormat::Jpeg) if !reaches_its_end(&bytes) => {
+            return Err(refusal("is damaged or cut short"));
+        }
         Ok(format @ ImageFormat::Jpeg) => (format, len * 8 * 64),
         Ok(format @ ImageFormat::Png) => (format, len * 8 * 1032),
         _ => return Err(refusal("is not a JPEG or PNG file")),
     };
     let damaged = |error: ImageError| refusal(format!("is damaged or cut short: {error}"));
-    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(damaged)?;
+    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format)
+        .into_decoder()
+        .map_err(damaged)?;
     let ((width, height), needed) = (decoder.dimensions(), decoder.total_bytes());
-    let claim = |fault| Err(refusal(format!("claims {width} by {height} pixels, which {fault}")));
+    let claim = |fault| {
+        Err(refusal(format!(
+            "claims {width} by {height} pixels, which {fault}"
+        )))
+    };
     if u64::from(width) * u64::from(height) > most_pixels {
         return claim(format!("its {len} bytes cannot hold"));
     }
@@ -70,7 +82,10 @@ fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor
 
     let (height, width) = (image.height() as usize, image.width() as usize);
     let own = image.color().channel_count().into();
-    let (samples, channels) = match channels.filter(|count| (1..=4).contains(count)).unwrap_or(own) {
+    let (samples, channels) = match channels
+        .filter(|count| (1..=4).contains(count))
+        .unwrap_or(own)
+    {
         1 => (image.into_luma8().into_raw(), 1),
         2 => (image.into_luma_alpha8().into_raw(), 2),
         3 => (image.into_rgb8().into_raw(), 3),
@@ -88,9 +103,9 @@ fn reaches_its_end(jpeg: &[u8]) -> bool {
     loop {
         rest = match *rest {
             [0xFF, START_OF_SCAN, ..] => return rest.windows(2).any(|pair| pair == END_OF_IMAGE),
-            [0xFF, 0xC0..=0xFE, high, low, ..] => {
-                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
-            }
+            [0xFF, 0xC0..=0xFE, high, low, ..] => rest
+                .get(2 + usize::from(u16::from_be_bytes([high, low]))..)
+                .unwrap_or_default(),
             [_, ..] => &rest[1..],
             [] => return false,
         };

@@ -10,7 +10,9 @@ use crate::files::source::Blame;
 use crate::{AnyTensor, Element, Error, ErrorKind, Result, Tensor, raw::RawTensor};
 use flate2::read::DeflateDecoder;
 use indicial_shapes::Shape;
-use rawzip::{CompressionMethod, FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveEntryWayfinder};
+use rawzip::{
+    CompressionMethod, FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveEntryWayfinder,
+};
 use std::{
     collections::BTreeMap,
     fmt,
@@ -62,13 +64,25 @@ impl Npz {
             while let Some(entry) = entries.next_entry()? {
                 let (name, method) = (entry.file_path(), entry.compression_method());
                 let name = String::from_utf8_lossy(name.as_ref());
-                let member =
-                    Member { place: entry.wayfinder(), method, is_encrypted: entry.flags().is_encrypted() };
+                let member = Member {
+                    place: entry.wayfinder(),
+                    method,
+                    is_encrypted: entry.flags().is_encrypted(),
+                };
                 if !entry.is_dir() {
-                    members.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), member);
+                    members.insert(
+                        name.strip_suffix(".npy").unwrap_or(&name).to_owned(),
+                        member,
+                    );
                 }
             }
-            Ok(Self { path: path.into(), len, archive, members, limit: DEFAULT_LIMIT })
+            Ok(Self {
+                path: path.into(),
+                len,
+                archive,
+                members,
+                limit: DEFAULT_LIMIT,
+            })
         };
         list().map_err(|error: rawzip::Error| {
             refusal(format!("is cut short or damaged: {error}")).of_file(path)
@@ -78,7 +92,10 @@ impl Npz {
     /// Sets the most bytes to which one compressed array may grow, which is 4 GiB at first.
     #[must_use]
     pub fn with_limit(self, bytes: u64) -> Self {
-        Self { limit: bytes, ..self }
+        Self {
+            limit: bytes,
+            ..self
+        }
     }
 
     /// The names of the arrays, sorted.
@@ -96,7 +113,8 @@ impl Npz {
     /// # Errors
     /// If there is no such array, it is damaged or beyond the limit, or its shape or element type differs.
     pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
-        self.checked(name, npy::is_of_type::<S, E>).map(Tensor::from_raw)
+        self.checked(name, npy::is_of_type::<S, E>)
+            .map(Tensor::from_raw)
     }
 
     /// The array of this name, whatever its shape and element type.
@@ -114,15 +132,26 @@ impl Npz {
     /// # Errors
     /// If the file cannot be written, a name is taken twice or holds a NUL, or a tensor holds `bf16`, which NumPy does not have.
     pub fn save(path: impl AsRef<Path>, tensors: &[(impl AsRef<str>, AnyTensor)]) -> Result<()> {
-        write(path.as_ref(), &arrays(path.as_ref(), tensors)?, CompressionMethod::STORE)
+        write(
+            path.as_ref(),
+            &arrays(path.as_ref(), tensors)?,
+            CompressionMethod::STORE,
+        )
     }
 
     /// [`save`](Self::save), compressed as by `numpy.savez_compressed`.
     ///
     /// # Errors
     /// As that has.
-    pub fn save_compressed(path: impl AsRef<Path>, tensors: &[(impl AsRef<str>, AnyTensor)]) -> Result<()> {
-        write(path.as_ref(), &arrays(path.as_ref(), tensors)?, CompressionMethod::DEFLATE)
+    pub fn save_compressed(
+        path: impl AsRef<Path>,
+        tensors: &[(impl AsRef<str>, AnyTensor)],
+    ) -> Result<()> {
+        write(
+            path.as_ref(),
+            &arrays(path.as_ref(), tensors)?,
+            CompressionMethod::DEFLATE,
+        )
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -142,18 +171,30 @@ impl Npz {
             }
             let mut bytes = vec![0; room as usize];
             source.read_exact(&mut bytes).map_err(failure)?;
-            Ok(bytes.into_iter().filter(|&byte| byte != 0).map(char::from).collect())
+            Ok(bytes
+                .into_iter()
+                .filter(|&byte| byte != 0)
+                .map(char::from)
+                .collect())
         })
     }
 
     /// Gives `read` the bytes of a member and their number.
-    fn member<T>(&self, name: &str, read: impl FnOnce(&mut dyn Read, u64) -> Result<T>) -> Result<T> {
+    fn member<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&mut dyn Read, u64) -> Result<T>,
+    ) -> Result<T> {
         let attempt = || {
-            let member =
-                self.members.get(name).ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
+            let member = self
+                .members
+                .get(name)
+                .ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
             let len = self.plausible_len(member)?;
-            let entry =
-                self.archive.get_entry(member.place).map_err(|it| refusal(format!("is damaged: {it}")))?;
+            let entry = self
+                .archive
+                .get_entry(member.place)
+                .map_err(|it| refusal(format!("is damaged: {it}")))?;
             let bytes: Box<dyn Read> = match member.method {
                 CompressionMethod::STORE => Box::new(entry.reader()),
                 _ => Box::new(DeflateDecoder::new(entry.reader())),
@@ -163,7 +204,9 @@ impl Npz {
             // The checksum is compared at the end of the stream.
             match source.read(&mut [0]).map_err(failure)? {
                 0 => Ok(value),
-                _ => Err(refusal("is damaged: it has more bytes than its header describes")),
+                _ => Err(refusal(
+                    "is damaged: it has more bytes than its header describes",
+                )),
             }
         };
         attempt().map_err(|error| error.of_tensor(&self.path, name))
@@ -171,10 +214,16 @@ impl Npz {
 
     /// The length that a member claims, if its bytes in the file could give so many.
     fn plausible_len(&self, member: &Member) -> Result<u64> {
-        let (len, held) =
-            (member.place.uncompressed_size_hint(), member.place.compressed_size_hint().min(self.len));
-        let unsupported =
-            |what| Err(Error::new(ErrorKind::Unsupported, format!("{what}, which is not supported")));
+        let (len, held) = (
+            member.place.uncompressed_size_hint(),
+            member.place.compressed_size_hint().min(self.len),
+        );
+        let unsupported = |what| {
+            Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{what}, which is not supported"),
+            ))
+        };
         let (ratio, limit) = match member.method {
             _ if member.is_encrypted => return unsupported("is encrypted".into()),
             CompressionMethod::STORE => (1, u64::MAX),
@@ -187,8 +236,9 @@ impl Npz {
             )));
         }
         if len > limit {
-            let message =
-                format!("grows to {len} bytes; the limit is {limit}, and `Npz::with_limit` raises it");
+            let message = format!(
+                "grows to {len} bytes; the limit is {limit}, and `Npz::with_limit` raises it"
+            );
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         Ok(len)
@@ -197,7 +247,9 @@ impl Npz {
 
 impl fmt::Debug for Npz {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Npz").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("Npz")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }
 
@@ -205,6 +257,13 @@ pub(super) fn arrays<'a>(
     path: &Path,
     tensors: &'a [(impl AsRef<str>, AnyTensor)],
 ) -> Result<Vec<(&'a str, Array)>> {
-    let array = |name, tensor| Array::new(tensor).map(|it| (name, it)).map_err(|it| it.of_tensor(path, name));
-    tensors.iter().map(|(name, tensor)| array(name.as_ref(), &tensor.raw)).collect()
+    let array = |name, tensor| {
+        Array::new(tensor)
+            .map(|it| (name, it))
+            .map_err(|it| it.of_tensor(path, name))
+    };
+    tensors
+        .iter()
+        .map(|(name, tensor)| array(name.as_ref(), &tensor.raw))
+        .collect()
 }

@@ -24,10 +24,15 @@ pub fn open(path: &Path) -> Result<(File, u64)> {
         Ok((file.metadata()?.len(), file, start))
     };
     let (len, file, start) = attempt().map_err(|error: io::Error| {
-        Error::new(ErrorKind::Io, format!("cannot open {}: {error}", path.display()))
+        Error::new(
+            ErrorKind::Io,
+            format!("cannot open {}: {error}", path.display()),
+        )
     })?;
     if start == POINTER {
-        return Err(refusal("is a git-lfs pointer, not the file itself; run `git lfs pull`").of_file(path));
+        return Err(
+            refusal("is a git-lfs pointer, not the file itself; run `git lfs pull`").of_file(path),
+        );
     }
     Ok((file, len))
 }
@@ -41,9 +46,10 @@ pub fn refusal(predicate: impl Into<String>) -> Error {
 pub fn expect_shape<S: Shape>(sizes: &[usize]) -> Result<()> {
     match S::from_sizes(sizes) {
         Some(_) => Ok(()),
-        None => {
-            Err(Error::new(ErrorKind::Shape, format!("has shape {sizes:?}, expected {}", describe::<S>())))
-        }
+        None => Err(Error::new(
+            ErrorKind::Shape,
+            format!("has shape {sizes:?}, expected {}", describe::<S>()),
+        )),
     }
 }
 
@@ -51,20 +57,38 @@ pub fn expect_shape<S: Shape>(sizes: &[usize]) -> Result<()> {
 pub fn expect_type<E: Element>(found: DType) -> Result<()> {
     match found == E::DTYPE {
         true => Ok(()),
-        false => Err(Error::new(ErrorKind::DType, format!("holds {found}, expected {}", E::DTYPE))),
+        false => Err(Error::new(
+            ErrorKind::DType,
+            format!("holds {found}, expected {}", E::DTYPE),
+        )),
     }
 }
 
 pub fn typed<S: Shape, E: Element>(raw: RawTensor) -> Result<Tensor<S, E>> {
-    expect_type::<E>(raw.dtype()).and(expect_shape::<S>(raw.sizes())).map(|()| Tensor::from_raw(raw))
+    expect_type::<E>(raw.dtype())
+        .and(expect_shape::<S>(raw.sizes()))
+        .map(|()| Tensor::from_raw(raw))
 }
 
 /// Quotes text from a file, which may be anything and of any length.
 pub fn quoted(text: &str) -> String {
     const MOST: usize = 60;
-    let shown =
-        text.chars().take(MOST).map(|it| if it.is_control() { char::REPLACEMENT_CHARACTER } else { it });
-    format!("`{}{}`", String::from_iter(shown), if text.chars().nth(MOST).is_some() { "…" } else { "" })
+    let shown = text.chars().take(MOST).map(|it| {
+        if it.is_control() {
+            char::REPLACEMENT_CHARACTER
+        } else {
+            it
+        }
+    });
+    format!(
+        "`{}{}`",
+        String::from_iter(shown),
+        if text.chars().nth(MOST).is_some() {
+            "…"
+        } else {
+            ""
+        }
+    )
 }
 
 /// Ways to say where in a file an error is.
@@ -81,12 +105,19 @@ pub trait Blame {
 
 impl Blame for Error {
     fn because(self, predicate: &str) -> Self {
-        let kind = if self.kind() == ErrorKind::OutOfMemory { self.kind() } else { ErrorKind::Format };
+        let kind = if self.kind() == ErrorKind::OutOfMemory {
+            self.kind()
+        } else {
+            ErrorKind::Format
+        };
         Self::new(kind, format!("{predicate}: {self}"))
     }
 
     fn of_tensor(self, path: &Path, name: &str) -> Self {
-        Self::new(self.kind(), format!("{}: tensor `{name}` {self}", path.display()))
+        Self::new(
+            self.kind(),
+            format!("{}: tensor `{name}` {self}", path.display()),
+        )
     }
 
     fn of_file(self, path: &Path) -> Self {

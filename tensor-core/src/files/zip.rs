@@ -3,7 +3,9 @@
 use super::{atomic, npy::Array, source::quoted};
 use crate::Result;
 use flate2::{Compression, write::DeflateEncoder};
-use rawzip::{CompressionMethod, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveWriter, path::EntryPath};
+use rawzip::{
+    CompressionMethod, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveWriter, path::EntryPath,
+};
 use std::{
     collections::BTreeSet,
     fs::File,
@@ -21,7 +23,9 @@ pub fn write(path: &Path, arrays: &[(&str, Array)], method: CompressionMethod) -
         let mut names = BTreeSet::new();
         for (name, array) in arrays {
             if !names.insert(name) {
-                return Err(io::Error::other(format!("the name `{name}` is taken twice")));
+                return Err(io::Error::other(format!(
+                    "the name `{name}` is taken twice"
+                )));
             }
             if name.contains('\0') {
                 return Err(io::Error::other(format!(
@@ -48,7 +52,10 @@ fn write_member(
 ) -> Result<(), rawzip::Error> {
     // rawzip would take any other kind of name for a path, and tidy its `:`, `\`, `//` and `..` away.
     let file_name = EntryPath::verbatim(format!("{name}.npy").into_bytes());
-    let (mut entry, config) = archive.new_file(file_name).compression_method(method).start()?;
+    let (mut entry, config) = archive
+        .new_file(file_name)
+        .compression_method(method)
+        .start()?;
     let summary = if method == CompressionMethod::STORE {
         let mut out = config.wrap(&mut entry);
         array.write(&mut out)?;
@@ -70,7 +77,10 @@ fn mark_names_as_utf8(file: &mut File) -> Result<(), rawzip::Error> {
     let mut entries = archive.entries(&mut buffer);
     while let Some(entry) = entries.next_entry()? {
         let flags = entry.flags().bits() | NAME_IS_UTF8;
-        let headers = [entry.local_header_offset(), entry.central_directory_offset()];
+        let headers = [
+            entry.local_header_offset(),
+            entry.central_directory_offset(),
+        ];
         for (header, offset) in headers.into_iter().zip(FLAGS_AT) {
             file.seek(SeekFrom::Start(header + offset))?;
             file.write_all(&flags.to_le_bytes())?;

@@ -87,7 +87,9 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     where
         (S, R): Aligned<I>,
     {
-        self.binary("concat", false, other, |x, y| crate::Concat::concat_as::<I, D>((x, y)))
+        self.binary("concat", false, other, |x, y| {
+            crate::Concat::concat_as::<I, D>((x, y))
+        })
     }
 
     /// [`Tensor::index_select`], deferred.
@@ -99,7 +101,9 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     where
         S: Axis<I>,
     {
-        self.binary("index_select", false, positions, |x, positions| x.index_select::<I, N>(positions))
+        self.binary("index_select", false, positions, |x, positions| {
+            x.index_select::<I, N>(positions)
+        })
     }
 
     /// [`Tensor::gather`], deferred.
@@ -111,7 +115,9 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     where
         (S, R): Aligned<I>,
     {
-        self.binary("gather", false, positions, |x, positions| x.gather::<I, R>(positions))
+        self.binary("gather", false, positions, |x, positions| {
+            x.gather::<I, R>(positions)
+        })
     }
 
     /// [`Tensor::masked_select`], deferred.
@@ -130,7 +136,9 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         edges: &impl Subscripted<Shape = (N,), Element = E>,
         side: Side,
     ) -> GraphTensor<S, i64> {
-        self.binary("digitize", false, edges, move |x, edges| x.digitize(edges, side))
+        self.binary("digitize", false, edges, move |x, edges| {
+            x.digitize(edges, side)
+        })
     }
 
     /// [`Tensor::topk`], deferred.
@@ -138,7 +146,10 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     #[expect(clippy::type_complexity, reason = "values and their positions")]
     pub fn topk<const I: i32, const K: usize>(
         &self,
-    ) -> (GraphTensor<WithAxis<S, I, Const<K>>, E>, GraphTensor<WithAxis<S, I, Const<K>>, i64>)
+    ) -> (
+        GraphTensor<WithAxis<S, I, Const<K>>, E>,
+        GraphTensor<WithAxis<S, I, Const<K>>, i64>,
+    )
     where
         S: Axis<I>,
     {
@@ -156,7 +167,9 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     where
         S: Axis<I, Dim: DimDiv<Const<N>>>,
     {
-        std::array::from_fn(|part| self.unary("chunk", false, move |x| x.chunk::<I, N>()[part].clone()))
+        std::array::from_fn(|part| {
+            self.unary("chunk", false, move |x| x.chunk::<I, N>()[part].clone())
+        })
     }
 }
 
@@ -168,7 +181,9 @@ impl<N: Dim, E: Element> GraphTensor<(N,), E> {
         values: &impl Subscripted<Shape = R, Element = E>,
         side: Side,
     ) -> GraphTensor<R, i64> {
-        self.binary("searchsorted", false, values, move |x, values| x.searchsorted(values, side))
+        self.binary("searchsorted", false, values, move |x, values| {
+            x.searchsorted(values, side)
+        })
     }
 }
 

@@ -99,10 +99,18 @@ struct Form {
 }
 
 impl Form {
-    const UNKNOWN: Self = Self { dims: &[], labels: &[], dtype: DType::F32 };
+    const UNKNOWN: Self = Self {
+        dims: &[],
+        labels: &[],
+        dtype: DType::F32,
+    };
 
     fn of<S: Shape, E: Element>() -> Self {
-        Self { dims: S::DIMS, labels: S::LABELS, dtype: E::DTYPE }
+        Self {
+            dims: S::DIMS,
+            labels: S::LABELS,
+            dtype: E::DTYPE,
+        }
     }
 }
 
@@ -114,7 +122,13 @@ struct Handle {
 
 impl Nodes {
     fn add(&mut self, origin: Origin, form: Form, tensor: Option<RawTensor>) -> usize {
-        self.values.push(Value { origin, name: None, form, is_retrieved: false, tensor });
+        self.values.push(Value {
+            origin,
+            name: None,
+            form,
+            is_retrieved: false,
+            tensor,
+        });
         self.values.len() - 1
     }
 
@@ -138,8 +152,19 @@ impl Nodes {
 impl Shared {
     fn operand(&self, value: usize) -> RawTensor {
         let layout = Layout::row_major(&[]).expect("one element can be addressed");
-        let form = raw::Form { layout, dtype: DType::F32, device: Device::cpu() };
-        raw::Value::Deferred(form.into(), Arc::new(Handle { nodes: self.clone(), value })).into()
+        let form = raw::Form {
+            layout,
+            dtype: DType::F32,
+            device: Device::cpu(),
+        };
+        raw::Value::Deferred(
+            form.into(),
+            Arc::new(Handle {
+                nodes: self.clone(),
+                value,
+            }),
+        )
+        .into()
     }
 }
 
@@ -159,7 +184,11 @@ impl Graph {
         self.source(Origin::Constant, Some(tensor.raw().detached()))
     }
 
-    fn source<S: Shape, E: Element>(&self, origin: Origin, tensor: Option<RawTensor>) -> GraphTensor<S, E> {
+    fn source<S: Shape, E: Element>(
+        &self,
+        origin: Origin,
+        tensor: Option<RawTensor>,
+    ) -> GraphTensor<S, E> {
         let value = self.nodes.lock().add(origin, Form::UNKNOWN, tensor);
         GraphTensor::typed(self.nodes.operand(value))
     }
@@ -175,7 +204,9 @@ impl Graph {
     #[track_caller]
     pub fn execute(&mut self) -> Result<()> {
         let site = std::panic::Location::caller();
-        indicial_runtime::trace::caused_by(site, || crate::no_grad(|| self.plans.execute(&self.nodes)))
+        indicial_runtime::trace::caused_by(site, || {
+            crate::no_grad(|| self.plans.execute(&self.nodes))
+        })
     }
 }
 
@@ -187,8 +218,10 @@ fn record(
     needs_values: bool,
     run: impl Fn(&[RawTensor]) -> Result<Results> + Send + Sync + 'static,
 ) -> Result<Results> {
-    let mut graphs =
-        inputs.iter().filter_map(|input| input.value.downcast::<Handle>()).map(|handle| &handle.nodes);
+    let mut graphs = inputs
+        .iter()
+        .filter_map(|input| input.value.downcast::<Handle>())
+        .map(|handle| &handle.nodes);
     let shared = graphs.next().expect("an operand is deferred");
     if graphs.any(|other| !Arc::ptr_eq(&other.0, &shared.0)) {
         return Err(Error::new(
@@ -196,7 +229,10 @@ fn record(
             format!("the operands of `{name}` belong to different graphs"),
         ));
     }
-    if inputs.iter().any(|input| matches!(input.value, raw::Value::Sparse(..))) {
+    if inputs
+        .iter()
+        .any(|input| matches!(input.value, raw::Value::Sparse(..)))
+    {
         return Err(Error::new(
             ErrorKind::Unsupported,
             format!("a graph takes no sparse operand, but `{name}` has one"),
@@ -209,15 +245,30 @@ fn record(
     };
     let inputs = inputs.iter().map(value).collect();
     let outputs = nodes.values.len()..nodes.values.len() + outputs;
-    outputs.clone().for_each(|_| _ = nodes.add(Origin::Computed, Form::UNKNOWN, None));
-    nodes
-        .operations
-        .push(Operation { name, inputs, outputs: outputs.clone(), needs_values, run: Box::new(run) }.into());
+    outputs
+        .clone()
+        .for_each(|_| _ = nodes.add(Origin::Computed, Form::UNKNOWN, None));
+    nodes.operations.push(
+        Operation {
+            name,
+            inputs,
+            outputs: outputs.clone(),
+            needs_values,
+            run: Box::new(run),
+        }
+        .into(),
+    );
     Ok(outputs.map(|value| shared.operand(value)).collect())
 }
 
 impl Deferred for Handle {
-    fn defer(&self, name: String, inputs: &[&RawTensor], outputs: usize, run: Box<Later>) -> Result<Results> {
+    fn defer(
+        &self,
+        name: String,
+        inputs: &[&RawTensor],
+        outputs: usize,
+        run: Box<Later>,
+    ) -> Result<Results> {
         record(name, inputs, outputs, false, run)
     }
 }

@@ -56,8 +56,11 @@ impl<R: Shape, E> IntoValue for &GraphTensor<R, E> {
 
 #[track_caller]
 fn map<S: Shape, E: Element, const N: usize>(map: Map, values: [Value; N]) -> GraphTensor<S, E> {
-    let (mut name, mut inputs, mut forms) =
-        (map.name().to_string(), Vec::new(), Vec::<Result<Dims, Argument>>::new());
+    let (mut name, mut inputs, mut forms) = (
+        map.name().to_string(),
+        Vec::new(),
+        Vec::<Result<Dims, Argument>>::new(),
+    );
     for value in &values {
         forms.push(match value {
             Value::Tensor(tensor, dims) => {
@@ -73,15 +76,24 @@ fn map<S: Shape, E: Element, const N: usize>(map: Map, values: [Value; N]) -> Gr
             Err(Scalar::Int(value)) => value.to_string(),
             Err(value) => value.to_f64().to_string(),
         };
-        name = format!("{name}({})", forms.iter().map(shown).collect::<Vec<_>>().join(", "));
+        name = format!(
+            "{name}({})",
+            forms.iter().map(shown).collect::<Vec<_>>().join(", ")
+        );
     }
     let run = move |inputs: &[RawTensor]| {
         let mut inputs = inputs.iter();
         let value = |form: &Result<Dims, Argument>| match *form {
-            Ok(dims) => Value::Tensor(Cow::Borrowed(inputs.next().expect("one input per tensor")), dims),
+            Ok(dims) => Value::Tensor(
+                Cow::Borrowed(inputs.next().expect("one input per tensor")),
+                dims,
+            ),
             Err(number) => Value::Number(number),
         };
-        Ok(smallvec![map.apply(&mut forms.iter().map(value).collect::<Vec<_>>(), E::DTYPE)?])
+        Ok(smallvec![map.apply(
+            &mut forms.iter().map(value).collect::<Vec<_>>(),
+            E::DTYPE
+        )?])
     };
     GraphTensor::typed(or_panic(record(name, &inputs, 1, false, run)).remove(0))
 }
@@ -107,7 +119,10 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         mask: &GraphTensor<M, bool>,
         value: impl GraphOperand<S, E, Out = S>,
     ) -> Self {
-        map(Map::Op(Op::Select), [mask.into_value(), value.into_value(), self.into_value()])
+        map(
+            Map::Op(Op::Select),
+            [mask.into_value(), value.into_value(), self.into_value()],
+        )
     }
 }
 
@@ -122,7 +137,10 @@ impl<S: Shape, E: Numeric> GraphTensor<S, E> {
         low: impl GraphOperand<S, E, Out = S>,
         high: impl GraphOperand<S, E, Out = S>,
     ) -> Self {
-        map(Map::Op(Op::Clamp), [self.into_value(), low.into_value(), high.into_value()])
+        map(
+            Map::Op(Op::Clamp),
+            [self.into_value(), low.into_value(), high.into_value()],
+        )
     }
 }
 
@@ -134,7 +152,10 @@ impl<S: Shape> GraphTensor<S, bool> {
         yes: A,
         no: B,
     ) -> GraphTensor<B::Out, E> {
-        map(Map::Op(Op::Select), [self.into_value(), yes.into_value(), no.into_value()])
+        map(
+            Map::Op(Op::Select),
+            [self.into_value(), yes.into_value(), no.into_value()],
+        )
     }
 }
 

@@ -37,7 +37,10 @@ impl<S, E> GraphTensor<S, E> {
 
 impl<S: Shape, E: Element> GraphTensor<S, E> {
     pub(super) fn typed(raw: RawTensor) -> Self {
-        let tensor = Self { raw, types: PhantomData };
+        let tensor = Self {
+            raw,
+            types: PhantomData,
+        };
         tensor.with(|value| value.form = Form::of::<S, E>());
         tensor
     }
@@ -75,10 +78,17 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     /// If it was not retrieved, or the graph has not run since, or that run failed.
     #[track_caller]
     pub fn value(&self) -> Tensor<S, E> {
-        match self.with(|value| (value.tensor.clone(), value.is_retrieved || value.origin == Origin::Input)) {
+        match self.with(|value| {
+            (
+                value.tensor.clone(),
+                value.is_retrieved || value.origin == Origin::Input,
+            )
+        }) {
             (Some(raw), _) => Tensor::from_raw(raw),
             (None, true) => panic!("{self:?} has no value yet: set the inputs and call `execute`"),
-            (None, false) => panic!("{self:?} has no value: call `retrieve` on it before `execute`"),
+            (None, false) => {
+                panic!("{self:?} has no value: call `retrieve` on it before `execute`")
+            }
         }
     }
 
@@ -112,9 +122,13 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         function: impl Fn(&Tensor<S, E>) -> Tensor<T, O> + Send + Sync + 'static,
     ) -> GraphTensor<T, O> {
         let run = move |inputs: &[RawTensor]| {
-            Ok(smallvec![function(&Tensor::from_raw(inputs[0].clone())).into_raw()])
+            Ok(smallvec![
+                function(&Tensor::from_raw(inputs[0].clone())).into_raw()
+            ])
         };
-        GraphTensor::typed(or_panic(record(name.into(), &[&self.raw], 1, needs_values, run)).remove(0))
+        GraphTensor::typed(
+            or_panic(record(name.into(), &[&self.raw], 1, needs_values, run)).remove(0),
+        )
     }
 
     #[track_caller]
@@ -127,19 +141,32 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     ) -> GraphTensor<T, O> {
         let run = move |inputs: &[RawTensor]| {
             Ok(smallvec![
-                function(&Tensor::from_raw(inputs[0].clone()), &Tensor::from_raw(inputs[1].clone()))
-                    .into_raw()
+                function(
+                    &Tensor::from_raw(inputs[0].clone()),
+                    &Tensor::from_raw(inputs[1].clone())
+                )
+                .into_raw()
             ])
         };
         GraphTensor::typed(
-            or_panic(record(name.into(), &[&self.raw, other.raw()], 1, needs_values, run)).remove(0),
+            or_panic(record(
+                name.into(),
+                &[&self.raw, other.raw()],
+                1,
+                needs_values,
+                run,
+            ))
+            .remove(0),
         )
     }
 }
 
 impl<S, E> Clone for GraphTensor<S, E> {
     fn clone(&self) -> Self {
-        Self { raw: self.raw.clone(), types: PhantomData }
+        Self {
+            raw: self.raw.clone(),
+            types: PhantomData,
+        }
     }
 }
 

@@ -29,7 +29,11 @@ pub fn broadcast<'a>(
     name: &str,
     shapes: impl Iterator<Item = (&'a [usize], &'a [Option<usize>])> + Clone,
 ) -> Result<Sizes> {
-    let rank = shapes.clone().map(|(sizes, _)| sizes.len()).max().unwrap_or(0);
+    let rank = shapes
+        .clone()
+        .map(|(sizes, _)| sizes.len())
+        .max()
+        .unwrap_or(0);
     let mut found: SmallVec<[Option<usize>; 8]> = SmallVec::from_elem(None, rank);
     for (sizes, dims) in shapes.clone() {
         let axes = found[rank - sizes.len()..].iter_mut().zip(sizes).zip(dims);
@@ -37,7 +41,11 @@ pub fn broadcast<'a>(
             let earlier = *found.get_or_insert(size);
             if earlier != size {
                 let all: Vec<_> = shapes.map(|(sizes, _)| format!("{sizes:?}")).collect();
-                let hint = if size == 1 || earlier == 1 { "; a `Dyn` axis does not stretch" } else { "" };
+                let hint = if size == 1 || earlier == 1 {
+                    "; a `Dyn` axis does not stretch"
+                } else {
+                    ""
+                };
                 return shape_error(format!(
                     "`{name}`: cannot broadcast {}: {earlier} is not {size}{hint}",
                     all.join(" with ")
@@ -51,7 +59,8 @@ pub fn broadcast<'a>(
 /// A bit for each axis of `sizes` that stretches to `full`.
 pub fn stretched(sizes: &[usize], full: &[usize]) -> u8 {
     let axes = sizes.iter().zip(&full[full.len() - sizes.len()..]);
-    axes.rev().fold(0, |bits, (size, full)| bits << 1 | u8::from(size != full))
+    axes.rev()
+        .fold(0, |bits, (size, full)| bits << 1 | u8::from(size != full))
 }
 
 /// The subscripts of an operand of this rank within `indices`.
@@ -63,7 +72,11 @@ pub fn subscripts(rank: usize, stretched: u8, indices: &[IndexId]) -> Vec<Subscr
             Subscript::Whole(index)
         }
     };
-    indices[indices.len() - rank..].iter().enumerate().map(subscript).collect()
+    indices[indices.len() - rank..]
+        .iter()
+        .enumerate()
+        .map(subscript)
+        .collect()
 }
 
 /// A function of some operands. Its name identifies it.
@@ -87,8 +100,9 @@ impl Map {
     pub fn apply(self, values: &mut [Value], dtype: DType) -> Result<RawTensor> {
         let sizes = broadcast(self.name(), values.iter().filter_map(Value::shape))?;
         // A backward step may need the old values, and a leaf must not turn into a result.
-        let is_tracked =
-            values.iter().any(|value| matches!(value, Value::Tensor(tensor, _) if tensor.track.is_some()));
+        let is_tracked = values
+            .iter()
+            .any(|value| matches!(value, Value::Tensor(tensor, _) if tensor.track.is_some()));
         let can_lend = |value: &mut Value| match value {
             Value::Tensor(Cow::Owned(tensor), _) if !is_tracked => {
                 tensor.dtype() == dtype && tensor.sizes() == &sizes[..] && tensor.is_writable()
@@ -111,9 +125,13 @@ impl Map {
     /// Replaces `place` by the function of it and `other`, which must broadcast to its shape.
     #[track_caller]
     pub fn update(self, place: &mut RawTensor, dims: Dims, other: Value) -> Result<()> {
-        let sizes = broadcast(self.name(), [(place.sizes(), dims)].into_iter().chain(other.shape()))?;
+        let sizes = broadcast(
+            self.name(),
+            [(place.sizes(), dims)].into_iter().chain(other.shape()),
+        )?;
         let values = [Value::Number(Argument::new(0)), other];
-        self.run(&values, &sizes, place.dtype(), Some((0, place))).map(drop)
+        self.run(&values, &sizes, place.dtype(), Some((0, place)))
+            .map(drop)
     }
 
     /// With a place, the operand at its position is that place, whatever `values` holds there.
@@ -143,18 +161,29 @@ impl Map {
                 }
             }
         }
-        let call =
-            Call { name: self.name(), key: key.clone(), inputs: &inputs, place, arguments: &arguments };
+        let call = Call {
+            name: self.name(),
+            key: key.clone(),
+            inputs: &inputs,
+            place,
+            arguments: &arguments,
+        };
         call.run(|recipe: &mut Recipe| {
             let indices = recipe.axes(sizes.len());
-            let (target, mut tensors, mut numbers) =
-                (Access::whole(inputs.len(), indices.iter().copied()), 0.., 0..);
+            let (target, mut tensors, mut numbers) = (
+                Access::whole(inputs.len(), indices.iter().copied()),
+                0..,
+                0..,
+            );
             let operand = |form: &[u8]| match form[0] {
                 PLACE => Expr::Read(target.clone()),
                 NUMBER => Expr::Number(numbers.next().expect("the range is endless")),
                 rank => {
                     let tensor = tensors.next().expect("the range is endless");
-                    Expr::Read(Access { tensor, subscripts: subscripts(rank.into(), form[1], &indices) })
+                    Expr::Read(Access {
+                        tensor,
+                        subscripts: subscripts(rank.into(), form[1], &indices),
+                    })
                 }
             };
             let operands = key[2..].chunks(2).map(operand).collect();

@@ -21,23 +21,49 @@ pub enum Positions {
 
 /// The access to `tensor` at the positions in tensor 1.
 fn looked_up(tensor: TensorId, indices: &[IndexId], axis: usize, positions: Positions) -> Access {
-    let own = if positions == Positions::List { &indices[axis..=axis] } else { indices };
+    let own = if positions == Positions::List {
+        &indices[axis..=axis]
+    } else {
+        indices
+    };
     let mut access = Access::whole(tensor, indices.iter().copied());
     let atom = Atom::Lookup(Access::whole(1, own.iter().copied()));
-    access.subscripts[axis] = Subscript::Sum(vec![Term { factor: Int::Literal(1), atom }]);
+    access.subscripts[axis] = Subscript::Sum(vec![Term {
+        factor: Int::Literal(1),
+        atom,
+    }]);
     access
 }
 
 #[track_caller]
-pub fn gather(x: &RawTensor, axis: usize, ids: &RawTensor, positions: Positions) -> Result<RawTensor> {
-    let (name, rank) =
-        (if positions == Positions::List { "index_select" } else { "gather" }, x.sizes().len());
-    Call { name, key: Key::from_slice(&[rank as u8, axis as u8]), inputs: &[x, ids], ..Call::default() }
-        .value(|recipe| {
-            recipe.program.tensors[1].name = "positions".into();
-            let indices = recipe.axes(rank);
-            recipe.result(whole(&indices), Expr::Read(looked_up(0, &indices, axis, positions)));
-        })
+pub fn gather(
+    x: &RawTensor,
+    axis: usize,
+    ids: &RawTensor,
+    positions: Positions,
+) -> Result<RawTensor> {
+    let (name, rank) = (
+        if positions == Positions::List {
+            "index_select"
+        } else {
+            "gather"
+        },
+        x.sizes().len(),
+    );
+    Call {
+        name,
+        key: Key::from_slice(&[rank as u8, axis as u8]),
+        inputs: &[x, ids],
+        ..Call::default()
+    }
+    .value(|recipe| {
+        recipe.program.tensors[1].name = "positions".into();
+        let indices = recipe.axes(rank);
+        recipe.result(
+            whole(&indices),
+            Expr::Read(looked_up(0, &indices, axis, positions)),
+        );
+    })
 }
 
 #[track_caller]
@@ -48,8 +74,14 @@ pub fn scatter_add(
     source: &RawTensor,
     positions: Positions,
 ) -> Result<()> {
-    let (name, rank) =
-        (if positions == Positions::List { "index_add" } else { "scatter_add" }, place.sizes().len());
+    let (name, rank) = (
+        if positions == Positions::List {
+            "index_add"
+        } else {
+            "scatter_add"
+        },
+        place.sizes().len(),
+    );
     let call = Call {
         name,
         key: Key::from_slice(&[rank as u8, axis as u8]),
@@ -60,7 +92,11 @@ pub fn scatter_add(
     let outcome = call.run(|recipe| {
         recipe.program.tensors[1].name = "positions".into();
         let indices = recipe.axes(rank);
-        recipe.write(looked_up(2, &indices, axis, positions), Mode::Update(Op::Add), read(0, &indices));
+        recipe.write(
+            looked_up(2, &indices, axis, positions),
+            Mode::Update(Op::Add),
+            read(0, &indices),
+        );
     });
     outcome.map(drop)
 }
@@ -80,9 +116,14 @@ pub fn one_hot(ids: &RawTensor, classes: usize) -> Result<RawTensor> {
         let class = recipe.ranged(0);
         let table = recipe.temporary(whole(&[class]), Expr::Index(class));
         let (mut indices, class) = (recipe.axes(rank), recipe.ranged(0));
-        let position =
-            Term { factor: Int::Literal(1), atom: Atom::Lookup(Access::whole(0, indices.iter().copied())) };
-        let checked = Expr::Read(Access { tensor: table, subscripts: vec![Subscript::Sum(vec![position])] });
+        let position = Term {
+            factor: Int::Literal(1),
+            atom: Atom::Lookup(Access::whole(0, indices.iter().copied())),
+        };
+        let checked = Expr::Read(Access {
+            tensor: table,
+            subscripts: vec![Subscript::Sum(vec![position])],
+        });
         indices.push(class);
         recipe.result(whole(&indices), Op::Eq.of([checked, Expr::Index(class)]));
     })
@@ -99,14 +140,21 @@ pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
         ));
     }
     let ids = set_positions(&reshape(mask, &[mask.layout().len()], true)?)?;
-    gather(&reshape(x, &[x.layout().len()], true)?, 0, &ids, Positions::List)
+    gather(
+        &reshape(x, &[x.layout().len()], true)?,
+        0,
+        &ids,
+        Positions::List,
+    )
 }
 
 /// The positions where a vector is true.
 #[track_caller]
 fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
     if mask.device().is_cpu() {
-        let set = (0i64..).zip(mask.to_vec::<bool>()?).filter(|&(_, is_set)| is_set);
+        let set = (0i64..)
+            .zip(mask.to_vec::<bool>()?)
+            .filter(|&(_, is_set)| is_set);
         let ids = fallible::collected(set.map(|(at, _)| at), "selected positions")?;
         let count = ids.len();
         return RawTensor::from_vec(ids, &[count]);
@@ -124,10 +172,18 @@ fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
         let all = recipe.axes(1);
         recipe.result(
             whole(&all),
-            Expr::Along(Along::CumSum, all.clone(), read(0, &all).cast(DType::I64).into()),
+            Expr::Along(
+                Along::CumSum,
+                all.clone(),
+                read(0, &all).cast(DType::I64).into(),
+            ),
         );
     })?;
-    let last = mask.layout().len().checked_sub(1).map(|last| counts.view(&[], &[], last)?.to_vec::<i64>());
+    let last = mask
+        .layout()
+        .len()
+        .checked_sub(1)
+        .map(|last| counts.view(&[], &[], last)?.to_vec::<i64>());
     let arguments = [Argument::new(last.transpose()?.map_or(0, |last| last[0]))];
     let ranks = call(1, &inputs, &arguments).value(|recipe| {
         let rank = recipe.ranged(0);
@@ -139,7 +195,11 @@ fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
 /// Zeroes each matrix above its `diagonal`, or below it.
 #[track_caller]
 pub fn triangle(x: &RawTensor, diagonal: isize, keeps_lower: bool) -> Result<RawTensor> {
-    let (name, compare) = if keeps_lower { ("tril", Op::Le) } else { ("triu", Op::Ge) };
+    let (name, compare) = if keeps_lower {
+        ("tril", Op::Le)
+    } else {
+        ("triu", Op::Ge)
+    };
     let (rank, dtype, arguments) = (x.sizes().len(), x.dtype(), [Argument::new(diagonal)]);
     Call {
         name,
@@ -150,8 +210,13 @@ pub fn triangle(x: &RawTensor, diagonal: isize, keeps_lower: bool) -> Result<Raw
     }
     .value(|recipe| {
         let indices = recipe.axes(rank);
-        let is_kept =
-            compare.of([Expr::Index(indices[rank - 1]) - Expr::Index(indices[rank - 2]), Expr::Number(0)]);
-        recipe.result(whole(&indices), Op::Select.of([is_kept, read(0, &indices), Expr::int(0).cast(dtype)]));
+        let is_kept = compare.of([
+            Expr::Index(indices[rank - 1]) - Expr::Index(indices[rank - 2]),
+            Expr::Number(0),
+        ]);
+        recipe.result(
+            whole(&indices),
+            Op::Select.of([is_kept, read(0, &indices), Expr::int(0).cast(dtype)]),
+        );
     })
 }

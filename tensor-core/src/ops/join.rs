@@ -31,7 +31,13 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
     let (mut start, mut views, dims) = (0, Vec::new(), &[None; 8][..sizes.len()]);
     for &part in parts {
         let view = View::narrowed(name, &sizes, axis, start, part.sizes()[axis])?;
-        view.write(name, &mut joined, dims, &Value::Tensor(Cow::Owned(part.detached()), dims), Mode::Assign)?;
+        view.write(
+            name,
+            &mut joined,
+            dims,
+            &Value::Tensor(Cow::Owned(part.detached()), dims),
+            Mode::Assign,
+        )?;
         start += part.sizes()[axis];
         views.push(view);
     }
@@ -41,17 +47,43 @@ pub fn concat(name: &'static str, parts: &[&RawTensor], axis: usize) -> Result<R
 }
 
 #[track_caller]
-pub fn pad(x: &RawTensor, axis: usize, before: usize, after: usize, value: Argument) -> Result<RawTensor> {
-    let (rank, size) = (x.sizes().len(), x.sizes()[axis].saturating_add(before).saturating_add(after));
-    let (key, arguments) =
-        (Key::from_slice(&[rank as u8, axis as u8]), [Argument::new(size), Argument::new(before), value]);
-    Call { name: "pad", key, inputs: &[x], place: None, arguments: &arguments }.value(|recipe| {
+pub fn pad(
+    x: &RawTensor,
+    axis: usize,
+    before: usize,
+    after: usize,
+    value: Argument,
+) -> Result<RawTensor> {
+    let (rank, size) = (
+        x.sizes().len(),
+        x.sizes()[axis].saturating_add(before).saturating_add(after),
+    );
+    let (key, arguments) = (
+        Key::from_slice(&[rank as u8, axis as u8]),
+        [Argument::new(size), Argument::new(before), value],
+    );
+    Call {
+        name: "pad",
+        key,
+        inputs: &[x],
+        place: None,
+        arguments: &arguments,
+    }
+    .value(|recipe| {
         let mut indices = recipe.axes(rank);
         indices[axis] = recipe.ranged(0);
         let mut source = Access::whole(0, indices.iter().copied());
-        let back = Term { factor: Int::Product(vec![Int::Literal(-1), Int::Number(1)]), atom: Atom::One };
-        source.subscripts[axis] =
-            Subscript::Sum(vec![Term { factor: Int::Literal(1), atom: Atom::Index(indices[axis]) }, back]);
+        let back = Term {
+            factor: Int::Product(vec![Int::Literal(-1), Int::Number(1)]),
+            atom: Atom::One,
+        };
+        source.subscripts[axis] = Subscript::Sum(vec![
+            Term {
+                factor: Int::Literal(1),
+                atom: Atom::Index(indices[axis]),
+            },
+            back,
+        ]);
         recipe.result(whole(&indices), Expr::Pad(source, Expr::Number(2).into()));
     })
 }

@@ -25,23 +25,34 @@ pub fn matmul(operands: [(&RawTensor, Dims); 2]) -> Result<RawTensor> {
                 depths[0], depths[1]
             ));
         }
-        Err(_) => return shape_error(format!("cannot matmul {left:?} by {right:?}: the batch axes differ")),
+        Err(_) => {
+            return shape_error(format!(
+                "cannot matmul {left:?} by {right:?}: the batch axes differ"
+            ));
+        }
     };
     let masks = batches.map(|(sizes, _)| stretched(sizes, &batch));
     let key = Key::from_slice(&[left.len() as u8, right.len() as u8, masks[0], masks[1]]);
-    Call { name: "matmul", key, inputs: &operands.map(|(tensor, _)| tensor), ..Call::default() }.value(
-        |recipe| {
-            let (outer, depth) = (recipe.axes(batch.len()), recipe.axes(1));
-            let [rows, columns] = [left, right].map(|sizes| recipe.axes(usize::from(sizes.len() > 1)));
-            let factor = |tensor: usize, last: [&[IndexId]; 2]| {
-                let leading = subscripts(batches[tensor].0.len(), masks[tensor], &outer);
-                Expr::Read(Access { tensor, subscripts: [leading, whole(&last.concat())].concat() })
-            };
-            let product = factor(0, [&rows, &depth]) * factor(1, [&depth, &columns]);
-            recipe.result(
-                whole(&[outer, rows, columns].concat()),
-                Expr::Reduce(Reducer::Sum, depth, product.into()),
-            );
-        },
-    )
+    Call {
+        name: "matmul",
+        key,
+        inputs: &operands.map(|(tensor, _)| tensor),
+        ..Call::default()
+    }
+    .value(|recipe| {
+        let (outer, depth) = (recipe.axes(batch.len()), recipe.axes(1));
+        let [rows, columns] = [left, right].map(|sizes| recipe.axes(usize::from(sizes.len() > 1)));
+        let factor = |tensor: usize, last: [&[IndexId]; 2]| {
+            let leading = subscripts(batches[tensor].0.len(), masks[tensor], &outer);
+            Expr::Read(Access {
+                tensor,
+                subscripts: [leading, whole(&last.concat())].concat(),
+            })
+        };
+        let product = factor(0, [&rows, &depth]) * factor(1, [&depth, &columns]);
+        recipe.result(
+            whole(&[outer, rows, columns].concat()),
+            Expr::Reduce(Reducer::Sum, depth, product.into()),
+        );
+    })
 }

@@ -46,20 +46,43 @@ impl Call<'_, '_> {
         type Sites = HashMap<(&'static str, Key), &'static Site>;
         static SITES: LazyLock<RwLock<Sites>> = LazyLock::new(RwLock::default);
 
-        let Self { name, mut key, inputs, place, arguments } = self;
-        key.extend([inputs.len() as u8, place.is_some().into(), arguments.len() as u8]);
+        let Self {
+            name,
+            mut key,
+            inputs,
+            place,
+            arguments,
+        } = self;
+        key.extend([
+            inputs.len() as u8,
+            place.is_some().into(),
+            arguments.len() as u8,
+        ]);
         let key = (name, key);
-        let known = SITES.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        let known = SITES
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&key)
+            .copied();
         let site = known.unwrap_or_else(|| {
-            let mut recipe =
-                Recipe { name, program: Program { numbers: arguments.len(), ..Program::default() } };
+            let mut recipe = Recipe {
+                name,
+                program: Program {
+                    numbers: arguments.len(),
+                    ..Program::default()
+                },
+            };
             ["input", "other", "third"][..inputs.len()]
                 .iter()
                 .for_each(|name| _ = recipe.program.add_tensor(*name, Role::Input));
-            place.iter().for_each(|_| _ = recipe.program.add_tensor("self", Role::Place));
+            place
+                .iter()
+                .for_each(|_| _ = recipe.program.add_tensor("self", Role::Place));
             write(&mut recipe);
             let mut sites = SITES.write().unwrap_or_else(PoisonError::into_inner);
-            sites.entry(key).or_insert_with(|| Box::leak(Site::of(recipe.program, &[]).into()))
+            sites
+                .entry(key)
+                .or_insert_with(|| Box::leak(Site::of(recipe.program, &[]).into()))
         });
         let outcome = site.run(inputs, { place }.as_mut_slice(), arguments);
         outcome.map_err(|error| Error::new(error.kind(), format!("`{name}`: {error}")))
@@ -81,12 +104,15 @@ pub struct Recipe {
 impl Recipe {
     /// New indices, which take their ranges from the axes where they stand.
     pub fn axes(&mut self, count: usize) -> Vec<IndexId> {
-        (0..count).map(|axis| self.program.add_index(format!("axis {axis}"), Range::Axis)).collect()
+        (0..count)
+            .map(|axis| self.program.add_index(format!("axis {axis}"), Range::Axis))
+            .collect()
     }
 
     /// A new index whose range is one of the arguments.
     pub fn ranged(&mut self, argument: usize) -> IndexId {
-        self.program.add_index("position", Range::Given(Int::Number(argument)))
+        self.program
+            .add_index("position", Range::Given(Int::Number(argument)))
     }
 
     /// Adds a definition that is not a result.
@@ -103,7 +129,11 @@ impl Recipe {
 
     #[track_caller]
     pub fn write(&mut self, target: Access, mode: Mode, value: Expr) {
-        self.program.statements.push(Statement { target, mode, value });
+        self.program.statements.push(Statement {
+            target,
+            mode,
+            value,
+        });
     }
 }
 

@@ -24,13 +24,22 @@ pub fn argsort(x: &RawTensor, axis: usize, count: usize, is_descending: bool) ->
         ));
     }
     let key = Key::from_slice(&[rank as u8, axis as u8, is_descending.into()]);
-    let call = Call { name: "sort", key, inputs: &[x], place: None, arguments: &[Argument::new(count)] };
+    let call = Call {
+        name: "sort",
+        key,
+        inputs: &[x],
+        place: None,
+        arguments: &[Argument::new(count)],
+    };
     let positions = call.value(|recipe| {
         let indices = recipe.axes(rank);
         let mut lines = indices.clone();
         lines.swap(axis, rank - 1);
         let ranks = [&lines[..rank - 1], &[recipe.ranged(0)]].concat();
-        recipe.result(whole(&ranks), Primitive::Sort { is_descending }.of([(lines, read(0, &indices))]));
+        recipe.result(
+            whole(&ranks),
+            Primitive::Sort { is_descending }.of([(lines, read(0, &indices))]),
+        );
     })?;
     view::transpose(&positions, axis, rank - 1)
 }
@@ -46,15 +55,28 @@ pub fn search(
 ) -> Result<RawTensor> {
     if edges.device() != values.device() {
         let (one, other) = (edges.device(), values.device());
-        let message =
-            format!("`{name}`: the edges are on {one} but the values are on {other}; move one with `to`");
+        let message = format!(
+            "`{name}`: the edges are on {one} but the values are on {other}; move one with `to`"
+        );
         return Err(Error::new(ErrorKind::Device, message));
     }
     let (rank, is_right) = (values.sizes().len(), side == Side::Right);
     let key = Key::from_slice(&[rank as u8, is_right.into(), may_fall.into()]);
-    Call { name, key, inputs: &[edges, values], ..Call::default() }.value(|recipe| {
+    Call {
+        name,
+        key,
+        inputs: &[edges, values],
+        ..Call::default()
+    }
+    .value(|recipe| {
         let (along, indices) = (recipe.axes(1), recipe.axes(rank));
-        let operands = [(along.clone(), read(0, &along)), (indices.clone(), read(1, &indices))];
-        recipe.result(whole(&indices), Primitive::Search { is_right, may_fall }.of(operands));
+        let operands = [
+            (along.clone(), read(0, &along)),
+            (indices.clone(), read(1, &indices)),
+        ];
+        recipe.result(
+            whole(&indices),
+            Primitive::Search { is_right, may_fall }.of(operands),
+        );
     })
 }

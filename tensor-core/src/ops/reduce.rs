@@ -18,7 +18,9 @@ pub type Mask = u8;
 
 /// The indices whose axes are in the mask, and the others.
 fn split(indices: &[IndexId], mask: Mask) -> (Vec<IndexId>, Vec<IndexId>) {
-    indices.iter().partition(|&&index| mask >> (index - indices[0]) & 1 == 1)
+    indices
+        .iter()
+        .partition(|&&index| mask >> (index - indices[0]) & 1 == 1)
 }
 
 fn over(reducer: Reducer, bound: &[IndexId], body: Expr) -> Expr {
@@ -47,22 +49,39 @@ impl Row {
 
     /// The input, less its mean if that is given.
     fn centred(&self, mean: Option<TensorId>) -> Expr {
-        mean.map_or(read(0, &self.all), |mean| read(0, &self.all) - read(mean, &self.kept))
+        mean.map_or(read(0, &self.all), |mean| {
+            read(0, &self.all) - read(mean, &self.kept)
+        })
     }
 
     /// Defines the mean of the input, or that of its squared distances from `centre`.
-    fn moment(recipe: &mut Recipe, rank: usize, mask: Mask, squared: Option<Option<TensorId>>) -> TensorId {
+    fn moment(
+        recipe: &mut Recipe,
+        rank: usize,
+        mask: Mask,
+        squared: Option<Option<TensorId>>,
+    ) -> TensorId {
         let row = Self::new(recipe, rank, mask);
-        let body = squared.map_or(row.centred(None), |centre| Op::Square.of([row.centred(centre)]));
+        let body = squared.map_or(row.centred(None), |centre| {
+            Op::Square.of([row.centred(centre)])
+        });
         recipe.temporary(whole(&row.kept), over(Reducer::Mean, &row.bound, body))
     }
 }
 
 #[track_caller]
-pub fn reduce(reduction: Reduction, x: &RawTensor, mask: Mask, keeps_axes: bool) -> Result<RawTensor> {
+pub fn reduce(
+    reduction: Reduction,
+    x: &RawTensor,
+    mask: Mask,
+    keeps_axes: bool,
+) -> Result<RawTensor> {
     let rank = x.sizes().len();
     let is_reduced = |axis: &usize| mask >> axis & 1 == 1;
-    let count: usize = (0..rank).filter(is_reduced).map(|axis| x.sizes()[axis]).product();
+    let count: usize = (0..rank)
+        .filter(is_reduced)
+        .map(|axis| x.sizes()[axis])
+        .product();
     let (name, correction) = match reduction {
         Reduction::Plain(reducer) => (reducer.name(), 0),
         Reduction::Variance(correction) => ("var", correction),
@@ -128,7 +147,11 @@ pub fn transform(transform: Transform, x: &RawTensor, mask: Mask, eps: f64) -> R
         if let Transform::Along(along) = transform {
             let row = Row::new(recipe, rank, mask);
             // At rank 0 there is no axis, so a unit one stands in.
-            let unit = (rank == 0).then(|| recipe.program.add_index("unit", Range::Given(Int::Literal(1))));
+            let unit = (rank == 0).then(|| {
+                recipe
+                    .program
+                    .add_index("unit", Range::Given(Int::Literal(1)))
+            });
             let value = Expr::Along(
                 along,
                 unit.map_or(row.bound.clone(), |unit| vec![unit]),
@@ -140,10 +163,12 @@ pub fn transform(transform: Transform, x: &RawTensor, mask: Mask, eps: f64) -> R
             );
         }
         let mean = (transform != Transform::RmsNorm).then(|| Row::moment(recipe, rank, mask, None));
-        let spread = (transform != Transform::MeanNorm).then(|| Row::moment(recipe, rank, mask, Some(mean)));
+        let spread =
+            (transform != Transform::MeanNorm).then(|| Row::moment(recipe, rank, mask, Some(mean)));
         let row = Row::new(recipe, rank, mask);
         let value = row.centred(mean.filter(|_| transform != Transform::StdNorm));
-        let scaled = |spread| value.clone() * Op::Rsqrt.of([read(spread, &row.kept) + Expr::Number(0)]);
+        let scaled =
+            |spread| value.clone() * Op::Rsqrt.of([read(spread, &row.kept) + Expr::Number(0)]);
         recipe.result(whole(&row.all), spread.map_or(value.clone(), scaled));
     })
 }

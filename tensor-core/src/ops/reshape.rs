@@ -22,10 +22,14 @@ pub fn reshape(x: &RawTensor, sizes: &[usize], may_copy: bool) -> Result<RawTens
         ));
     }
     match old.strides_for(sizes) {
-        Some(strides) => Ok(track::derive(x.view(sizes, &strides, old.offset())?, &[x], || {
-            let source = Sizes::from_slice(old.sizes());
-            move |flow| Ok([Some(reshape(&flow, &source, true)?)].into_iter().collect())
-        })),
+        Some(strides) => Ok(track::derive(
+            x.view(sizes, &strides, old.offset())?,
+            &[x],
+            || {
+                let source = Sizes::from_slice(old.sizes());
+                move |flow| Ok([Some(reshape(&flow, &source, true)?)].into_iter().collect())
+            },
+        )),
         None if may_copy => reshape(&site::copy(x, x.dtype())?, sizes, false),
         None => shape_error(format!(
             "cannot view {:?} with strides {:?} as {sizes:?} without a copy",

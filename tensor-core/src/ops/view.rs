@@ -26,12 +26,20 @@ pub struct Pick {
 
 impl Pick {
     pub fn along(axis: usize) -> Self {
-        Self { start: 0, step: 1, axis: Some(axis) }
+        Self {
+            start: 0,
+            step: 1,
+            axis: Some(axis),
+        }
     }
 
     #[track_caller]
     pub fn at(start: usize) -> Self {
-        Self { start, step: 0, axis: None }
+        Self {
+            start,
+            step: 0,
+            axis: None,
+        }
     }
 }
 
@@ -44,11 +52,20 @@ pub struct View {
 
 impl View {
     pub fn whole(sizes: &[usize]) -> Self {
-        Self { sizes: sizes.into(), picks: (0..sizes.len()).map(Pick::along).collect() }
+        Self {
+            sizes: sizes.into(),
+            picks: (0..sizes.len()).map(Pick::along).collect(),
+        }
     }
 
     /// `len` positions of one axis.
-    pub fn narrowed(name: &str, sizes: &[usize], axis: usize, start: usize, len: usize) -> Result<Self> {
+    pub fn narrowed(
+        name: &str,
+        sizes: &[usize],
+        axis: usize,
+        start: usize,
+        len: usize,
+    ) -> Result<Self> {
         let (mut view, size) = (Self::whole(sizes), sizes[axis]);
         if start > size || len > size - start {
             return range_error(format!(
@@ -61,7 +78,8 @@ impl View {
 
     #[track_caller]
     pub fn of(&self, x: &RawTensor) -> Result<RawTensor> {
-        let (mut strides, mut offset) = (Strides::from_elem(0, self.sizes.len()), x.layout().offset());
+        let (mut strides, mut offset) =
+            (Strides::from_elem(0, self.sizes.len()), x.layout().offset());
         if !self.sizes.contains(&0) {
             for (pick, &stride) in self.picks.iter().zip(x.layout().strides()) {
                 offset = offset.wrapping_add_signed((pick.start as isize).wrapping_mul(stride));
@@ -75,29 +93,49 @@ impl View {
             let (view, source) = (self.clone(), Sizes::from_slice(x.sizes()));
             move |flow| Ok([Some(view.backward(flow, &source)?)].into_iter().collect())
         };
-        Ok(track::derive(x.view(&self.sizes, &strides, offset)?, &[x], backward))
+        Ok(track::derive(
+            x.view(&self.sizes, &strides, offset)?,
+            &[x],
+            backward,
+        ))
     }
 
     /// The gradient of a source of these sizes, given that of the view.
     fn backward(&self, flow: RawTensor, source: &[usize]) -> Result<RawTensor> {
-        let long = || self.picks.iter().enumerate().filter(|&(axis, _)| source[axis] != 1);
+        let long = || {
+            self.picks
+                .iter()
+                .enumerate()
+                .filter(|&(axis, _)| source[axis] != 1)
+        };
         let is_whole = |(axis, pick): (usize, &Pick)| {
             pick.step == 1 && pick.axis.is_some_and(|own| self.sizes[own] == source[axis])
         };
         // A view that only reorders axes is undone by another.
-        let back =
-            |axis| long().find(|(_, pick)| pick.axis == Some(axis)).map(|(source, _)| Pick::along(source));
+        let back = |axis| {
+            long()
+                .find(|(_, pick)| pick.axis == Some(axis))
+                .map(|(source, _)| Pick::along(source))
+        };
         let picks: SmallVec<[_; 4]> = (0..self.sizes.len()).map(back).collect();
-        let matches = picks.iter().zip(&self.sizes).all(|(pick, &size)| pick.is_some() || size == 1);
+        let matches = picks
+            .iter()
+            .zip(&self.sizes)
+            .all(|(pick, &size)| pick.is_some() || size == 1);
         if long().all(is_whole) && matches && picks.iter().flatten().count() == long().count() {
             return Self {
                 sizes: source.into(),
-                picks: picks.iter().map(|pick| pick.unwrap_or(Pick::at(0))).collect(),
+                picks: picks
+                    .iter()
+                    .map(|pick| pick.unwrap_or(Pick::at(0)))
+                    .collect(),
             }
             .of(&flow);
         }
-        let (mut gradient, dims) =
-            (RawTensor::zeros(&flow.device(), flow.dtype(), source)?, &[None; 8][..self.sizes.len()]);
+        let (mut gradient, dims) = (
+            RawTensor::zeros(&flow.device(), flow.dtype(), source)?,
+            &[None; 8][..self.sizes.len()],
+        );
         self.write(
             "view",
             &mut gradient,
@@ -123,7 +161,10 @@ impl View {
         let mut key = Key::from_slice(&[self.sizes.len() as u8, (mode == Mode::Assign).into()]);
         for pick in &self.picks {
             arguments.extend([Argument::new(pick.start), Argument::new(pick.step)]);
-            key.extend([pick.axis.map_or(u8::MAX, |axis| axis as u8), (pick.step == 1).into()]);
+            key.extend([
+                pick.axis.map_or(u8::MAX, |axis| axis as u8),
+                (pick.step == 1).into(),
+            ]);
         }
         let source = match value {
             Value::Tensor(tensor, own) => Some(broadcast(name, tensor, own, &self.sizes, dims)?),
@@ -133,15 +174,36 @@ impl View {
             }
         };
         let inputs: SmallVec<[_; 1]> = source.iter().collect();
-        let call = Call { name, key, inputs: &inputs, place: Some(place), arguments: &arguments };
+        let call = Call {
+            name,
+            key,
+            inputs: &inputs,
+            place: Some(place),
+            arguments: &arguments,
+        };
         let outcome = call.run(|recipe| {
-            let indices: Vec<_> = (0..self.sizes.len()).map(|axis| recipe.ranged(axis)).collect();
+            let indices: Vec<_> = (0..self.sizes.len())
+                .map(|axis| recipe.ranged(axis))
+                .collect();
             let position = |(number, pick): (usize, &Pick)| {
                 let slot = indices.len() + 2 * number;
-                let factor = if pick.step == 1 { Int::Literal(1) } else { Int::Number(slot + 1) };
-                let moving = pick.axis.map(|axis| Term { factor, atom: Atom::Index(indices[axis]) });
+                let factor = if pick.step == 1 {
+                    Int::Literal(1)
+                } else {
+                    Int::Number(slot + 1)
+                };
+                let moving = pick.axis.map(|axis| Term {
+                    factor,
+                    atom: Atom::Index(indices[axis]),
+                });
                 Subscript::Sum(
-                    [Term { factor: Int::Number(slot), atom: Atom::One }].into_iter().chain(moving).collect(),
+                    [Term {
+                        factor: Int::Number(slot),
+                        atom: Atom::One,
+                    }]
+                    .into_iter()
+                    .chain(moving)
+                    .collect(),
                 )
             };
             let target = Access {
@@ -149,16 +211,30 @@ impl View {
                 subscripts: self.picks.iter().enumerate().map(position).collect(),
             };
             // An axis that no pick follows is a new one, along which everything lands on one element.
-            let spare: Vec<_> =
-                indices.iter().copied().filter(|index| !target.indices().contains(index)).collect();
-            let value =
-                if inputs.is_empty() { Expr::Number(arguments.len() - 1) } else { super::read(0, &indices) };
+            let spare: Vec<_> = indices
+                .iter()
+                .copied()
+                .filter(|index| !target.indices().contains(index))
+                .collect();
+            let value = if inputs.is_empty() {
+                Expr::Number(arguments.len() - 1)
+            } else {
+                super::read(0, &indices)
+            };
             // A write covers only unit axes of that kind, and `max` keeps their one element as it is.
-            let reducer = if mode == Mode::Assign { Reducer::Max } else { Reducer::Sum };
+            let reducer = if mode == Mode::Assign {
+                Reducer::Max
+            } else {
+                Reducer::Sum
+            };
             recipe.write(
                 target,
                 mode,
-                if spare.is_empty() { value } else { Expr::Reduce(reducer, spare, value.into()) },
+                if spare.is_empty() {
+                    value
+                } else {
+                    Expr::Reduce(reducer, spare, value.into())
+                },
             );
         });
         outcome.map(drop)
@@ -185,7 +261,11 @@ pub fn transpose(x: &RawTensor, first: usize, second: usize) -> Result<RawTensor
 #[track_caller]
 pub fn flip(x: &RawTensor, axis: usize) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
-    view.picks[axis] = Pick { start: x.sizes()[axis].saturating_sub(1), step: -1, axis: Some(axis) };
+    view.picks[axis] = Pick {
+        start: x.sizes()[axis].saturating_sub(1),
+        step: -1,
+        axis: Some(axis),
+    };
     view.of(x)
 }
 
@@ -193,18 +273,26 @@ pub fn flip(x: &RawTensor, axis: usize) -> Result<RawTensor> {
 pub fn unsqueeze(x: &RawTensor, axis: usize) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
     view.sizes.insert(axis, 1);
-    view.picks.iter_mut().enumerate().skip(axis).for_each(|(source, pick)| *pick = Pick::along(source + 1));
+    view.picks
+        .iter_mut()
+        .enumerate()
+        .skip(axis)
+        .for_each(|(source, pick)| *pick = Pick::along(source + 1));
     view.of(x)
 }
 
 /// The position that `position` names on an axis, counting from the end if it is negative.
 pub fn resolve(name: &str, sizes: &[usize], axis: usize, position: i64) -> Result<usize> {
-    let from_start = if position < 0 { position + sizes[axis] as i64 } else { position };
+    let from_start = if position < 0 {
+        position + sizes[axis] as i64
+    } else {
+        position
+    };
     match usize::try_from(from_start) {
         Ok(position) if position < sizes[axis] => Ok(position),
-        _ => {
-            range_error(format!("`{name}`: position {position} is out of range for axis {axis} of {sizes:?}"))
-        }
+        _ => range_error(format!(
+            "`{name}`: position {position} is out of range for axis {axis} of {sizes:?}"
+        )),
     }
 }
 
@@ -212,7 +300,8 @@ pub fn resolve(name: &str, sizes: &[usize], axis: usize, position: i64) -> Resul
 pub fn at(x: &RawTensor, axis: usize, position: i64) -> Result<RawTensor> {
     let mut view = View::whole(x.sizes());
     view.sizes.remove(axis);
-    view.picks.insert(axis, Pick::at(resolve("at", x.sizes(), axis, position)?));
+    view.picks
+        .insert(axis, Pick::at(resolve("at", x.sizes(), axis, position)?));
     view.picks.pop();
     view.of(x)
 }
@@ -224,7 +313,10 @@ pub fn diagonal(x: &RawTensor, axes: [usize; 2], offset: isize) -> Result<RawTen
     let mut view = View::default();
     for (axis, &size) in x.sizes().iter().enumerate() {
         match axes.iter().position(|&other| other == axis) {
-            Some(which) => view.picks.push(Pick { start: starts[which], ..Pick::along(x.sizes().len() - 2) }),
+            Some(which) => view.picks.push(Pick {
+                start: starts[which],
+                ..Pick::along(x.sizes().len() - 2)
+            }),
             None => {
                 view.picks.push(Pick::along(view.sizes.len()));
                 view.sizes.push(size);
@@ -237,12 +329,30 @@ pub fn diagonal(x: &RawTensor, axes: [usize; 2], offset: isize) -> Result<RawTen
 }
 
 #[track_caller]
-pub fn broadcast(name: &str, x: &RawTensor, own: Dims, sizes: &[usize], dims: Dims) -> Result<RawTensor> {
+pub fn broadcast(
+    name: &str,
+    x: &RawTensor,
+    own: Dims,
+    sizes: &[usize],
+    dims: Dims,
+) -> Result<RawTensor> {
     if elementwise::broadcast(name, [(sizes, dims), (x.sizes(), own)].into_iter())?[..] != *sizes {
-        return shape_error(format!("`{name}`: cannot broadcast {:?} to {sizes:?}", x.sizes()));
+        return shape_error(format!(
+            "`{name}`: cannot broadcast {:?} to {sizes:?}",
+            x.sizes()
+        ));
     }
     let skipped = sizes.len() - x.sizes().len();
-    let pick =
-        |(axis, &size)| if size == sizes[skipped + axis] { Pick::along(skipped + axis) } else { Pick::at(0) };
-    View { sizes: sizes.into(), picks: x.sizes().iter().enumerate().map(pick).collect() }.of(x)
+    let pick = |(axis, &size)| {
+        if size == sizes[skipped + axis] {
+            Pick::along(skipped + axis)
+        } else {
+            Pick::at(0)
+        }
+    };
+    View {
+        sizes: sizes.into(),
+        picks: x.sizes().iter().enumerate().map(pick).collect(),
+    }
+    .of(x)
 }

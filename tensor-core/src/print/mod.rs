@@ -21,7 +21,10 @@ pub fn debug(tensor: &RawTensor, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     const OPENING: &str = "Tensor(";
     let elements = text(tensor, f.precision(), false, OPENING.len());
     let (sizes, dtype, device) = (tensor.sizes(), tensor.dtype(), tensor.device());
-    write!(f, "{OPENING}{elements}, shape={sizes:?}, dtype={dtype}, device={device})")
+    write!(
+        f,
+        "{OPENING}{elements}, shape={sizes:?}, dtype={dtype}, device={device})"
+    )
 }
 
 /// The text, for a line that already holds `indent` characters.
@@ -32,7 +35,11 @@ fn text(tensor: &RawTensor, precision: Option<usize>, shows_all: bool, indent: u
     let is_elided = !shows_all && tensor.layout().len() > MOST_SHOWN;
     let shown = |&size: &usize| -> Vec<Option<usize>> {
         match is_elided && size > 2 * EDGE {
-            true => (0..EDGE).map(Some).chain([None]).chain((size - EDGE..size).map(Some)).collect(),
+            true => (0..EDGE)
+                .map(Some)
+                .chain([None])
+                .chain((size - EDGE..size).map(Some))
+                .collect(),
             false => (0..size).map(Some).collect(),
         }
     };
@@ -41,7 +48,12 @@ fn text(tensor: &RawTensor, precision: Option<usize>, shows_all: bool, indent: u
     let axes: Vec<_> = tensor.sizes().iter().map(shown).collect();
     // One download is quicker than one for each element, unless few of many are shown.
     let whole = (!is_elided).then(|| tensor.on_host().ok()).flatten();
-    collect(whole.as_deref().unwrap_or(tensor), &axes, &mut Vec::new(), &mut values);
+    collect(
+        whole.as_deref().unwrap_or(tensor),
+        &axes,
+        &mut Vec::new(),
+        &mut values,
+    );
     if axes.is_empty() && precision.is_none() && tensor.dtype().is_float() {
         return floats::alone(values[0].to_f64(), tensor.dtype());
     }
@@ -60,7 +72,9 @@ fn collect(
     position: &mut Vec<usize>,
     values: &mut Vec<Scalar>,
 ) {
-    let Some((shown, inner)) = axes.split_first() else { return values.extend(tensor.scalar(position)) };
+    let Some((shown, inner)) = axes.split_first() else {
+        return values.extend(tensor.scalar(position));
+    };
     for &at in shown.iter().flatten() {
         position.push(at);
         collect(tensor, inner, position, values);
@@ -71,14 +85,28 @@ fn collect(
 /// The text of each value, all of one width.
 fn cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<String> {
     let words = match dtype {
-        _ if dtype.is_float() => {
-            floats::aligned(&values.iter().map(|value| value.to_f64()).collect::<Vec<_>>(), dtype, precision)
-        }
-        DType::Bool => values.iter().map(|value| value.to_bool().to_string()).collect(),
-        _ => values.iter().map(|value| value.to_i64().to_string()).collect(),
+        _ if dtype.is_float() => floats::aligned(
+            &values
+                .iter()
+                .map(|value| value.to_f64())
+                .collect::<Vec<_>>(),
+            dtype,
+            precision,
+        ),
+        DType::Bool => values
+            .iter()
+            .map(|value| value.to_bool().to_string())
+            .collect(),
+        _ => values
+            .iter()
+            .map(|value| value.to_i64().to_string())
+            .collect(),
     };
     let width = words.iter().map(String::len).max().unwrap_or(0);
-    words.into_iter().map(|word| format!("{word:>width$}")).collect()
+    words
+        .into_iter()
+        .map(|word| format!("{word:>width$}"))
+        .collect()
 }
 
 /// Writes one pair of brackets, whose contents start in column `indent` and end before `width`.

@@ -6,7 +6,10 @@ use indicial_ir::Scalar;
 
 impl RawTensor {
     /// A row-major tensor whose elements are asked for in order.
-    pub(crate) fn generate<E: Element>(sizes: &[usize], mut next: impl FnMut() -> E) -> Result<Self> {
+    pub(crate) fn generate<E: Element>(
+        sizes: &[usize],
+        mut next: impl FnMut() -> E,
+    ) -> Result<Self> {
         // SAFETY: the new tensor is row-major and ours alone, and all of it is filled here. If `next` panics,
         // it is dropped unread.
         unsafe {
@@ -20,13 +23,18 @@ impl RawTensor {
     /// The address of the element at position zero, which an empty tensor does not have. It takes a tensor on the host.
     #[inline]
     pub(crate) fn origin(&self) -> *mut u8 {
-        self.dense().expect("the tensor is on the host").origin().pointer()
+        self.dense()
+            .expect("the tensor is on the host")
+            .origin()
+            .pointer()
     }
 
     /// The element at an address of the layout, for a tensor on the host.
     #[inline]
     fn element_at<E>(&self, address: usize) -> *mut E {
-        self.origin().cast::<E>().wrapping_add(address.wrapping_sub(self.layout().offset()))
+        self.origin()
+            .cast::<E>()
+            .wrapping_add(address.wrapping_sub(self.layout().offset()))
     }
 
     #[track_caller]
@@ -34,7 +42,12 @@ impl RawTensor {
         assert_eq!(self.dtype(), E::DTYPE);
         let address = self.layout().address(position)?;
         if !self.is_on_host() {
-            return Some(or_panic(self.view(&[], &[], address).and_then(|element| element.to_vec()))[0]);
+            return Some(
+                or_panic(
+                    self.view(&[], &[], address)
+                        .and_then(|element| element.to_vec()),
+                )[0],
+            );
         }
         // SAFETY: by the invariants of an array, an address of the layout holds a valid, aligned `E`.
         Some(unsafe { self.element_at::<E>(address).read() })
@@ -61,7 +74,10 @@ impl RawTensor {
             self.make_writable("self")?;
         }
         let Some(address) = self.layout().address(position) else {
-            let message = format!("position {position:?} is outside a tensor of shape {:?}", self.sizes());
+            let message = format!(
+                "position {position:?} is outside a tensor of shape {:?}",
+                self.sizes()
+            );
             return Err(Error::new(ErrorKind::OutOfRange, message));
         };
         // SAFETY: the address is in the storage, which this tensor now owns alone and may write.
@@ -77,11 +93,17 @@ impl RawTensor {
             return Some(&[]);
         }
         // SAFETY: by the invariants of an array, those bytes are aligned and valid elements.
-        Some(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len() / size_of::<E>()) })
+        Some(unsafe {
+            std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len() / size_of::<E>())
+        })
     }
 
     pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
-        if self.layout().is_empty() { Some(&[]) } else { self.dense()?.as_bytes() }
+        if self.layout().is_empty() {
+            Some(&[])
+        } else {
+            self.dense()?.as_bytes()
+        }
     }
 
     #[track_caller]

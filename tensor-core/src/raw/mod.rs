@@ -48,14 +48,22 @@ impl RawTensor {
 
     /// # Safety
     /// That of [`Self::uninitialised`].
-    pub(crate) unsafe fn uninitialised_on(device: &Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
+    pub(crate) unsafe fn uninitialised_on(
+        device: &Device,
+        dtype: DType,
+        sizes: &[usize],
+    ) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe { Array::uninitialised(device.0, dtype, sizes) }.map(Self::from)
     }
 
     /// # Safety
     /// `storage` must be host memory that is aligned for `dtype` and holds only valid values of it.
-    pub(crate) unsafe fn from_storage(storage: Storage, dtype: DType, sizes: &[usize]) -> Result<Self> {
+    pub(crate) unsafe fn from_storage(
+        storage: Storage,
+        dtype: DType,
+        sizes: &[usize],
+    ) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe { Array::from_storage(Device::cpu().0, storage, dtype, sizes) }.map(Self::from)
     }
@@ -76,21 +84,29 @@ impl RawTensor {
 
     #[inline]
     pub(crate) fn dense(&self) -> Option<&Array> {
-        if let Value::Dense(array) = &self.value { Some(array) } else { None }
+        if let Value::Dense(array) = &self.value {
+            Some(array)
+        } else {
+            None
+        }
     }
 
     /// The elements, for work that needs them now.
     #[inline]
     pub(crate) fn array(&self) -> Result<&Array> {
         self.dense().ok_or_else(|| {
-            Error::new(ErrorKind::Graph, "a tensor inside a graph has no values until the graph has run")
+            Error::new(
+                ErrorKind::Graph,
+                "a tensor inside a graph has no values until the graph has run",
+            )
         })
     }
 
     /// Whether the host may use the elements' addresses.
     #[inline]
     pub(crate) fn is_on_host(&self) -> bool {
-        self.dense().is_some_and(|array| Device(array.device()).is_cpu())
+        self.dense()
+            .is_some_and(|array| Device(array.device()).is_cpu())
     }
 
     /// What keeps a dense tensor's memory alive, if it has this type.
@@ -102,9 +118,10 @@ impl RawTensor {
     #[expect(clippy::result_large_err, reason = "the caller gets its tensor back")]
     pub(crate) fn into_owner<T: Any>(self) -> Result<T, Self> {
         match self.value {
-            Value::Dense(array) => {
-                array.into_owner().map_err(|array| Self { value: Value::Dense(array), ..self })
-            }
+            Value::Dense(array) => array.into_owner().map_err(|array| Self {
+                value: Value::Dense(array),
+                ..self
+            }),
             _ => Err(self),
         }
     }
@@ -112,7 +129,9 @@ impl RawTensor {
     pub fn device(&self) -> Device {
         match &self.value {
             Value::Dense(array) => Device(array.device()),
-            Value::Sparse(form, _) | Value::Symbol(form, _) | Value::Deferred(form, _) => form.device.clone(),
+            Value::Sparse(form, _) | Value::Symbol(form, _) | Value::Deferred(form, _) => {
+                form.device.clone()
+            }
         }
     }
 
@@ -120,7 +139,9 @@ impl RawTensor {
     pub fn dtype(&self) -> DType {
         match &self.value {
             Value::Dense(array) => array.dtype(),
-            Value::Sparse(form, _) | Value::Symbol(form, _) | Value::Deferred(form, _) => form.dtype,
+            Value::Sparse(form, _) | Value::Symbol(form, _) | Value::Deferred(form, _) => {
+                form.dtype
+            }
         }
     }
 
@@ -128,7 +149,9 @@ impl RawTensor {
     pub(crate) fn layout(&self) -> &Layout {
         match &self.value {
             Value::Dense(array) => array.layout(),
-            Value::Sparse(form, _) | Value::Symbol(form, _) | Value::Deferred(form, _) => &form.layout,
+            Value::Sparse(form, _) | Value::Symbol(form, _) | Value::Deferred(form, _) => {
+                &form.layout
+            }
         }
     }
 
@@ -144,7 +167,11 @@ impl RawTensor {
             return Ok(self.clone());
         }
         let backward = || move |flow: Self| Ok([Some(flow.to(&source)?)].into_iter().collect());
-        Ok(track::derive(self.array()?.copy_to(device.0)?.into(), &[self], backward))
+        Ok(track::derive(
+            self.array()?.copy_to(device.0)?.into(),
+            &[self],
+            backward,
+        ))
     }
 
     /// The tensor, or an untracked copy, in memory that the host can read.
@@ -171,7 +198,11 @@ impl RawTensor {
 
     pub(crate) fn arranged(&self, layout: Layout) -> Result<Self> {
         if let Value::Symbol(form, symbol) = &self.value {
-            let form = Form { layout, dtype: form.dtype, device: form.device.clone() };
+            let form = Form {
+                layout,
+                dtype: form.dtype,
+                device: form.device.clone(),
+            };
             return Ok(Value::Symbol(Arc::new(form), symbol.clone()).into());
         }
         self.array()?.arranged(layout).map(Self::from)
@@ -180,7 +211,11 @@ impl RawTensor {
     /// Whether a write would be seen through this tensor alone, and at one position.
     #[inline]
     pub(crate) fn is_writable(&mut self) -> bool {
-        if let Value::Dense(array) = &mut self.value { array.is_writable() } else { false }
+        if let Value::Dense(array) = &mut self.value {
+            array.is_writable()
+        } else {
+            false
+        }
     }
 
     /// Copies a tensor that is about to be written, unless it may be written where it is.

@@ -77,19 +77,33 @@ pub struct Links<'a> {
 
 impl Links<'_> {
     pub fn output(self, output: usize) -> Track {
-        Track { node: self.node.clone(), output }
+        Track {
+            node: self.node.clone(),
+            output,
+        }
     }
 }
 
 impl Node {
     fn new(step: Option<Arc<BackwardStep>>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT_ID.fetch_add(1, Relaxed), step: step.map(|step| Mutex::new(Some(step))) })
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            step: step.map(|step| Mutex::new(Some(step))),
+        })
     }
 
     fn step(&self, walk: Walk) -> Option<Arc<BackwardStep>> {
-        let mut step = self.step.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
-        if walk == Walk::Freeing { step.take() } else { step.clone() }
+        let mut step = self
+            .step
+            .as_ref()?
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if walk == Walk::Freeing {
+            step.take()
+        } else {
+            step.clone()
+        }
     }
 }
 
@@ -100,8 +114,11 @@ impl Drop for Node {
         while let Some(mut step) = pending.pop() {
             let inputs = Arc::get_mut(&mut step).map(|step| std::mem::take(&mut step.inputs));
             drop(step);
-            let orphans =
-                inputs.into_iter().flatten().flatten().filter_map(|input| Arc::into_inner(input.node));
+            let orphans = inputs
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|input| Arc::into_inner(input.node));
             pending.extend(orphans.filter_map(|node| node.step(Walk::Freeing)));
         }
     }
@@ -109,7 +126,10 @@ impl Drop for Node {
 
 impl Track {
     pub fn leaf() -> Self {
-        Self { node: Node::new(None), output: 0 }
+        Self {
+            node: Node::new(None),
+            output: 0,
+        }
     }
 
     /// If this is a leaf, a handle on it that does not keep it alive.
@@ -135,12 +155,22 @@ impl Track {
         mut arrive: impl FnMut(usize, &Self, RawTensor),
     ) -> Result<()> {
         let used = "`backward` has been through this graph already, and freed its saved values; compute the value again";
-        let step = self.node.step(walk).ok_or_else(|| Error::new(ErrorKind::Gradient, used))?;
+        let step = self
+            .node
+            .step(walk)
+            .ok_or_else(|| Error::new(ErrorKind::Gradient, used))?;
         flows.resize(step.outputs, None);
-        let links = Links { node: &self.node, inputs: &step.inputs };
+        let links = Links {
+            node: &self.node,
+            inputs: &step.inputs,
+        };
         let flows = trace::caused_by(step.site, || (step.run)(flows, links))?;
         for (position, (input, flow)) in step.inputs.iter().zip(flows).enumerate() {
-            input.as_ref().zip(flow).into_iter().for_each(|(input, flow)| arrive(position, input, flow));
+            input
+                .as_ref()
+                .zip(flow)
+                .into_iter()
+                .for_each(|(input, flow)| arrive(position, input, flow));
         }
         Ok(())
     }
@@ -164,18 +194,26 @@ pub fn record(
         site: Location::caller(),
         run,
     })));
-    (0..outputs).map(move |output| Track { node: node.clone(), output })
+    (0..outputs).map(move |output| Track {
+        node: node.clone(),
+        output,
+    })
 }
 
 /// Records that `result` was made of `inputs`, unless none of them is tracked.
 #[track_caller]
-pub fn derive<F>(mut result: RawTensor, inputs: &[&RawTensor], backward: impl FnOnce() -> F) -> RawTensor
+pub fn derive<F>(
+    mut result: RawTensor,
+    inputs: &[&RawTensor],
+    backward: impl FnOnce() -> F,
+) -> RawTensor
 where
     F: Fn(RawTensor) -> Result<Flows> + Send + Sync + 'static,
 {
     if inputs.iter().any(|input| is_recorded(input)) {
         let backward = backward();
-        let run = move |mut flows: Flows, _: Links| flows.remove(0).map_or(Ok(Flows::new()), &backward);
+        let run =
+            move |mut flows: Flows, _: Links| flows.remove(0).map_or(Ok(Flows::new()), &backward);
         result.track = record(inputs.iter().map(|input| input.track.clone()), 1, run).next();
     }
     result
@@ -184,7 +222,8 @@ where
 /// Refuses a recorded write to a leaf.
 pub fn allow_write(place: &RawTensor, name: &str) -> Result<()> {
     if is_recorded(place) && place.leaf_id().is_some() {
-        let message = format!("`{name}` is a tracked leaf, so it can be written only inside `no_grad`");
+        let message =
+            format!("`{name}` is a tracked leaf, so it can be written only inside `no_grad`");
         return Err(Error::new(ErrorKind::Gradient, message));
     }
     Ok(())

@@ -54,7 +54,13 @@ pub trait Symbol: Any + Send + Sync {
 /// A value of a graph that runs later.
 pub trait Deferred: Any + Send + Sync {
     /// Adds an operation on these inputs to that graph, and gives its outputs.
-    fn defer(&self, name: String, inputs: &[&RawTensor], outputs: usize, run: Box<Later>) -> Result<Results>;
+    fn defer(
+        &self,
+        name: String,
+        inputs: &[&RawTensor],
+        outputs: usize,
+        run: Box<Later>,
+    ) -> Result<Results>;
 }
 
 pub type Later = dyn Fn(&[RawTensor]) -> Result<Results> + Send + Sync;

@@ -36,7 +36,10 @@ pub struct Argument {
 impl Argument {
     #[inline]
     pub fn new<N: Number>(number: N) -> Self {
-        Self { value: number.scalar(), dtype: N::Alone::DTYPE }
+        Self {
+            value: number.scalar(),
+            dtype: N::Alone::DTYPE,
+        }
     }
 }
 
@@ -49,11 +52,19 @@ pub struct Site {
 
 impl Site {
     pub const fn new(encoded: &'static [u8], bodies: &'static [Body]) -> Self {
-        Self { encoded, program: OnceLock::new(), bodies, specialised: Memo::new() }
+        Self {
+            encoded,
+            program: OnceLock::new(),
+            bodies,
+            specialised: Memo::new(),
+        }
     }
 
     pub fn of(program: Program, bodies: &'static [Body]) -> Self {
-        Self { program: program.into(), ..Self::new(&[], bodies) }
+        Self {
+            program: program.into(),
+            ..Self::new(&[], bodies)
+        }
     }
 
     /// Runs a call of `tensor!`, whose inputs may be of any kind.
@@ -104,14 +115,17 @@ impl Site {
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
         let mut numbers = SmallVec::<[Scalar; 16]>::new();
-        arguments.iter().for_each(|argument| numbers.push(argument.value));
+        arguments
+            .iter()
+            .for_each(|argument| numbers.push(argument.value));
         let specialised = self.specialised(inputs, places, arguments)?;
         // SAFETY: it was found for the types and ranks of these operands.
         unsafe { specialised.run_into(inputs, places, &numbers, result) }
     }
 
     pub(crate) fn program(&self) -> &Program {
-        self.program.get_or_init(|| Program::from_bytes(self.encoded).expect("the macro's own encoding"))
+        self.program
+            .get_or_init(|| Program::from_bytes(self.encoded).expect("the macro's own encoding"))
     }
 
     #[inline(always)]
@@ -123,41 +137,83 @@ impl Site {
     ) -> Result<&Specialised> {
         let settings = Settings::current();
         let form = |operand: &RawTensor| (operand.dtype(), operand.sizes().len());
-        let matches = |(Signature { operands: forms, numbers }, theirs): &(Signature, Settings)| {
+        let matches = |(
+            Signature {
+                operands: forms,
+                numbers,
+            },
+            theirs,
+        ): &(Signature, Settings)| {
             *theirs == settings
                 && (forms.len(), numbers.len()) == (inputs.len() + places.len(), arguments.len())
-                && inputs.iter().zip(forms).all(|(input, known)| form(input) == *known)
-                && places.iter().zip(&forms[inputs.len()..]).all(|(place, known)| form(place) == *known)
-                && arguments.iter().zip(numbers).all(|(argument, known)| argument.dtype == *known)
+                && inputs
+                    .iter()
+                    .zip(forms)
+                    .all(|(input, known)| form(input) == *known)
+                && places
+                    .iter()
+                    .zip(&forms[inputs.len()..])
+                    .all(|(place, known)| form(place) == *known)
+                && arguments
+                    .iter()
+                    .zip(numbers)
+                    .all(|(argument, known)| argument.dtype == *known)
         };
         let make = || {
             let numbers = arguments.iter().map(|argument| argument.dtype).collect();
-            let signature = Signature { operands: operands(inputs, places).map(form).collect(), numbers };
+            let signature = Signature {
+                operands: operands(inputs, places).map(form).collect(),
+                numbers,
+            };
             let typed = verify(self.program()).and_then(|()| elaborate(self.program(), &signature));
             let typed = typed.map_err(|message| Error::new(ErrorKind::Shape, message));
             (
                 (signature, settings),
-                typed.map(|typed| Specialised::new(typed, Hints { bodies: self.bodies, settings })),
+                typed.map(|typed| {
+                    Specialised::new(
+                        typed,
+                        Hints {
+                            bodies: self.bodies,
+                            settings,
+                        },
+                    )
+                }),
             )
         };
-        self.specialised.find(matches, make).as_ref().map_err(Error::clone)
+        self.specialised
+            .find(matches, make)
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     /// Adds the call to the graph that some of its inputs belong to.
     #[cold]
-    fn defer(&'static self, inputs: &[&RawTensor], places: usize, arguments: &[Argument]) -> Result<Results> {
+    fn defer(
+        &'static self,
+        inputs: &[&RawTensor],
+        places: usize,
+        arguments: &[Argument],
+    ) -> Result<Results> {
         let program = self.program();
         let name = |tensor: TensorId| program.tensors[tensor].name.as_str();
         if let Some(place) = program.operands().nth(inputs.len()).filter(|_| places > 0) {
-            let message = format!("a graph runs later, so it cannot write to `{}`", name(place));
+            let message = format!(
+                "a graph runs later, so it cannot write to `{}`",
+                name(place)
+            );
             return Err(Error::new(ErrorKind::Graph, message));
         }
-        let node = inputs
-            .iter()
-            .find_map(|input| if let Value::Deferred(_, node) = &input.value { Some(node) } else { None });
+        let node = inputs.iter().find_map(|input| {
+            if let Value::Deferred(_, node) = &input.value {
+                Some(node)
+            } else {
+                None
+            }
+        });
         let names: Vec<_> = program.results.iter().copied().map(name).collect();
         let arguments = arguments.to_vec();
-        let run = move |inputs: &[RawTensor]| self.run(&Vec::from_iter(inputs), &mut [], &arguments);
+        let run =
+            move |inputs: &[RawTensor]| self.run(&Vec::from_iter(inputs), &mut [], &arguments);
         node.expect("an input is deferred").defer(
             format!("tensor!({})", names.join(", ")),
             inputs,
@@ -169,7 +225,9 @@ impl Site {
 
 #[inline(always)]
 fn is_deferred(inputs: &[&RawTensor]) -> bool {
-    inputs.iter().any(|input| matches!(input.value, Value::Deferred(..)))
+    inputs
+        .iter()
+        .any(|input| matches!(input.value, Value::Deferred(..)))
 }
 
 /// A row-major copy in new storage, converted to `dtype`.
@@ -177,5 +235,7 @@ fn is_deferred(inputs: &[&RawTensor]) -> bool {
 pub fn copy(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
     static SITES: LazyLock<[Site; DType::ALL.len()]> =
         LazyLock::new(|| DType::ALL.map(|dtype| Site::of(Program::copy(dtype), &[])));
-    Ok(SITES[dtype as usize].run(&[tensor], &mut [], &[])?.remove(0))
+    Ok(SITES[dtype as usize]
+        .run(&[tensor], &mut [], &[])?
+        .remove(0))
 }

@@ -15,11 +15,18 @@ pub fn operands<'a>(
     inputs: &'a [&RawTensor],
     places: &'a [&mut RawTensor],
 ) -> impl Iterator<Item = &'a RawTensor> + Clone {
-    inputs.iter().copied().chain(places.iter().map(|place| &**place))
+    inputs
+        .iter()
+        .copied()
+        .chain(places.iter().map(|place| &**place))
 }
 
 pub fn operand_name(program: &Program, position: usize) -> &str {
-    &program.tensors[program.operands().nth(position).expect("an operand of the program")].name
+    &program.tensors[program
+        .operands()
+        .nth(position)
+        .expect("an operand of the program")]
+    .name
 }
 
 pub fn resolve<'a, 'b>(
@@ -47,7 +54,11 @@ pub unsafe fn run(
     reports: impl FnOnce(&[i64]),
     mut result: impl FnMut(RawTensor),
 ) -> Result<()> {
-    assert_eq!(places.len(), executable.places(), "a place was passed as an input");
+    assert_eq!(
+        places.len(),
+        executable.places(),
+        "a place was passed as an input"
+    );
     if !places.iter_mut().all(|place| place.is_writable()) {
         make_writable(executable, inputs, places, numbers)?;
     }
@@ -58,12 +69,16 @@ pub unsafe fn run(
     for place in &*places {
         arrays.push(place.array()?);
     }
-    let device = arrays.first().map_or_else(|| Device::of_new_tensors().0, |array| array.device());
+    let device = arrays
+        .first()
+        .map_or_else(|| Device::of_new_tensors().0, |array| array.device());
     // SAFETY: the caller's promise, and each place now has its memory to itself.
     unsafe {
         let list = executable.list(device, &arrays, numbers)?;
         reports(list.reports());
-        list.replay(&arrays, numbers, Location::caller(), |array| result(array.into()))
+        list.replay(&arrays, numbers, Location::caller(), |array| {
+            result(array.into())
+        })
     }
 }
 
@@ -77,8 +92,17 @@ fn make_writable(
 ) -> Result<()> {
     let plan = executable.plan();
     // A mistake in the sizes must not cost a copy, nor hide behind a lack of memory for one.
-    resolve(&plan.rules, &plan.program, operands(inputs, places), numbers)?;
-    let declared = plan.program.tensors.iter().filter(|tensor| tensor.role == Role::Place);
+    resolve(
+        &plan.rules,
+        &plan.program,
+        operands(inputs, places),
+        numbers,
+    )?;
+    let declared = plan
+        .program
+        .tensors
+        .iter()
+        .filter(|tensor| tensor.role == Role::Place);
     for (place, tensor) in places.iter_mut().zip(declared) {
         place.make_writable(&tensor.name)?;
     }

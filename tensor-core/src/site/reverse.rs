@@ -39,12 +39,21 @@ struct Saved {
 
 impl Reverse {
     pub fn new(program: &Specialised, tracked: &[bool]) -> Self {
-        let Derivative { forward, backward, backward_from_kept, wiring } =
-            differentiate(&program.typed, tracked);
+        let Derivative {
+            forward,
+            backward,
+            backward_from_kept,
+            wiring,
+        } = differentiate(&program.typed, tracked);
         let forward = Executable::new(Plan::new(forward), wiring.sizes.clone(), program.hints);
         let [backward, backward_from_kept] =
             [backward, backward_from_kept].map(|typed| program.related(typed));
-        Self { forward, backward, backward_from_kept, wiring }
+        Self {
+            forward,
+            backward,
+            backward_from_kept,
+            wiring,
+        }
     }
 
     /// # Safety
@@ -56,17 +65,36 @@ impl Reverse {
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
     ) -> Result<Results> {
-        let Wiring { results: count, active, kept, linked, .. } = &self.wiring;
-        let tracks: SmallVec<[_; 2]> =
-            plain::operands(inputs, places).map(|operand| operand.track.clone()).collect();
+        let Wiring {
+            results: count,
+            active,
+            kept,
+            linked,
+            ..
+        } = &self.wiring;
+        let tracks: SmallVec<[_; 2]> = plain::operands(inputs, places)
+            .map(|operand| operand.track.clone())
+            .collect();
         let mut all_numbers = Vec::new();
         let note_sizes = |sizes: &[i64]| {
-            all_numbers.extend(numbers.iter().copied().chain(sizes.iter().copied().map(Scalar::Int)))
+            all_numbers.extend(
+                numbers
+                    .iter()
+                    .copied()
+                    .chain(sizes.iter().copied().map(Scalar::Int)),
+            )
         };
         let mut results = Results::new();
         // SAFETY: the caller's promise.
         unsafe {
-            plain::run(&self.forward, inputs, places, numbers, note_sizes, |result| results.push(result))?
+            plain::run(
+                &self.forward,
+                inputs,
+                places,
+                numbers,
+                note_sizes,
+                |result| results.push(result),
+            )?
         };
 
         let keep = |kept: &Kept| match *kept {
@@ -75,36 +103,71 @@ impl Reverse {
         };
         let kept = kept.iter().map(keep).collect();
         let (asked, further) = results.split_at_mut(*count);
-        let outputs = asked.iter_mut().chain(places.iter_mut().map(|place| &mut **place));
-        let outputs: SmallVec<[_; 2]> =
-            outputs.zip(active).filter(|(_, is_active)| **is_active).map(|(output, _)| output).collect();
+        let outputs = asked
+            .iter_mut()
+            .chain(places.iter_mut().map(|place| &mut **place));
+        let outputs: SmallVec<[_; 2]> = outputs
+            .zip(active)
+            .filter(|(_, is_active)| **is_active)
+            .map(|(output, _)| output)
+            .collect();
         let all = outputs
             .iter()
             .map(|output| &**output)
             .chain(linked.iter().map(|&result| &further[result - count]));
-        let forms = all.map(|output| (output.dtype().compute(), Sizes::from_slice(output.sizes()))).collect();
+        let forms = all
+            .map(|output| (output.dtype().compute(), Sizes::from_slice(output.sizes())))
+            .collect();
 
-        let (this, saved) = (self.clone(), Saved { kept, forms, numbers: all_numbers });
-        let tracks =
-            record(tracks, saved.forms.len(), move |flows, links| this.backward(&saved, flows, links));
-        outputs.into_iter().zip(tracks).for_each(|(output, track)| output.track = Some(track));
+        let (this, saved) = (
+            self.clone(),
+            Saved {
+                kept,
+                forms,
+                numbers: all_numbers,
+            },
+        );
+        let tracks = record(tracks, saved.forms.len(), move |flows, links| {
+            this.backward(&saved, flows, links)
+        });
+        outputs
+            .into_iter()
+            .zip(tracks)
+            .for_each(|(output, track)| output.track = Some(track));
         results.truncate(*count);
         Ok(results)
     }
 
     fn backward(&self, saved: &Saved, mut flows: Flows, links: Links) -> Result<Flows> {
-        let (asked, mut program) = (flows.len() - self.wiring.linked.len(), &self.backward_from_kept);
+        let (asked, mut program) = (
+            flows.len() - self.wiring.linked.len(),
+            &self.backward_from_kept,
+        );
         if flows[asked..].iter().all(Option::is_none) {
             flows.truncate(asked);
             program = &self.backward;
         }
-        let device = flows.iter().flatten().next().map(RawTensor::device).unwrap_or_default();
+        let device = flows
+            .iter()
+            .flatten()
+            .next()
+            .map(RawTensor::device)
+            .unwrap_or_default();
         let or_zeros = |(flow, (dtype, sizes)): (Option<RawTensor>, &(DType, Sizes))| {
             flow.map_or_else(|| RawTensor::zero_everywhere(&device, *dtype, sizes), Ok)
         };
-        let seeds = flows.into_iter().zip(&saved.forms).map(or_zeros).collect::<Result<Vec<_>>>()?;
+        let seeds = flows
+            .into_iter()
+            .zip(&saved.forms)
+            .map(or_zeros)
+            .collect::<Result<Vec<_>>>()?;
         let tracked = (!is_paused()).then(|| self.tracked(&saved.kept, links, asked));
-        let inputs: Vec<_> = tracked.as_ref().unwrap_or(&saved.kept).iter().chain(&seeds).collect();
+        let inputs: Vec<_> = tracked
+            .as_ref()
+            .unwrap_or(&saved.kept)
+            .iter()
+            .chain(&seeds)
+            .collect();
         // SAFETY: the kept tensors are the forward program's, and each gradient has its output's rank and compute type.
         let results = unsafe { program.run(&inputs, &mut [], &saved.numbers)? };
         let mut flows = Flows::from_elem(None, links.inputs.len());
@@ -118,10 +181,23 @@ impl Reverse {
 
     /// The kept tensors as the inputs and outputs of the node that they are.
     fn tracked(&self, kept: &[RawTensor], links: Links, asked: usize) -> Vec<RawTensor> {
-        let Wiring { results, active, linked, .. } = &self.wiring;
+        let Wiring {
+            results,
+            active,
+            linked,
+            ..
+        } = &self.wiring;
         let output = |result: usize| match result < *results {
-            true => active[result].then(|| active[..result].iter().filter(|is_active| **is_active).count()),
-            false => linked.iter().position(|&other| other == result).map(|position| asked + position),
+            true => active[result].then(|| {
+                active[..result]
+                    .iter()
+                    .filter(|is_active| **is_active)
+                    .count()
+            }),
+            false => linked
+                .iter()
+                .position(|&other| other == result)
+                .map(|position| asked + position),
         };
         let mut kept = kept.to_vec();
         for (tensor, source) in kept.iter_mut().zip(&self.wiring.kept) {

@@ -46,7 +46,8 @@ impl Specialised {
 
     #[inline]
     pub(super) fn plain(&self) -> &Executable {
-        self.plain.get_or_init(|| Executable::new(Plan::new(self.typed.clone()), Vec::new(), self.hints))
+        self.plain
+            .get_or_init(|| Executable::new(Plan::new(self.typed.clone()), Vec::new(), self.hints))
     }
 
     #[inline]
@@ -77,7 +78,8 @@ impl Specialised {
         numbers: &[Scalar],
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
-        let is_plain = |operand: &RawTensor| operand.dense().is_some() && !track::is_recorded(operand);
+        let is_plain =
+            |operand: &RawTensor| operand.dense().is_some() && !track::is_recorded(operand);
         // SAFETY: see the type.
         unsafe {
             if inputs.iter().all(|input| is_plain(input))
@@ -86,7 +88,9 @@ impl Specialised {
             {
                 return self.run_untracked(inputs, places, numbers, result);
             }
-            self.run_rewritten(inputs, places, numbers)?.into_iter().for_each(result);
+            self.run_rewritten(inputs, places, numbers)?
+                .into_iter()
+                .for_each(result);
         }
         Ok(())
     }
@@ -102,7 +106,9 @@ impl Specialised {
     ) -> Result<()> {
         // SAFETY: see the type.
         unsafe { plain::run(self.plain(), inputs, places, numbers, |_| {}, result)? };
-        places.iter_mut().for_each(|place| track::forget_history(place));
+        places
+            .iter_mut()
+            .for_each(|place| track::forget_history(place));
         Ok(())
     }
 
@@ -116,18 +122,27 @@ impl Specialised {
         numbers: &[Scalar],
     ) -> Result<Results> {
         let symbol = |operand: &RawTensor| {
-            if let Value::Symbol(_, symbol) = &operand.value { Some(symbol.clone()) } else { None }
+            if let Value::Symbol(_, symbol) = &operand.value {
+                Some(symbol.clone())
+            } else {
+                None
+            }
         };
         // SAFETY: see the type.
         unsafe {
-            if inputs.iter().any(|input| matches!(input.value, Value::Sparse(..))) {
+            if inputs
+                .iter()
+                .any(|input| matches!(input.value, Value::Sparse(..)))
+            {
                 return self.sparse.run(self, inputs, places, numbers);
             }
             let symbol = operands(inputs, places).find_map(symbol);
             if let Some(symbol) = symbol {
                 return symbol.inline(&self.typed, inputs, places, numbers);
             }
-            match self.chain().and_then(|chain| chain.sizes_if_large(self, inputs, numbers).zip(Some(chain)))
+            match self
+                .chain()
+                .and_then(|chain| chain.sizes_if_large(self, inputs, numbers).zip(Some(chain)))
             {
                 Some((sizes, chain)) => chain.run(self, inputs, sizes),
                 None => self.run_whole(inputs, places, numbers),
@@ -143,7 +158,8 @@ impl Specialised {
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
     ) -> Result<Results> {
-        let tracked: SmallVec<[bool; 16]> = operands(inputs, places).map(track::is_recorded).collect();
+        let tracked: SmallVec<[bool; 16]> =
+            operands(inputs, places).map(track::is_recorded).collect();
         if !tracked.contains(&true) {
             let mut results = Results::new();
             // SAFETY: see the type.
@@ -151,7 +167,10 @@ impl Specialised {
             return Ok(results);
         }
         for (number, place) in places.iter().enumerate() {
-            track::allow_write(place, operand_name(&self.typed.program, inputs.len() + number))?;
+            track::allow_write(
+                place,
+                operand_name(&self.typed.program, inputs.len() + number),
+            )?;
         }
         let make = || (tracked.to_vec(), Reverse::new(self, &tracked).into());
         let reverse = self.tracked.find(|known| known[..] == tracked[..], make);

@@ -224,7 +224,11 @@ common!(Csr, Coo, RowSparse);
 fn check_shape<S: Shape>(entries: &Entries) -> Result<()> {
     match S::from_sizes(&entries.sizes()) {
         Some(_) => Ok(()),
-        None => shape_error(format!("expected shape {}, found {:?}", describe::<S>(), entries.sizes())),
+        None => shape_error(format!(
+            "expected shape {}, found {:?}",
+            describe::<S>(),
+            entries.sizes()
+        )),
     }
 }
 
@@ -236,8 +240,14 @@ fn element<E: Element>(entries: &Entries, position @ [row, column]: [usize; 2]) 
         "position {position:?} is outside a matrix of shape {sizes:?}"
     );
     let stored = match entries.is_by_rows() {
-        true => entries.pattern.find([row, 0]).and_then(|entry| entries.values.get(&[entry, column])),
-        false => entries.pattern.find(position).and_then(|entry| entries.values.get(&[entry])),
+        true => entries
+            .pattern
+            .find([row, 0])
+            .and_then(|entry| entries.values.get(&[entry, column])),
+        false => entries
+            .pattern
+            .find(position)
+            .and_then(|entry| entries.values.get(&[entry])),
     };
     stored.unwrap_or_default()
 }

@@ -32,10 +32,19 @@ impl Entries {
         others: impl ExactSizeIterator<Item = i64>,
         values: &RawTensor,
     ) -> Result<Self> {
-        one_each(others.len(), ["column indices", "row indices"][axis], values)?;
+        one_each(
+            others.len(),
+            ["column indices", "row indices"][axis],
+            values,
+        )?;
         let own = expand_pointers(pointers, ["row", "column"][axis], sizes[axis], others.len())?;
-        let positions =
-            own.zip(others).map(|(own, other)| if axis == 0 { [own, other] } else { [other, own] });
+        let positions = own.zip(others).map(|(own, other)| {
+            if axis == 0 {
+                [own, other]
+            } else {
+                [other, own]
+            }
+        });
         Self::of_positions(sizes, positions, values)
     }
 
@@ -49,10 +58,15 @@ impl Entries {
             false => (reshape(dense, &[all.len()], true)?, width, 1),
         };
         let is_stored = |item: &[E]| item.iter().any(|&element| element != E::default());
-        let stored = (0..).zip(all.chunks(item_len)).filter(|(_, item)| is_stored(item));
+        let stored = (0..)
+            .zip(all.chunks(item_len))
+            .filter(|(_, item)| is_stored(item));
         let keys: Vec<Key> = fallible::collected(stored.map(|(key, _)| key), ENTRIES)?;
         let sources = indices(keys.len(), all.len(), keys.iter().map(|&key| key as usize))?;
-        Ok(Self::new(Pattern::of_keys([height, pattern_width], &keys)?, picked(&items, &sources)?))
+        Ok(Self::new(
+            Pattern::of_keys([height, pattern_width], &keys)?,
+            picked(&items, &sources)?,
+        ))
     }
 }
 
@@ -72,14 +86,28 @@ pub fn expand_pointers(
 ) -> Result<impl ExactSizeIterator<Item = i64>> {
     if pointers.len().checked_sub(1) != Some(size) {
         let (needed, given) = (size as u128 + 1, pointers.len());
-        return shape_error(format!("{size} {name}s need {needed} {name} pointers, but there are {given}"));
+        return shape_error(format!(
+            "{size} {name}s need {needed} {name} pointers, but there are {given}"
+        ));
     }
-    let refuse = |fault| Err(Error::new(ErrorKind::OutOfRange, format!("the {name} pointers {fault}")));
+    let refuse = |fault| {
+        Err(Error::new(
+            ErrorKind::OutOfRange,
+            format!("the {name} pointers {fault}"),
+        ))
+    };
     if let Some(at) = pointers.windows(2).position(|pair| pair[0] > pair[1]) {
-        return refuse(format!("fall from {} to {} at {name} {at}", pointers[at], pointers[at + 1]));
+        return refuse(format!(
+            "fall from {} to {} at {name} {at}",
+            pointers[at],
+            pointers[at + 1]
+        ));
     }
     if (pointers[0], pointers[size]) != (0, count as i64) {
-        return refuse(format!("run from {} to {}, not from 0 to {count}", pointers[0], pointers[size]));
+        return refuse(format!(
+            "run from {} to {}, not from 0 to {count}",
+            pointers[0], pointers[size]
+        ));
     }
     let mut own = 0;
     Ok((0..count).map(move |entry| {
@@ -105,8 +133,10 @@ impl Pattern {
             return Self::of_keys(sizes, &distinct(count, all, rng)?);
         }
         // Near the end, most draws would repeat an earlier one. So the gaps are drawn instead.
-        let (mut keys, mut gaps) =
-            (reserved(count)?, distinct(all - count, all, rng)?.into_iter().peekable());
+        let (mut keys, mut gaps) = (
+            reserved(count)?,
+            distinct(all - count, all, rng)?.into_iter().peekable(),
+        );
         keys.extend((0..all as Key).filter(|key| gaps.next_if_eq(key).is_none()));
         Self::of_keys(sizes, &keys)
     }
@@ -116,7 +146,10 @@ impl Pattern {
 fn distinct(count: usize, bound: usize, rng: &mut Rng) -> Result<Vec<Key>> {
     let mut keys = reserved(count)?;
     while keys.len() < count {
-        let mut drawn = fallible::collected((keys.len()..count).map(|_| rng.below(bound as Key)), ENTRIES)?;
+        let mut drawn = fallible::collected(
+            (keys.len()..count).map(|_| rng.below(bound as Key)),
+            ENTRIES,
+        )?;
         drawn.sort_unstable();
         merge(&mut keys, drawn);
         keys.dedup();

@@ -41,7 +41,11 @@ pub struct Entries {
 impl Entries {
     pub fn new(pattern: Arc<Pattern>, values: RawTensor) -> Self {
         assert_eq!(pattern.len(), values.sizes()[0]);
-        Self { pattern, values, transposed: OnceLock::new() }
+        Self {
+            pattern,
+            values,
+            transposed: OnceLock::new(),
+        }
     }
 
     /// Sorts the entries, and adds up those at one position. There is a value for each position.
@@ -55,7 +59,11 @@ impl Entries {
             Placement::InOrder => values.clone(),
             Placement::Gather(sources) => picked(values, &sources)?,
             Placement::Scatter(places) => {
-                let totals = spread(&cast(values, values.dtype().compute())?, &places, pattern.len())?;
+                let totals = spread(
+                    &cast(values, values.dtype().compute())?,
+                    &places,
+                    pattern.len(),
+                )?;
                 cast(&totals, values.dtype())?
             }
         };
@@ -63,7 +71,11 @@ impl Entries {
     }
 
     /// Takes one row of `values` for each of `rows`.
-    pub fn of_rows(height: usize, rows: impl Iterator<Item = i64>, values: &RawTensor) -> Result<Self> {
+    pub fn of_rows(
+        height: usize,
+        rows: impl Iterator<Item = i64>,
+        values: &RawTensor,
+    ) -> Result<Self> {
         Layout::row_major(&[height, values.sizes()[1]])?;
         Self::of_positions([height, 1], rows.map(|row| [row, 0]), values)
     }
@@ -89,7 +101,10 @@ impl Entries {
 
     pub fn sizes(&self) -> [usize; 2] {
         let [height, width] = self.pattern.sizes();
-        [height, self.values.sizes().get(1).map_or(width, |&width| width)]
+        [
+            height,
+            self.values.sizes().get(1).map_or(width, |&width| width),
+        ]
     }
 
     pub fn with_values(&self, values: RawTensor) -> Self {
@@ -105,8 +120,12 @@ impl Entries {
     }
 
     pub fn scale(&self, factor: Argument) -> Result<Self> {
-        let values = Value::Tensor(Cow::Borrowed(&self.values), &[None; 2][..self.values.sizes().len()]);
-        let scaled = Map::Op(Op::Mul).apply(&mut [values, Value::Number(factor)], self.values.dtype())?;
+        let values = Value::Tensor(
+            Cow::Borrowed(&self.values),
+            &[None; 2][..self.values.sizes().len()],
+        );
+        let scaled =
+            Map::Op(Op::Mul).apply(&mut [values, Value::Number(factor)], self.values.dtype())?;
         Ok(self.with_values(scaled))
     }
 
@@ -121,7 +140,8 @@ impl Entries {
         }
         if Arc::ptr_eq(&self.pattern, &other.pattern) {
             let dims = &[None; 2][..self.values.sizes().len()];
-            let mut both = [self, other].map(|part| Value::Tensor(Cow::Borrowed(&part.values), dims));
+            let mut both =
+                [self, other].map(|part| Value::Tensor(Cow::Borrowed(&part.values), dims));
             return Ok(self.with_values(Map::Op(Op::Add).apply(&mut both, self.values.dtype())?));
         }
         let positions = self.pattern.positions().chain(other.pattern.positions());
@@ -135,12 +155,22 @@ impl Entries {
     pub fn slice_rows(&self, rows: Range<usize>) -> Result<Self> {
         let [height, width] = self.pattern.sizes();
         if rows.start > rows.end || rows.end > height {
-            return range_error(format!("`slice_rows`: {rows:?} does not fit a matrix of {height} rows"));
+            return range_error(format!(
+                "`slice_rows`: {rows:?} does not fit a matrix of {height} rows"
+            ));
         }
         let entries = self.pattern.entries_of(rows.clone());
-        let part = View::narrowed("slice_rows", self.values.sizes(), 0, entries.start, entries.len())?;
-        let positions =
-            self.pattern.positions_of(entries).map(|[row, column]| [row - rows.start as i64, column]);
+        let part = View::narrowed(
+            "slice_rows",
+            self.values.sizes(),
+            0,
+            entries.start,
+            entries.len(),
+        )?;
+        let positions = self
+            .pattern
+            .positions_of(entries)
+            .map(|[row, column]| [row - rows.start as i64, column]);
         Self::of_positions([rows.len(), width], positions, &part.of(&self.values)?)
     }
 
@@ -155,7 +185,9 @@ impl Entries {
     }
 
     pub fn transposed_values(&self) -> Result<&RawTensor> {
-        cached(&self.transposed, || picked(&self.values.detached(), &self.pattern.transposed()?.1))
+        cached(&self.transposed, || {
+            picked(&self.values.detached(), &self.pattern.transposed()?.1)
+        })
     }
 
     /// The same matrix as single entries.
@@ -164,8 +196,10 @@ impl Entries {
             return Ok(self.clone());
         }
         let [_, width] = self.sizes();
-        let positions =
-            self.pattern.positions().flat_map(|[row, _]| (0..width as i64).map(move |column| [row, column]));
+        let positions = self
+            .pattern
+            .positions()
+            .flat_map(|[row, _]| (0..width as i64).map(move |column| [row, column]));
         Self::of_positions(
             self.sizes(),
             positions,
@@ -186,7 +220,10 @@ impl Entries {
             }
             (rows.len() as i64 - 1) * width as i64 + column
         });
-        let places = RawTensor::from_vec(fallible::collected(renumbered, ENTRIES)?, &[self.pattern.len()])?;
+        let places = RawTensor::from_vec(
+            fallible::collected(renumbered, ENTRIES)?,
+            &[self.pattern.len()],
+        )?;
         let values = spread(&self.values, &places, rows.len() * width)?;
         let values = reshape(&values, &[rows.len(), width], true)?;
         Self::of_rows(height, rows.into_iter(), &values)
@@ -194,20 +231,38 @@ impl Entries {
 
     pub fn to_dense(&self) -> Result<RawTensor> {
         let [height, width] = self.pattern.sizes();
-        let places = self.pattern.positions().map(|[row, column]| row * width as i64 + column);
-        let places = RawTensor::from_vec(fallible::collected(places, ENTRIES)?, &[self.pattern.len()])?;
-        reshape(&spread(&self.values, &places, height * width)?, &self.sizes(), true)
+        let places = self
+            .pattern
+            .positions()
+            .map(|[row, column]| row * width as i64 + column);
+        let places =
+            RawTensor::from_vec(fallible::collected(places, ENTRIES)?, &[self.pattern.len()])?;
+        reshape(
+            &spread(&self.values, &places, height * width)?,
+            &self.sizes(),
+            true,
+        )
     }
 
     /// The dense vector that is left when `axis` is summed.
     pub fn sum(&self, axis: usize) -> Result<RawTensor> {
         let (dtype, kept) = (self.values.dtype(), 1 - axis);
-        let along = |axis: usize| reduce(Reduction::Plain(Reducer::Sum), &self.values, 1 << axis, false);
+        let along = |axis: usize| {
+            reduce(
+                Reduction::Plain(Reducer::Sum),
+                &self.values,
+                1 << axis,
+                false,
+            )
+        };
         let terms = match (self.is_by_rows(), axis) {
             (true, 0) => return along(0),
             (true, _) => along(1)?,
             // A scatter adds one term after another, so a long sum needs the extra digits.
-            (false, _) => cast(&self.values, if dtype.is_float() { DType::F64 } else { dtype })?,
+            (false, _) => cast(
+                &self.values,
+                if dtype.is_float() { DType::F64 } else { dtype },
+            )?,
         };
         let places = &self.pattern.indices_on(&terms.device())?[kept];
         cast(&spread(&terms, places, self.sizes()[kept])?, dtype)
@@ -215,7 +270,11 @@ impl Entries {
 }
 
 pub fn cast(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
-    if tensor.dtype() == dtype { Ok(tensor.clone()) } else { site::copy(tensor, dtype) }
+    if tensor.dtype() == dtype {
+        Ok(tensor.clone())
+    } else {
+        site::copy(tensor, dtype)
+    }
 }
 
 /// The items of `values`, along its first axis, at each of `sources`.
@@ -228,6 +287,12 @@ pub fn spread(values: &RawTensor, places: &RawTensor, count: usize) -> Result<Ra
     let (mut sizes, device) = (Sizes::from_slice(values.sizes()), values.device());
     sizes[0] = count;
     let mut totals = RawTensor::zeros(&device, values.dtype(), &sizes)?;
-    scatter_add(&mut totals, 0, &places.to(&device)?, values, Positions::List)?;
+    scatter_add(
+        &mut totals,
+        0,
+        &places.to(&device)?,
+        values,
+        Positions::List,
+    )?;
     Ok(totals)
 }

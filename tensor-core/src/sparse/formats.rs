@@ -6,8 +6,8 @@ use super::{
     pattern::Pattern,
 };
 use crate::{
-    DType, Float, Numeric, Position, Result, Rng, Tensor, error::or_panic, fallible, ops::shape_error,
-    raw::RawTensor,
+    DType, Float, Numeric, Position, Result, Rng, Tensor, error::or_panic, fallible,
+    ops::shape_error, raw::RawTensor,
 };
 use indicial_shapes::{Dim, Dyn};
 use std::marker::PhantomData;
@@ -41,7 +41,9 @@ fn widened(indices: &[impl Position]) -> impl ExactSizeIterator<Item = i64> {
 
 #[track_caller]
 fn exposed(indices: Result<&RawTensor>, entries: &Entries) -> Tensor<(Count,), i64> {
-    Tensor::from_raw(or_panic(indices.and_then(|all| cast(all, DType::I64)?.to(&entries.values.device()))))
+    Tensor::from_raw(or_panic(
+        indices.and_then(|all| cast(all, DType::I64)?.to(&entries.values.device())),
+    ))
 }
 
 impl<R: Dim, C: Dim, E: Numeric> Csr<(R, C), E> {
@@ -59,7 +61,13 @@ impl<R: Dim, C: Dim, E: Numeric> Csr<(R, C), E> {
     ) -> Result<Self> {
         let sizes = [shape.0.size(), shape.1.size()];
         let pointers = fallible::collected(widened(row_pointers), "row pointers")?;
-        Self::new(Entries::of_compressed(sizes, 0, &pointers, widened(column_indices), values.raw())?)
+        Self::new(Entries::of_compressed(
+            sizes,
+            0,
+            &pointers,
+            widened(column_indices),
+            values.raw(),
+        )?)
     }
 
     /// Where each row's entries start, and then the number of entries.
@@ -71,7 +79,10 @@ impl<R: Dim, C: Dim, E: Numeric> Csr<(R, C), E> {
     /// The same matrix in coordinate form. It shares the entries.
     #[track_caller]
     pub fn to_coo(&self) -> Coo<(R, C), E> {
-        Coo { raw: self.raw.clone(), types: PhantomData }
+        Coo {
+            raw: self.raw.clone(),
+            types: PhantomData,
+        }
     }
 }
 
@@ -104,7 +115,10 @@ impl<R: Dim, C: Dim, E: Numeric> Coo<(R, C), E> {
 
     /// The same matrix in compressed form. It shares the entries.
     pub fn to_csr(&self) -> Csr<(R, C), E> {
-        Csr { raw: self.raw.clone(), types: PhantomData }
+        Csr {
+            raw: self.raw.clone(),
+            types: PhantomData,
+        }
     }
 }
 
@@ -172,7 +186,13 @@ of_single_entries!(Csr, Coo);
 
 #[track_caller]
 fn unit_draws<S: indicial_shapes::Shape, E: Float>(shape: S, rng: &mut Rng) -> RawTensor {
-    Tensor::uniform_of(shape, E::default(), E::from_scalar(indicial_ir::Scalar::Int(1)), rng).into_raw()
+    Tensor::uniform_of(
+        shape,
+        E::default(),
+        E::from_scalar(indicial_ir::Scalar::Int(1)),
+        rng,
+    )
+    .into_raw()
 }
 
 impl<R: Dim, C: Dim, E: Numeric> RowSparse<(R, C), E> {
@@ -188,7 +208,11 @@ impl<R: Dim, C: Dim, E: Numeric> RowSparse<(R, C), E> {
     ) -> Result<Self> {
         one_each(row_indices.len(), "row indices", values.raw())?;
         same_width(shape.1.size(), values.raw())?;
-        Self::new(Entries::of_rows(shape.0.size(), widened(row_indices), values.raw())?)
+        Self::new(Entries::of_rows(
+            shape.0.size(),
+            widened(row_indices),
+            values.raw(),
+        )?)
     }
 
     /// Stores the rows that are not all zero. Gradients flow back to those.
@@ -215,7 +239,11 @@ impl<R: Dim, C: Dim, E: Numeric> RowSparse<(R, C), E> {
     #[track_caller]
     #[must_use]
     pub fn with_values<N: Dim>(&self, values: &Tensor<(N, C), E>) -> Self {
-        or_panic(one_each(self.entries().pattern.len(), "stored rows", values.raw()));
+        or_panic(one_each(
+            self.entries().pattern.len(),
+            "stored rows",
+            values.raw(),
+        ));
         or_panic(same_width(self.sizes()[1], values.raw()));
         Self::made(Ok(self.entries().with_values(values.raw().clone())))
     }
@@ -255,6 +283,8 @@ impl<R: Dim, C: Dim, E: Float> RowSparse<(R, C), E> {
 fn same_width(width: usize, rows: &RawTensor) -> Result<()> {
     match rows.sizes()[1] {
         given if given == width => Ok(()),
-        given => shape_error(format!("the matrix has {width} columns, but the rows of values have {given}")),
+        given => shape_error(format!(
+            "the matrix has {width} columns, but the rows of values have {given}"
+        )),
     }
 }

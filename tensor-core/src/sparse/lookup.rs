@@ -49,7 +49,12 @@ fn rows_of(table: &RawTensor, ids: &RawTensor) -> Result<RawTensor> {
     } else {
         gather(table, 0, &list, Positions::List)?
     };
-    let sizes: Sizes = ids.sizes().iter().copied().chain([table.sizes()[1]]).collect();
+    let sizes: Sizes = ids
+        .sizes()
+        .iter()
+        .copied()
+        .chain([table.sizes()[1]])
+        .collect();
     reshape(&rows, &sizes, true)
 }
 
@@ -64,7 +69,9 @@ impl Entries {
         assert!(dense.sizes() == self.sizes() && dense.dtype() == self.values.dtype());
         // A scatter can only add. Taking off the old rows first leaves exact zeros, so nothing is rounded.
         let [rows, _] = self.pattern.indices_on(&dense.device())?;
-        self.with_values(picked(dense, &rows)?).scale(Argument::new(-1))?.add_to(dense)?;
+        self.with_values(picked(dense, &rows)?)
+            .scale(Argument::new(-1))?
+            .add_to(dense)?;
         self.add_to(dense)
     }
 }

@@ -26,7 +26,12 @@ impl Sparse for Entries {
             false if has_kernel => Format::Compressed,
             false => Format::Coordinates,
         };
-        Stored { format, rows, columns, places }
+        Stored {
+            format,
+            rows,
+            columns,
+            places,
+        }
     }
 
     fn part(&self, part: Part) -> Result<RawTensor> {
@@ -50,16 +55,26 @@ impl Sparse for Entries {
 pub fn times(matrix: &RawTensor, dense: &RawTensor, axis: usize) -> Result<RawTensor> {
     let (own, sizes) = (matrix.sizes(), dense.sizes());
     if sizes[axis] != own[1] {
-        return shape_error(format!("cannot matmul {own:?} by {sizes:?}: {} is not {}", own[1], sizes[axis]));
+        return shape_error(format!(
+            "cannot matmul {own:?} by {sizes:?}: {} is not {}",
+            own[1], sizes[axis]
+        ));
     }
     let (here, there) = (matrix.device(), dense.device());
     if here != there {
-        let message =
-            format!("the sparse matrix is on {here} but the dense one is on {there}; move one with `to`");
+        let message = format!(
+            "the sparse matrix is on {here} but the dense one is on {there}; move one with `to`"
+        );
         return Err(Error::new(ErrorKind::Device, message));
     }
     let key = Key::from_slice(&[sizes.len() as u8, axis as u8]);
-    Call { name: "sparse matmul", key, inputs: &[matrix, dense], ..Call::default() }.value(|recipe| {
+    Call {
+        name: "sparse matmul",
+        key,
+        inputs: &[matrix, dense],
+        ..Call::default()
+    }
+    .value(|recipe| {
         let row = recipe.axes(1)[0];
         let mut indices = recipe.axes(sizes.len());
         let product = read(0, &[row, indices[axis]]) * read(1, &indices);

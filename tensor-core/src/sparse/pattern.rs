@@ -45,11 +45,19 @@ impl Pattern {
         Layout::row_major(&sizes)?;
         let mut keys = reserved(positions.size_hint().0)?;
         for (number, position) in positions.enumerate() {
-            if let Some(axis) = (0..2).find(|&axis| !(0..sizes[axis] as i64).contains(&position[axis])) {
+            if let Some(axis) =
+                (0..2).find(|&axis| !(0..sizes[axis] as i64).contains(&position[axis]))
+            {
                 let (name, index, size) = (["row", "column"][axis], position[axis], sizes[axis]);
-                return range_error(format!("entry {number} is in {name} {index}, outside 0..{size}"));
+                return range_error(format!(
+                    "entry {number} is in {name} {index}, outside 0..{size}"
+                ));
             }
-            fallible::push(&mut keys, position[0] as Key * sizes[1] as Key + position[1] as Key, ENTRIES)?;
+            fallible::push(
+                &mut keys,
+                position[0] as Key * sizes[1] as Key + position[1] as Key,
+                ENTRIES,
+            )?;
         }
         if keys.is_sorted_by(|earlier, later| earlier < later) {
             return Ok((Self::of_keys(sizes, &keys)?, Placement::InOrder));
@@ -67,7 +75,11 @@ impl Pattern {
         keys.extend(runs().map(|run| run[0].0));
         let count = numbered.len();
         let placement = if keys.len() == count {
-            Placement::Gather(indices(count, count, numbered.iter().map(|&(_, source)| source))?)
+            Placement::Gather(indices(
+                count,
+                count,
+                numbered.iter().map(|&(_, source)| source),
+            )?)
         } else {
             let mut places = fallible::collected(std::iter::repeat_n(0, count), ENTRIES)?;
             for (place, run) in runs().enumerate() {
@@ -81,10 +93,19 @@ impl Pattern {
     /// Takes keys that rise strictly and lie within the sizes.
     pub fn of_keys(sizes: [usize; 2], keys: &[Key]) -> Result<Arc<Self>> {
         let (count, width) = (keys.len(), sizes[1] as Key);
-        assert!(keys.is_sorted() && keys.last().is_none_or(|&last| last / width < sizes[0] as Key));
+        assert!(
+            keys.is_sorted()
+                && keys
+                    .last()
+                    .is_none_or(|&last| last / width < sizes[0] as Key)
+        );
         let pattern = Self {
             sizes,
-            columns: indices(count, sizes[1], keys.iter().map(|key| (key % width) as usize))?,
+            columns: indices(
+                count,
+                sizes[1],
+                keys.iter().map(|key| (key % width) as usize),
+            )?,
             rows: OnceLock::new(),
             pointers: OnceLock::new(),
             transposed: OnceLock::new(),
@@ -120,13 +141,19 @@ impl Pattern {
     /// Each entry's row, as `i32` if every row fits and else as `i64`.
     pub fn rows(&self) -> Result<&RawTensor> {
         cached(&self.rows, || {
-            indices(self.len(), self.sizes[0], self.positions().map(|[row, _]| row as usize))
+            indices(
+                self.len(),
+                self.sizes[0],
+                self.positions().map(|[row, _]| row as usize),
+            )
         })
     }
 
     /// Where each row's entries start, and then their number, as `i64`.
     pub fn pointers(&self) -> Result<&RawTensor> {
-        cached(&self.pointers, || pointers_of(self.sizes[0], self.positions().map(|[row, _]| row as usize)))
+        cached(&self.pointers, || {
+            pointers_of(self.sizes[0], self.positions().map(|[row, _]| row as usize))
+        })
     }
 
     /// The rows and the columns of the entries, on a device.
@@ -168,7 +195,10 @@ impl Pattern {
         match self.rows.get() {
             Some(rows) => RowSource::Indices(Indices::of(rows)),
             None => RowSource::Pointers(
-                self.pointers.get().and_then(RawTensor::as_slice).expect("the rows are described"),
+                self.pointers
+                    .get()
+                    .and_then(RawTensor::as_slice)
+                    .expect("the rows are described"),
             ),
         }
     }
@@ -193,10 +223,12 @@ impl Pattern {
     pub fn transposed(&self) -> Result<&(Arc<Self>, RawTensor)> {
         cached(&self.transposed, || {
             let flipped = self.positions().map(|[row, column]| [column, row]);
-            Ok(match Self::of_positions([self.sizes[1], self.sizes[0]], flipped)? {
-                (pattern, Placement::Gather(sources)) => (pattern, sources),
-                (pattern, _) => (pattern, indices(self.len(), self.len(), 0..)?),
-            })
+            Ok(
+                match Self::of_positions([self.sizes[1], self.sizes[0]], flipped)? {
+                    (pattern, Placement::Gather(sources)) => (pattern, sources),
+                    (pattern, _) => (pattern, indices(self.len(), self.len(), 0..)?),
+                },
+            )
         })
     }
 }
@@ -234,7 +266,9 @@ impl<'a> Indices<'a> {
     fn first_from(self, entries: Range<usize>, least: usize) -> usize {
         entries.start
             + match self {
-                Self::Narrow(all) => all[entries].partition_point(|&index| (index as usize) < least),
+                Self::Narrow(all) => {
+                    all[entries].partition_point(|&index| (index as usize) < least)
+                }
                 Self::Wide(all) => all[entries].partition_point(|&index| (index as usize) < least),
             }
     }
@@ -242,12 +276,23 @@ impl<'a> Indices<'a> {
 
 /// The narrowest type that holds any index below `bound`.
 fn index_type(bound: usize) -> DType {
-    if i32::try_from(bound).is_ok() { DType::I32 } else { DType::I64 }
+    if i32::try_from(bound).is_ok() {
+        DType::I32
+    } else {
+        DType::I64
+    }
 }
 
 /// The first `count` of some indices below `bound`.
-pub fn indices(count: usize, bound: usize, mut all: impl Iterator<Item = usize>) -> Result<RawTensor> {
-    let mut next = || all.next().expect("there are as many indices as were announced");
+pub fn indices(
+    count: usize,
+    bound: usize,
+    mut all: impl Iterator<Item = usize>,
+) -> Result<RawTensor> {
+    let mut next = || {
+        all.next()
+            .expect("there are as many indices as were announced")
+    };
     match index_type(bound) {
         DType::I32 => RawTensor::generate(&[count], || next() as i32),
         _ => RawTensor::generate(&[count], || next() as i64),

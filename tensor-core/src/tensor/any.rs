@@ -1,8 +1,8 @@
 //! A tensor whose rank and element type are known only at run time.
 
 use crate::{
-    DType, Element, Error, ErrorKind, Layout, Result, Tensor, error::or_panic, ops::reshape::reshape, print,
-    raw::RawTensor, site, tensor::describe,
+    DType, Element, Error, ErrorKind, Layout, Result, Tensor, error::or_panic,
+    ops::reshape::reshape, print, raw::RawTensor, site, tensor::describe,
 };
 use indicial_shapes::Shape;
 use std::fmt;
@@ -48,7 +48,9 @@ impl AnyTensor {
         if dtype == self.dtype() {
             self.clone()
         } else {
-            Self { raw: or_panic(site::copy(&self.raw, dtype)) }
+            Self {
+                raw: or_panic(site::copy(&self.raw, dtype)),
+            }
         }
     }
 
@@ -74,7 +76,11 @@ impl AnyTensor {
         if S::from_sizes(self.sizes()).is_none() {
             return Err(Error::new(
                 ErrorKind::Shape,
-                format!("expected shape {}, found {:?}", describe::<S>(), self.sizes()),
+                format!(
+                    "expected shape {}, found {:?}",
+                    describe::<S>(),
+                    self.sizes()
+                ),
             ));
         }
         Ok(Tensor::from_raw(self.raw.clone()))
@@ -83,7 +89,9 @@ impl AnyTensor {
 
 impl<S, E> From<Tensor<S, E>> for AnyTensor {
     fn from(tensor: Tensor<S, E>) -> Self {
-        Self { raw: tensor.into_raw() }
+        Self {
+            raw: tensor.into_raw(),
+        }
     }
 }
 

@@ -20,7 +20,10 @@ fn placed(tensor: RawTensor) -> Result<RawTensor> {
     if device.is_cpu() {
         return Ok(tensor);
     }
-    tensor.view(&[layout.required_len()], &[1], 0)?.to(&device)?.arranged(layout.clone())
+    tensor
+        .view(&[layout.required_len()], &[1], 0)?
+        .to(&device)?
+        .arranged(layout.clone())
 }
 
 impl<S: Shape, E: Element> Tensor<S, E> {
@@ -95,7 +98,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     pub fn full_in(shape: S, value: E, order: Order) -> Self {
         let layout = or_panic(Layout::dense(shape.sizes().as_ref(), order));
-        Self::created(RawTensor::generate(layout.sizes(), || value).and_then(|raw| raw.arranged(layout)))
+        Self::created(
+            RawTensor::generate(layout.sizes(), || value).and_then(|raw| raw.arranged(layout)),
+        )
     }
 
     /// A tensor whose elements are a function of their positions. It is called in row-major order.
@@ -119,7 +124,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Errors
     /// If their number is not what the shape holds.
     pub fn from_vec(elements: Vec<E>, shape: S) -> Result<Self> {
-        RawTensor::from_vec(elements, shape.sizes().as_ref()).and_then(placed).map(Self::from_raw)
+        RawTensor::from_vec(elements, shape.sizes().as_ref())
+            .and_then(placed)
+            .map(Self::from_raw)
     }
 
     /// Takes `elements`, which lie in the given order, without copying them.
@@ -128,7 +135,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If their number is not what the shape holds, or the order does not list each axis once.
     pub fn from_vec_in(elements: Vec<E>, shape: S, order: Order) -> Result<Self> {
         let layout = Layout::dense(shape.sizes().as_ref(), order)?;
-        RawTensor::from_vec(elements, layout.sizes())?.arranged(layout).and_then(placed).map(Self::from_raw)
+        RawTensor::from_vec(elements, layout.sizes())?
+            .arranged(layout)
+            .and_then(placed)
+            .map(Self::from_raw)
     }
 
     /// Takes `storage` without copying it, and reads it through any strides, overlapping ones too.
@@ -137,10 +147,17 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the layout does not have this shape, or reaches beyond the storage.
     pub fn from_layout(storage: Vec<E>, layout: Layout) -> Result<Self> {
         if S::from_sizes(layout.sizes()).is_none() {
-            return shape_error(format!("expected shape {}, found {:?}", describe::<S>(), layout.sizes()));
+            return shape_error(format!(
+                "expected shape {}, found {:?}",
+                describe::<S>(),
+                layout.sizes()
+            ));
         }
         let len = storage.len();
-        RawTensor::from_vec(storage, &[len])?.arranged(layout).and_then(placed).map(Self::from_raw)
+        RawTensor::from_vec(storage, &[len])?
+            .arranged(layout)
+            .and_then(placed)
+            .map(Self::from_raw)
     }
 
     /// The same values with no gaps, with the axes in this order. It copies only if they are not so already.
@@ -156,7 +173,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
             return self.clone();
         }
         let mut back = Sizes::from_elem(0, S::RANK);
-        axes.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
+        axes.iter()
+            .enumerate()
+            .for_each(|(place, &axis)| back[axis] = place);
         Self::made(site::copy(&sorted, E::DTYPE).and_then(|copy| view::permute(&copy, &back)))
     }
 }
@@ -165,7 +184,9 @@ impl<R: Dim, C: Dim, E: Element> Tensor<(R, C), E> {
     /// Ones on the main diagonal and zeros elsewhere.
     #[track_caller]
     pub fn eye_of(shape: (R, C)) -> Self {
-        Self::from_fn_of(shape, |[row, column]| E::from_scalar(Scalar::Bool(row == column)))
+        Self::from_fn_of(shape, |[row, column]| {
+            E::from_scalar(Scalar::Bool(row == column))
+        })
     }
 
     /// [`eye_of`](Self::eye_of) for a shape with no `Dyn`.
@@ -190,18 +211,26 @@ impl<E: Numeric> Tensor<(Dyn<'_'>,), E> {
     #[track_caller]
     pub fn arange(start: E, end: E, step: E) -> Self {
         let [from, to, by] = [start, end, step].map(|value| value.scalar());
-        let is_finite = [from, to, by].iter().all(|value| value.to_f64().is_finite());
-        assert!(is_finite && by.to_bool(), "`arange`: cannot count from {start} to {end} in steps of {step}");
+        let is_finite = [from, to, by]
+            .iter()
+            .all(|value| value.to_f64().is_finite());
+        assert!(
+            is_finite && by.to_bool(),
+            "`arange`: cannot count from {start} to {end} in steps of {step}"
+        );
         if E::DTYPE.is_integer() {
             let [from, to, by] = [from, to, by].map(|value| i128::from(value.to_i64()));
-            let len = usize::try_from(((to - from + by - by.signum()) / by).max(0)).unwrap_or(usize::MAX);
+            let len =
+                usize::try_from(((to - from + by - by.signum()) / by).max(0)).unwrap_or(usize::MAX);
             return Self::from_fn_of((Dyn(len),), |[n]| {
                 E::from_scalar(Scalar::Int((from + n as i128 * by) as i64))
             });
         }
         let len = count_steps([from, to, by].map(|value| as_written(value.to_f64(), E::DTYPE)));
         let [from, by] = [from, by].map(Scalar::to_f64);
-        Self::from_fn_of((Dyn(len),), |[n]| E::from_scalar(Scalar::Float(from + n as f64 * by)))
+        Self::from_fn_of((Dyn(len),), |[n]| {
+            E::from_scalar(Scalar::Float(from + n as f64 * by))
+        })
     }
 }
 
@@ -211,7 +240,11 @@ fn as_written(value: f64, dtype: DType) -> f64 {
     let significant_bits = f64::MANTISSA_DIGITS.saturating_sub(value.to_bits().trailing_zeros());
     let is_count = value.fract() == 0.0 && value.abs() <= f64::from(u32::MAX);
     let is_shorter = digits as f64 * std::f64::consts::LOG2_10 < f64::from(significant_bits);
-    if is_shorter && !is_count { decimal } else { value }
+    if is_shorter && !is_count {
+        decimal
+    } else {
+        value
+    }
 }
 
 /// NumPy's length, less a last step that only rounding has added and that lands on the end.
@@ -220,15 +253,22 @@ fn count_steps([from, to, by]: [f64; 3]) -> usize {
     let steps = (to - from) / by;
     let whole = steps.floor();
     let lands_on_end = (from + whole * by - to) * by.signum() >= 0.0;
-    (if steps - whole < MOST_ROUNDING && lands_on_end { whole } else { steps.ceil() }) as usize
+    (if steps - whole < MOST_ROUNDING && lands_on_end {
+        whole
+    } else {
+        steps.ceil()
+    }) as usize
 }
 
 impl<N: Dim, E: Float> Tensor<(N,), E> {
     /// `count` evenly spaced values from `start` to `end`, both included.
     #[track_caller]
     pub fn linspace(start: E, end: E, count: N) -> Self {
-        let (from, to, last) =
-            (start.scalar().to_f64(), end.scalar().to_f64(), count.size().saturating_sub(1));
+        let (from, to, last) = (
+            start.scalar().to_f64(),
+            end.scalar().to_f64(),
+            count.size().saturating_sub(1),
+        );
         Self::from_fn_of((count,), |[n]| match n {
             0 => start,
             _ if n == last => end,
@@ -269,7 +309,8 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
                         Scalar::Float(from + rng.unit() * (to - from))
                     }
                     _ => Scalar::Int(
-                        from.to_i64().wrapping_add_unsigned(rng.below(to.to_i64().abs_diff(from.to_i64()))),
+                        from.to_i64()
+                            .wrapping_add_unsigned(rng.below(to.to_i64().abs_diff(from.to_i64()))),
                     ),
                 });
                 // Rounding to a narrow type can reach the end.
@@ -300,9 +341,16 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// If the standard deviation is negative or NaN.
     #[track_caller]
     pub fn normal_of(shape: S, mean: f64, deviation: f64, rng: &mut Rng) -> Self {
-        assert!(deviation >= 0.0, "`normal`: the standard deviation is {deviation}");
+        assert!(
+            deviation >= 0.0,
+            "`normal`: the standard deviation is {deviation}"
+        );
         let mut draws = std::iter::repeat_with(|| rng.normal_pair()).flatten();
-        let draw = || E::from_scalar(Scalar::Float(mean + deviation * draws.next().unwrap_or_default()));
+        let draw = || {
+            E::from_scalar(Scalar::Float(
+                mean + deviation * draws.next().unwrap_or_default(),
+            ))
+        };
         Self::created(RawTensor::generate(shape.sizes().as_ref(), draw))
     }
 }

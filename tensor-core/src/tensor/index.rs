@@ -41,12 +41,20 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If a position is out of range, or `Dyn` sizes of other axes differ.
     #[track_caller]
-    pub fn gather<const I: i32, R: Shape>(&self, positions: &Tensor<R, impl Integer>) -> Tensor<R, E>
+    pub fn gather<const I: i32, R: Shape>(
+        &self,
+        positions: &Tensor<R, impl Integer>,
+    ) -> Tensor<R, E>
     where
         (S, R): Aligned<I>,
     {
         let (x, axis) = self.along(I);
-        Tensor::made(index::gather(&x, axis, &positions.along(I).0, Positions::PerElement))
+        Tensor::made(index::gather(
+            &x,
+            axis,
+            &positions.along(I).0,
+            Positions::PerElement,
+        ))
     }
 
     /// The positions of axis `I` in random order.
@@ -57,8 +65,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Axis<I>,
     {
         let ((x, axis), len) = (self.along(I), self.size(I));
-        let order =
-            rng.permutation(len).and_then(|order| RawTensor::from_vec(order, &[len])?.to(&x.device()));
+        let order = rng
+            .permutation(len)
+            .and_then(|order| RawTensor::from_vec(order, &[len])?.to(&x.device()));
         Self::made(order.and_then(|order| index::gather(&x, axis, &order, Positions::List)))
     }
 }
@@ -132,8 +141,19 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     #[track_caller]
     fn ranked<T: Shape>(&self, number: i32, count: usize, is_descending: bool) -> Ranked<T, E> {
-        let ((x, axis), positions) = (self.along(number), self.order::<T>(number, count, is_descending));
-        (Tensor::made(index::gather(&x, axis, &positions.along(number).0, Positions::PerElement)), positions)
+        let ((x, axis), positions) = (
+            self.along(number),
+            self.order::<T>(number, count, is_descending),
+        );
+        (
+            Tensor::made(index::gather(
+                &x,
+                axis,
+                &positions.along(number).0,
+                Positions::PerElement,
+            )),
+            positions,
+        )
     }
 
     /// Each line along axis `I` in ascending order.
@@ -216,6 +236,12 @@ impl<N: Dim, E: Element> Tensor<(N,), E> {
     /// If the vector is out of order.
     #[track_caller]
     pub fn searchsorted<R: Shape>(&self, values: &Tensor<R, E>, side: Side) -> Tensor<R, i64> {
-        Tensor::made(order::search("searchsorted", &self.raw, &values.raw, side, false))
+        Tensor::made(order::search(
+            "searchsorted",
+            &self.raw,
+            &values.raw,
+            side,
+            false,
+        ))
     }
 }

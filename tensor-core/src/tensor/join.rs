@@ -28,7 +28,10 @@ fn concat(parts: Vec<&RawTensor>, number: i32) -> Result<RawTensor> {
 }
 
 fn stack(parts: Vec<&RawTensor>, axis: usize) -> Result<RawTensor> {
-    let lifted = parts.into_iter().map(|part| view::unsqueeze(part, axis)).collect::<Result<Vec<_>>>()?;
+    let lifted = parts
+        .into_iter()
+        .map(|part| view::unsqueeze(part, axis))
+        .collect::<Result<Vec<_>>>()?;
     join::concat("stack", &lifted.iter().collect::<Vec<_>>(), axis)
 }
 
@@ -57,7 +60,9 @@ pub trait Concat: Parts + Sized {
     /// # Panics
     /// If `Dyn` sizes of other axes differ, or `D` is a `Const` of another size.
     #[track_caller]
-    fn concat_as<const I: i32, D: Dim>(self) -> Tensor<<Self::Shapes as Aligned<I>>::With<D>, Self::Element>
+    fn concat_as<const I: i32, D: Dim>(
+        self,
+    ) -> Tensor<<Self::Shapes as Aligned<I>>::With<D>, Self::Element>
     where
         Self::Shapes: Aligned<I>,
     {
@@ -97,7 +102,9 @@ pub trait Stack: Parts {
     /// # Panics
     /// If there are none, or `Dyn` sizes differ.
     #[track_caller]
-    fn stack<const I: i32>(&self) -> Tensor<<Self::Shape as Insert<I>>::Out<Self::Count>, Self::Element>
+    fn stack<const I: i32>(
+        &self,
+    ) -> Tensor<<Self::Shape as Insert<I>>::Out<Self::Count>, Self::Element>
     where
         Self::Shape: Insert<I>,
     {
@@ -170,6 +177,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Axis<I>,
     {
         let (x, axis) = self.along(I);
-        Tensor::named("pad_as", join::pad(&x, axis, before, after, Argument::new(value)))
+        Tensor::named(
+            "pad_as",
+            join::pad(&x, axis, before, after, Argument::new(value)),
+        )
     }
 }

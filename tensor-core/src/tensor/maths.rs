@@ -33,7 +33,9 @@ macro_rules! functions {
 }
 
 fn parts<const N: usize>(operands: Vec<Expr>) -> [Expr; N] {
-    operands.try_into().expect("a formula gets as many operands as it was given")
+    operands
+        .try_into()
+        .expect("a formula gets as many operands as it was given")
 }
 
 functions! {
@@ -83,7 +85,10 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     #[track_caller]
     #[must_use]
     pub fn clamp(&self, low: impl Fill<S, E>, high: impl Fill<S, E>) -> Self {
-        map(Map::Op(Op::Clamp), [self.into_value(), low.into_value(), high.into_value()])
+        map(
+            Map::Op(Op::Clamp),
+            [self.into_value(), low.into_value(), high.into_value()],
+        )
     }
 
     /// The matrix product, as in NumPy: the last two axes multiply and the others broadcast. Either side may
@@ -96,7 +101,10 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     where
         S: Matmul<R>,
     {
-        Tensor::from_raw(or_panic(ops::matmul::matmul([(&self.raw, S::DIMS), (&other.raw, R::DIMS)])))
+        Tensor::from_raw(or_panic(ops::matmul::matmul([
+            (&self.raw, S::DIMS),
+            (&other.raw, R::DIMS),
+        ])))
     }
 }
 
@@ -142,7 +150,10 @@ impl<S: Shape, E: Float> Tensor<S, E> {
             let [x, base] = parts(operands);
             Op::Pow.of([base, -x])
         };
-        map(Map::Formula("inv_pow", formula), [self.into_value(), base.into_value()])
+        map(
+            Map::Formula("inv_pow", formula),
+            [self.into_value(), base.into_value()],
+        )
     }
 
     /// Whether each element is NaN.
@@ -162,11 +173,18 @@ impl<S: Shape, E: Float> Tensor<S, E> {
             let [x, y, relative, absolute] = parts(operands);
             let distance = Op::Abs.of([x.clone().cast(DType::F64) - y.clone().cast(DType::F64)]);
             let limit = absolute + relative * Op::Abs.of([y.clone().cast(DType::F64)]);
-            let is_near = Op::And
-                .of([Op::Le.of([distance.clone(), limit]), Op::Lt.of([distance, f64::INFINITY.into()])]);
+            let is_near = Op::And.of([
+                Op::Le.of([distance.clone(), limit]),
+                Op::Lt.of([distance, f64::INFINITY.into()]),
+            ]);
             Op::Or.of([is_near, Op::Eq.of([x, y])])
         };
-        let values = [self.into_value(), other.into_value(), relative.into_value(), absolute.into_value()];
+        let values = [
+            self.into_value(),
+            other.into_value(),
+            relative.into_value(),
+            absolute.into_value(),
+        ];
         map::<R::Out, bool, 4>(Map::Formula("allclose", formula), values).all()
     }
 }
@@ -238,7 +256,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         mask: &Tensor<M, bool>,
         value: impl Fill<S, E>,
     ) -> Self {
-        map(Map::Op(Op::Select), [mask.into_value(), value.into_value(), self.into_value()])
+        map(
+            Map::Op(Op::Select),
+            [mask.into_value(), value.into_value(), self.into_value()],
+        )
     }
 
     /// The elements where `mask` is true, in row-major order.
@@ -246,8 +267,14 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn masked_select<M: Shape + BroadcastTo<S>>(&self, mask: &Tensor<M, bool>) -> Tensor<(Dyn<'_'>,), E> {
-        Tensor::from_raw(or_panic(ops::index::masked_select(&self.raw, &mask.broadcast_to(self.shape()).raw)))
+    pub fn masked_select<M: Shape + BroadcastTo<S>>(
+        &self,
+        mask: &Tensor<M, bool>,
+    ) -> Tensor<(Dyn<'_'>,), E> {
+        Tensor::from_raw(or_panic(ops::index::masked_select(
+            &self.raw,
+            &mask.broadcast_to(self.shape()).raw,
+        )))
     }
 }
 
@@ -281,6 +308,9 @@ impl<S: Shape> Tensor<S, bool> {
         yes: A,
         no: B,
     ) -> Tensor<B::Out, E> {
-        map(Map::Op(Op::Select), [self.into_value(), yes.into_value(), no.into_value()])
+        map(
+            Map::Op(Op::Select),
+            [self.into_value(), yes.into_value(), no.into_value()],
+        )
     }
 }

@@ -21,7 +21,9 @@ pub use join::{Concat, Stack};
 pub use operand::{Fill, Operand};
 pub use slice::Slice;
 
-use crate::{DType, Element, Layout, Order, Result, error::or_panic, ops::view, print, raw::RawTensor, site};
+use crate::{
+    DType, Element, Layout, Order, Result, error::or_panic, ops::view, print, raw::RawTensor, site,
+};
 use indicial_shapes::Shape;
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
@@ -62,14 +64,21 @@ impl<S: Shape, E: Element> Tensor<S, E> {
             raw.dtype() == E::DTYPE && S::from_sizes(raw.sizes()).is_some(),
             "a tensor does not have its type"
         );
-        Self { raw, types: PhantomData }
+        Self {
+            raw,
+            types: PhantomData,
+        }
     }
 
     /// Takes what an operation made. A result of rank 0 loses the axis that [`Self::along`] gave it.
     #[track_caller]
     fn made(outcome: Result<RawTensor>) -> Self {
         let raw = or_panic(outcome);
-        Self::from_raw(if S::RANK == 0 && raw.sizes() == [1] { or_panic(view::at(&raw, 0, 0)) } else { raw })
+        Self::from_raw(if S::RANK == 0 && raw.sizes() == [1] {
+            or_panic(view::at(&raw, 0, 0))
+        } else {
+            raw
+        })
     }
 
     /// Takes what an operation made, for a caller who named its shape and may be wrong.
@@ -96,7 +105,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 
     fn size(&self, number: i32) -> usize {
-        self.raw.sizes().get(axis(number, S::RANK)).map_or(1, |&size| size)
+        self.raw
+            .sizes()
+            .get(axis(number, S::RANK))
+            .map_or(1, |&size| size)
     }
 
     /// Where the elements lie in their storage.
@@ -137,7 +149,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     pub fn get(&self, position: S::Sizes) -> E {
         match self.raw.get(position.as_ref()) {
             Some(element) => element,
-            None => panic!("position {position:?} is outside a tensor of shape {:?}", self.raw.sizes()),
+            None => panic!(
+                "position {position:?} is outside a tensor of shape {:?}",
+                self.raw.sizes()
+            ),
         }
     }
 
@@ -147,7 +162,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the tensor does not have exactly one.
     #[track_caller]
     pub fn item(&self) -> E {
-        assert!(self.len() == 1, "`item` needs one element, but the shape is {:?}", self.raw.sizes());
+        assert!(
+            self.len() == 1,
+            "`item` needs one element, but the shape is {:?}",
+            self.raw.sizes()
+        );
         self.get(S::Sizes::default())
     }
 
@@ -191,18 +210,28 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
 /// The position of an axis that the types have checked.
 fn axis(number: i32, rank: usize) -> usize {
-    if number < 0 { rank.saturating_sub(number.unsigned_abs() as usize) } else { number as usize }
+    if number < 0 {
+        rank.saturating_sub(number.unsigned_abs() as usize)
+    } else {
+        number as usize
+    }
 }
 
 /// A shape type for messages, such as `[_, 784]`.
 pub(crate) fn describe<S: Shape>() -> String {
-    let dims: Vec<_> = S::DIMS.iter().map(|dim| dim.map_or("_".into(), |size| size.to_string())).collect();
+    let dims: Vec<_> = S::DIMS
+        .iter()
+        .map(|dim| dim.map_or("_".into(), |size| size.to_string()))
+        .collect();
     format!("[{}]", dims.join(", "))
 }
 
 impl<S, E> Clone for Tensor<S, E> {
     fn clone(&self) -> Self {
-        Self { raw: self.raw.clone(), types: PhantomData }
+        Self {
+            raw: self.raw.clone(),
+            types: PhantomData,
+        }
     }
 }
 

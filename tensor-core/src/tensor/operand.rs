@@ -84,7 +84,10 @@ impl<S: Broadcast<R, Out = O>, R: Shape, O: Shape, E> Operand<S, E> for &Tensor<
 }
 
 #[track_caller]
-pub(super) fn map<S: Shape, E: Element, const N: usize>(map: Map, mut values: [Value; N]) -> Tensor<S, E> {
+pub(super) fn map<S: Shape, E: Element, const N: usize>(
+    map: Map,
+    mut values: [Value; N],
+) -> Tensor<S, E> {
     Tensor::from_raw(or_panic(map.apply(&mut values, E::DTYPE)))
 }
 

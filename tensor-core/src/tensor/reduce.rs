@@ -13,7 +13,11 @@ use indicial_shapes::{AllAxes, Axes, Axis, Kept, R0, Reduced, Shape, axes::AxisL
 /// The mask of some axes, or of all for `None`.
 fn mask<S: Shape>(axes: Option<&[i32]>) -> Mask {
     let all = ((1u16 << S::RANK) - 1) as Mask;
-    axes.map_or(all, |axes| axes.iter().fold(0, |mask, &number| mask | 1 << axis(number, S::RANK)) & all)
+    axes.map_or(all, |axes| {
+        axes.iter()
+            .fold(0, |mask, &number| mask | 1 << axis(number, S::RANK))
+            & all
+    })
 }
 
 impl<S: Shape, E: Element> Tensor<S, E> {
@@ -24,12 +28,22 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         axes: Option<&[i32]>,
         keeps_axes: bool,
     ) -> Tensor<T, O> {
-        Tensor::from_raw(or_panic(reduce(reduction, &self.raw, mask::<S>(axes), keeps_axes)))
+        Tensor::from_raw(or_panic(reduce(
+            reduction,
+            &self.raw,
+            mask::<S>(axes),
+            keeps_axes,
+        )))
     }
 
     #[track_caller]
     fn transformed(&self, kind: Transform, axis: i32, eps: f64) -> Self {
-        Self::from_raw(or_panic(transform(kind, &self.raw, mask::<S>(Some(&[axis])), eps)))
+        Self::from_raw(or_panic(transform(
+            kind,
+            &self.raw,
+            mask::<S>(Some(&[axis])),
+            eps,
+        )))
     }
 }
 
@@ -207,11 +221,13 @@ reductions! {
 impl<S: Shape> Tensor<S, bool> {
     /// Whether any element is true.
     pub fn any(&self) -> bool {
-        self.reduced::<R0, bool>(Reduction::Plain(Reducer::Any), None, false).item()
+        self.reduced::<R0, bool>(Reduction::Plain(Reducer::Any), None, false)
+            .item()
     }
 
     /// Whether every element is true. That holds for an empty tensor.
     pub fn all(&self) -> bool {
-        self.reduced::<R0, bool>(Reduction::Plain(Reducer::All), None, false).item()
+        self.reduced::<R0, bool>(Reduction::Plain(Reducer::All), None, false)
+            .item()
     }
 }

@@ -20,7 +20,10 @@ const fn require_equal_counts<S: Shape, T: Shape>() {
     if let counts @ [Some(from), Some(to)] = [count(S::DIMS), count(T::DIMS)]
         && from != to
     {
-        panic!("{}", Message::fill("cannot reshape #0 elements into #1", &counts).as_str());
+        panic!(
+            "{}",
+            Message::fill("cannot reshape #0 elements into #1", &counts).as_str()
+        );
     }
 }
 
@@ -58,10 +61,18 @@ impl<S: Shape, E: Element> Tensor<S, E> {
             while axis < T::RANK {
                 (axis, open) = (axis + 1, open + T::DIMS[axis].is_none() as usize);
             }
-            assert!(open == 1, "`reshape_infer` needs a shape with exactly one `Dyn`");
+            assert!(
+                open == 1,
+                "`reshape_infer` needs a shape with exactly one `Dyn`"
+            );
         }
-        let (len, fixed) =
-            (self.len(), T::DIMS.iter().flatten().fold(1usize, |all, &size| all.saturating_mul(size)));
+        let (len, fixed) = (
+            self.len(),
+            T::DIMS
+                .iter()
+                .flatten()
+                .fold(1usize, |all, &size| all.saturating_mul(size)),
+        );
         assert!(
             len.checked_rem(fixed) == Some(0),
             "cannot reshape {:?} to {}",
@@ -70,7 +81,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         );
         Tensor::made(reshape(
             &self.raw,
-            &T::DIMS.iter().map(|dim| dim.unwrap_or(len / fixed)).collect::<Sizes>(),
+            &T::DIMS
+                .iter()
+                .map(|dim| dim.unwrap_or(len / fixed))
+                .collect::<Sizes>(),
             true,
         ))
     }
@@ -99,6 +113,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Flatten<I>,
     {
         let (kept, merged) = self.raw.sizes().split_at(axis(I, S::RANK));
-        Tensor::made(reshape(&self.raw, &[kept, &[merged.iter().product()]].concat(), true))
+        Tensor::made(reshape(
+            &self.raw,
+            &[kept, &[merged.iter().product()]].concat(),
+            true,
+        ))
     }
 }

@@ -27,7 +27,10 @@ pub struct Slice<P> {
 impl<P> Slice<P> {
     #[doc(hidden)]
     pub fn new(subscripts: &[Subscript]) -> Self {
-        Self { subscripts: subscripts.into(), items: PhantomData }
+        Self {
+            subscripts: subscripts.into(),
+            items: PhantomData,
+        }
     }
 }
 
@@ -55,7 +58,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Sliced<P>,
     {
         const { S::FITS };
-        Tensor::made(slice::view(self.raw.sizes(), &part.subscripts).and_then(|view| view.of(&self.raw)))
+        Tensor::made(
+            slice::view(self.raw.sizes(), &part.subscripts).and_then(|view| view.of(&self.raw)),
+        )
     }
 
     /// Writes a number, or a tensor that broadcasts, into the part that `s![…]` names.
@@ -89,7 +94,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
                 sizes: Default::default(),
                 picks: position.as_ref().iter().copied().map(Pick::at).collect(),
             };
-            return or_panic(view.write("set", &mut self.raw, &[], &value.into_value(), Mode::Assign));
+            return or_panic(view.write(
+                "set",
+                &mut self.raw,
+                &[],
+                &value.into_value(),
+                Mode::Assign,
+            ));
         }
         or_panic(self.raw.set(position.as_ref(), value));
     }

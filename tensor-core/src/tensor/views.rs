@@ -8,7 +8,8 @@ use crate::{
 };
 use indicial_shapes::*;
 
-type WithDiagonal<S, const I: i32, const J: i32, D> = <<S as Axes<(Ax<I>, Ax<J>)>>::Reduced as Lead>::Push<D>;
+type WithDiagonal<S, const I: i32, const J: i32, D> =
+    <<S as Axes<(Ax<I>, Ax<J>)>>::Reduced as Lead>::Push<D>;
 pub type Chunk<S, const I: i32, const N: usize> =
     WithAxis<S, I, <<S as Axis<I>>::Dim as DimDiv<Const<N>>>::Out>;
 
@@ -21,7 +22,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: Transpose<I, J>,
     {
-        Tensor::made(view::transpose(&self.raw, axis(I, S::RANK), axis(J, S::RANK)))
+        Tensor::made(view::transpose(
+            &self.raw,
+            axis(I, S::RANK),
+            axis(J, S::RANK),
+        ))
     }
 
     /// Reverses the order of all axes, as NumPy's `.T`.
@@ -29,7 +34,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: Reverse,
     {
-        Tensor::made(view::permute(&self.raw, &[7, 6, 5, 4, 3, 2, 1, 0][8 - S::RANK..]))
+        Tensor::made(view::permute(
+            &self.raw,
+            &[7, 6, 5, 4, 3, 2, 1, 0][8 - S::RANK..],
+        ))
     }
 
     /// Reverses the positions along axis `I`.
@@ -52,7 +60,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Diagonal<I, J>,
     {
         let (axes, sizes) = ([I, J].map(|number| axis(number, S::RANK)), self.raw.sizes());
-        assert!(sizes[axes[0]] == sizes[axes[1]], "`diagonal`: axes {I} and {J} of {sizes:?} differ in size");
+        assert!(
+            sizes[axes[0]] == sizes[axes[1]],
+            "`diagonal`: axes {I} and {J} of {sizes:?} differ in size"
+        );
         Tensor::made(view::diagonal(&self.raw, axes, 0))
     }
 
@@ -71,7 +82,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     {
         Tensor::named(
             "diagonal_as",
-            view::diagonal(&self.raw, [I, J].map(|number| axis(number, S::RANK)), offset),
+            view::diagonal(
+                &self.raw,
+                [I, J].map(|number| axis(number, S::RANK)),
+                offset,
+            ),
         )
     }
 
@@ -101,7 +116,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: BroadcastTo<T>,
     {
-        Tensor::made(view::broadcast("broadcast_to", &self.raw, S::DIMS, shape.sizes().as_ref(), T::DIMS))
+        Tensor::made(view::broadcast(
+            "broadcast_to",
+            &self.raw,
+            S::DIMS,
+            shape.sizes().as_ref(),
+            T::DIMS,
+        ))
     }
 
     /// One position of axis `I`, without that axis. A negative position counts from the end.
@@ -133,7 +154,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If they do not fit.
     #[track_caller]
-    pub fn narrow<const I: i32>(&self, start: usize, len: usize) -> Tensor<WithAxis<S, I, Dyn<'_'>>, E>
+    pub fn narrow<const I: i32>(
+        &self,
+        start: usize,
+        len: usize,
+    ) -> Tensor<WithAxis<S, I, Dyn<'_'>>, E>
     where
         S: Axis<I>,
     {
@@ -145,7 +170,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If the positions do not fit.
     #[track_caller]
-    pub fn narrow_as<const I: i32, D: Dim>(&self, start: usize, len: D) -> Tensor<WithAxis<S, I, D>, E>
+    pub fn narrow_as<const I: i32, D: Dim>(
+        &self,
+        start: usize,
+        len: D,
+    ) -> Tensor<WithAxis<S, I, D>, E>
     where
         S: Axis<I>,
     {
@@ -162,7 +191,12 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: Axis<I>,
     {
-        let (total, mut start) = (lengths.iter().try_fold(0usize, |total, &len| total.checked_add(len)), 0);
+        let (total, mut start) = (
+            lengths
+                .iter()
+                .try_fold(0usize, |total, &len| total.checked_add(len)),
+            0,
+        );
         assert!(
             total == Some(self.size(I)),
             "`split`: the lengths {lengths:?} do not add up to axis {I} of {:?}",
@@ -189,7 +223,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     {
         assert!(len > 0, "`chunks` needs a length above 0");
         let size = self.size(I);
-        (0..size).step_by(len).map(move |start| self.narrow::<I>(start, len.min(size - start)))
+        (0..size)
+            .step_by(len)
+            .map(move |start| self.narrow::<I>(start, len.min(size - start)))
     }
 
     /// `N` equal parts of axis `I`: `let [q, k, v] = x.chunk::<-1, 3>()`.
@@ -205,14 +241,23 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If `N` such parts do not make up the axis.
     #[track_caller]
-    pub fn chunk_as<const I: i32, const N: usize, D: Dim>(&self) -> [Tensor<WithAxis<S, I, D>, E>; N]
+    pub fn chunk_as<const I: i32, const N: usize, D: Dim>(
+        &self,
+    ) -> [Tensor<WithAxis<S, I, D>, E>; N]
     where
         S: Axis<I>,
     {
         let size = self.size(I);
-        let Some(len) = size.checked_div(N).filter(|len| len * N == size).and_then(D::from_size) else {
+        let Some(len) = size
+            .checked_div(N)
+            .filter(|len| len * N == size)
+            .and_then(D::from_size)
+        else {
             let each = D::SIZE.map_or(String::new(), |len| format!(" of {len}"));
-            panic!("`chunk`: axis {I} of {:?} is not {N} equal parts{each}", self.raw.sizes());
+            panic!(
+                "`chunk`: axis {I} of {:?} is not {N} equal parts{each}",
+                self.raw.sizes()
+            );
         };
         std::array::from_fn(|part| self.narrow_as::<I, D>(part * len.size(), len))
     }

@@ -44,7 +44,8 @@ pub struct Base {
 impl Base {
     #[inline(always)]
     pub fn pointer(self, offset: i64) -> *mut u8 {
-        self.start.wrapping_offset((offset as isize).wrapping_mul(self.element_bytes))
+        self.start
+            .wrapping_offset((offset as isize).wrapping_mul(self.element_bytes))
     }
 }
 
@@ -71,7 +72,10 @@ impl Run<'_> {
 
     pub fn keeps_element(self, element: &Element) -> bool {
         self.steps[element.form] == 0
-            && element.guards.iter().all(|guard| self.keeps_position(&guard.position))
+            && element
+                .guards
+                .iter()
+                .all(|guard| self.keeps_position(&guard.position))
     }
 
     /// Whether all that is not linear in a position is the same in every lane.
@@ -83,7 +87,9 @@ impl Run<'_> {
     fn keeps_each_term(self, position: &Position) -> bool {
         position.terms.iter().all(|(_, computed)| match computed {
             Computed::Lookup(element) => self.keeps_element(element),
-            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => self.keeps_position(inner),
+            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => {
+                self.keeps_position(inner)
+            }
         })
     }
 
@@ -129,10 +135,15 @@ impl Run<'_> {
             // SAFETY: see the type.
             let mut next = unsafe { self.position(position, 0) };
             let step = self.steps[position.form];
-            lanes.iter_mut().for_each(|lane| (*lane, next) = (next, next.wrapping_add(step)));
+            lanes
+                .iter_mut()
+                .for_each(|lane| (*lane, next) = (next, next.wrapping_add(step)));
         } else {
             // SAFETY: see the type.
-            lanes.iter_mut().enumerate().for_each(|(n, lane)| *lane = unsafe { self.position(position, n) });
+            lanes
+                .iter_mut()
+                .enumerate()
+                .for_each(|(n, lane)| *lane = unsafe { self.position(position, n) });
         }
     }
 
@@ -143,7 +154,9 @@ impl Run<'_> {
             // SAFETY: see the type.
             let position = unsafe { self.position(&guard.position, lane) };
             offset = offset.wrapping_add(
-                (0..guard.size).contains(&position).then(|| position.wrapping_mul(guard.stride))?,
+                (0..guard.size)
+                    .contains(&position)
+                    .then(|| position.wrapping_mul(guard.stride))?,
             );
         }
         Some(self.bases[element.form].pointer(offset))
@@ -162,7 +175,14 @@ impl Run<'_> {
             let first = unsafe { self.position(&guard.position, 0) };
             let step = self.steps[guard.position.form];
             let [enters, leaves] = match step {
-                0 => [0, if (0..guard.size).contains(&first) { RUN as i64 } else { 0 }],
+                0 => [
+                    0,
+                    if (0..guard.size).contains(&first) {
+                        RUN as i64
+                    } else {
+                        0
+                    },
+                ],
                 1 => [first.saturating_neg(), guard.size.saturating_sub(first)],
                 _ => crossings(first, step, guard.size),
             };
@@ -170,9 +190,13 @@ impl Run<'_> {
             offset = offset.wrapping_add(first.wrapping_mul(guard.stride));
             stride = stride.wrapping_add(step.wrapping_mul(guard.stride));
         }
-        let inside = if from < to { from as usize..to as usize } else { 0..0 };
-        let first =
-            self.bases[element.form].pointer(offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
+        let inside = if from < to {
+            from as usize..to as usize
+        } else {
+            0..0
+        };
+        let first = self.bases[element.form]
+            .pointer(offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
         Some((inside, first, stride as isize))
     }
 
@@ -186,9 +210,13 @@ impl Run<'_> {
         unsafe {
             match self.stretch(element) {
                 Some((inside, _, _)) if inside.is_empty() => {}
-                Some((inside, first, stride)) => transfer(first, stride, lane(inside.start), inside.len()),
+                Some((inside, first, stride)) => {
+                    transfer(first, stride, lane(inside.start), inside.len())
+                }
                 None => (0..self.len).for_each(|n| {
-                    self.element(element, n).into_iter().for_each(|at| transfer(at, 2, lane(n), 1))
+                    self.element(element, n)
+                        .into_iter()
+                        .for_each(|at| transfer(at, 2, lane(n), 1))
                 }),
             }
         }
@@ -210,8 +238,15 @@ impl Run<'_> {
 /// The lanes at which a position that moves by `step` from `first` enters and leaves `0..size`.
 fn crossings(first: i64, step: i64, size: i64) -> [i64; 2] {
     // Mirror a falling position, so that it rises from `distance` past the near end.
-    let distance = if step < 0 { i128::from(size) - 1 - i128::from(first) } else { first.into() };
+    let distance = if step < 0 {
+        i128::from(size) - 1 - i128::from(first)
+    } else {
+        first.into()
+    };
     let pace = i128::from(step).abs();
-    [0, size.into()]
-        .map(|limit: i128| (limit - distance + pace - 1).div_euclid(pace).clamp(0, RUN as i128) as i64)
+    [0, size.into()].map(|limit: i128| {
+        (limit - distance + pace - 1)
+            .div_euclid(pace)
+            .clamp(0, RUN as i128) as i64
+    })
 }

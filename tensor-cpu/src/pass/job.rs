@@ -23,7 +23,9 @@ impl Job<'_> {
     /// A rough count of simple operations.
     pub fn work(self, frame: &Frame) -> usize {
         let per_point = self.routine.cost() + self.pass.sinks.len();
-        self.routine.settings.weighed(frame.volume(&self.pass.indices).saturating_mul(per_point))
+        self.routine
+            .settings
+            .weighed(frame.volume(&self.pass.indices).saturating_mul(per_point))
     }
 }
 
@@ -34,13 +36,25 @@ pub struct Improvised {
 }
 
 impl Improvised {
-    pub fn new(frame: &Frame, sources: &[&Access], target: &Access, fold: Fold, settings: Settings) -> Self {
+    pub fn new(
+        frame: &Frame,
+        sources: &[&Access],
+        target: &Access,
+        fold: Fold,
+        settings: Settings,
+    ) -> Self {
         let pass = improvised(frame, sources, target, fold);
-        Self { routine: Routine::new(&pass.formula, None, settings).into(), pass }
+        Self {
+            routine: Routine::new(&pass.formula, None, settings).into(),
+            pass,
+        }
     }
 
     pub fn job(&self) -> Job<'_> {
-        Job { pass: &self.pass, routine: &self.routine }
+        Job {
+            pass: &self.pass,
+            routine: &self.routine,
+        }
     }
 }
 
@@ -52,13 +66,19 @@ pub fn allocate_outputs(frame: &mut Frame, job: Job, locals: &[LocalMemory]) -> 
 }
 
 /// Reserves scratch memory for one block of a local, which has these extents along the slots, or for all of it.
-pub fn block_of(frame: &Frame, local: &Local, extents: Option<&[usize]>, arena: &mut Arena) -> LocalMemory {
+pub fn block_of(
+    frame: &Frame,
+    local: &Local,
+    extents: Option<&[usize]>,
+    arena: &mut Arena,
+) -> LocalMemory {
     let mut strides = Strides::from_elem(0, local.slots.len());
     let mut len = 1usize;
     for (axis, slot) in local.slots.iter().enumerate().rev() {
         strides[axis] = len as isize;
         len = len.saturating_mul(
-            slot.zip(extents).map_or(frame.shape(local.tensor)[axis], |(slot, all)| all[slot]),
+            slot.zip(extents)
+                .map_or(frame.shape(local.tensor)[axis], |(slot, all)| all[slot]),
         );
     }
     let offset = arena.reserve(len.saturating_mul(frame.dtype(local.tensor).size()));

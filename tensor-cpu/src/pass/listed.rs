@@ -78,14 +78,22 @@ impl<'a> Points<'a> {
         });
         let mut order = nest.extents.clone();
         order.sort_by_key(|extent| {
-            let leader = first_input.filter(|_| extent.is_serial).unwrap_or(nest.sinks[0].element.form);
-            (extent.is_serial, Reverse(nest.forms[leader].step(extent.column).unsigned_abs()))
+            let leader = first_input
+                .filter(|_| extent.is_serial)
+                .unwrap_or(nest.sinks[0].element.form);
+            (
+                extent.is_serial,
+                Reverse(nest.forms[leader].step(extent.column).unsigned_abs()),
+            )
         });
         Self { nest, order }
     }
 
     fn origin(&self, element: &Element) -> Origin {
-        self.nest.forms[element.form].origin.expect("an element has an origin").0
+        self.nest.forms[element.form]
+            .origin
+            .expect("an element has an origin")
+            .0
     }
 
     fn stride(&self, element: &Element, is_included: impl Fn(&Extent) -> bool) -> Option<isize> {
@@ -145,7 +153,9 @@ impl<'a> Points<'a> {
             }
         }
         let narrow = |offset: Option<i64>| match offset {
-            Some(offset) => i32::try_from(offset).ok().filter(|&offset| offset != OUTSIDE),
+            Some(offset) => i32::try_from(offset)
+                .ok()
+                .filter(|&offset| offset != OUTSIDE),
             None => Some(OUTSIDE),
         };
         Some(Move::Listed(
@@ -155,21 +165,44 @@ impl<'a> Points<'a> {
         ))
     }
 
-    fn store(&self, BoundSink { element, combine, folder, .. }: &BoundSink) -> Option<Store> {
+    fn store(
+        &self,
+        BoundSink {
+            element,
+            combine,
+            folder,
+            ..
+        }: &BoundSink,
+    ) -> Option<Store> {
         let dtype = element.dtype;
-        let depth = self.order.iter().filter(|extent| extent.is_serial).map(|extent| extent.len).product();
-        let segmented = |run, stride| Store::Segmented { run, depth, out: self.origin(element), stride };
+        let depth = self
+            .order
+            .iter()
+            .filter(|extent| extent.is_serial)
+            .map(|extent| extent.len)
+            .product();
+        let segmented = |run, stride| Store::Segmented {
+            run,
+            depth,
+            out: self.origin(element),
+            stride,
+        };
         Some(match (combine, folder) {
             (Combine::Scan, Some((folder, _))) => {
                 segmented(folder.scan_segments, self.stride(element, |_| true)?)
             }
-            (_, Some((folder, _))) => {
-                segmented(folder.segments, self.stride(element, |extent| !extent.is_serial)?)
-            }
+            (_, Some((folder, _))) => segmented(
+                folder.segments,
+                self.stride(element, |extent| !extent.is_serial)?,
+            ),
             (Combine::Add, _) => {
                 Store::Moved(self.mover(element, lane::adder(dtype), lane::listed_adder(dtype))?)
             }
-            _ => Store::Moved(self.mover(element, lane::storer(dtype), lane::listed_storer(dtype))?),
+            _ => Store::Moved(self.mover(
+                element,
+                lane::storer(dtype),
+                lane::listed_storer(dtype),
+            )?),
         })
     }
 }
@@ -194,7 +227,8 @@ impl Listed {
                 }
                 Feed::Element(element) => {
                     let dtype = element.dtype;
-                    let may_stay = dtype == dtype.compute() && (is_long || nest.routine.outputs() == 0);
+                    let may_stay =
+                        dtype == dtype.compute() && (is_long || nest.routine.outputs() == 0);
                     match points.mover(element, lane::loader(dtype), lane::listed_loader(dtype))? {
                         Move::Even(origin, 1, _) if may_stay => Load::InPlace(origin),
                         Move::Even(origin, 0, _) if !input.is_sunk => {
@@ -210,9 +244,10 @@ impl Listed {
         let (mut early, mut late) = (Vec::new(), Vec::new());
         for sink in &nest.sinks {
             // The last group of lanes overlaps the one before, and would meet its own results.
-            let may_overwrite = !sink.is_read || (nest.routine.runs_in_place() && len.is_multiple_of(WIDTH));
-            let is_plain =
-                sink.combine == Combine::Store && sink.element.dtype == sink.element.dtype.compute();
+            let may_overwrite =
+                !sink.is_read || (nest.routine.runs_in_place() && len.is_multiple_of(WIDTH));
+            let is_plain = sink.combine == Combine::Store
+                && sink.element.dtype == sink.element.dtype.compute();
             match (sink.source, points.store(sink)?) {
                 (Source::Output(output), Store::Moved(Move::Even(origin, 1, _)))
                     if is_plain && is_long && may_overwrite && outputs[output].is_none() =>
@@ -225,11 +260,26 @@ impl Listed {
         }
         let needs_scratch = nest.routine.registers() > 0
             || outputs.contains(&None)
-            || inputs.iter().any(|load| matches!(load, Load::Single(..) | Load::Copied(_)))
+            || inputs
+                .iter()
+                .any(|load| matches!(load, Load::Single(..) | Load::Copied(_)))
             || nest.sinks.iter().any(|sink| sink.folder.is_some());
-        let scratch_bytes = if needs_scratch { nest.scratch_bytes() } else { 0 };
+        let scratch_bytes = if needs_scratch {
+            nest.scratch_bytes()
+        } else {
+            0
+        };
         let state = nest.registers() * REGISTER_BYTES;
-        Some(Self { routine: nest.routine.clone(), len, inputs, outputs, early, late, state, scratch_bytes })
+        Some(Self {
+            routine: nest.routine.clone(),
+            len,
+            inputs,
+            outputs,
+            early,
+            late,
+            state,
+            scratch_bytes,
+        })
     }
 
     pub fn scratch_bytes(&self) -> usize {
@@ -259,10 +309,18 @@ impl Listed {
                 return;
             }
             for (number, (target, direct)) in outputs.iter_mut().zip(&self.outputs).enumerate() {
-                target.write(direct.map_or(register(inputs.len() + number), |origin| memory.pointer(origin)));
+                target.write(direct.map_or(register(inputs.len() + number), |origin| {
+                    memory.pointer(origin)
+                }));
             }
             let outputs = outputs[..self.outputs.len()].assume_init_ref();
-            self.routine.run(inputs, outputs, self.len, register(inputs.len() + outputs.len()), None);
+            self.routine.run(
+                inputs,
+                outputs,
+                self.len,
+                register(inputs.len() + outputs.len()),
+                None,
+            );
             for (output, store) in &self.late {
                 store.run(memory, outputs[*output], self.len, state);
             }
@@ -280,7 +338,9 @@ impl Move {
                 Self::Even(origin, stride, transfer) => {
                     transfer(memory.pointer(*origin), *stride, lanes, len)
                 }
-                Self::Listed(origin, offsets, transfer) => transfer(memory.pointer(*origin), offsets, lanes),
+                Self::Listed(origin, offsets, transfer) => {
+                    transfer(memory.pointer(*origin), offsets, lanes)
+                }
             }
         }
     }
@@ -292,15 +352,27 @@ impl Load {
         // SAFETY: see above.
         unsafe {
             match self {
-                Self::InPlace(origin) => Lanes { start: memory.pointer(*origin), step: 1 },
-                Self::Positions(positions) => Lanes { start: positions.as_ptr().cast(), step: 1 },
+                Self::InPlace(origin) => Lanes {
+                    start: memory.pointer(*origin),
+                    step: 1,
+                },
+                Self::Positions(positions) => Lanes {
+                    start: positions.as_ptr().cast(),
+                    step: 1,
+                },
                 Self::Single(origin, splat) => {
                     splat(memory.pointer(*origin), 0, register, WIDTH);
-                    Lanes { start: register, step: 0 }
+                    Lanes {
+                        start: register,
+                        step: 0,
+                    }
                 }
                 Self::Copied(copy) => {
                     copy.run(memory, register, len);
-                    Lanes { start: register, step: 1 }
+                    Lanes {
+                        start: register,
+                        step: 1,
+                    }
                 }
             }
         }
@@ -314,9 +386,12 @@ impl Store {
         unsafe {
             match self {
                 Self::Moved(write) => write.run(memory, lanes, len),
-                Self::Segmented { run, depth, out, stride } => {
-                    run(state, lanes, len, *depth, memory.pointer(*out), *stride)
-                }
+                Self::Segmented {
+                    run,
+                    depth,
+                    out,
+                    stride,
+                } => run(state, lanes, len, *depth, memory.pointer(*out), *stride),
             }
         }
     }

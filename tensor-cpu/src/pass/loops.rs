@@ -18,7 +18,12 @@ pub struct Axis {
 
 /// The axes, innermost first. The first is the one that the vectors run along.
 pub fn arrange(forms: &[Form], extents: &[Extent]) -> SmallVec<[Axis; 4]> {
-    let axis = |MergedAxis { columns, len, is_serial, .. }: MergedAxis| Axis {
+    let axis = |MergedAxis {
+                    columns,
+                    len,
+                    is_serial,
+                    ..
+                }: MergedAxis| Axis {
         steps: forms.iter().map(|form| form.step(columns[0])).collect(),
         columns,
         is_serial,
@@ -27,7 +32,8 @@ pub fn arrange(forms: &[Form], extents: &[Extent]) -> SmallVec<[Axis; 4]> {
     let mut axes: SmallVec<[Axis; 4]> = merge_axes(forms, extents).into_iter().map(axis).collect();
     if axes.len() > 1 {
         axes.sort_by_key(|axis| axis.shortest_stride(forms));
-        let cheapest = (0..axes.len()).min_by(|&a, &b| axes[a].cost(forms).total_cmp(&axes[b].cost(forms)));
+        let cheapest =
+            (0..axes.len()).min_by(|&a, &b| axes[a].cost(forms).total_cmp(&axes[b].cost(forms)));
         axes[..=cheapest.unwrap_or(0)].rotate_right(1);
     } else if axes.is_empty() {
         axes.push(Axis {
@@ -50,25 +56,35 @@ impl Axis {
     }
 
     fn shortest_stride(&self, forms: &[Form]) -> u64 {
-        self.strides(forms).map(i64::unsigned_abs).filter(|&stride| stride != 0).min().unwrap_or(u64::MAX)
+        self.strides(forms)
+            .map(i64::unsigned_abs)
+            .filter(|&stride| stride != 0)
+            .min()
+            .unwrap_or(u64::MAX)
     }
 
     /// Whether some operand touches a new cache line in every lane.
     pub fn is_scattered(&self, forms: &[Form]) -> bool {
-        self.strides(forms).any(|stride| stride.unsigned_abs() >= WIDTH as u64)
+        self.strides(forms)
+            .any(|stride| stride.unsigned_abs() >= WIDTH as u64)
     }
 
     /// Roughly the cycles per point if the vectors run along this axis.
     fn cost(&self, forms: &[Form]) -> f32 {
-        let per_lane = forms.iter().zip(&self.steps).map(|(form, &step)| match (form.purpose, step) {
-            (_, 0) | (Purpose::Result, _) | (Purpose::Address, 1) => 0.0,
-            (Purpose::Address, _) if step.unsigned_abs() < WIDTH as u64 => 1.0,
-            (Purpose::Address, _) => 2.0,
-            (Purpose::Position, _) => 0.1,
-            (Purpose::Indirect, _) => 10.0,
-        });
+        let per_lane =
+            forms
+                .iter()
+                .zip(&self.steps)
+                .map(|(form, &step)| match (form.purpose, step) {
+                    (_, 0) | (Purpose::Result, _) | (Purpose::Address, 1) => 0.0,
+                    (Purpose::Address, _) if step.unsigned_abs() < WIDTH as u64 => 1.0,
+                    (Purpose::Address, _) => 2.0,
+                    (Purpose::Position, _) => 0.1,
+                    (Purpose::Indirect, _) => 10.0,
+                });
         let padding = if self.len < WIDTH { 2.0 } else { 1.0 };
-        let per_run = (20.0 + 10.0 * forms.len() as f32) * padding + if self.is_serial { 20.0 } else { 0.0 };
+        let per_run =
+            (20.0 + 10.0 * forms.len() as f32) * padding + if self.is_serial { 20.0 } else { 0.0 };
         per_lane.sum::<f32>() + per_run / self.len.clamp(1, RUN) as f32
     }
 }

@@ -115,9 +115,14 @@ impl Nest {
                     Feed::Element(addressing.element(frame, locals, access, Purpose::Address))
                 }
                 Input::Uniform(slot) => Feed::Element(addressing.uniform(frame, *slot)),
-                Input::Position(subscript) => Feed::Position(addressing.position(frame, locals, subscript)),
+                Input::Position(subscript) => {
+                    Feed::Position(addressing.position(frame, locals, subscript))
+                }
             },
-            is_sunk: pass.sinks.iter().any(|sink| sink.source == Source::Input(number)),
+            is_sunk: pass
+                .sinks
+                .iter()
+                .any(|sink| sink.source == Source::Input(number)),
             spacing: Spacing::Any,
         };
         let inputs = pass.inputs.iter().enumerate().map(input).collect();
@@ -131,13 +136,19 @@ impl Nest {
             };
             let element = addressing.element(frame, locals, &sink.access, purpose);
             let states = sinks.iter().filter(|sink| sink.folder.is_some()).count();
-            let folder = fold.map(|fold| (Folder::new(fold, element.dtype, routine.settings.isa), states));
-            let is_read = pass
-                .inputs
-                .iter()
-                .any(|input| matches!(input, Input::Load(read) if read.tensor == sink.access.tensor));
-            let may_be_direct = matches!((sink.combine, sink.source), (Combine::Store, Source::Output(_)))
-                && element.guards.is_empty()
+            let folder = fold.map(|fold| {
+                (
+                    Folder::new(fold, element.dtype, routine.settings.isa),
+                    states,
+                )
+            });
+            let is_read = pass.inputs.iter().any(
+                |input| matches!(input, Input::Load(read) if read.tensor == sink.access.tensor),
+            );
+            let may_be_direct = matches!(
+                (sink.combine, sink.source),
+                (Combine::Store, Source::Output(_))
+            ) && element.guards.is_empty()
                 && element.dtype == element.dtype.compute()
                 && (!is_read || routine.runs_in_place());
             let (combine, source) = (sink.combine, sink.source);
@@ -183,18 +194,34 @@ impl Nest {
 
     /// Chooses the loops for `blocks`, whose axes are the indices `slots`.
     pub fn arrange(&mut self, slots: &[IndexId], blocks: &Blocks) {
-        let column = |slot| self.indices.iter().position(|index| index == slot).expect("a slot is an index");
+        let column = |slot| {
+            self.indices
+                .iter()
+                .position(|index| index == slot)
+                .expect("a slot is an index")
+        };
         self.slots = slots.iter().map(column).collect();
         let mut extents = self.extents.clone();
         for (axis, &column) in self.slots.iter().enumerate() {
-            assert_eq!(blocks.sizes[axis], extents[column].len, "the passes of a kernel agree on its slots");
+            assert_eq!(
+                blocks.sizes[axis], extents[column].len,
+                "the passes of a kernel agree on its slots"
+            );
             extents[column].len = blocks.extents[axis].min(blocks.sizes[axis]);
             extents[column].is_cut = blocks.pieces(axis) > 1;
         }
         self.axes = loops::arrange(&self.forms, &extents);
 
         let steps = &self.axes[0].steps;
-        for (number, BoundInput { source, is_sunk, spacing }) in self.inputs.iter_mut().enumerate() {
+        for (
+            number,
+            BoundInput {
+                source,
+                is_sunk,
+                spacing,
+            },
+        ) in self.inputs.iter_mut().enumerate()
+        {
             *spacing = match source {
                 Feed::Position(_) if self.routine.takes_ramp(number) && !*is_sunk => Spacing::Ramp,
                 Feed::Element(element) if element.guards.is_empty() => match steps[element.form] {
@@ -205,14 +232,17 @@ impl Nest {
                 _ => Spacing::Any,
             };
         }
-        self.sinks.iter_mut().for_each(|sink| sink.may_be_direct &= steps[sink.element.form] == 1);
+        self.sinks
+            .iter_mut()
+            .for_each(|sink| sink.may_be_direct &= steps[sink.element.form] == 1);
     }
 
     /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.
     pub fn redirect(&mut self, frame: &Frame, sink: usize, partials: TensorId) {
         let sink = &mut self.sinks[sink];
         let dtype = frame.dtype(partials);
-        self.forms[sink.element.form].origin = Some((Origin::Tensor(frame.origin(partials)), dtype));
+        self.forms[sink.element.form].origin =
+            Some((Origin::Tensor(frame.origin(partials)), dtype));
         sink.piece_bytes = frame.strides(partials)[0] as usize * dtype.size();
     }
 
@@ -222,6 +252,11 @@ impl Nest {
 
     pub fn scratch_bytes(&self) -> usize {
         self.registers() * REGISTER_BYTES
-            + self.sinks.iter().filter(|sink| sink.folder.is_some()).count() * FOLD_STATE_BYTES
+            + self
+                .sinks
+                .iter()
+                .filter(|sink| sink.folder.is_some())
+                .count()
+                * FOLD_STATE_BYTES
     }
 }

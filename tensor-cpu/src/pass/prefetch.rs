@@ -30,7 +30,11 @@ impl Nest {
     pub fn prefetch_next_runs(&mut self) {
         // A broadcast operand spans fewer points than the pass.
         let span = |form: &Form| {
-            let moving = form.slopes.iter().zip(&self.extents).filter(|(slope, _)| slope.across != 0);
+            let moving = form
+                .slopes
+                .iter()
+                .zip(&self.extents)
+                .filter(|(slope, _)| slope.across != 0);
             moving.fold(1usize, |span, (_, extent)| span.saturating_mul(extent.len))
         };
         let stream = |element: &Element| {
@@ -44,18 +48,34 @@ impl Nest {
             Feed::Element(element) => stream(element),
             Feed::Position(_) => None,
         });
-        let mut outputs = self.sinks.iter().filter(|sink| sink.may_be_direct && !self.is_in_place);
-        let mut streams = outputs.find_map(|sink| stream(&sink.element)).into_iter().chain(inputs);
-        self.streams = streams.next().map(|first| [first, streams.next().unwrap_or(first)]);
+        let mut outputs = self
+            .sinks
+            .iter()
+            .filter(|sink| sink.may_be_direct && !self.is_in_place);
+        let mut streams = outputs
+            .find_map(|sink| stream(&sink.element))
+            .into_iter()
+            .chain(inputs);
+        self.streams = streams
+            .next()
+            .map(|first| [first, streams.next().unwrap_or(first)]);
     }
 
     /// How far a form moves from one run to the next that is worth fetching.
     fn lead(&self, form: usize) -> i64 {
         let (lanes, others) = (&self.axes[0], &self.axes[1..]);
         // The loops over what folds into a result are inside those over the results.
-        let inside = others.iter().find(|axis| axis.is_serial && !lanes.is_serial);
-        let beside = others.iter().find(|axis| axis.is_serial == lanes.is_serial).or(others.first());
-        match inside.or(beside.filter(|_| lanes.len <= RUN)).map(|next| next.steps[form]) {
+        let inside = others
+            .iter()
+            .find(|axis| axis.is_serial && !lanes.is_serial);
+        let beside = others
+            .iter()
+            .find(|axis| axis.is_serial == lanes.is_serial)
+            .or(others.first());
+        match inside
+            .or(beside.filter(|_| lanes.len <= RUN))
+            .map(|next| next.steps[form])
+        {
             Some(step) if step != lanes.len as i64 && lanes.len * MOST_RUNS <= RUN => {
                 step.wrapping_mul(MOST_RUNS as i64)
             }
@@ -101,32 +121,46 @@ pub fn prefetch_next_blocks(
         return;
     }
     let stream = |job: Job, access: &Access| {
-        let tensor =
-            Some(access.tensor).filter(|&tensor| locals.iter().all(|local| local.tensor != tensor))?;
+        let tensor = Some(access.tensor)
+            .filter(|&tensor| locals.iter().all(|local| local.tensor != tensor))?;
         let layout = Layout::new(frame.shape(tensor), frame.strides(tensor), 0).ok()?;
-        let is_dense = frame.dtype(tensor) == DType::F32 && layout.len() == points && layout.is_row_major();
-        frame.strided(access, &[&job.pass.slots[..], &job.pass.indices].concat()).filter(|_| is_dense)
+        let is_dense =
+            frame.dtype(tensor) == DType::F32 && layout.len() == points && layout.is_row_major();
+        frame
+            .strided(access, &[&job.pass.slots[..], &job.pass.indices].concat())
+            .filter(|_| is_dense)
     };
     let input = first.pass.inputs.iter().find_map(|input| match input {
         Input::Load(access) => stream(first, access),
         _ => None,
     });
-    let output = last.pass.sinks.iter().find_map(|sink| stream(last, &sink.access));
-    let sweeps =
-        |job: &Job| !job.pass.formula.outputs.is_empty() && frame.volume(&job.pass.indices) == points;
+    let output = last
+        .pass
+        .sinks
+        .iter()
+        .find_map(|sink| stream(last, &sink.access));
+    let sweeps = |job: &Job| {
+        !job.pass.formula.outputs.is_empty() && frame.volume(&job.pass.indices) == points
+    };
     // Only a compiled loop can compute between one prefetch and the next.
-    let has_compiled = jobs.iter().any(|job| sweeps(job) && job.routine.is_compiled());
+    let has_compiled = jobs
+        .iter()
+        .any(|job| sweeps(job) && job.routine.is_compiled());
     let suits = |job: &Job| sweeps(job) && job.routine.is_compiled() == has_compiled;
-    let (Some(input), Some(reader), Some(writer)) =
-        (input, jobs.iter().position(suits), jobs.iter().rposition(suits))
-    else {
+    let (Some(input), Some(reader), Some(writer)) = (
+        input,
+        jobs.iter().position(suits),
+        jobs.iter().rposition(suits),
+    ) else {
         return;
     };
-    let lead = (points / frame.volume(&last.pass.slots) * blocks.span(0..blocks.sizes.len())) as i64;
+    let lead =
+        (points / frame.volume(&last.pass.slots) * blocks.span(0..blocks.sizes.len())) as i64;
     for (position, nest) in nests.iter_mut().enumerate() {
         let own = [(Some(&input), reader), (output.as_ref(), writer)];
-        let [input, output] =
-            own.map(|(tensor, owner)| Some((nest.follow(tensor.filter(|_| owner == position)?), lead)));
+        let [input, output] = own.map(|(tensor, owner)| {
+            Some((nest.follow(tensor.filter(|_| owner == position)?), lead))
+        });
         nest.streams = input.or(output).zip(output.or(input)).map(Into::into);
     }
 }

@@ -38,7 +38,9 @@ impl Threshold {
                 }
             };
             let holds = |lane| {
-                u8::from(self.0[(value(sides[0], lane).cmp(&value(sides[1], lane)) as i8 + 1) as usize])
+                u8::from(
+                    self.0[(value(sides[0], lane).cmp(&value(sides[1], lane)) as i8 + 1) as usize],
+                )
             };
             if sides.iter().any(|side| side.step == 1) {
                 (0..len).for_each(|lane| flags.add(lane).write(holds(lane)));
@@ -49,9 +51,15 @@ impl Threshold {
             if first != last {
                 // The sides draw together, and meet at this lane or just after it.
                 let gap = value(sides[0], 0).abs_diff(value(sides[1], 0));
-                let slope =
-                    |side: Lanes| if side.step == RAMP { *side.start.cast::<i64>().add(1) } else { 0 };
-                let lane = ((gap / slope(sides[0]).abs_diff(slope(sides[1]))) as usize).min(len - 1);
+                let slope = |side: Lanes| {
+                    if side.step == RAMP {
+                        *side.start.cast::<i64>().add(1)
+                    } else {
+                        0
+                    }
+                };
+                let lane =
+                    ((gap / slope(sides[0]).abs_diff(slope(sides[1]))) as usize).min(len - 1);
                 flags.write_bytes(first, lane + usize::from(holds(lane) == first));
             }
             first != last

@@ -3,7 +3,9 @@
 
 use super::ramp::{RAMP, Threshold};
 use crate::settings::Settings;
-use crate::simd::{Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop, prefetch};
+use crate::simd::{
+    Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop, prefetch,
+};
 use indicial_ir::DType;
 use indicial_ir::{
     formula::{Formula, Step},
@@ -82,27 +84,38 @@ impl Routine {
         };
         let mut last_use = vec![0; formula.steps.len()];
         for (position, (step, _)) in formula.steps.iter().enumerate() {
-            operands(step).into_iter().for_each(|operand| last_use[operand] = position);
+            operands(step)
+                .into_iter()
+                .for_each(|operand| last_use[operand] = position);
         }
 
         let (mut slots, mut free) = (Vec::new(), Vec::new());
         for (position, (step, dtype)) in formula.steps.iter().enumerate() {
-            let output = formula.outputs.iter().position(|&output| output == position).map(Slot::Output);
+            let output = formula
+                .outputs
+                .iter()
+                .position(|&output| output == position)
+                .map(Slot::Output);
             let operands = operands(step);
-            let operand_type = operands.last().map_or(*dtype, |&operand| formula.steps[operand].1);
+            let operand_type = operands
+                .last()
+                .map_or(*dtype, |&operand| formula.steps[operand].1);
             let run = match step {
                 Step::Call(op, _) => op_loop(*op, operand_type, isa),
                 Step::Cast(to, _) => cast_loop(operand_type, *to, isa),
                 Step::Input(input) => {
-                    slots.push(
-                        self.leaf(Slot::Input(*input), output.map(|to| (to, cast_loop(*dtype, *dtype, isa)))),
-                    );
+                    slots.push(self.leaf(
+                        Slot::Input(*input),
+                        output.map(|to| (to, cast_loop(*dtype, *dtype, isa))),
+                    ));
                     continue;
                 }
                 Step::Const(value) => {
                     self.constants.push(lane::splat(*value, *dtype));
                     let slot = Slot::Constant(self.constants.len() - 1);
-                    slots.push(self.leaf(slot, output.map(|to| (to, cast_loop(*dtype, *dtype, isa)))));
+                    slots.push(
+                        self.leaf(slot, output.map(|to| (to, cast_loop(*dtype, *dtype, isa)))),
+                    );
                     continue;
                 }
             };
@@ -126,7 +139,9 @@ impl Routine {
             });
             for operand in operands {
                 let slot = slots[operand];
-                if last_use[operand] == position && matches!(slot, Slot::Register(_)) && !free.contains(&slot)
+                if last_use[operand] == position
+                    && matches!(slot, Slot::Register(_))
+                    && !free.contains(&slot)
                 {
                     free.push(slot);
                 }
@@ -134,24 +149,41 @@ impl Routine {
             slots.push(result);
         }
         let is_only_compared = |input| {
-            let mut uses = self.instructions.iter().filter(|it| it.arguments.contains(&Slot::Input(input)));
+            let mut uses = self
+                .instructions
+                .iter()
+                .filter(|it| it.arguments.contains(&Slot::Input(input)));
             uses.all(|instruction| instruction.threshold.is_some())
         };
-        self.takes_ramp = (0..formula.input_types().count()).map(is_only_compared).collect();
-        if let [Instruction { run, threshold: None, arguments, .. }] = &self.instructions[..] {
-            let is_in_order = arguments.iter().enumerate().all(|(number, slot)| *slot == Slot::Input(number));
+        self.takes_ramp = (0..formula.input_types().count())
+            .map(is_only_compared)
+            .collect();
+        if let [
+            Instruction {
+                run,
+                threshold: None,
+                arguments,
+                ..
+            },
+        ] = &self.instructions[..]
+        {
+            let is_in_order = arguments
+                .iter()
+                .enumerate()
+                .all(|(number, slot)| *slot == Slot::Input(number));
             self.lone = is_in_order.then_some(*run);
         }
     }
 
     /// An input or constant needs an instruction only to be copied to an output.
     fn leaf(&mut self, slot: Slot, copy: Option<(Slot, MapLoop)>) -> Slot {
-        self.instructions.extend(copy.map(|(result, run)| Instruction {
-            run,
-            threshold: None,
-            arguments: [slot][..].into(),
-            result,
-        }));
+        self.instructions
+            .extend(copy.map(|(result, run)| Instruction {
+                run,
+                threshold: None,
+                arguments: [slot][..].into(),
+                result,
+            }));
         slot
     }
 
@@ -232,18 +264,27 @@ impl Routine {
             // The prefetches are spread over the instructions, so that few wait at a time.
             if let Some(ahead) = ahead {
                 for group in number * share..(number + 1) * share {
-                    ahead.iter().for_each(|stream| prefetch(stream.wrapping_add(group * WIDTH)));
+                    ahead
+                        .iter()
+                        .for_each(|stream| prefetch(stream.wrapping_add(group * WIDTH)));
                 }
             }
             let mut arguments = [Lanes::UNUSED; 3];
             for (lanes, slot) in arguments.iter_mut().zip(&instruction.arguments) {
                 *lanes = match *slot {
                     Slot::Input(number) => inputs[number],
-                    Slot::Constant(number) => {
-                        Lanes { start: self.constants[number].as_ptr().cast(), step: 0 }
-                    }
-                    Slot::Register(number) => Lanes { start: register(number), step: steps[number].into() },
-                    Slot::Output(number) => Lanes { start: outputs[number], step: 1 },
+                    Slot::Constant(number) => Lanes {
+                        start: self.constants[number].as_ptr().cast(),
+                        step: 0,
+                    },
+                    Slot::Register(number) => Lanes {
+                        start: register(number),
+                        step: steps[number].into(),
+                    },
+                    Slot::Output(number) => Lanes {
+                        start: outputs[number],
+                        step: 1,
+                    },
                 };
             }
             let (out, len) = match instruction.result {
@@ -251,9 +292,14 @@ impl Routine {
                 Slot::Register(number) => {
                     // What is the same in every lane is computed for one group only.
                     steps[number] = arguments.iter().any(|lanes| lanes.step != 0).into();
-                    (register(number), if steps[number] == 0 { WIDTH } else { len })
+                    (
+                        register(number),
+                        if steps[number] == 0 { WIDTH } else { len },
+                    )
                 }
-                Slot::Input(_) | Slot::Constant(_) => unreachable!("results go to registers and outputs"),
+                Slot::Input(_) | Slot::Constant(_) => {
+                    unreachable!("results go to registers and outputs")
+                }
             };
             if let Some(threshold) = instruction.threshold
                 && arguments.iter().any(|lanes| lanes.step == RAMP)

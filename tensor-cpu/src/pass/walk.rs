@@ -28,24 +28,43 @@ impl Nest {
         for (axis, &column) in self.slots.iter().enumerate() {
             extents[column] = block.extents[axis];
             for (at, form) in cursor.iter_mut().zip(&self.forms) {
-                *at = at.wrapping_add(form.slopes[column].across.wrapping_mul(block.origin[axis] as i64));
+                *at = at.wrapping_add(
+                    form.slopes[column]
+                        .across
+                        .wrapping_mul(block.origin[axis] as i64),
+                );
             }
         }
         let base = |form: &Form| match form.origin {
-            Some((origin, dtype)) => {
-                Base { start: memory.pointer(origin), element_bytes: dtype.size() as isize }
-            }
-            None => Base { start: std::ptr::null_mut(), element_bytes: 0 },
+            Some((origin, dtype)) => Base {
+                start: memory.pointer(origin),
+                element_bytes: dtype.size() as isize,
+            },
+            None => Base {
+                start: std::ptr::null_mut(),
+                element_bytes: 0,
+            },
         };
         let bases: SmallVec<[Base; 12]> = self.forms.iter().map(base).collect();
         // Outermost first: the loops over results, then those over what folds into each.
         let mut levels = SmallVec::<[Level; 6]>::new();
         for is_serial in [false, true] {
-            for (number, axis) in
-                self.axes.iter().enumerate().rev().filter(|(_, axis)| axis.is_serial == is_serial)
+            for (number, axis) in self
+                .axes
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, axis)| axis.is_serial == is_serial)
             {
-                let len = axis.columns.iter().fold(1usize, |len, &index| len.saturating_mul(extents[index]));
-                levels.push(Level { len, steps: &axis.steps, has_lanes: number == 0 });
+                let len = axis
+                    .columns
+                    .iter()
+                    .fold(1usize, |len, &index| len.saturating_mul(extents[index]));
+                levels.push(Level {
+                    len,
+                    steps: &axis.steps,
+                    has_lanes: number == 0,
+                });
             }
         }
         let registers = memory.scratch.wrapping_add(own);
@@ -104,7 +123,12 @@ impl Walker<'_> {
     }
 
     fn run(&self, len: usize) -> Run<'_> {
-        Run { cursor: self.cursor, steps: self.lane_steps, bases: self.bases, len }
+        Run {
+            cursor: self.cursor,
+            steps: self.lane_steps,
+            bases: self.bases,
+            len,
+        }
     }
 
     /// The element at the cursor, for one that has no guards.
@@ -115,7 +139,10 @@ impl Walker<'_> {
 
     #[inline(always)]
     fn ahead(&self, (form, lead): (usize, i64)) -> *const f32 {
-        self.bases[form].pointer(self.cursor[form].wrapping_add(lead)).cast_const().cast()
+        self.bases[form]
+            .pointer(self.cursor[form].wrapping_add(lead))
+            .cast_const()
+            .cast()
     }
 
     fn advance(&mut self, steps: &[i64], count: i64) {
@@ -135,7 +162,12 @@ impl Walker<'_> {
             if depth != self.result_levels || !self.has_folds {
                 return self.walk(depth, len);
             }
-            for (folder, state) in self.nest.sinks.iter().filter_map(|sink| sink.folder.as_ref()) {
+            for (folder, state) in self
+                .nest
+                .sinks
+                .iter()
+                .filter_map(|sink| sink.folder.as_ref())
+            {
                 (folder.start)(self.state(*state), len);
             }
             self.walk(depth, len);
@@ -160,21 +192,36 @@ impl Walker<'_> {
             match self.levels[depth..] {
                 [] => self.compute(len),
                 // One run of lanes needs no loop.
-                [Level { len: lanes @ 1..=RUN, has_lanes: true, .. }]
-                    if !self.nest.is_in_place && (depth >= self.result_levels || !self.has_folds) =>
-                {
+                [
+                    Level {
+                        len: lanes @ 1..=RUN,
+                        has_lanes: true,
+                        ..
+                    },
+                ] if !self.nest.is_in_place && (depth >= self.result_levels || !self.has_folds) => {
                     self.compute(lanes);
                 }
                 // Runs that are folded as they lie need no walk either.
-                [Level { len: count, steps, has_lanes: false }]
-                    if let (
-                        [BoundInput { source: Feed::Element(element), spacing: Spacing::Adjacent, .. }],
-                        [sink],
-                    ) = (&self.nest.inputs[..], &self.nest.sinks[..])
-                        && let (Combine::Fold(_), Source::Input(_), Some((folder, state))) =
-                            (sink.combine, sink.source, &sink.folder)
-                        && !self.is_across
-                        && depth >= self.result_levels =>
+                [
+                    Level {
+                        len: count,
+                        steps,
+                        has_lanes: false,
+                    },
+                ] if let (
+                    [
+                        BoundInput {
+                            source: Feed::Element(element),
+                            spacing: Spacing::Adjacent,
+                            ..
+                        },
+                    ],
+                    [sink],
+                ) = (&self.nest.inputs[..], &self.nest.sinks[..])
+                    && let (Combine::Fold(_), Source::Input(_), Some((folder, state))) =
+                        (sink.combine, sink.source, &sink.folder)
+                    && !self.is_across
+                    && depth >= self.result_levels =>
                 {
                     (folder.rows)(
                         self.state(*state),
@@ -205,7 +252,11 @@ impl Walker<'_> {
             // After the last step, the cursor goes back to the first.
             self.advance(
                 level.steps,
-                if left > 0 { count as i64 } else { (count as i64).wrapping_sub(level.len as i64) },
+                if left > 0 {
+                    count as i64
+                } else {
+                    (count as i64).wrapping_sub(level.len as i64)
+                },
             );
         }
     }
@@ -219,13 +270,17 @@ impl Walker<'_> {
             for (number, operand) in nest.inputs.iter().enumerate() {
                 let register = self.register(number);
                 self.inputs[number] = match (operand.spacing, &operand.source) {
-                    (Spacing::Adjacent, Feed::Element(element)) if !is_short => {
-                        Lanes { start: self.first(element), step: 1 }
-                    }
+                    (Spacing::Adjacent, Feed::Element(element)) if !is_short => Lanes {
+                        start: self.first(element),
+                        step: 1,
+                    },
                     (Spacing::Single, Feed::Element(element)) => {
                         let value = self.first(element).cast::<f32>().read();
                         register.cast::<[f32; WIDTH]>().write([value; WIDTH]);
-                        Lanes { start: register, step: 0 }
+                        Lanes {
+                            start: register,
+                            step: 0,
+                        }
                     }
                     _ => operand.stage(self.run(len), is_short, register),
                 };
@@ -237,7 +292,9 @@ impl Walker<'_> {
             }
             for sink in &nest.sinks {
                 match sink.source {
-                    Source::Input(number) => self.sink(sink, self.inputs[number].start.cast_mut(), len),
+                    Source::Input(number) => {
+                        self.sink(sink, self.inputs[number].start.cast_mut(), len)
+                    }
                     Source::Output(number) if sink.may_be_direct && !is_short => {
                         self.outputs[number] = self.first(&sink.element);
                     }
@@ -251,7 +308,11 @@ impl Walker<'_> {
                 #[inline(always)]
                 |[first, second]| [self.ahead(first), self.ahead(second)],
             );
-            if let Some(sum) = nest.routine.sum.filter(|_| self.is_across && len.is_multiple_of(WIDTH)) {
+            if let Some(sum) = nest
+                .routine
+                .sum
+                .filter(|_| self.is_across && len.is_multiple_of(WIDTH))
+            {
                 sum(
                     self.inputs.as_ptr(),
                     self.outputs.as_ptr(),
@@ -260,7 +321,13 @@ impl Walker<'_> {
                 );
                 return self.sink(&nest.sinks[0], self.outputs[0], WIDTH);
             }
-            nest.routine.run(self.inputs, self.outputs, len, self.register(free + self.outputs.len()), ahead);
+            nest.routine.run(
+                self.inputs,
+                self.outputs,
+                len,
+                self.register(free + self.outputs.len()),
+                ahead,
+            );
             for sink in &nest.sinks {
                 if let Source::Output(number) = sink.source
                     && !(sink.may_be_direct && self.outputs[number] == self.first(&sink.element))
@@ -279,21 +346,33 @@ impl Walker<'_> {
             match (sink.combine, &sink.folder) {
                 (Combine::Scan, Some((folder, state))) => {
                     let (out, stride) = (self.first(element), self.lane_steps[element.form]);
-                    (folder.scan)(self.state(*state), lanes, len, self.is_across, out, stride as isize);
-                }
-                (_, Some((folder, state))) => {
-                    (if self.is_across { folder.across } else { folder.along })(
+                    (folder.scan)(
                         self.state(*state),
                         lanes,
                         len,
+                        self.is_across,
+                        out,
+                        stride as isize,
                     );
+                }
+                (_, Some((folder, state))) => {
+                    (if self.is_across {
+                        folder.across
+                    } else {
+                        folder.along
+                    })(self.state(*state), lanes, len);
                 }
                 (Combine::Store, _) if element.guards.is_empty() => {
                     let stride = self.lane_steps[element.form] as isize;
                     lane::storer(element.dtype)(self.first(element), stride, lanes, len);
                 }
-                (Combine::Add, _) => self.run(len).transfer(element, lane::adder(element.dtype), lanes),
-                _ => self.run(len).transfer(element, lane::storer(element.dtype), lanes),
+                (Combine::Add, _) => {
+                    self.run(len)
+                        .transfer(element, lane::adder(element.dtype), lanes)
+                }
+                _ => self
+                    .run(len)
+                    .transfer(element, lane::storer(element.dtype), lanes),
             }
         }
     }
@@ -311,7 +390,11 @@ impl BoundInput {
                 Feed::Element(element) => run.keeps_element(element),
                 Feed::Position(position) => run.keeps_position(position),
             };
-        let run = if is_uniform { Run { len: WIDTH, ..run } } else { run };
+        let run = if is_uniform {
+            Run { len: WIDTH, ..run }
+        } else {
+            run
+        };
         // SAFETY: the caller's promise. A uniform operand has the same element in any number of lanes.
         unsafe {
             match &self.source {
@@ -321,9 +404,15 @@ impl BoundInput {
                         && let Some(ramp) = run.ramp(position)
                     {
                         register.cast::<[i64; 2]>().write(ramp);
-                        return Lanes { start: register, step: RAMP };
+                        return Lanes {
+                            start: register,
+                            step: RAMP,
+                        };
                     }
-                    run.fill(position, std::slice::from_raw_parts_mut(register.cast(), run.len))
+                    run.fill(
+                        position,
+                        std::slice::from_raw_parts_mut(register.cast(), run.len),
+                    )
                 }
                 Feed::Element(element) => match run.stretch(element) {
                     Some((inside, start, 1))
@@ -351,6 +440,9 @@ impl BoundInput {
                 },
             }
         }
-        Lanes { start: register, step: usize::from(!is_uniform) }
+        Lanes {
+            start: register,
+            step: usize::from(!is_uniform),
+        }
     }
 }

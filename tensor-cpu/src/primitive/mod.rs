@@ -26,11 +26,15 @@ pub fn bind(frame: &mut Frame, step: &PrimitiveStep, settings: Settings) -> Resu
                 Primitive::Search { is_right, may_fall } => {
                     order::search(frame, operands, result, is_right, may_fall, settings)
                 }
-                Primitive::Disorder { may_fall } => order::disorder(frame, operands[0], result, may_fall),
+                Primitive::Disorder { may_fall } => {
+                    order::disorder(frame, operands[0], result, may_fall)
+                }
                 Primitive::SparseProduct { .. } => {
                     sparse::bind(frame, sparse::Loop::Product, operands, result, settings)
                 }
-                Primitive::Sampled => sparse::bind(frame, sparse::Loop::Sampled, operands, result, settings),
+                Primitive::Sampled => {
+                    sparse::bind(frame, sparse::Loop::Sampled, operands, result, settings)
+                }
             }
             Ok(())
         },

@@ -103,12 +103,30 @@ impl Flat {
     }
 }
 
-pub fn sort(frame: &mut Frame, lines: TensorId, result: TensorId, is_descending: bool, settings: Settings) {
-    let [len, count] =
-        [lines, result].map(|tensor| frame.shape(tensor).last().copied().expect("a line has an axis"));
+pub fn sort(
+    frame: &mut Frame,
+    lines: TensorId,
+    result: TensorId,
+    is_descending: bool,
+    settings: Settings,
+) {
+    let [len, count] = [lines, result].map(|tensor| {
+        frame
+            .shape(tensor)
+            .last()
+            .copied()
+            .expect("a line has an axis")
+    });
     let [lines, result] = [lines, result].map(|tensor| Flat::of(frame, tensor));
     assert!(count <= len && lines.len / len == result.len / count);
-    frame.launch(SortLaunch { lines, result, len, count, is_descending, settings });
+    frame.launch(SortLaunch {
+        lines,
+        result,
+        len,
+        count,
+        is_descending,
+        settings,
+    });
 }
 
 struct SortLaunch {
@@ -134,7 +152,10 @@ impl Launch for SortLaunch {
 impl SortLaunch {
     unsafe fn run_as<T: Lane, E: Entry>(&self, arguments: &Arguments) -> Result<()> {
         let &Self { len, count, .. } = self;
-        let (lines, per_task) = (self.lines.len / len, self.settings.scaled(GRAIN).div_ceil(len));
+        let (lines, per_task) = (
+            self.lines.len / len,
+            self.settings.scaled(GRAIN).div_ceil(len),
+        );
         let room = len.min(count.saturating_mul(2).saturating_add(4 * GROUP));
         let work = self
             .settings
@@ -149,7 +170,8 @@ impl SortLaunch {
                     let entries = slice::from_raw_parts_mut(scratch.cast::<E>(), room);
                     let elements = self.lines.read::<T>(arguments);
                     for line in task * per_task..lines.min((task + 1) * per_task) {
-                        let sorted = self.first(&elements[line * len..][..len], entries, lines == 1);
+                        let sorted =
+                            self.first(&elements[line * len..][..len], entries, lines == 1);
                         let out = self.result.start::<i64>(arguments).add(line * count);
                         sorted
                             .iter()
@@ -163,7 +185,12 @@ impl SortLaunch {
 
     /// The first `count` entries of a line, in order.
     #[inline]
-    fn first<'a, T: Lane, E: Entry>(&self, line: &[T], entries: &'a mut [E], is_only_line: bool) -> &'a [E] {
+    fn first<'a, T: Lane, E: Entry>(
+        &self,
+        line: &[T],
+        entries: &'a mut [E],
+        is_only_line: bool,
+    ) -> &'a [E] {
         let flip = if self.is_descending { E::HALF_MAX } else { 0 };
         let (count, mut held) = (self.count, entries.len());
         let (head, rest) = line.split_at(held);
@@ -179,7 +206,10 @@ impl SortLaunch {
                 bar = entries[..held].select_nth_unstable(count - 1).1.key();
                 held = count;
             }
-            if group.iter().fold(false, |any, &value| any | (key(value) ^ flip < bar)) {
+            if group
+                .iter()
+                .fold(false, |any, &value| any | (key(value) ^ flip < bar))
+            {
                 for (at, &value) in group.iter().enumerate() {
                     entries[held] = E::new(key(value) ^ flip, head.len() + number * GROUP + at);
                     held += usize::from(key(value) ^ flip < bar);
@@ -212,9 +242,17 @@ pub fn search(
     may_fall: bool,
     settings: Settings,
 ) {
-    let [edges, values, result] = [operands[0], operands[1], result].map(|tensor| Flat::of(frame, tensor));
+    let [edges, values, result] =
+        [operands[0], operands[1], result].map(|tensor| Flat::of(frame, tensor));
     assert!(edges.dtype == values.dtype && values.len == result.len);
-    frame.launch(SearchLaunch { edges, values, result, is_right, may_fall, settings });
+    frame.launch(SearchLaunch {
+        edges,
+        values,
+        result,
+        is_right,
+        may_fall,
+        settings,
+    });
 }
 
 struct SearchLaunch {
@@ -229,26 +267,37 @@ struct SearchLaunch {
 impl Launch for SearchLaunch {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
         let grain = self.settings.scaled(GRAIN);
-        let work = self.settings.weighed(self.values.len.saturating_mul(ELEMENT_WORK));
+        let work = self
+            .settings
+            .weighed(self.values.len.saturating_mul(ELEMENT_WORK));
         // SAFETY: the caller's promise. Each task writes the results of its own values.
-        threads::for_each_task(self.values.len.div_ceil(grain), work, 0, &|task, _| unsafe {
-            let out = self.result.start::<i64>(arguments);
-            with_lane!(self.edges.dtype, T => {
-                let (edges, values) = (self.edges.read::<T>(arguments), self.values.read::<T>(arguments));
-                let falls = falls(edges, self.may_fall);
-                for (at, &value) in values.iter().enumerate().skip(task * grain).take(grain) {
-                    let is_below = |edge| if self.is_right { key(edge) <= key(value) } else { key(edge) < key(value) };
-                    out.add(at).write(edges.partition_point(|&edge| is_below(edge) != falls) as i64);
-                }
-            });
-        })
+        threads::for_each_task(
+            self.values.len.div_ceil(grain),
+            work,
+            0,
+            &|task, _| unsafe {
+                let out = self.result.start::<i64>(arguments);
+                with_lane!(self.edges.dtype, T => {
+                    let (edges, values) = (self.edges.read::<T>(arguments), self.values.read::<T>(arguments));
+                    let falls = falls(edges, self.may_fall);
+                    for (at, &value) in values.iter().enumerate().skip(task * grain).take(grain) {
+                        let is_below = |edge| if self.is_right { key(edge) <= key(value) } else { key(edge) < key(value) };
+                        out.add(at).write(edges.partition_point(|&edge| is_below(edge) != falls) as i64);
+                    }
+                });
+            },
+        )
     }
 }
 
 pub fn disorder(frame: &mut Frame, edges: TensorId, result: TensorId, may_fall: bool) {
     let [edges, result] = [edges, result].map(|tensor| Flat::of(frame, tensor));
     assert_eq!(edges.len, result.len);
-    frame.launch(DisorderLaunch { edges, result, may_fall });
+    frame.launch(DisorderLaunch {
+        edges,
+        result,
+        may_fall,
+    });
 }
 
 struct DisorderLaunch {

@@ -37,7 +37,11 @@ trait Real: Copy + Default + Sync + Add<Output = Self> + Mul<Output = Self> + In
 
     #[inline(always)]
     fn madd<S: Target>(self, factor: Self, term: Self) -> Self {
-        if S::FMA { self.fused(factor, term) } else { self * factor + term }
+        if S::FMA {
+            self.fused(factor, term)
+        } else {
+            self * factor + term
+        }
     }
 }
 
@@ -91,7 +95,17 @@ pub(super) fn bind(
     let [dense, first, pointers, columns] =
         [dense, first, pointers, columns].map(|tensor| (frame.origin(tensor), len(tensor)));
     let out = frame.origin(result);
-    frame.launch(SparseLaunch { kind, dtype, dense, first, pointers, columns, width, out, settings });
+    frame.launch(SparseLaunch {
+        kind,
+        dtype,
+        dense,
+        first,
+        pointers,
+        columns,
+        width,
+        out,
+        settings,
+    });
 }
 
 /// Each operand is row-major, and comes with its number of elements.
@@ -158,7 +172,8 @@ impl<T: Real> SparseJob<'_, T> {
         let work = settings.weighed(steps.saturating_mul(self.width + ENTRY_WORK));
         let per_task = settings.scaled(TASK_WORK).div_ceil(self.width + ENTRY_WORK);
         for_each_task(steps.div_ceil(per_task), work, 0, &|task, _| {
-            let rows = self.first_row_from(task * per_task)..self.first_row_from((task + 1) * per_task);
+            let rows =
+                self.first_row_from(task * per_task)..self.first_row_from((task + 1) * per_task);
             // SAFETY: the rows exist, and no other task has them.
             with_target!(settings.isa, S => unsafe {
                 match kind {
@@ -175,7 +190,11 @@ impl<T: Real> SparseJob<'_, T> {
         let (mut low, mut high) = (0, self.pointers.len() - 1);
         while low < high {
             let middle = low.midpoint(high);
-            if self.pointers[middle] as usize + middle < steps { low = middle + 1 } else { high = middle }
+            if self.pointers[middle] as usize + middle < steps {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         low
     }
@@ -192,7 +211,11 @@ impl<T: Real> SparseJob<'_, T> {
     #[inline(always)]
     unsafe fn dense_row(&self, entry: usize) -> *const T {
         // SAFETY: by the promise of `bind`, its column is a row of the dense operand.
-        unsafe { self.dense.as_ptr().add(*self.columns.get_unchecked(entry) as usize * self.width) }
+        unsafe {
+            self.dense
+                .as_ptr()
+                .add(*self.columns.get_unchecked(entry) as usize * self.width)
+        }
     }
 
     /// Asks for `len` elements, from `start` on, of the dense row of an entry that comes later.
@@ -203,8 +226,10 @@ impl<T: Real> SparseJob<'_, T> {
     unsafe fn look_ahead(&self, entry: usize, start: usize, len: usize) {
         let lines = (len * size_of::<T>()).div_ceil(LINE);
         // SAFETY: the entry is at most the last.
-        let row = unsafe { self.dense_row((entry + LINES_AHEAD / lines).min(self.columns.len() - 1)) };
-        (0..lines).for_each(|line| prefetch(row.wrapping_add(start).wrapping_byte_add(line * LINE)));
+        let row =
+            unsafe { self.dense_row((entry + LINES_AHEAD / lines).min(self.columns.len() - 1)) };
+        (0..lines)
+            .for_each(|line| prefetch(row.wrapping_add(start).wrapping_byte_add(line * LINE)));
         // A row need not start on a line.
         if len * size_of::<T>() >= LINE {
             prefetch(row.wrapping_add(start + len - 1));
@@ -264,7 +289,10 @@ impl<T: Real> SparseJob<'_, T> {
             let mut totals = [0.0; LEN];
             for first in entries.clone().step_by(BLOCK) {
                 let block = self.block::<S, LEN>(first..entries.end.min(first + BLOCK), start);
-                totals.iter_mut().zip(block).for_each(|(total, part)| *total += part.into());
+                totals
+                    .iter_mut()
+                    .zip(block)
+                    .for_each(|(total, part)| *total += part.into());
             }
             out.write(totals.map(T::rounded));
         }
@@ -272,13 +300,20 @@ impl<T: Real> SparseJob<'_, T> {
     }
 
     #[inline(always)]
-    unsafe fn block<S: Target, const LEN: usize>(&self, entries: Range<usize>, start: usize) -> [T; LEN] {
+    unsafe fn block<S: Target, const LEN: usize>(
+        &self,
+        entries: Range<usize>,
+        start: usize,
+    ) -> [T; LEN] {
         let mut totals = [T::default(); LEN];
         for entry in entries {
             // SAFETY: the entry exists and has a value, and the columns are within the width.
             let (value, terms) = unsafe {
                 self.look_ahead(entry, start, LEN);
-                (*self.first.get_unchecked(entry), &*self.dense_row(entry).add(start).cast::<[T; LEN]>())
+                (
+                    *self.first.get_unchecked(entry),
+                    &*self.dense_row(entry).add(start).cast::<[T; LEN]>(),
+                )
             };
             for lane in 0..LEN {
                 totals[lane] = terms[lane].madd::<S>(value, totals[lane]);
@@ -309,8 +344,12 @@ impl<T: Real> SparseJob<'_, T> {
 #[inline(always)]
 fn dot<S: Target, T: Real>(left: &[T], right: &[T]) -> T {
     const LANES: usize = 16;
-    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
-    let rest = left_rest.iter().zip(right_rest).fold(T::default(), |total, (&a, &b)| a.madd::<S>(b, total));
+    let ((left, left_rest), (right, right_rest)) =
+        (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+    let rest = left_rest
+        .iter()
+        .zip(right_rest)
+        .fold(T::default(), |total, (&a, &b)| a.madd::<S>(b, total));
     let mut total: f64 = rest.into();
     for (left, right) in left.chunks(BLOCK).zip(right.chunks(BLOCK)) {
         let mut lanes = [T::default(); LANES];

@@ -65,9 +65,15 @@ pub fn bind(
 ) -> Result<()> {
     let dtype = frame.dtype(target.tensor);
     let slots = target.ordered_indices();
-    let steps = geometry.sizes.iter().fold(1usize, |steps, &size| steps.saturating_mul(size));
+    let steps = geometry
+        .sizes
+        .iter()
+        .fold(1usize, |steps, &size| steps.saturating_mul(size));
     let own_work = epilogue.settings.weighed(method.work(steps));
-    let work = epilogue.jobs.iter().fold(own_work, |work, job| work.saturating_add(job.work(frame)));
+    let work = epilogue
+        .jobs
+        .iter()
+        .fold(own_work, |work, job| work.saturating_add(job.work(frame)));
     let threads = threads::useful_threads(work);
     if threads::may_share(work) {
         frame.assume(move || threads::useful_threads(work) == threads);
@@ -75,8 +81,12 @@ pub fn bind(
     let blocks = choose_blocks(&geometry, &*method, threads);
 
     let (tile_rows, tile_columns) = method.tile();
-    let rows = blocks.span(geometry.rows.iter().copied()).next_multiple_of(tile_rows);
-    let columns = blocks.span(geometry.columns.iter().copied()).next_multiple_of(tile_columns);
+    let rows = blocks
+        .span(geometry.rows.iter().copied())
+        .next_multiple_of(tile_rows);
+    let columns = blocks
+        .span(geometry.columns.iter().copied())
+        .next_multiple_of(tile_columns);
     let own_bytes = method.scratch_bytes(&geometry, rows, columns);
 
     // With nothing to follow, blocks go straight to the result.
@@ -108,23 +118,48 @@ pub fn bind(
 
     // If the product itself is needed later, the epilogue starts by storing it.
     let mut tensor = target.tensor;
-    let store = epilogue.locals.iter().all(|local| local.tensor != tensor).then(|| {
-        let block = frame.add_tensor(dtype, &slots);
-        tensor = block.tensor;
-        Improvised::new(frame, &[&block], target, Fold::Sum, epilogue.settings)
-    });
-    let jobs: SmallVec<[Job; 4]> =
-        store.iter().map(Improvised::job).chain(epilogue.jobs.iter().copied()).collect();
+    let store = epilogue
+        .locals
+        .iter()
+        .all(|local| local.tensor != tensor)
+        .then(|| {
+            let block = frame.add_tensor(dtype, &slots);
+            tensor = block.tensor;
+            Improvised::new(frame, &[&block], target, Fold::Sum, epilogue.settings)
+        });
+    let jobs: SmallVec<[Job; 4]> = store
+        .iter()
+        .map(Improvised::job)
+        .chain(epilogue.jobs.iter().copied())
+        .collect();
     let strides = geometry.block_strides(&blocks, pitch);
-    let mut memories =
-        vec![LocalMemory { tensor, offset, strides, is_relative: slots.iter().map(|_| true).collect() }];
-    let others = epilogue.locals.iter().filter(|local| local.tensor != tensor);
-    memories.extend(others.map(|local| pass::block_of(frame, local, Some(&blocks.extents), &mut arena)));
+    let mut memories = vec![LocalMemory {
+        tensor,
+        offset,
+        strides,
+        is_relative: slots.iter().map(|_| true).collect(),
+    }];
+    let others = epilogue
+        .locals
+        .iter()
+        .filter(|local| local.tensor != tensor);
+    memories.extend(
+        others.map(|local| pass::block_of(frame, local, Some(&blocks.extents), &mut arena)),
+    );
     let mut nests = pass::bind_all(frame, &jobs, &memories, &blocks)?;
     nests.iter_mut().for_each(Nest::prefetch_next_runs);
 
-    let own = arena.reserve(nests.iter().map(Nest::scratch_bytes).fold(own_bytes, usize::max));
-    let out = Strided { origin: Origin::Local(offset as isize), dtype, strides: SmallVec::new() };
+    let own = arena.reserve(
+        nests
+            .iter()
+            .map(Nest::scratch_bytes)
+            .fold(own_bytes, usize::max),
+    );
+    let out = Strided {
+        origin: Origin::Local(offset as isize),
+        dtype,
+        strides: SmallVec::new(),
+    };
     frame.launch(ProductLaunch {
         geometry,
         method,
@@ -155,47 +190,78 @@ struct ProductLaunch {
 
 impl Launch for ProductLaunch {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
-        threads::for_each_task(self.blocks.count(), self.work, self.scratch_bytes, &|number, scratch| {
-            let block = self.blocks.get(number);
-            let memory = TaskMemory { arguments, scratch };
-            let at = |operand: &Strided| memory.pointer(operand.at(&block.origin));
-            let origins: SmallVec<[_; 4]> =
-                self.geometry.operands.iter().map(|operand| at(operand).cast_const()).collect();
-            // SAFETY: the scratch memory is as it was laid out, and a result holds every block. Blocks are disjoint, and
-            // the plan lets an epilogue write only what no other block reads.
-            unsafe {
-                self.method.compute(
-                    &self.geometry,
-                    &block,
-                    &origins,
-                    at(&self.out),
-                    self.pitch,
-                    scratch.add(self.own),
-                );
-                self.nests.iter().for_each(|nest| nest.run(memory, &block, 0, self.own));
-            }
-        })
+        threads::for_each_task(
+            self.blocks.count(),
+            self.work,
+            self.scratch_bytes,
+            &|number, scratch| {
+                let block = self.blocks.get(number);
+                let memory = TaskMemory { arguments, scratch };
+                let at = |operand: &Strided| memory.pointer(operand.at(&block.origin));
+                let origins: SmallVec<[_; 4]> = self
+                    .geometry
+                    .operands
+                    .iter()
+                    .map(|operand| at(operand).cast_const())
+                    .collect();
+                // SAFETY: the scratch memory is as it was laid out, and a result holds every block. Blocks are disjoint, and
+                // the plan lets an epilogue write only what no other block reads.
+                unsafe {
+                    self.method.compute(
+                        &self.geometry,
+                        &block,
+                        &origins,
+                        at(&self.out),
+                        self.pitch,
+                        scratch.add(self.own),
+                    );
+                    self.nests
+                        .iter()
+                        .for_each(|nest| nest.run(memory, &block, 0, self.own));
+                }
+            },
+        )
     }
 }
 
 /// Blocks as large and square as the limits allow, since each packs its own operands, but enough of
 /// them to keep the threads level. The depth is never cut, so the choice does not affect the result.
 fn choose_blocks(geometry: &Geometry, method: &dyn Method, threads: usize) -> Blocks {
-    let (rows, columns) = (geometry.volume(&geometry.rows), geometry.volume(&geometry.columns));
+    let (rows, columns) = (
+        geometry.volume(&geometry.rows),
+        geometry.volume(&geometry.columns),
+    );
     let (tile_rows, tile_columns) = method.tile();
     let [most_rows, most_columns] =
         <[usize; 2]>::from(method.limits()).map(|most| geometry.settings.scaled(most));
     let (mut down, mut across) = (rows.div_ceil(most_rows), columns.div_ceil(most_columns));
     let is_level = |count: usize| count.is_multiple_of(threads) || count >= 6 * threads;
-    while !is_level(geometry.volume(&geometry.batch).saturating_mul(down * across)) {
-        match (rows / (down + 1) >= 2 * tile_rows.max(4), columns / (across + 1) >= 2 * tile_columns) {
-            (true, can_split_columns) if rows / down > columns / across || !can_split_columns => down += 1,
+    while !is_level(
+        geometry
+            .volume(&geometry.batch)
+            .saturating_mul(down * across),
+    ) {
+        match (
+            rows / (down + 1) >= 2 * tile_rows.max(4),
+            columns / (across + 1) >= 2 * tile_columns,
+        ) {
+            (true, can_split_columns) if rows / down > columns / across || !can_split_columns => {
+                down += 1
+            }
             (_, true) => across += 1,
             _ => break,
         }
     }
     let mut blocks = Blocks::points(geometry.sizes[..geometry.kept].into());
-    blocks.grow(geometry.rows.iter().rev().copied(), rows.div_ceil(down), tile_rows);
-    blocks.grow(geometry.columns.iter().rev().copied(), columns.div_ceil(across), tile_columns);
+    blocks.grow(
+        geometry.rows.iter().rev().copied(),
+        rows.div_ceil(down),
+        tile_rows,
+    );
+    blocks.grow(
+        geometry.columns.iter().rev().copied(),
+        columns.div_ceil(across),
+        tile_columns,
+    );
     blocks
 }

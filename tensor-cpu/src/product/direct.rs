@@ -23,11 +23,17 @@ pub struct Direct {
 
 impl Direct {
     pub fn new(geometry: &Geometry) -> Option<Self> {
-        let strides =
-            (geometry.even_stride(1, &geometry.depth)?, geometry.even_stride(1, &geometry.columns)?);
+        let strides = (
+            geometry.even_stride(1, &geometry.depth)?,
+            geometry.even_stride(1, &geometry.columns)?,
+        );
         let (rows, dtype) = (geometry.volume(&geometry.rows), geometry.operands[1].dtype);
         // Tiles read adjacent columns of `f32` in place too, and only once for all rows.
-        let most_rows = if strides.1 == 1 && dtype == DType::F32 { 1 } else { MOST_ROWS };
+        let most_rows = if strides.1 == 1 && dtype == DType::F32 {
+            1
+        } else {
+            MOST_ROWS
+        };
         let suits = rows <= most_rows && dtype.compute() == DType::F32;
         (suits && (strides.0 == 1 || strides.1 == 1)).then_some(Self {
             strides,
@@ -37,7 +43,11 @@ impl Direct {
     }
 
     fn depth_step(&self) -> usize {
-        self.settings.scaled(if self.strides.1 == 1 { DEPTH_BY_ROWS } else { DEPTH_BY_COLUMNS })
+        self.settings.scaled(if self.strides.1 == 1 {
+            DEPTH_BY_ROWS
+        } else {
+            DEPTH_BY_COLUMNS
+        })
     }
 }
 
@@ -49,7 +59,10 @@ impl Method for Direct {
     fn limits(&self) -> (usize, usize) {
         // Further rows should find the block's part of the matrix in cache.
         let columns = if self.strides.1 == 1 { 4096 } else { 512 };
-        (MOST_ROWS, if self.rows == 1 { columns } else { columns / 8 })
+        (
+            MOST_ROWS,
+            if self.rows == 1 { columns } else { columns / 8 },
+        )
     }
 
     fn work(&self, steps: usize) -> usize {
@@ -69,9 +82,15 @@ impl Method for Direct {
         pitch: usize,
         scratch: *mut u8,
     ) {
-        let (rows, width) = (geometry.len(&geometry.rows, block), geometry.len(&geometry.columns, block));
+        let (rows, width) = (
+            geometry.len(&geometry.rows, block),
+            geometry.len(&geometry.columns, block),
+        );
         let (total, step) = (geometry.volume(&geometry.depth), self.depth_step());
-        let (mut reader, vectors) = (Reader::new(geometry, 0, block, origins), scratch.cast::<f32>());
+        let (mut reader, vectors) = (
+            Reader::new(geometry, 0, block, origins),
+            scratch.cast::<f32>(),
+        );
         // SAFETY: the promise of `Method`; the scratch memory holds the rows' vectors and one partial result.
         unsafe {
             let partial = vectors.add(rows * step);
@@ -83,7 +102,8 @@ impl Method for Direct {
                     let result = out.cast::<f32>().add(row * pitch);
                     let out = if first == 0 { result } else { partial };
                     out.write_bytes(0, width);
-                    let (matrix, vector, strides) = (origins[1], vectors.add(row * step), self.strides);
+                    let (matrix, vector, strides) =
+                        (origins[1], vectors.add(row * step), self.strides);
                     macro_rules! run {
                         ($T:ty) => {
                             matvec(

@@ -37,7 +37,11 @@ impl Geometry {
         sides: &Sides,
         settings: Settings,
     ) -> Self {
-        let axes = |group: &Dims| (0..kept).filter(|&axis| group.contains(&indices[axis])).collect();
+        let axes = |group: &Dims| {
+            (0..kept)
+                .filter(|&axis| group.contains(&indices[axis]))
+                .collect()
+        };
         let mut geometry = Self {
             sizes: indices.iter().map(|&index| frame.size(index)).collect(),
             kept,
@@ -47,7 +51,9 @@ impl Geometry {
             batch: axes(&sides.batch),
             rows: axes(&sides.rows),
             columns: axes(&sides.columns),
-            depth: (kept..indices.len()).filter(|&axis| frame.size(indices[axis]) > 1).collect(),
+            depth: (kept..indices.len())
+                .filter(|&axis| frame.size(indices[axis]) > 1)
+                .collect(),
         };
         geometry.orient();
         geometry
@@ -58,7 +64,11 @@ impl Geometry {
         let is_column = self.volume(&self.columns) > self.volume(&self.rows);
         let mut depth = std::mem::take(&mut self.depth);
         depth.sort_by_key(|&axis| {
-            std::cmp::Reverse(self.side(is_column).map(|(_, it)| it.strides[axis].unsigned_abs()).max())
+            std::cmp::Reverse(
+                self.side(is_column)
+                    .map(|(_, it)| it.strides[axis].unsigned_abs())
+                    .max(),
+            )
         });
         self.depth = depth;
     }
@@ -74,16 +84,23 @@ impl Geometry {
     }
 
     pub fn side(&self, is_column: bool) -> impl Iterator<Item = (usize, &Strided)> {
-        self.operands.iter().enumerate().filter(move |&(number, _)| self.is_column(number) == is_column)
+        self.operands
+            .iter()
+            .enumerate()
+            .filter(move |&(number, _)| self.is_column(number) == is_column)
     }
 
     pub fn volume(&self, axes: &[usize]) -> usize {
-        axes.iter().fold(1, |volume, &axis| volume.saturating_mul(self.sizes[axis]))
+        axes.iter()
+            .fold(1, |volume, &axis| volume.saturating_mul(self.sizes[axis]))
     }
 
     /// The stride of an operand along a group, if it has just one.
     pub fn even_stride(&self, operand: usize, axes: &[usize]) -> Option<isize> {
-        even_stride(axes.iter().map(|&axis| (self.sizes[axis], self.operands[operand].strides[axis])))
+        even_stride(
+            axes.iter()
+                .map(|&axis| (self.sizes[axis], self.operands[operand].strides[axis])),
+        )
     }
 
     /// The positions of a group within a block. Only its outermost moving axis is ever clipped, so
@@ -110,8 +127,10 @@ impl Geometry {
         while at < range.end {
             let (mut rest, mut first) = (at, 0);
             for &axis in axes.iter().rev() {
-                (rest, first) =
-                    (rest / self.sizes[axis], first + (rest % self.sizes[axis]) as isize * strides[axis]);
+                (rest, first) = (
+                    rest / self.sizes[axis],
+                    first + (rest % self.sizes[axis]) as isize * strides[axis],
+                );
             }
             let count = (self.sizes[inner] - at % self.sizes[inner]).min(range.end - at);
             offsets.extend((0..count as isize).map(|n| first + n * strides[inner]));
@@ -122,9 +141,15 @@ impl Geometry {
     /// The distance between the rows of the result, if each block of it is a matrix with adjacent columns.
     pub fn pitch_in(&self, result: &Strided, blocks: &Blocks) -> Option<usize> {
         let stride = |axes: &[usize]| {
-            even_stride(axes.iter().map(|&axis| (blocks.extents[axis], result.strides[axis])))
+            even_stride(
+                axes.iter()
+                    .map(|&axis| (blocks.extents[axis], result.strides[axis])),
+            )
         };
-        stride(&self.rows).filter(|_| stride(&self.columns) == Some(1))?.try_into().ok()
+        stride(&self.rows)
+            .filter(|_| stride(&self.columns) == Some(1))?
+            .try_into()
+            .ok()
     }
 
     /// The strides of the result's axes in a block's memory.

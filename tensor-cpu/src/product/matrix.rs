@@ -54,17 +54,28 @@ impl Matrix {
         let depth = geometry.volume(&geometry.depth);
         let has_few_rows = geometry.volume(&geometry.rows) <= geometry.settings.scaled(FEW_ROWS)
             && depth <= FEW_ROWS_DEPTH.1;
-        let left = strides(0, &geometry.rows).filter(|&(_, deep)| is_dense(deep)).map(Into::into);
-        let right = strides(1, &geometry.columns)
-            .and_then(|(across, deep)| (across == 1 && (is_dense(deep) || has_few_rows)).then_some(deep));
+        let left = strides(0, &geometry.rows)
+            .filter(|&(_, deep)| is_dense(deep))
+            .map(Into::into);
+        let right = strides(1, &geometry.columns).and_then(|(across, deep)| {
+            (across == 1 && (is_dense(deep) || has_few_rows)).then_some(deep)
+        });
         let step = match right {
             Some(deep) if !is_dense(deep) => FEW_ROWS_DEPTH.0,
-            _ => depth.div_ceil(depth.div_ceil(geometry.settings.scaled(DEPTH))).next_multiple_of(16),
+            _ => depth
+                .div_ceil(depth.div_ceil(geometry.settings.scaled(DEPTH)))
+                .next_multiple_of(16),
         };
         let columns = (*CACHED / step / width * width)
             .min(2048)
             .min(geometry.volume(&geometry.columns).next_multiple_of(width));
-        Some(Self { left, right, width, step, columns })
+        Some(Self {
+            left,
+            right,
+            width,
+            step,
+            columns,
+        })
     }
 
     /// The excess keeps packed rows in different cache sets.
@@ -87,7 +98,12 @@ impl Method for Matrix {
     }
 
     fn scratch_bytes(&self, _: &Geometry, _: usize, columns: usize) -> usize {
-        (ROW_GROUP * self.row_pitch() + if self.right.is_none() { self.step * columns } else { 0 })
+        (ROW_GROUP * self.row_pitch()
+            + if self.right.is_none() {
+                self.step * columns
+            } else {
+                0
+            })
             * size_of::<f32>()
     }
 
@@ -100,19 +116,33 @@ impl Method for Matrix {
         pitch: usize,
         scratch: *mut u8,
     ) {
-        let (rows, columns) = (geometry.len(&geometry.rows, block), geometry.len(&geometry.columns, block));
+        let (rows, columns) = (
+            geometry.len(&geometry.rows, block),
+            geometry.len(&geometry.columns, block),
+        );
         let (total, mut readers) = (geometry.volume(&geometry.depth), [None, None]);
         let [left, right] = [0, 1].map(|operand| origins[operand].cast::<f32>());
-        let (packed_rows, panels) =
-            (scratch.cast::<f32>(), scratch.cast::<f32>().wrapping_add(ROW_GROUP * self.row_pitch()));
+        let (packed_rows, panels) = (
+            scratch.cast::<f32>(),
+            scratch
+                .cast::<f32>()
+                .wrapping_add(ROW_GROUP * self.row_pitch()),
+        );
         for first in (0..total).step_by(self.step) {
             let (depth, width) = (self.step.min(total - first), self.width as isize);
-            for (operand, _) in
-                [self.left.is_none(), self.right.is_none()].into_iter().enumerate().filter(|it| it.1)
+            for (operand, _) in [self.left.is_none(), self.right.is_none()]
+                .into_iter()
+                .enumerate()
+                .filter(|it| it.1)
             {
-                let reader =
-                    readers[operand].get_or_insert_with(|| Reader::new(geometry, operand, block, origins));
-                geometry.offsets(operand, &geometry.depth, first..first + depth, &mut reader.depth);
+                let reader = readers[operand]
+                    .get_or_insert_with(|| Reader::new(geometry, operand, block, origins));
+                geometry.offsets(
+                    operand,
+                    &geometry.depth,
+                    first..first + depth,
+                    &mut reader.depth,
+                );
             }
             let mut product = Matmul {
                 left: packed_rows,
@@ -146,7 +176,12 @@ impl Method for Matrix {
                 for top in (0..rows).step_by(ROW_GROUP) {
                     let rows = ROW_GROUP.min(rows - top);
                     reader.pack_rows(top..top + rows, packed_rows, self.row_pitch());
-                    Matmul { rows, out: product.out.add(top * pitch), ..product }.run(geometry.settings.isa);
+                    Matmul {
+                        rows,
+                        out: product.out.add(top * pitch),
+                        ..product
+                    }
+                    .run(geometry.settings.isa);
                 }
             }
         }

@@ -58,7 +58,11 @@ fn are_adjacent(offsets: &[isize]) -> bool {
 
 impl Reader {
     pub fn new(geometry: &Geometry, operand: usize, block: &Block, origins: &[*const u8]) -> Self {
-        let axes = if geometry.is_column(operand) { &geometry.columns } else { &geometry.rows };
+        let axes = if geometry.is_column(operand) {
+            &geometry.columns
+        } else {
+            &geometry.rows
+        };
         let mut lines = Vec::new();
         geometry.offsets(operand, axes, 0..geometry.len(axes, block), &mut lines);
         Self {
@@ -74,7 +78,12 @@ impl Reader {
     ///
     /// # Safety
     /// The operand must be alive, and `out` valid for all the runs.
-    pub unsafe fn pack_rows<C: Lane>(&self, lines: std::ops::Range<usize>, out: *mut C, pitch: usize) {
+    pub unsafe fn pack_rows<C: Lane>(
+        &self,
+        lines: std::ops::Range<usize>,
+        out: *mut C,
+        pitch: usize,
+    ) {
         // SAFETY: the caller's promise.
         unsafe { self.gather(&self.lines[lines], &Runs::of(&self.depth), out, pitch) };
     }
@@ -98,7 +107,11 @@ impl Reader {
         let (depth, count) = (self.depth.len(), self.lines.len());
         // SAFETY: the caller's promise.
         unsafe {
-            let whole = if are_adjacent(&self.lines) { count / width } else { 0 };
+            let whole = if are_adjacent(&self.lines) {
+                count / width
+            } else {
+                0
+            };
             if whole > 0 {
                 with_float!(self.dtype, T => with_target!(self.isa, S => self.deal::<S, T>(whole, out, width)));
             }
@@ -114,9 +127,14 @@ impl Reader {
 
     /// Fills whole panels from adjacent lines, which it reads in long runs. A panel's width is a multiple of a vector's.
     unsafe fn deal<S: Target, T: Lane>(&self, panels: usize, out: *mut f32, width: usize) {
-        let (from, depth) = (self.origin.cast::<T>().wrapping_offset(self.lines[0]), &self.depth[..]);
+        let (from, depth) = (
+            self.origin.cast::<T>().wrapping_offset(self.lines[0]),
+            &self.depth[..],
+        );
         let steps_ahead = BYTES_AHEAD.div_ceil(panels * width * size_of::<T>());
-        let ahead = depth.get(1).map_or(0, |second| steps_ahead as isize * (second - depth[0]));
+        let ahead = depth
+            .get(1)
+            .map_or(0, |second| steps_ahead as isize * (second - depth[0]));
         // SAFETY: the promise of `pack_columns`.
         unsafe {
             vectorised!(
@@ -149,14 +167,25 @@ struct Runs<'a> {
 impl<'a> Runs<'a> {
     fn of(offsets: &'a [isize]) -> Self {
         let strides = || offsets.windows(2).map(|pair| pair[1] - pair[0]);
-        let stride = if strides().take(2).any(|stride| stride == 2) { 2 } else { 1 };
-        let breaks = strides().enumerate().filter(|&(_, step)| step != stride).map(|(at, _)| at + 1);
+        let stride = if strides().take(2).any(|stride| stride == 2) {
+            2
+        } else {
+            1
+        };
+        let breaks = strides()
+            .enumerate()
+            .filter(|&(_, step)| step != stride)
+            .map(|(at, _)| at + 1);
         // Stretches too short for a vector are not worth listing.
         let is_ragged = 4 * breaks.clone().count() > offsets.len();
         Self {
             offsets,
             stride,
-            ends: if is_ragged { Default::default() } else { breaks.chain([offsets.len()]).collect() },
+            ends: if is_ragged {
+                Default::default()
+            } else {
+                breaks.chain([offsets.len()]).collect()
+            },
         }
     }
 }
@@ -171,9 +200,9 @@ unsafe fn copy<T: Lane, C: Lane, const GROUP: usize, const STRIDE: usize>(
     out: *mut C,
     pitch: usize,
 ) {
-    let ahead = outer
-        .get(1)
-        .map_or(0, |second| (BYTES_AHEAD / (len * size_of::<T>()) + 1) as isize * (second - outer[0]));
+    let ahead = outer.get(1).map_or(0, |second| {
+        (BYTES_AHEAD / (len * size_of::<T>()) + 1) as isize * (second - outer[0])
+    });
     // SAFETY: the promise of `gather`. The last group overlaps the one before.
     unsafe {
         let group = |from: *const T, out: *mut C, at: usize| {
@@ -210,7 +239,11 @@ unsafe fn gather<S: Target, T: Lane, C: Lane>(
     // SAFETY: the caller's promise.
     unsafe {
         for &end in &runs.ends {
-            let (from, len, out) = (from.wrapping_offset(inner[start]), end - start, out.add(start));
+            let (from, len, out) = (
+                from.wrapping_offset(inner[start]),
+                end - start,
+                out.add(start),
+            );
             match (runs.stride, len) {
                 (1, 16..) => copy::<T, C, 16, 1>(from, outer, len, out, pitch),
                 (1, 8..) => copy::<T, C, 8, 1>(from, outer, len, out, pitch),
@@ -235,7 +268,8 @@ unsafe fn gather<S: Target, T: Lane, C: Lane>(
         }
         for (a, offset) in outer.iter().enumerate() {
             for (b, other) in inner.iter().enumerate() {
-                out.add(a * pitch + b).write(convert(from.offset(offset + other).read()));
+                out.add(a * pitch + b)
+                    .write(convert(from.offset(offset + other).read()));
             }
         }
     }

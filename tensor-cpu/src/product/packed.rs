@@ -19,7 +19,11 @@ pub struct Packed {
 
 impl Packed {
     fn panel_len(geometry: &Geometry, operand: usize, rows: usize, columns: usize) -> usize {
-        if geometry.is_column(operand) { DEPTH * columns } else { ROW_PITCH * rows.min(ROW_GROUP) }
+        if geometry.is_column(operand) {
+            DEPTH * columns
+        } else {
+            ROW_PITCH * rows.min(ROW_GROUP)
+        }
     }
 
     /// Computes a tile, of which only `extents` are within `out`.
@@ -42,10 +46,16 @@ impl Packed {
             let mut whole = SmallVec::<[f32; 128]>::from_elem(0.0, rows * columns);
             let whole = whole.as_mut_ptr();
             for row in (0..extents.0).filter(|_| !is_first) {
-                whole.add(row * columns).copy_from(out.add(row * pitch), extents.1);
+                whole
+                    .add(row * columns)
+                    .copy_from(out.add(row * pitch), extents.1);
             }
             run(panels.as_ptr(), depth, whole, columns, is_first);
-            (0..extents.0).for_each(|row| whole.add(row * columns).copy_to(out.add(row * pitch), extents.1));
+            (0..extents.0).for_each(|row| {
+                whole
+                    .add(row * columns)
+                    .copy_to(out.add(row * pitch), extents.1)
+            });
         }
     }
 }
@@ -78,8 +88,15 @@ impl Method for Packed {
         pitch: usize,
         scratch: *mut u8,
     ) {
-        let Tiler { rows: tile_rows, columns: tile_columns, .. } = self.tiler;
-        let (rows, columns) = (geometry.len(&geometry.rows, block), geometry.len(&geometry.columns, block));
+        let Tiler {
+            rows: tile_rows,
+            columns: tile_columns,
+            ..
+        } = self.tiler;
+        let (rows, columns) = (
+            geometry.len(&geometry.rows, block),
+            geometry.len(&geometry.columns, block),
+        );
         let mut free = scratch.cast::<f32>();
         let reader = |operand| {
             let len = Self::panel_len(
@@ -89,10 +106,14 @@ impl Method for Packed {
                 columns.next_multiple_of(tile_columns),
             );
             free = free.wrapping_add(len);
-            (Reader::new(geometry, operand, block, origins), free.wrapping_sub(len))
+            (
+                Reader::new(geometry, operand, block, origins),
+                free.wrapping_sub(len),
+            )
         };
         let mut readers: SmallVec<[_; 2]> = (0..geometry.operands.len()).map(reader).collect();
-        let mut panels: SmallVec<[*const f32; 8]> = SmallVec::from_elem(std::ptr::null(), readers.len());
+        let mut panels: SmallVec<[*const f32; 8]> =
+            SmallVec::from_elem(std::ptr::null(), readers.len());
 
         let total = geometry.volume(&geometry.depth);
         let step = total.div_ceil(total.div_ceil(geometry.settings.scaled(DEPTH)));
@@ -101,26 +122,36 @@ impl Method for Packed {
             for first in (0..total).step_by(step) {
                 let depth = step.min(total - first);
                 for (operand, (reader, buffer)) in readers.iter_mut().enumerate() {
-                    geometry.offsets(operand, &geometry.depth, first..first + depth, &mut reader.depth);
+                    geometry.offsets(
+                        operand,
+                        &geometry.depth,
+                        first..first + depth,
+                        &mut reader.depth,
+                    );
                     if geometry.is_column(operand) {
                         reader.pack_columns(*buffer, tile_columns);
                     }
                 }
                 for top in (0..rows).step_by(ROW_GROUP) {
                     let height = ROW_GROUP.min(rows - top);
-                    for (_, (reader, buffer)) in
-                        readers.iter().enumerate().filter(|&(n, _)| !geometry.is_column(n))
+                    for (_, (reader, buffer)) in readers
+                        .iter()
+                        .enumerate()
+                        .filter(|&(n, _)| !geometry.is_column(n))
                     {
                         reader.pack_rows(top..top + height, *buffer, ROW_PITCH);
-                        buffer
-                            .add(height * ROW_PITCH)
-                            .write_bytes(0, (height.next_multiple_of(tile_rows) - height) * ROW_PITCH);
+                        buffer.add(height * ROW_PITCH).write_bytes(
+                            0,
+                            (height.next_multiple_of(tile_rows) - height) * ROW_PITCH,
+                        );
                     }
                     for column in (0..columns).step_by(tile_columns) {
                         for row in (0..height).step_by(tile_rows) {
                             // The next panel of columns has left the near caches; each tile fetches its share.
-                            for (_, (_, buffer)) in
-                                readers.iter().enumerate().filter(|&(n, _)| geometry.is_column(n))
+                            for (_, (_, buffer)) in readers
+                                .iter()
+                                .enumerate()
+                                .filter(|&(n, _)| geometry.is_column(n))
                             {
                                 let (next, share) = (
                                     buffer.wrapping_add((column + tile_columns) * depth),
@@ -130,7 +161,8 @@ impl Method for Packed {
                                     .step_by(LINE / size_of::<f32>())
                                     .for_each(|at| prefetch(next.wrapping_add(at)));
                             }
-                            for (operand, (panel, (_, buffer))) in panels.iter_mut().zip(&readers).enumerate()
+                            for (operand, (panel, (_, buffer))) in
+                                panels.iter_mut().zip(&readers).enumerate()
                             {
                                 *panel = buffer.add(if geometry.is_column(operand) {
                                     column * depth
@@ -139,7 +171,10 @@ impl Method for Packed {
                                 });
                             }
                             let corner = out.cast::<f32>().add((top + row) * pitch + column);
-                            let extents = (tile_rows.min(height - row), tile_columns.min(columns - column));
+                            let extents = (
+                                tile_rows.min(height - row),
+                                tile_columns.min(columns - column),
+                            );
                             self.tile_at(&panels, depth, corner, pitch, extents, first == 0);
                         }
                     }

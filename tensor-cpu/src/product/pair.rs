@@ -27,11 +27,31 @@ impl Multiplier for Epilogue<'_> {
     }
 
     fn multiply(&mut self, frame: &mut Frame, pairing: Pairing) -> Result<()> {
-        let Pairing { mut factors, target, kept, depth, is_last } = pairing;
-        let epilogue = if is_last { *self } else { Self { jobs: &[], locals: &[], ..*self } };
+        let Pairing {
+            mut factors,
+            target,
+            kept,
+            depth,
+            is_last,
+        } = pairing;
+        let epilogue = if is_last {
+            *self
+        } else {
+            Self {
+                jobs: &[],
+                locals: &[],
+                ..*self
+            }
+        };
         let settings = self.settings;
         let plain = |frame: &Frame, [left, right]: &[_; 2]| {
-            Improvised::new(frame, &[left, right].map(AsRef::as_ref), target, Fold::Sum, settings)
+            Improvised::new(
+                frame,
+                &[left, right].map(AsRef::as_ref),
+                target,
+                Fold::Sum,
+                settings,
+            )
         };
         let mut head = plain(frame, &factors);
         if !whole::bind(frame, &head, epilogue)? {
@@ -42,31 +62,47 @@ impl Multiplier for Epilogue<'_> {
                 factors = [bordered(frame, self, left)?, bordered(frame, self, right)?];
                 head = plain(frame, &factors);
                 let indices: Dims = kept.iter().chain(depth).copied().collect();
-                let operands =
-                    factors.iter().map(|factor| frame.strided(factor, &indices)).collect::<Option<_>>();
+                let operands = factors
+                    .iter()
+                    .map(|factor| frame.strided(factor, &indices))
+                    .collect::<Option<_>>();
                 let sides = Sides::of(frame, &head.pass, 0b10);
-                geometry = operands
-                    .map(|operands| Geometry::new(frame, &indices, kept.len(), operands, &sides, settings));
+                geometry = operands.map(|operands| {
+                    Geometry::new(frame, &indices, kept.len(), operands, &sides, settings)
+                });
             }
-            match geometry.filter(|geometry| !(geometry.rows.is_empty() && geometry.columns.is_empty())) {
+            match geometry
+                .filter(|geometry| !(geometry.rows.is_empty() && geometry.columns.is_empty()))
+            {
                 Some(mut geometry) => {
                     let method = choose(&mut geometry, dtype);
                     blocked::bind(frame, geometry, method, target, epilogue)?;
                 }
-                None => rows::bind_with_epilogue(frame, head.job(), epilogue.jobs, epilogue.locals)?,
+                None => {
+                    rows::bind_with_epilogue(frame, head.job(), epilogue.jobs, epilogue.locals)?
+                }
             }
         }
-        factors.into_iter().for_each(|factor| release(frame, factor));
+        factors
+            .into_iter()
+            .for_each(|factor| release(frame, factor));
         Ok(())
     }
 }
 
 /// Picks the method, and turns the product the way that suits it.
 fn choose(geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
-    let (rows, columns) = (geometry.volume(&geometry.rows), geometry.volume(&geometry.columns));
+    let (rows, columns) = (
+        geometry.volume(&geometry.rows),
+        geometry.volume(&geometry.columns),
+    );
     let is_thin = rows.min(columns) < 8;
     // Vectors run along the columns: the long side of a thin product, else the result's last axis.
-    if if is_thin { rows > columns } else { geometry.rows.last() > geometry.columns.last() } {
+    if if is_thin {
+        rows > columns
+    } else {
+        geometry.rows.last() > geometry.columns.last()
+    } {
         geometry.transpose();
     }
     match (Direct::new(geometry), Matrix::new(geometry)) {

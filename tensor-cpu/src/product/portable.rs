@@ -29,13 +29,17 @@ pub struct Portable<T> {
 
 impl Portable<f32> {
     pub fn new() -> Self {
-        Self { gemm: matrixmultiply::sgemm }
+        Self {
+            gemm: matrixmultiply::sgemm,
+        }
     }
 }
 
 impl Portable<f64> {
     pub fn new() -> Self {
-        Self { gemm: matrixmultiply::dgemm }
+        Self {
+            gemm: matrixmultiply::dgemm,
+        }
     }
 }
 
@@ -65,7 +69,10 @@ impl<T: Lane> Method for Portable<T> {
         pitch: usize,
         scratch: *mut u8,
     ) {
-        let (rows, columns) = (geometry.len(&geometry.rows, block), geometry.len(&geometry.columns, block));
+        let (rows, columns) = (
+            geometry.len(&geometry.rows, block),
+            geometry.len(&geometry.columns, block),
+        );
         let (total, mut readers) = (geometry.volume(&geometry.depth), [None, None]);
         // SAFETY: the promise of `Method`; the scratch memory holds a copy of each operand's lines.
         unsafe {
@@ -79,16 +86,30 @@ impl<T: Lane> Method for Portable<T> {
                     if let Some((across, deep)) =
                         strides.filter(|_| geometry.operands[operand].dtype == T::DTYPE)
                     {
-                        return (origins[operand].cast::<T>().offset(first as isize * deep), across, deep);
+                        return (
+                            origins[operand].cast::<T>().offset(first as isize * deep),
+                            across,
+                            deep,
+                        );
                     }
                     let reader = readers[operand]
                         .get_or_insert_with(|| Reader::new(geometry, operand, block, origins));
-                    geometry.offsets(operand, &geometry.depth, first..first + depth, &mut reader.depth);
+                    geometry.offsets(
+                        operand,
+                        &geometry.depth,
+                        first..first + depth,
+                        &mut reader.depth,
+                    );
                     reader.pack_rows(0..lines, copy, DEPTH);
                     (copy.cast_const(), DEPTH as isize, 1)
                 };
                 let a = matrix(0, &geometry.rows, rows, scratch.cast());
-                let b = matrix(1, &geometry.columns, columns, scratch.cast::<T>().add(rows * DEPTH));
+                let b = matrix(
+                    1,
+                    &geometry.columns,
+                    columns,
+                    scratch.cast::<T>().add(rows * DEPTH),
+                );
                 let (one, carried) = (T::of(Scalar::Int(1)), T::of(Scalar::Bool(first > 0)));
                 (self.gemm)(
                     rows,

@@ -33,8 +33,18 @@ pub fn tile(
         && frame.volume(&sides.rows) >= tiler.rows / 2
         && frame.volume(&sides.columns) >= tiler.columns / 2
     {
-        let geometry = Geometry::new(frame, &indices, pass.slots.len(), operands, &sides, epilogue.settings);
-        let method = Box::new(Packed { tiler, cost: job.routine.cost() });
+        let geometry = Geometry::new(
+            frame,
+            &indices,
+            pass.slots.len(),
+            operands,
+            &sides,
+            epilogue.settings,
+        );
+        let method = Box::new(Packed {
+            tiler,
+            cost: job.routine.cost(),
+        });
         return blocked::bind(frame, geometry, method, &pass.sinks[0].access, epilogue);
     }
     rows::bind_with_epilogue(frame, job, epilogue.jobs, epilogue.locals)

@@ -35,7 +35,10 @@ pub fn bind(frame: &mut Frame, head: &Improvised, epilogue: Epilogue) -> Result<
     if add_tiles(frame, &mut kernel, head, epilogue)? {
         return kernel.finish(frame, epilogue.jobs);
     }
-    let jobs: Vec<Job> = [head.job()].into_iter().chain(epilogue.jobs.iter().copied()).collect();
+    let jobs: Vec<Job> = [head.job()]
+        .into_iter()
+        .chain(epilogue.jobs.iter().copied())
+        .collect();
     Ok(terms <= FEW_TERMS && small::bind(frame, &jobs, epilogue.locals)?)
 }
 
@@ -52,9 +55,22 @@ fn add_tiles(
         unreachable!("a pair has two factors")
     };
     let sides = Sides::of(frame, pass, 0b10);
-    let (left, right, Sides { rows, columns, batch, .. }) =
-        if sides.ends_in_rows { (second, first, sides.transposed()) } else { (first, second, sides) };
-    let [height, width, depth] = [&rows[..], &columns, &pass.serial].map(|indices| frame.volume(indices));
+    let (
+        left,
+        right,
+        Sides {
+            rows,
+            columns,
+            batch,
+            ..
+        },
+    ) = if sides.ends_in_rows {
+        (second, first, sides.transposed())
+    } else {
+        (first, second, sides)
+    };
+    let [height, width, depth] =
+        [&rows[..], &columns, &pass.serial].map(|indices| frame.volume(indices));
     let work = settings.weighed(frame.volume(&pass.indices) / 2);
     let suits = batch.is_empty()
         && height.max(width) > 1
@@ -64,13 +80,23 @@ fn add_tiles(
         && !threads::may_share(work)
         // A lone column wastes most lanes.
         && (width >= 4 || height * depth <= 4 * RUN);
-    let Some(panel) = Matmul::panel_width(settings.isa).filter(|_| suits) else { return Ok(false) };
+    let Some(panel) = Matmul::panel_width(settings.isa).filter(|_| suits) else {
+        return Ok(false);
+    };
 
     let matrix = |frame: &Frame, kernel: &SmallKernel, access: &Access, groups: [&[IndexId]; 2]| {
         let mut addressing = Addressing::new(pass.indices.iter().copied());
         let element = addressing.element(frame, &kernel.memories, access, Purpose::Address);
-        let form = element.guards.is_empty().then(|| &addressing.forms[element.form])?;
-        let step = |&index: &IndexId| (frame.size(index), form.step(addressing.column(index)) as isize);
+        let form = element
+            .guards
+            .is_empty()
+            .then(|| &addressing.forms[element.form])?;
+        let step = |&index: &IndexId| {
+            (
+                frame.size(index),
+                form.step(addressing.column(index)) as isize,
+            )
+        };
         let [outer, inner] = groups.map(|group| even_stride(group.iter().map(step)));
         Some::<(Origin, _)>((form.origin?.0, [outer?, inner?]))
     };
@@ -78,15 +104,30 @@ fn add_tiles(
         return Ok(false);
     };
     let has_adjacent_columns = |(_, [_, across]): &(Origin, [isize; 2])| *across == 1 || width == 1;
-    let mut found = matrix(frame, kernel, right, [&pass.serial, &columns]).filter(has_adjacent_columns);
-    if found.is_none() && depth * width <= RUN && right.indices().iter().all(|index| !rows.contains(index)) {
+    let mut found =
+        matrix(frame, kernel, right, [&pass.serial, &columns]).filter(has_adjacent_columns);
+    if found.is_none()
+        && depth * width <= RUN
+        && right.indices().iter().all(|index| !rows.contains(index))
+    {
         let copy = frame.add_tensor(DType::F32, &[&pass.serial[..], &columns].concat());
-        kernel.add_local(frame, &Local { tensor: copy.tensor, slots: vec![None; copy.subscripts.len()] });
-        if kernel.add_pass(frame, Improvised::new(frame, &[right], &copy, Fold::Sum, settings).job())? {
+        kernel.add_local(
+            frame,
+            &Local {
+                tensor: copy.tensor,
+                slots: vec![None; copy.subscripts.len()],
+            },
+        );
+        if kernel.add_pass(
+            frame,
+            Improvised::new(frame, &[right], &copy, Fold::Sum, settings).job(),
+        )? {
             found = matrix(frame, kernel, &copy, [&pass.serial, &columns]);
         }
     }
-    let Some((right, [deep, _])) = found else { return Ok(false) };
+    let Some((right, [deep, _])) = found else {
+        return Ok(false);
+    };
     crate::pass::allocate_outputs(frame, head.job(), &kernel.memories)?;
     let Some((out, [pitch, _])) =
         matrix(frame, kernel, target, [&rows, &columns]).filter(has_adjacent_columns)

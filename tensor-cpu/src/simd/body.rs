@@ -36,7 +36,13 @@ pub const ROW_PITCH: usize = DEPTH + 16;
 pub struct Tiler {
     pub rows: usize,
     pub columns: usize,
-    pub run: unsafe fn(panels: *const *const f32, depth: usize, out: *mut f32, pitch: usize, is_first: bool),
+    pub run: unsafe fn(
+        panels: *const *const f32,
+        depth: usize,
+        out: *mut f32,
+        pitch: usize,
+        is_first: bool,
+    ),
 }
 
 /// The rows of a compiled tile; its columns are two vectors.
@@ -50,9 +56,16 @@ pub struct Body {
 }
 
 enum Loops {
-    Map { outputs: usize, loops: &'static [(Set, BodyLoop)] },
+    Map {
+        outputs: usize,
+        loops: &'static [(Set, BodyLoop)],
+    },
     Sum(&'static [(Set, BodyLoop)]),
-    Tile { fold: Op, columns: u32, tilers: &'static [(Set, Tiler)] },
+    Tile {
+        fold: Op,
+        columns: u32,
+        tilers: &'static [(Set, Tiler)],
+    },
 }
 
 /// A list with an entry per instruction set, given its type and the lanes in two of its vectors.
@@ -78,7 +91,14 @@ impl Body {
                 map::<$S, F, N, M, false> as BodyLoop
             };
         }
-        Self { fingerprint, inputs: N, loops: Loops::Map { outputs: M, loops: per_isa!(entry) } }
+        Self {
+            fingerprint,
+            inputs: N,
+            loops: Loops::Map {
+                outputs: M,
+                loops: per_isa!(entry),
+            },
+        }
     }
 
     pub const fn sum<F: Formula<N, 1>, const N: usize>(fingerprint: u64) -> Self {
@@ -87,7 +107,11 @@ impl Body {
                 map::<$S, F, N, 1, true> as BodyLoop
             };
         }
-        Self { fingerprint, inputs: N, loops: Loops::Sum(per_isa!(entry)) }
+        Self {
+            fingerprint,
+            inputs: N,
+            loops: Loops::Sum(per_isa!(entry)),
+        }
     }
 
     pub const fn tile<F: Formula<N, 1>, R: Function, const N: usize, const COLUMNS: u32>(
@@ -95,27 +119,50 @@ impl Body {
     ) -> Self {
         macro_rules! entry {
             ($S:ty, $lanes:literal) => {
-                Tiler { rows: TILE_ROWS, columns: $lanes, run: tile::<$S, F, R, N, COLUMNS, $lanes> }
+                Tiler {
+                    rows: TILE_ROWS,
+                    columns: $lanes,
+                    run: tile::<$S, F, R, N, COLUMNS, $lanes>,
+                }
             };
         }
         Self {
             fingerprint,
             inputs: N,
-            loops: Loops::Tile { fold: R::OP, columns: COLUMNS, tilers: per_isa!(entry) },
+            loops: Loops::Tile {
+                fold: R::OP,
+                columns: COLUMNS,
+                tilers: per_isa!(entry),
+            },
         }
     }
 
     /// The bodies for `formula`. Soundness rests on the counts and types, not on the fingerprint.
-    fn matching<'a>(bodies: &'a [Self], formula: &formula::Formula) -> impl Iterator<Item = &'a Loops> {
-        let is_single = formula.input_types().chain(formula.output_types()).all(|dtype| dtype == DType::F32);
-        let key =
-            (is_single && !bodies.is_empty()).then(|| (formula.fingerprint(), formula.input_types().count()));
-        bodies.iter().filter(move |body| Some((body.fingerprint, body.inputs)) == key).map(|body| &body.loops)
+    fn matching<'a>(
+        bodies: &'a [Self],
+        formula: &formula::Formula,
+    ) -> impl Iterator<Item = &'a Loops> {
+        let is_single = formula
+            .input_types()
+            .chain(formula.output_types())
+            .all(|dtype| dtype == DType::F32);
+        let key = (is_single && !bodies.is_empty())
+            .then(|| (formula.fingerprint(), formula.input_types().count()));
+        bodies
+            .iter()
+            .filter(move |body| Some((body.fingerprint, body.inputs)) == key)
+            .map(|body| &body.loops)
     }
 
-    pub(crate) fn find_map(bodies: &[Self], formula: &formula::Formula, isa: Isa) -> Option<BodyLoop> {
+    pub(crate) fn find_map(
+        bodies: &[Self],
+        formula: &formula::Formula,
+        isa: Isa,
+    ) -> Option<BodyLoop> {
         Self::matching(bodies, formula).find_map(|loops| match loops {
-            Loops::Map { outputs, loops } if *outputs == formula.outputs.len() => for_isa(loops, isa),
+            Loops::Map { outputs, loops } if *outputs == formula.outputs.len() => {
+                for_isa(loops, isa)
+            }
             _ => None,
         })
     }
@@ -129,24 +176,34 @@ impl Body {
     }
 
     pub(crate) fn find_tile(bodies: &[Self], pass: &Pass, sides: u32, isa: Isa) -> Option<Tiler> {
-        let Combine::Fold(wanted) = pass.sinks[0].combine else { return None };
+        let Combine::Fold(wanted) = pass.sinks[0].combine else {
+            return None;
+        };
         Self::matching(bodies, &pass.formula).find_map(|loops| match loops {
-            Loops::Tile { fold, columns, tilers } if (*fold, *columns) == (wanted.op(), sides) => {
-                for_isa(tilers, isa)
-            }
+            Loops::Tile {
+                fold,
+                columns,
+                tilers,
+            } if (*fold, *columns) == (wanted.op(), sides) => for_isa(tilers, isa),
             _ => None,
         })
     }
 }
 
 fn for_isa<T: Copy>(entries: &[(Set, T)], isa: Isa) -> Option<T> {
-    entries.iter().find(|entry| entry.0 == isa.set()).map(|entry| entry.1)
+    entries
+        .iter()
+        .find(|entry| entry.0 == isa.set())
+        .map(|entry| entry.1)
 }
 
 /// All lanes of a group are read before any is written, and the results go through a local array:
 /// storing them one by one would stop vectorisation. The prefetches also keep the compiler from
 /// vectorising across groups.
-#[expect(clippy::needless_range_loop, reason = "plain counted loops unroll and vectorise")]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "plain counted loops unroll and vectorise"
+)]
 unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const SUMS: bool>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
@@ -155,11 +212,15 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
 ) {
     // SAFETY: the promise of `BodyLoop`.
     unsafe {
-        let (inputs, outputs) = (inputs.cast::<[Lanes; N]>().read(), outputs.cast::<[*mut f32; M]>().read());
+        let (inputs, outputs) = (
+            inputs.cast::<[Lanes; N]>().read(),
+            outputs.cast::<[*mut f32; M]>().read(),
+        );
         vectorised!(
             S,
             for (first, end) in Sweep::new(len) {
-                let mut pointers = inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
+                let mut pointers =
+                    inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
                 let mut totals = [0.0f32; WIDTH];
                 for at in (first..end).step_by(WIDTH) {
                     prefetch(ahead[0].wrapping_add(at));
@@ -179,7 +240,10 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
                         if SUMS {
                             totals = std::array::from_fn(|lane| totals[lane] + results[m][lane]);
                         } else {
-                            outputs[m].add(at).cast::<[f32; WIDTH]>().write_unaligned(results[m]);
+                            outputs[m]
+                                .add(at)
+                                .cast::<[f32; WIDTH]>()
+                                .write_unaligned(results[m]);
                         }
                     }
                     for n in 0..N {
@@ -194,7 +258,10 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
     }
 }
 
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the totals in registers")]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "constant indices keep the totals in registers"
+)]
 unsafe fn tile<
     S: Target,
     F: Formula<N, 1>,
@@ -270,7 +337,9 @@ unsafe fn tile<
                 }
             });
             let [a, b, c, d] = canaries;
-            if const { matches!(R::OP, Op::Maximum | Op::Minimum) } && a.add(b).add(c.add(d)).sum().is_nan() {
+            if const { matches!(R::OP, Op::Maximum | Op::Minimum) }
+                && a.add(b).add(c.add(d)).sum().is_nan()
+            {
                 totals = start;
                 sweep!(|row, pair| {
                     for part in 0..2 {
@@ -281,7 +350,12 @@ unsafe fn tile<
             for row in 0..TILE_ROWS {
                 for part in 0..2 {
                     let (at, total) = (out.add(row * pitch + part * half), totals[row][part]);
-                    (if is_first { total } else { fold::<S, R>(S::load(at), total) }).store(at);
+                    (if is_first {
+                        total
+                    } else {
+                        fold::<S, R>(S::load(at), total)
+                    })
+                    .store(at);
                 }
             }
         });

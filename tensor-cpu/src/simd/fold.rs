@@ -51,15 +51,27 @@ pub struct Folder {
     pub rows: unsafe fn(state: *mut u8, lanes: *const u8, width: usize, pitch: isize, count: usize),
     pub finish: unsafe fn(state: *mut u8, width: usize, out: *mut u8, stride: isize),
     /// Adds `len` lanes to the one running sum, or each to its own, and writes every total.
-    pub scan:
-        unsafe fn(state: *mut u8, lanes: *const u8, len: usize, is_across: bool, out: *mut u8, stride: isize),
+    pub scan: unsafe fn(
+        state: *mut u8,
+        lanes: *const u8,
+        len: usize,
+        is_across: bool,
+        out: *mut u8,
+        stride: isize,
+    ),
     pub segments: Segments,
     pub scan_segments: Segments,
 }
 
 /// Does a whole reduction or running sum for each `depth` of `len` lanes. The results are `stride` apart.
-pub type Segments =
-    unsafe fn(state: *mut u8, lanes: *const u8, len: usize, depth: usize, out: *mut u8, stride: isize);
+pub type Segments = unsafe fn(
+    state: *mut u8,
+    lanes: *const u8,
+    len: usize,
+    depth: usize,
+    out: *mut u8,
+    stride: isize,
+);
 
 impl Folder {
     pub fn new(fold: Fold, dtype: DType, isa: Isa) -> Self {
@@ -120,7 +132,8 @@ impl<T: Lane> State<T> {
     #[inline(always)]
     fn count_run<F: Function>(&mut self, width: usize) {
         self.runs += 1;
-        if const { matches!(F::OP, Op::Add) && T::DTYPE.is_float() } && self.runs.is_multiple_of(SHORT_TOTAL)
+        if const { matches!(F::OP, Op::Add) && T::DTYPE.is_float() }
+            && self.runs.is_multiple_of(SHORT_TOTAL)
         {
             for (short, long) in self.short[..width].iter_mut().zip(&mut self.long) {
                 *long = combine::<F, _>(*long, convert(std::mem::take(short)));
@@ -146,13 +159,18 @@ unsafe fn start<F: Function, T: Lane>(state: *mut u8, width: usize) {
 unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, len: usize) {
     // SAFETY: the promise of `Folder`.
     unsafe {
-        let (state, lanes) = (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len));
+        let (state, lanes) = (
+            State::<T>::at(state),
+            std::slice::from_raw_parts(lanes.cast::<T>(), len),
+        );
         vectorised!(S, {
             if const { matches!((T::DTYPE, F::OP), (DType::F32, Op::Maximum | Op::Minimum)) }
                 && len >= 2 * S::LEN
             {
-                state.short[0] =
-                    combine::<F, T>(state.short[0], convert(extreme::<S, F>(lanes.as_ptr().cast(), len)));
+                state.short[0] = combine::<F, T>(
+                    state.short[0],
+                    convert(extreme::<S, F>(lanes.as_ptr().cast(), len)),
+                );
                 return;
             }
             let mut totals = [identity::<F, T>(); ACCUMULATORS];
@@ -184,8 +202,13 @@ unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const 
             // Left visible, the last steps make the compiler split the vectors above into pairs.
             let few = std::hint::black_box(few);
             let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
-            let total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
-            let total = rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane));
+            let total = combine::<F, T>(
+                combine::<F, T>(pair(0), pair(2)),
+                combine::<F, T>(pair(1), pair(3)),
+            );
+            let total = rest
+                .iter()
+                .fold(total, |total, &lane| combine::<F, T>(total, lane));
             state.short[0] = combine::<F, T>(state.short[0], total);
             state.count_run::<F>(1);
         });
@@ -194,7 +217,11 @@ unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const 
 
 #[inline(always)]
 fn better<S: Target, F: Function>(a: S, b: S) -> S {
-    if const { matches!(F::OP, Op::Maximum) } { a.max(b) } else { a.min(b) }
+    if const { matches!(F::OP, Op::Maximum) } {
+        a.max(b)
+    } else {
+        a.min(b)
+    }
 }
 
 /// The greatest or least of at least two vectors' worth of lanes. NaN is tracked apart, off the critical path.
@@ -224,14 +251,21 @@ unsafe fn extreme<S: Target, F: Function>(lanes: *const f32, len: usize) -> f32 
             best = better::<S, F>(low, high);
         }
         best.store(lanes.as_mut_ptr());
-        if nans[0].add(nans[1]).sum().is_nan() { f32::NAN } else { lanes[0] }
+        if nans[0].add(nans[1]).sum().is_nan() {
+            f32::NAN
+        } else {
+            lanes[0]
+        }
     }
 }
 
 unsafe fn along<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, width: usize) {
     // SAFETY: the promise of `Folder`.
     unsafe {
-        let (state, lanes) = (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), width));
+        let (state, lanes) = (
+            State::<T>::at(state),
+            std::slice::from_raw_parts(lanes.cast::<T>(), width),
+        );
         vectorised!(S, {
             for (total, &lane) in state.short.iter_mut().zip(lanes) {
                 *total = combine::<F, T>(*total, lane);
@@ -250,8 +284,10 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
 ) {
     // Several streams at once keep more reads in flight, and touch the totals less often.
     const STREAMS: usize = 8;
-    let (row, groups) =
-        (move |number: usize| lanes.cast::<T>().wrapping_offset(number as isize * pitch), count / STREAMS);
+    let (row, groups) = (
+        move |number: usize| lanes.cast::<T>().wrapping_offset(number as isize * pitch),
+        count / STREAMS,
+    );
     // SAFETY: the promise of `Folder`.
     unsafe {
         vectorised!(
@@ -263,13 +299,17 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
                     let pair = |first: usize| {
                         combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read())
                     };
-                    let halves = [combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(4), pair(6))];
+                    let halves = [
+                        combine::<F, T>(pair(0), pair(2)),
+                        combine::<F, T>(pair(4), pair(6)),
+                    ];
                     *total = combine::<F, T>(*total, combine::<F, T>(halves[0], halves[1]));
                 }
                 state.count_run::<F>(width);
             }
         );
-        (groups * STREAMS..count).for_each(|number| along::<S, F, T>(state, row(number).cast(), width));
+        (groups * STREAMS..count)
+            .for_each(|number| along::<S, F, T>(state, row(number).cast(), width));
     }
 }
 
@@ -296,19 +336,30 @@ unsafe fn scan<T: Lane>(
     stride: isize,
 ) {
     // SAFETY: the promise of `Folder`.
-    let (state, lanes) =
-        unsafe { (State::<T>::at(state), std::slice::from_raw_parts(lanes.cast::<T>(), len)) };
+    let (state, lanes) = unsafe {
+        (
+            State::<T>::at(state),
+            std::slice::from_raw_parts(lanes.cast::<T>(), len),
+        )
+    };
     let step = |total: &mut T::Wide, n: usize| {
         *total = combine::<Add, _>(*total, convert(lanes[n]));
         // SAFETY: the promise of `Folder`.
-        unsafe { out.cast::<T>().offset(n as isize * stride).write(convert(*total)) };
+        unsafe {
+            out.cast::<T>()
+                .offset(n as isize * stride)
+                .write(convert(*total))
+        };
     };
     if is_across {
         let mut total = state.long[0];
         (0..len).for_each(|n| step(&mut total, n));
         state.long[0] = total;
     } else {
-        state.long[..len].iter_mut().enumerate().for_each(|(n, total)| step(total, n));
+        state.long[..len]
+            .iter_mut()
+            .enumerate()
+            .for_each(|(n, total)| step(total, n));
     }
 }
 
@@ -322,7 +373,10 @@ unsafe fn segments<S: Target, F: Function, T: Lane>(
 ) {
     // SAFETY: the promise of `Folder`.
     unsafe {
-        let (mut rest, mut out) = (std::slice::from_raw_parts(lanes.cast::<T>(), len), out.cast::<T>());
+        let (mut rest, mut out) = (
+            std::slice::from_raw_parts(lanes.cast::<T>(), len),
+            out.cast::<T>(),
+        );
         while let Some((terms, later)) = rest.split_at_checked(depth) {
             if depth < ACCUMULATORS {
                 out.write(fold_few::<F, T>(terms));
@@ -343,11 +397,17 @@ fn fold_few<F: Function, T: Lane>(lanes: &[T]) -> T {
     let (groups, rest) = lanes.as_chunks::<8>();
     let mut total = few[0];
     if !groups.is_empty() {
-        groups.iter().for_each(|group| few = array(|n| combine::<F, T>(few[n], group[n])));
+        groups
+            .iter()
+            .for_each(|group| few = array(|n| combine::<F, T>(few[n], group[n])));
         let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
-        total = combine::<F, T>(combine::<F, T>(pair(0), pair(2)), combine::<F, T>(pair(1), pair(3)));
+        total = combine::<F, T>(
+            combine::<F, T>(pair(0), pair(2)),
+            combine::<F, T>(pair(1), pair(3)),
+        );
     }
-    rest.iter().fold(total, |total, &lane| combine::<F, T>(total, lane))
+    rest.iter()
+        .fold(total, |total, &lane| combine::<F, T>(total, lane))
 }
 
 unsafe fn scan_segments<T: Lane>(
@@ -363,7 +423,14 @@ unsafe fn scan_segments<T: Lane>(
         unsafe {
             start::<Add, T>(state, 1);
             let out = out.cast::<T>().offset(first as isize * stride);
-            scan::<T>(state, lanes.cast::<T>().add(first).cast(), depth, true, out.cast(), stride);
+            scan::<T>(
+                state,
+                lanes.cast::<T>().add(first).cast(),
+                depth,
+                true,
+                out.cast(),
+                stride,
+            );
         }
     }
 }

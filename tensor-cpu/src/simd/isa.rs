@@ -20,11 +20,17 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         let extensions = {
             use super::vector::{Avx2, Avx512};
-            [Avx2::is_detected().then_some(Set::Avx2), Avx512::is_detected().then_some(Set::Avx512)]
+            [
+                Avx2::is_detected().then_some(Set::Avx2),
+                Avx512::is_detected().then_some(Set::Avx512),
+            ]
         };
         #[cfg(not(target_arch = "x86_64"))]
         let extensions = [None];
-        [Set::Baseline].into_iter().chain(extensions.into_iter().flatten()).map(Self)
+        [Set::Baseline]
+            .into_iter()
+            .chain(extensions.into_iter().flatten())
+            .map(Self)
     }
 
     pub fn best() -> Self {

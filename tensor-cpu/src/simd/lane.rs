@@ -141,7 +141,11 @@ pub fn adder(dtype: DType) -> Transfer {
 pub fn splatter(dtype: DType) -> Transfer {
     unsafe fn splat<T: Lane>(tensor: *mut u8, _: isize, lanes: *mut u8, _: usize) {
         // SAFETY: the promise of `Transfer`.
-        unsafe { lanes.cast::<[T::Compute; WIDTH]>().write([convert(tensor.cast::<T>().read()); WIDTH]) };
+        unsafe {
+            lanes
+                .cast::<[T::Compute; WIDTH]>()
+                .write([convert(tensor.cast::<T>().read()); WIDTH])
+        };
     }
     with_lane!(dtype, T => splat::<T>)
 }
@@ -177,20 +181,36 @@ pub fn listed_adder(dtype: DType) -> ListedTransfer {
     with_lane!(dtype, T => write_listed::<T, true>)
 }
 
-unsafe fn write_listed<T: Lane, const ADDS: bool>(tensor: *mut u8, offsets: &[i32], lanes: *mut u8) {
-    for (lane, &offset) in offsets.iter().enumerate().filter(|&(_, &offset)| offset != OUTSIDE) {
+unsafe fn write_listed<T: Lane, const ADDS: bool>(
+    tensor: *mut u8,
+    offsets: &[i32],
+    lanes: *mut u8,
+) {
+    for (lane, &offset) in offsets
+        .iter()
+        .enumerate()
+        .filter(|&(_, &offset)| offset != OUTSIDE)
+    {
         // SAFETY: the promise of `Transfer`.
         unsafe {
             let element = tensor.cast::<T>().offset(offset as isize);
             let value = lanes.cast::<T::Compute>().add(lane).read();
-            element.write(if ADDS { sum(element.read(), value) } else { convert(value) });
+            element.write(if ADDS {
+                sum(element.read(), value)
+            } else {
+                convert(value)
+            });
         }
     }
 }
 
 #[inline(always)]
 fn sum<T: Lane>(element: T, term: T::Compute) -> T {
-    convert(Lane::apply::<indicial_ir::function::Add, false>([convert(element), term, Default::default()]))
+    convert(Lane::apply::<indicial_ir::function::Add, false>([
+        convert(element),
+        term,
+        Default::default(),
+    ]))
 }
 
 /// Converts without touching the bits if the types are the same, so that copies keep NaN payloads.
@@ -199,7 +219,8 @@ pub fn convert<A: Lane, B: Lane>(value: A) -> B {
     if const { A::DTYPE as u8 == B::DTYPE as u8 } {
         // SAFETY: lane types with the same `DTYPE` are the same type.
         unsafe { std::mem::transmute_copy(&value) }
-    } else if const { A::DTYPE.is_float() && A::DTYPE.size() == 2 && matches!(B::DTYPE, DType::F32) } {
+    } else if const { A::DTYPE.is_float() && A::DTYPE.size() == 2 && matches!(B::DTYPE, DType::F32) }
+    {
         convert::<f32, B>(widen(value))
     } else {
         value.to()
@@ -219,7 +240,12 @@ pub fn widen<T: Lane>(value: T) -> f32 {
     }
     // The exponent's bias grows by 112, or by twice that for infinity and NaN. A subnormal counts in steps of 2^-24.
     let magnitude = bits & 0x7fff;
-    let normal = (magnitude << 13) + if magnitude >= 0x7c00 { 224 << 23 } else { 112 << 23 };
+    let normal = (magnitude << 13)
+        + if magnitude >= 0x7c00 {
+            224 << 23
+        } else {
+            112 << 23
+        };
     let subnormal = (magnitude as i32 as f32 / (1 << 24) as f32).to_bits();
     f32::from_bits(if magnitude < 0x400 { subnormal } else { normal } | ((bits & 0x8000) << 16))
 }
@@ -239,7 +265,10 @@ unsafe fn load<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: usi
                 let value = convert(from.read());
                 (0..len).for_each(|n| to.add(n).write(value));
             }
-            _ => (0..len).for_each(|n| to.add(n).write(convert(from.offset(n as isize * stride).read()))),
+            _ => (0..len).for_each(|n| {
+                to.add(n)
+                    .write(convert(from.offset(n as isize * stride).read()))
+            }),
         }
     }
 }
@@ -251,7 +280,10 @@ unsafe fn store<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: us
         match stride {
             1 if T::DTYPE == T::Compute::DTYPE => from.copy_to(to.cast(), len),
             1 => (0..len).for_each(|n| to.add(n).write(convert(from.add(n).read()))),
-            _ => (0..len).for_each(|n| to.offset(n as isize * stride).write(convert(from.add(n).read()))),
+            _ => (0..len).for_each(|n| {
+                to.offset(n as isize * stride)
+                    .write(convert(from.add(n).read()))
+            }),
         }
     }
 }
@@ -259,7 +291,8 @@ unsafe fn store<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: us
 unsafe fn add<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: usize) {
     let (to, from) = (tensor.cast::<T>(), lanes.cast::<T::Compute>());
     // SAFETY: the promise of `Transfer`.
-    let add = |element: *mut T, n| unsafe { element.write(sum(element.read(), from.add(n).read())) };
+    let add =
+        |element: *mut T, n| unsafe { element.write(sum(element.read(), from.add(n).read())) };
     match stride {
         1 => (0..len).for_each(|n| add(to.wrapping_add(n), n)),
         _ => (0..len).for_each(|n| add(to.wrapping_offset(n as isize * stride), n)),

@@ -62,8 +62,11 @@ impl Matmul {
         while top < self.rows {
             // A tile of very few rows would wait on its own additions, so the last two are made even.
             let rest = self.rows - top;
-            let height =
-                if rest > TILE_ROWS && rest < 2 * TILE_ROWS { rest.div_ceil(2) } else { rest.min(TILE_ROWS) };
+            let height = if rest > TILE_ROWS && rest < 2 * TILE_ROWS {
+                rest.div_ceil(2)
+            } else {
+                rest.min(TILE_ROWS)
+            };
             let (left, out) = (
                 self.left.wrapping_offset(top as isize * down),
                 self.out.wrapping_offset(top as isize * self.pitch),
@@ -71,7 +74,9 @@ impl Matmul {
             top += height;
             for panel in 0..panels {
                 let columns = width.min(self.columns - panel * width);
-                let right = self.right.wrapping_offset(panel as isize * self.right_strides[1]);
+                let right = self
+                    .right
+                    .wrapping_offset(panel as isize * self.right_strides[1]);
                 let tile = Tile {
                     left,
                     right,
@@ -108,7 +113,10 @@ impl Tile {
         table[rows - 1][(columns - 1) / S::LEN][usize::from(!columns.is_multiple_of(S::LEN))]
     }
 
-    #[expect(clippy::needless_range_loop, reason = "constant indices keep the totals in registers")]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the totals in registers"
+    )]
     unsafe fn run<S: Target, const ROWS: usize, const PARTS: usize, const IS_CUT: bool>(
         &self,
         whole: &Matmul,
@@ -119,13 +127,26 @@ impl Tile {
         // SAFETY: the promise of `Matmul::run`; only `last` lanes of a cut vector are touched.
         unsafe {
             vectorised!(S, {
-                let (&Self { mut left, mut right, out, last }, &Matmul { depth, pitch, adds, .. }) =
-                    (self, whole);
+                let (
+                    &Self {
+                        mut left,
+                        mut right,
+                        out,
+                        last,
+                    },
+                    &Matmul {
+                        depth, pitch, adds, ..
+                    },
+                ) = (self, whole);
                 let ([down, across], deep) = (whole.left_strides, whole.right_strides[0]);
                 macro_rules! load {
                     ($row:expr, $part:expr) => {{
                         let at = $row.wrapping_add($part * S::LEN);
-                        if IS_CUT && $part == PARTS - 1 { S::load_first(at, last) } else { S::load(at) }
+                        if IS_CUT && $part == PARTS - 1 {
+                            S::load_first(at, last)
+                        } else {
+                            S::load(at)
+                        }
                     }};
                 }
                 let mut totals = [[S::splat(0.0); PARTS]; ROWS];
@@ -136,7 +157,9 @@ impl Tile {
                             parts[part] = load!(right, part);
                         }
                         for row in 0..ROWS {
-                            let scale = S::splat(read(left.wrapping_offset(down.wrapping_mul(row as isize))));
+                            let scale = S::splat(read(
+                                left.wrapping_offset(down.wrapping_mul(row as isize)),
+                            ));
                             for part in 0..PARTS {
                                 totals[row][part] = scale.mul_add(parts[part], totals[row][part]);
                             }
@@ -166,8 +189,11 @@ impl Tile {
                 for row in 0..ROWS {
                     let out = out.offset(row as isize * pitch);
                     for part in 0..PARTS {
-                        let total =
-                            if adds { totals[row][part].add(load!(out, part)) } else { totals[row][part] };
+                        let total = if adds {
+                            totals[row][part].add(load!(out, part))
+                        } else {
+                            totals[row][part]
+                        };
                         let at = out.add(part * S::LEN);
                         if IS_CUT && part == PARTS - 1 {
                             total.store_first(at, last)

@@ -40,7 +40,8 @@ unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
         // SAFETY: the rows from `first` on are within the depth, and `n` stays within the width.
         unsafe {
             let scales = task.vector.add(first).cast::<[f32; ROWS]>().read();
-            let rows: [_; ROWS] = array(|row| task.matrix.offset((first + row) as isize * task.strides.0));
+            let rows: [_; ROWS] =
+                array(|row| task.matrix.offset((first + row) as isize * task.strides.0));
             let whole = task.width - task.width % S::LEN;
             for n in (0..whole).step_by(S::LEN) {
                 let mut total = S::load(task.out.add(n));
@@ -51,8 +52,9 @@ unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
             }
             for n in whole..task.width {
                 let out = task.out.add(n);
-                *out = (0..ROWS)
-                    .fold(*out, |total, row| madd::<S>(widen(*rows[row].add(n)), scales[row], total));
+                *out = (0..ROWS).fold(*out, |total, row| {
+                    madd::<S>(widen(*rows[row].add(n)), scales[row], total)
+                });
             }
         }
     }
@@ -75,11 +77,16 @@ unsafe fn by_rows<S: Target, T: Lane>(task: Matvec<T>) {
 /// For columns that each lie in one run: several dot products at a time.
 unsafe fn by_columns<S: Target, T: Lane>(task: Matvec<T>) {
     #[inline(always)]
-    unsafe fn dots<S: Target, T: Lane, const COLUMNS: usize>(task: Matvec<T>, first: usize, spacing: usize) {
+    unsafe fn dots<S: Target, T: Lane, const COLUMNS: usize>(
+        task: Matvec<T>,
+        first: usize,
+        spacing: usize,
+    ) {
         // SAFETY: the columns are within the width, and `k` stays within the depth.
         unsafe {
             let number = |column: usize| first + column * spacing;
-            let columns: [_; COLUMNS] = array(|n| task.matrix.offset(number(n) as isize * task.strides.1));
+            let columns: [_; COLUMNS] =
+                array(|n| task.matrix.offset(number(n) as isize * task.strides.1));
             let mut totals = [S::splat(0.0); COLUMNS];
             let whole = task.depth - task.depth % S::LEN;
             for k in (0..whole).step_by(S::LEN) {
@@ -89,7 +96,8 @@ unsafe fn by_columns<S: Target, T: Lane>(task: Matvec<T>) {
                 }
             }
             for n in 0..COLUMNS {
-                let step = |total, k| madd::<S>(widen(*columns[n].add(k)), *task.vector.add(k), total);
+                let step =
+                    |total, k| madd::<S>(widen(*columns[n].add(k)), *task.vector.add(k), total);
                 *task.out.add(number(n)) += (whole..task.depth).fold(totals[n].sum(), step);
             }
         }

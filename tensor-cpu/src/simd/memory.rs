@@ -57,7 +57,8 @@ pub unsafe fn copy_past_caches(runs: impl Iterator<Item = (*const u8, *mut u8)>,
                     _mm_stream_si128(to.add(at).cast(), read(from.add(at).cast()));
                 }
             }
-            from.add(end).copy_to_nonoverlapping(to.add(end), bytes - end);
+            from.add(end)
+                .copy_to_nonoverlapping(to.add(end), bytes - end);
         }
         _mm_sfence();
     }

@@ -33,14 +33,24 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    pub const UNUSED: Self = Self { start: std::ptr::null(), step: 0 };
+    pub const UNUSED: Self = Self {
+        start: std::ptr::null(),
+        step: 0,
+    };
 
     /// # Safety
     /// The [`WIDTH`] lanes from `at` on must be readable as `T`.
     #[inline(always)]
     unsafe fn read<T: Copy>(self, at: usize) -> [T; WIDTH] {
         // SAFETY: the caller's promise.
-        unsafe { read(self.start.cast::<T>().wrapping_add(at.wrapping_mul(self.step)).cast()) }
+        unsafe {
+            read(
+                self.start
+                    .cast::<T>()
+                    .wrapping_add(at.wrapping_mul(self.step))
+                    .cast(),
+            )
+        }
     }
 }
 
@@ -64,7 +74,8 @@ fn array<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
 pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize);
 
 /// A [`MapLoop`] that also prefetches one `f32` per lane from each of two addresses, which may be any.
-pub type BodyLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, ahead: Ahead);
+pub type BodyLoop =
+    unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, ahead: Ahead);
 pub type Ahead = [*const f32; 2];
 
 /// Covers a run with ranges of whole groups of lanes: as many as fit, then one that overlaps the last.
@@ -76,7 +87,10 @@ struct Sweep {
 impl Sweep {
     #[inline(always)]
     fn new(len: usize) -> Self {
-        Self { done: 0, len: len.max(WIDTH) }
+        Self {
+            done: 0,
+            len: len.max(WIDTH),
+        }
     }
 }
 

@@ -31,7 +31,11 @@ impl<S: Target, T: Lane> Visitor for Choose<S, T> {
 
     fn visit<F: Function>(self) -> Option<MapLoop> {
         // A constant condition, so that loops which can never run are not compiled.
-        if const { applies(F::OP.class(), T::DTYPE) } { Some(apply::<S, F, T>) } else { None }
+        if const { applies(F::OP.class(), T::DTYPE) } {
+            Some(apply::<S, F, T>)
+        } else {
+            None
+        }
     }
 }
 
@@ -44,7 +48,11 @@ const fn applies(class: Class, dtype: DType) -> bool {
     }
 }
 
-unsafe fn apply<S: Target, F: Function, T: Lane>(inputs: *const Lanes, outputs: *const *mut u8, len: usize) {
+unsafe fn apply<S: Target, F: Function, T: Lane>(
+    inputs: *const Lanes,
+    outputs: *const *mut u8,
+    len: usize,
+) {
     // SAFETY: the promise of `MapLoop`. A select's first input and a comparison's output are flags.
     unsafe {
         vectorised!(S, {
@@ -60,11 +68,13 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(inputs: *const Lanes, outputs: 
                 len,
                 #[inline(always)]
                 |at| {
-                    let (y, z, mut result) = (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
+                    let (y, z, mut result) =
+                        (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
                     if const { matches!(F::OP.class(), Class::Select) } {
                         let condition = x.read::<Flag>(at);
                         for n in 0..WIDTH {
-                            result[n] = std::hint::select_unpredictable(condition[n].0 != 0, y[n], z[n]);
+                            result[n] =
+                                std::hint::select_unpredictable(condition[n].0 != 0, y[n], z[n]);
                         }
                     } else {
                         let x = x.read::<T>(at);
@@ -97,7 +107,11 @@ pub fn cast_loop(from: DType, to: DType, isa: Isa) -> MapLoop {
     with_target!(isa, S => with_lane!(from, A => with_lane!(to, B => cast::<<S as Target>::Modest, <A as Lane>::Compute, B>)))
 }
 
-unsafe fn cast<S: Target, A: Lane, B: Lane>(inputs: *const Lanes, outputs: *const *mut u8, len: usize) {
+unsafe fn cast<S: Target, A: Lane, B: Lane>(
+    inputs: *const Lanes,
+    outputs: *const *mut u8,
+    len: usize,
+) {
     // SAFETY: the promise of `MapLoop`.
     unsafe {
         let (input, out) = (*inputs, (*outputs).cast::<B::Compute>());

@@ -10,7 +10,8 @@ use cudarc::cublaslt::{
         self, cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue,
         cublasLtMatmulDescAttributes_t as OperationAttribute,
         cublasLtMatmulPreferenceAttributes_t as PreferenceAttribute,
-        cublasLtMatrixLayoutAttribute_t as LayoutAttribute, cublasStatus_t as Status, cudaDataType_t as Type,
+        cublasLtMatrixLayoutAttribute_t as LayoutAttribute, cublasStatus_t as Status,
+        cudaDataType_t as Type,
     },
 };
 use indicial_ir::DType;
@@ -92,8 +93,15 @@ macro_rules! descriptor {
             /// `T` must be the type that the attribute has.
             unsafe fn set<T>(&self, attribute: $Attribute, value: T) -> Result<()> {
                 // SAFETY: the caller's promise, and the library copies the value.
-                unsafe { result::$set(self.0.0, attribute, (&raw const value).cast(), size_of::<T>()) }
-                    .map_err(failed)
+                unsafe {
+                    result::$set(
+                        self.0.0,
+                        attribute,
+                        (&raw const value).cast(),
+                        size_of::<T>(),
+                    )
+                }
+                .map_err(failed)
             }
         }
 
@@ -136,7 +144,12 @@ fn element_type(dtype: DType) -> Type {
 }
 
 impl Operation {
-    fn new(Problem { gemm, allows_tf32, .. }: &Problem, bias: u64) -> Result<Self> {
+    fn new(
+        Problem {
+            gemm, allows_tf32, ..
+        }: &Problem,
+        bias: u64,
+    ) -> Result<Self> {
         use OperationAttribute::*;
         let [left, right, _] = gemm.matrices;
         let compute = match left.dtype {
@@ -151,7 +164,9 @@ impl Operation {
             (true, true) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS,
         };
         let scale = element_type(left.dtype.compute());
-        let operation = Self(Handle(result::create_matmul_desc(compute, scale).map_err(failed)?));
+        let operation = Self(Handle(
+            result::create_matmul_desc(compute, scale).map_err(failed)?,
+        ));
         // SAFETY: each value has its attribute's type.
         unsafe {
             operation.set(CUBLASLT_MATMUL_DESC_TRANSA, i32::from(left.is_transposed))?;
@@ -166,14 +181,22 @@ impl Operation {
 impl Layout {
     fn new(matrix: Matrix, [rows, columns]: [usize; 2], count: usize) -> Result<Self> {
         use LayoutAttribute::*;
-        let (down, across) = if matrix.is_transposed { (columns, rows) } else { (rows, columns) };
+        let (down, across) = if matrix.is_transposed {
+            (columns, rows)
+        } else {
+            (rows, columns)
+        };
         let dtype = element_type(matrix.dtype);
-        let handle = result::create_matrix_layout(dtype, down as u64, across as u64, matrix.pitch as i64);
+        let handle =
+            result::create_matrix_layout(dtype, down as u64, across as u64, matrix.pitch as i64);
         let layout = Self(Handle(handle.map_err(failed)?));
         // SAFETY: each value has its attribute's type.
         unsafe {
             layout.set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count as i32)?;
-            layout.set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride as i64)?;
+            layout.set(
+                CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                matrix.batch_stride as i64,
+            )?;
         }
         Ok(layout)
     }
@@ -192,7 +215,10 @@ impl Preference {
             preference.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result)?;
             preference.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result)?;
             preference.set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, in_full)?;
-            preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
+            preference.set(
+                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                WORKSPACE_BYTES as u64,
+            )?;
         }
         Ok(preference)
     }
@@ -204,13 +230,29 @@ fn parts(gemm: Gemm, allows_tf32: bool, calls: &[[u64; 4]]) -> Vec<Part> {
     let mut parts = Vec::new();
     for call in calls {
         for first in (0..gemm.count).step_by(MOST_BATCH) {
-            let addresses = [0, 1, 2].map(|n| call[n] + bytes(n, first * gemm.matrices[n].batch_stride));
+            let addresses =
+                [0, 1, 2].map(|n| call[n] + bytes(n, first * gemm.matrices[n].batch_stride));
             let alignments = [0, 1, 2].map(|n| {
-                let Matrix { pitch, batch_stride, .. } = gemm.matrices[n];
+                let Matrix {
+                    pitch,
+                    batch_stride,
+                    ..
+                } = gemm.matrices[n];
                 1 << (addresses[n] | bytes(n, pitch) | bytes(n, batch_stride) | 16).trailing_zeros()
             });
-            let gemm = Gemm { count: MOST_BATCH.min(gemm.count - first), ..gemm };
-            parts.push(Part { problem: Problem { gemm, alignments, allows_tf32 }, addresses, bias: call[3] });
+            let gemm = Gemm {
+                count: MOST_BATCH.min(gemm.count - first),
+                ..gemm
+            };
+            parts.push(Part {
+                problem: Problem {
+                    gemm,
+                    alignments,
+                    allows_tf32,
+                },
+                addresses,
+                bias: call[3],
+            });
         }
     }
     parts
@@ -219,23 +261,36 @@ fn parts(gemm: Gemm, allows_tf32: bool, calls: &[[u64; 4]]) -> Vec<Part> {
 impl Blas {
     pub fn new(_: &Entered, driver: Version) -> Result<Self> {
         if !library::has_blas() {
-            return Err(library::missing("cuBLASLt (libcublasLt)", "nvidia-cublas", driver));
+            return Err(library::missing(
+                "cuBLASLt (libcublasLt)",
+                "nvidia-cublas",
+                driver,
+            ));
         }
         // SAFETY: it takes no arguments, and the library is present.
         let needed = Version::from_number(unsafe { sys::cublasLtGetCudartVersion() } as i32);
         if needed.major > driver.major {
             let advice = library::advice("nvidia-cublas", driver);
-            let message =
-                format!("cuBLASLt is for CUDA {needed}, and the driver for {driver}; in its place, {advice}");
+            let message = format!(
+                "cuBLASLt is for CUDA {needed}, and the driver for {driver}; in its place, {advice}"
+            );
             return Err(Error::new(ErrorKind::Device, message));
         }
         let handle = Handle(result::create_handle().map_err(failed)?);
-        Ok(Self { handle, workspace: None, prepared: HashMap::new() })
+        Ok(Self {
+            handle,
+            workspace: None,
+            prepared: HashMap::new(),
+        })
     }
 
     fn prepare(&self, Part { problem, bias, .. }: &Part) -> Result<Option<Prepared>> {
-        let Gemm { sizes: [rows, columns, depth], count, matrices: [left, right, product], .. } =
-            problem.gemm;
+        let Gemm {
+            sizes: [rows, columns, depth],
+            count,
+            matrices: [left, right, product],
+            ..
+        } = problem.gemm;
         let operation = Operation::new(problem, *bias)?;
         let layouts = [
             Layout::new(left, [rows, depth], count)?,
@@ -246,13 +301,25 @@ impl Blas {
         let [a, b, d] = layouts.each_ref().map(|layout| layout.0.0);
         // SAFETY: the handle and the descriptors are alive.
         let found = unsafe {
-            result::get_matmul_algo_heuristic(self.handle.0, operation.0.0, a, b, d, d, preference.0.0)
+            result::get_matmul_algo_heuristic(
+                self.handle.0,
+                operation.0.0,
+                a,
+                b,
+                d,
+                d,
+                preference.0.0,
+            )
         };
         match found {
-            Ok(found) => Ok(Some(Prepared { operation, layouts, algorithm: found.algo })),
-            Err(CublasError(Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_INVALID_VALUE)) => {
-                Ok(None)
-            }
+            Ok(found) => Ok(Some(Prepared {
+                operation,
+                layouts,
+                algorithm: found.algo,
+            })),
+            Err(CublasError(
+                Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_INVALID_VALUE,
+            )) => Ok(None),
             Err(error) => Err(failed(error)),
         }
     }
@@ -265,7 +332,11 @@ impl Blas {
         allows_tf32: bool,
         calls: &[[u64; 4]],
     ) -> Result<Option<Vec<Part>>> {
-        if gemm.sizes.into_iter().chain(gemm.matrices.map(|it| it.pitch)).any(|size| size > i32::MAX as usize)
+        if gemm
+            .sizes
+            .into_iter()
+            .chain(gemm.matrices.map(|it| it.pitch))
+            .any(|size| size > i32::MAX as usize)
         {
             return Ok(None);
         }
@@ -298,8 +369,12 @@ impl Blas {
         allows_tf32: bool,
         calls: &[[u64; 4]],
     ) -> Result<bool> {
-        let Some(workspace) = self.workspace else { return Ok(false) };
-        let Some(parts) = self.prepared_parts(entered, gemm, allows_tf32, calls)? else { return Ok(false) };
+        let Some(workspace) = self.workspace else {
+            return Ok(false);
+        };
+        let Some(parts) = self.prepared_parts(entered, gemm, allows_tf32, calls)? else {
+            return Ok(false);
+        };
         for part in &parts {
             // SAFETY: the caller's promise.
             if !unsafe { self.start(part, workspace, stream)? } {
@@ -315,8 +390,13 @@ impl Blas {
     /// # Safety
     /// That of [`Self::multiply`].
     unsafe fn start(&self, part: &Part, workspace: u64, stream: Stream) -> Result<bool> {
-        let Prepared { operation, layouts, algorithm } =
-            self.prepared[&part.problem].as_ref().expect("it is prepared");
+        let Prepared {
+            operation,
+            layouts,
+            algorithm,
+        } = self.prepared[&part.problem]
+            .as_ref()
+            .expect("it is prepared");
         let [a, b, d] = layouts.each_ref().map(|layout| layout.0.0);
         let [left, right, product] = part.addresses.map(|address| address as *mut c_void);
         let [one, zero]: [*const c_void; 2] = match part.problem.gemm.matrices[0].dtype {
@@ -325,7 +405,10 @@ impl Blas {
         };
         // SAFETY: the caller's promise. The scales are static, and they and the bias have the types that are asked for.
         let outcome = unsafe {
-            operation.set(OperationAttribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, part.bias)?;
+            operation.set(
+                OperationAttribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                part.bias,
+            )?;
             result::matmul(
                 self.handle.0,
                 operation.0.0,

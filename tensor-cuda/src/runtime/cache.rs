@@ -21,16 +21,25 @@ fn checksum(bytes: &[u8]) -> u64 {
 impl Cache {
     /// `INDICIAL_CACHE_DIR` names the folder, or turns the cache off if it is empty.
     pub fn of_user() -> Option<Self> {
-        let folder = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let folder = |name| {
+            env::var_os(name)
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from)
+        };
         if env::var_os("INDICIAL_CACHE_DIR").is_some() {
             return folder("INDICIAL_CACHE_DIR").map(Self);
         }
         let caches = folder("XDG_CACHE_HOME").or_else(|| folder("LOCALAPPDATA"));
-        Some(Self(caches.or_else(|| Some(folder("HOME")?.join(".cache")))?.join("indicial")))
+        Some(Self(
+            caches
+                .or_else(|| Some(folder("HOME")?.join(".cache")))?
+                .join("indicial"),
+        ))
     }
 
     fn path(&self, key: &str) -> PathBuf {
-        self.0.join(format!("{:016x}.kernel", checksum(key.as_bytes())))
+        self.0
+            .join(format!("{:016x}.kernel", checksum(key.as_bytes())))
     }
 
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
@@ -45,8 +54,11 @@ impl Cache {
         let path = self.path(key);
         let mut entry = [key.as_bytes(), b"\0", image].concat();
         entry.extend(checksum(&entry).to_le_bytes());
-        let draft =
-            path.with_extension(format!("{}-{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));
+        let draft = path.with_extension(format!(
+            "{}-{}",
+            std::process::id(),
+            DRAFTS.fetch_add(1, Ordering::Relaxed)
+        ));
         let outcome = fs::create_dir_all(&self.0).and_then(|()| fs::write(&draft, entry));
         if outcome.and_then(|()| fs::rename(&draft, path)).is_err() {
             _ = fs::remove_file(draft);

@@ -30,7 +30,13 @@ fn target(nvrtc: &Nvrtc, architecture: i32, driver: Version) -> Result<(Format, 
             version.major
         ));
     }
-    let known = || nvrtc.architectures.iter().copied().filter(|&known| known >= OLDEST_ARCHITECTURE);
+    let known = || {
+        nvrtc
+            .architectures
+            .iter()
+            .copied()
+            .filter(|&known| known >= OLDEST_ARCHITECTURE)
+    };
     match known().filter(|&known| known <= architecture).max() {
         Some(nearest) if nearest == architecture => Ok((Format::Cubin, format!("sm_{nearest}"))),
         Some(nearest) if version <= driver => Ok((Format::Ptx, format!("compute_{nearest}"))),
@@ -48,8 +54,9 @@ impl Compiler {
     /// With the newest NVRTC that suits both the GPU and its driver.
     pub fn new(architecture: i32, driver: Version) -> Result<Self> {
         if architecture < OLDEST_ARCHITECTURE {
-            let message =
-                format!("the GPU is sm_{architecture}, but sm_{OLDEST_ARCHITECTURE} or later is needed");
+            let message = format!(
+                "the GPU is sm_{architecture}, but sm_{OLDEST_ARCHITECTURE} or later is needed"
+            );
             return Err(Error::new(ErrorKind::Device, message));
         }
         let mut objections = Vec::new();
@@ -57,19 +64,38 @@ impl Compiler {
             match target(&nvrtc, architecture, driver) {
                 Ok((format, target)) => {
                     let options = format!("--gpu-architecture={target} {OPTIONS}");
-                    return Ok(Self { nvrtc, format, options, cache: Cache::of_user() });
+                    return Ok(Self {
+                        nvrtc,
+                        format,
+                        options,
+                        cache: Cache::of_user(),
+                    });
                 }
                 Err(objection) => objections.push(objection),
             }
         }
         // CUDA 13 has dropped the GPUs before sm_75.
-        let suitable = if architecture < 75 { Version { major: 12, minor: 0 } } else { driver };
+        let suitable = if architecture < 75 {
+            Version {
+                major: 12,
+                minor: 0,
+            }
+        } else {
+            driver
+        };
         if objections.is_empty() {
-            return Err(library::missing("NVRTC (libnvrtc)", "nvidia-cuda-nvrtc", suitable));
+            return Err(library::missing(
+                "NVRTC (libnvrtc)",
+                "nvidia-cuda-nvrtc",
+                suitable,
+            ));
         }
         objections.dedup();
         let advice = library::advice("nvidia-cuda-nvrtc", suitable);
-        Err(Error::new(ErrorKind::Device, format!("{}; {advice}", objections.join("; "))))
+        Err(Error::new(
+            ErrorKind::Device,
+            format!("{}; {advice}", objections.join("; ")),
+        ))
     }
 
     /// A whole cubin, or PTX with its closing zero byte.

@@ -16,8 +16,14 @@ fn failed(action: &str) -> impl Fn(DriverError) -> Error {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
             _ => ErrorKind::Device,
         };
-        let text = error.error_string().unwrap_or(c"unknown error").to_string_lossy();
-        Error::new(kind, format!("the CUDA driver failed to {action}: {text} ({:?})", error.0))
+        let text = error
+            .error_string()
+            .unwrap_or(c"unknown error")
+            .to_string_lossy();
+        Error::new(
+            kind,
+            format!("the CUDA driver failed to {action}: {text} ({:?})", error.0),
+        )
     }
 }
 
@@ -75,10 +81,14 @@ impl Context {
         result::init().map_err(failed("start"))?;
         let mut number = 0;
         // SAFETY: the pointer is to a local.
-        unsafe { sys::cuDriverGetVersion(&mut number) }.result().map_err(failed("give its version"))?;
+        unsafe { sys::cuDriverGetVersion(&mut number) }
+            .result()
+            .map_err(failed("give its version"))?;
         let driver = Version::from_number(number);
         if driver.major < 12 {
-            return refuse(format!("the driver supports CUDA {driver}, but 12.0 or later is needed"));
+            return refuse(format!(
+                "the driver supports CUDA {driver}, but 12.0 or later is needed"
+            ));
         }
         let count = device::get_count().map_err(failed("count the GPUs"))?;
         if ordinal >= count as usize {
@@ -89,21 +99,34 @@ impl Context {
             // SAFETY: the driver has just named the device.
             unsafe { device::get_attribute(device, attribute) }.map_err(failed("describe the GPU"))
         };
-        let processors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as usize;
+        let processors =
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as usize;
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         // SAFETY: the driver has just named the device.
         let context = unsafe { primary_ctx::retain(device) }.map_err(failed("open the GPU"))?;
-        Ok((Self(Handle(context)), Properties { driver, processors, architecture: 10 * major + minor }))
+        Ok((
+            Self(Handle(context)),
+            Properties {
+                driver,
+                processors,
+                architecture: 10 * major + minor,
+            },
+        ))
     }
 
     pub fn enter(self) -> Result<Entered> {
-        let previous = ctx::get_current().map_err(failed("name the current GPU"))?.unwrap_or(null_mut());
+        let previous = ctx::get_current()
+            .map_err(failed("name the current GPU"))?
+            .unwrap_or(null_mut());
         if previous != self.0.0 {
             // SAFETY: the context is never released.
             unsafe { ctx::set_current(self.0.0) }.map_err(failed("make the GPU current"))?;
         }
-        Ok(Entered { context: self, previous })
+        Ok(Entered {
+            context: self,
+            previous,
+        })
     }
 }
 
@@ -118,7 +141,8 @@ impl Drop for Entered {
 
 impl Entered {
     pub fn new_stream(&self) -> Result<Stream> {
-        let stream = stream::create(stream::StreamKind::NonBlocking).map_err(failed("make a stream"))?;
+        let stream =
+            stream::create(stream::StreamKind::NonBlocking).map_err(failed("make a stream"))?;
         Ok(Stream(Handle(stream)))
     }
 
@@ -147,7 +171,8 @@ impl Entered {
     /// The range must be device memory that the caller may write.
     pub unsafe fn zero(&self, stream: Stream, address: u64, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { result::memset_d8_async(address, 0, bytes, stream.handle()) }.map_err(failed("clear memory"))
+        unsafe { result::memset_d8_async(address, 0, bytes, stream.handle()) }
+            .map_err(failed("clear memory"))
     }
 
     /// # Safety
@@ -155,14 +180,21 @@ impl Entered {
     /// the stream has been awaited.
     pub unsafe fn start_upload(&self, stream: Stream, from: &[u8], to: u64) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { result::memcpy_htod_async(to, from, stream.handle()) }.map_err(failed("copy to the GPU"))
+        unsafe { result::memcpy_htod_async(to, from, stream.handle()) }
+            .map_err(failed("copy to the GPU"))
     }
 
     /// # Safety
     /// `from` must start as many bytes of device memory. `to` must be left alone until the stream has been awaited.
-    pub unsafe fn start_download(&self, stream: Stream, from: u64, to: &mut [MaybeUninit<u8>]) -> Result<()> {
+    pub unsafe fn start_download(
+        &self,
+        stream: Stream,
+        from: u64,
+        to: &mut [MaybeUninit<u8>],
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { result::memcpy_dtoh_async(to, from, stream.handle()) }.map_err(failed("copy from the GPU"))
+        unsafe { result::memcpy_dtoh_async(to, from, stream.handle()) }
+            .map_err(failed("copy from the GPU"))
     }
 
     /// # Safety
@@ -222,7 +254,10 @@ impl Entered {
             let outcome = graph::instantiate(recorded, sys::CUgraphInstantiate_flags_enum(0));
             _ = graph::destroy(recorded);
             let handle = Handle(outcome.map_err(failed("prepare a captured step"))?);
-            Ok(Executable { context: self.context, handle })
+            Ok(Executable {
+                context: self.context,
+                handle,
+            })
         }
     }
 
@@ -230,7 +265,8 @@ impl Entered {
     /// All memory that the recorded work uses must still be reserved for it.
     pub unsafe fn replay(&self, stream: Stream, executable: &mut Executable) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { graph::launch(executable.handle.0, stream.handle()) }.map_err(failed("replay a step"))
+        unsafe { graph::launch(executable.handle.0, stream.handle()) }
+            .map_err(failed("replay a step"))
     }
 }
 

@@ -84,7 +84,8 @@ impl Gpu {
     }
 
     pub(crate) fn current_stream(&self) -> Stream {
-        self.recording(|recording| recording.stream).unwrap_or(self.queue.stream())
+        self.recording(|recording| recording.stream)
+            .unwrap_or(self.queue.stream())
     }
 
     pub(crate) fn refuse_in_capture(&self, action: &str) -> Result<()> {
@@ -99,8 +100,8 @@ impl Gpu {
     pub(crate) fn new_storage(&'static self, len: usize) -> Result<Option<Storage>> {
         let arena = self.recording(|recording| recording.arena.clone());
         Ok(self.memory.block(len, arena)?.map(|block| {
-            let start =
-                NonNull::new(block.address() as *mut u8).expect("the driver never gives address zero");
+            let start = NonNull::new(block.address() as *mut u8)
+                .expect("the driver never gives address zero");
             // SAFETY: the block is this storage's alone. Work that used it before is ahead on the stream.
             unsafe { Storage::external(start, len, true, block) }
         }))
@@ -108,17 +109,33 @@ impl Gpu {
 
     /// The kernel for launches with this many words. It is compiled if it is new.
     pub(crate) fn function(&self, blueprint: &impl Blueprint, words: usize) -> Result<Function> {
-        self.kernels.get(blueprint, words, |source| self.load(&self.queue.enter()?, source))
+        self.kernels.get(blueprint, words, |source| {
+            self.load(&self.queue.enter()?, source)
+        })
     }
 
     /// # Safety
     /// The function must be this GPU's, for this many words. With them and this grid, it must stay within memory
     /// that is allocated now, and write only what no other tensor shows.
-    pub(crate) unsafe fn launch(&self, function: Function, words: &[u64], grid: &Grid) -> Result<()> {
-        let sizes = [grid.blocks.min(128 * self.processors), grid.pieces, grid.threads];
+    pub(crate) unsafe fn launch(
+        &self,
+        function: Function,
+        words: &[u64],
+        grid: &Grid,
+    ) -> Result<()> {
+        let sizes = [
+            grid.blocks.min(128 * self.processors),
+            grid.pieces,
+            grid.threads,
+        ];
         // SAFETY: the caller's promise.
         unsafe {
-            self.queue.enter()?.launch(self.current_stream(), function, sizes.map(|size| size as u32), words)
+            self.queue.enter()?.launch(
+                self.current_stream(),
+                function,
+                sizes.map(|size| size as u32),
+                words,
+            )
         }
     }
 
@@ -155,7 +172,10 @@ impl Gpu {
         let entered = self.queue.enter()?;
         let mut blas = locked(&self.blas);
         if blas.workspace.is_none() {
-            blas.workspace = self.memory.allocate_anew(blas::WORKSPACE_BYTES)?.map(|kept| kept.address());
+            blas.workspace = self
+                .memory
+                .allocate_anew(blas::WORKSPACE_BYTES)?
+                .map(|kept| kept.address());
         }
         let allows_tf32 = self.allows_tf32.load(Ordering::Relaxed);
         // SAFETY: the caller's promise. The workspace is never freed, and only work on this GPU's one stream uses it.

@@ -23,11 +23,21 @@ impl Kernels {
     ) -> Result<Function> {
         let mut key = Key(Vec::with_capacity(512));
         (type_name::<B>(), words, blueprint).hash(&mut key);
-        if let Some(&function) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key.0) {
+        if let Some(&function) = self
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&key.0)
+        {
             return Ok(function);
         }
         let function = load(&blueprint.source(words))?;
-        Ok(*self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key.0).or_insert(function))
+        Ok(*self
+            .0
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key.0)
+            .or_insert(function))
     }
 }
 

@@ -8,7 +8,8 @@ use std::{
 };
 
 /// Users turn the pool off so that memory checkers see each tensor's true bounds and lifetime.
-static IS_POOLED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("INDICIAL_CUDA_NO_POOL").is_none());
+static IS_POOLED: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("INDICIAL_CUDA_NO_POOL").is_none());
 
 /// Memory from the driver. Whoever has this value may use it, on the GPU's one stream.
 pub struct Allocation {
@@ -39,11 +40,16 @@ impl Pool {
     }
 
     fn put(&self, allocation: Allocation) {
-        locked(&self.0).entry(allocation.class).or_default().push(allocation);
+        locked(&self.0)
+            .entry(allocation.class)
+            .or_default()
+            .push(allocation);
     }
 
     fn drain(&self) -> impl Iterator<Item = Allocation> + use<> {
-        std::mem::take(&mut *locked(&self.0)).into_values().flatten()
+        std::mem::take(&mut *locked(&self.0))
+            .into_values()
+            .flatten()
     }
 }
 
@@ -55,7 +61,10 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(queue: Arc<Queue>) -> Self {
-        Self { queue, pool: Pool::default() }
+        Self {
+            queue,
+            pool: Pool::default(),
+        }
     }
 
     /// Memory with unspecified contents, or `None` if there is too little.
@@ -65,12 +74,18 @@ impl Memory {
         if allocation.is_none() {
             allocation = self.allocate_anew(bytes)?;
         }
-        Ok(allocation.is_some().then(|| Block { memory: self, allocation, arena }))
+        Ok(allocation.is_some().then(|| Block {
+            memory: self,
+            allocation,
+            arena,
+        }))
     }
 
     /// Neither the pool nor its rounding is a reason to fail: each is given up in turn.
     pub fn allocate_anew(&self, bytes: usize) -> Result<Option<Allocation>> {
-        let Some(pooled_size) = size_class(bytes) else { return Ok(None) };
+        let Some(pooled_size) = size_class(bytes) else {
+            return Ok(None);
+        };
         let entered = self.queue.enter()?;
         if *IS_POOLED {
             let mut address = entered.allocate(pooled_size)?;
@@ -79,12 +94,18 @@ impl Memory {
                 address = entered.allocate(pooled_size)?;
             }
             if let Some(address) = address {
-                return Ok(Some(Allocation { address, class: Some(pooled_size) }));
+                return Ok(Some(Allocation {
+                    address,
+                    class: Some(pooled_size),
+                }));
             }
         }
         // Kernels change a byte through the word around it.
         let address = entered.allocate(bytes.max(1).next_multiple_of(4))?;
-        Ok(address.map(|address| Allocation { address, class: None }))
+        Ok(address.map(|address| Allocation {
+            address,
+            class: None,
+        }))
     }
 
     fn give_back(&self, allocation: Allocation) {
@@ -113,7 +134,10 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(memory: &'static Memory) -> Self {
-        Self { memory, pool: Pool::default() }
+        Self {
+            memory,
+            pool: Pool::default(),
+        }
     }
 
     pub fn is_part_of(&self, memory: &Memory) -> bool {
@@ -123,7 +147,9 @@ impl Arena {
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        self.pool.drain().for_each(|allocation| self.memory.give_back(allocation));
+        self.pool
+            .drain()
+            .for_each(|allocation| self.memory.give_back(allocation));
     }
 }
 
@@ -137,11 +163,16 @@ pub struct Block {
 
 impl Block {
     pub fn address(&self) -> u64 {
-        self.allocation.as_ref().expect("the block is alive").address
+        self.allocation
+            .as_ref()
+            .expect("the block is alive")
+            .address
     }
 
     pub fn is_in(&self, arena: &Arc<Arena>) -> bool {
-        self.arena.as_ref().is_some_and(|own| Arc::ptr_eq(own, arena))
+        self.arena
+            .as_ref()
+            .is_some_and(|own| Arc::ptr_eq(own, arena))
     }
 }
 

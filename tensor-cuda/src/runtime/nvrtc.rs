@@ -34,7 +34,14 @@ pub struct Nvrtc {
     pub version: Version,
     /// Those that it compiles for, such as 90 for `sm_90`.
     pub architectures: Vec<i32>,
-    create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> Status,
+    create: unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        Texts,
+        Texts,
+    ) -> Status,
     compile: unsafe extern "C" fn(Program, c_int, Texts) -> Status,
     destroy: unsafe extern "C" fn(*mut Program) -> Status,
     describe: unsafe extern "C" fn(Status) -> *const c_char,
@@ -50,7 +57,10 @@ impl Nvrtc {
     pub fn installed(driver: Version) -> Vec<Self> {
         // SAFETY: they were found under NVRTC's names.
         let bind = |library| unsafe { Self::bind(library) };
-        let mut all: Vec<_> = library::every_nvrtc(driver).into_iter().filter_map(bind).collect();
+        let mut all: Vec<_> = library::every_nvrtc(driver)
+            .into_iter()
+            .filter_map(bind)
+            .collect();
         all.sort_by_key(|nvrtc| std::cmp::Reverse(nvrtc.version));
         all
     }
@@ -71,12 +81,19 @@ impl Nvrtc {
                 &mut version.minor,
             ))?;
             let mut count = 0;
-            succeeded(library.get::<Query>("nvrtcGetNumSupportedArchs").ok()?(&mut count))?;
+            succeeded(library.get::<Query>("nvrtcGetNumSupportedArchs").ok()?(
+                &mut count,
+            ))?;
             let mut architectures = vec![0; usize::try_from(count).ok()?];
-            succeeded(library.get::<Query>("nvrtcGetSupportedArchs").ok()?(architectures.as_mut_ptr()))?;
+            succeeded(library.get::<Query>("nvrtcGetSupportedArchs").ok()?(
+                architectures.as_mut_ptr(),
+            ))?;
             let output = |name: &str| {
                 let size = *library.get(format!("{name}Size").as_str()).ok()?;
-                Some(Output { size, fetch: *library.get(name).ok()? })
+                Some(Output {
+                    size,
+                    fetch: *library.get(name).ok()?,
+                })
             };
             Some(Self {
                 version,
@@ -99,7 +116,10 @@ impl Nvrtc {
         }
         // SAFETY: NVRTC has a static string for every number.
         let name = unsafe { CStr::from_ptr((self.describe)(status)) }.to_string_lossy();
-        Err(Error::new(ErrorKind::Device, format!("NVRTC {} failed with {name}", self.version)))
+        Err(Error::new(
+            ErrorKind::Device,
+            format!("NVRTC {} failed with {name}", self.version),
+        ))
     }
 
     /// # Safety
@@ -136,12 +156,17 @@ impl Nvrtc {
                 null(),
                 null(),
             ))?;
-            let image = match self.checked((self.compile)(program, words.len() as c_int, words.as_ptr())) {
+            let image = match self.checked((self.compile)(
+                program,
+                words.len() as c_int,
+                words.as_ptr(),
+            )) {
                 Ok(()) => self.read(program, output),
                 Err(error) => {
                     let log = self.read(program, &self.log).unwrap_or_default();
                     let log = String::from_utf8_lossy(&log);
-                    let message = format!("{error}, given {options}:\n{}", log.trim_end_matches('\0'));
+                    let message =
+                        format!("{error}, given {options}:\n{}", log.trim_end_matches('\0'));
                     Err(Error::new(ErrorKind::Device, message))
                 }
             };

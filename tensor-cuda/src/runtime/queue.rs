@@ -27,7 +27,11 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(context: Context) -> Result<Self> {
-        Ok(Self { context, stream: context.enter()?.new_stream()?, staged: Mutex::default() })
+        Ok(Self {
+            context,
+            stream: context.enter()?.new_stream()?,
+            staged: Mutex::default(),
+        })
     }
 
     pub fn enter(&self) -> Result<Entered> {
@@ -62,7 +66,11 @@ impl Queue {
         let source = from.to_vec();
         // SAFETY: the caller's promise, and `synchronize` frees the source only after a wait that starts later.
         unsafe { entered.start_upload(self.stream, &source, to)? };
-        if self.stage(source) > MOST_STAGED { self.synchronize() } else { Ok(()) }
+        if self.stage(source) > MOST_STAGED {
+            self.synchronize()
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns the bytes that are staged now.

@@ -27,7 +27,12 @@ thread_local! {
 
 impl Recording {
     pub fn start(stream: Stream, arena: Arc<Arena>) {
-        RECORDING.set(Some(Self { stream, arena, checks: Vec::new(), constants: BTreeMap::new() }));
+        RECORDING.set(Some(Self {
+            stream,
+            arena,
+            checks: Vec::new(),
+            constants: BTreeMap::new(),
+        }));
     }
 
     pub fn stop() -> Option<Self> {
@@ -42,7 +47,11 @@ impl Recording {
     /// Shows this thread's recording to `look`, if it is for the GPU that has this memory.
     pub fn with<T>(memory: &Memory, look: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let look = |recording: &RefCell<Option<Self>>| {
-            recording.borrow_mut().as_mut().filter(|recording| recording.arena.is_part_of(memory)).map(look)
+            recording
+                .borrow_mut()
+                .as_mut()
+                .filter(|recording| recording.arena.is_part_of(memory))
+                .map(look)
         };
         RECORDING.try_with(look).ok().flatten()
     }
@@ -57,7 +66,9 @@ impl Recording {
 
     /// Whether the recorded work made the buffer. One that escaped an earlier capture has another arena.
     pub fn has_made(&self, buffer: &Buffer) -> bool {
-        buffer.owner::<Block>().is_some_and(|block| block.is_in(&self.arena))
+        buffer
+            .owner::<Block>()
+            .is_some_and(|block| block.is_in(&self.arena))
     }
 
     /// Whether the buffer is memory that the graph will own.
@@ -68,6 +79,8 @@ impl Recording {
 
     /// Keeps a buffer from outside alive, and unchanged, for as long as the graph.
     pub fn keep(&mut self, buffer: &Buffer) {
-        self.constants.entry(Arc::as_ptr(buffer).addr()).or_insert_with(|| buffer.clone());
+        self.constants
+            .entry(Arc::as_ptr(buffer).addr())
+            .or_insert_with(|| buffer.clone());
     }
 }

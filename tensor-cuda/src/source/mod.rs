@@ -45,7 +45,10 @@ pub struct Ordering {
 
 impl Blueprint for Ordering {
     fn source(&self, words: usize) -> String {
-        let (library, element) = (include_str!("order.cu"), if self.is_float { "f64" } else { "i64" });
+        let (library, element) = (
+            include_str!("order.cu"),
+            if self.is_float { "f64" } else { "i64" },
+        );
         format!(
             "{PRELUDE}\n{library}\n{} {{\n    {}<{element}>(a.w);\n}}\n",
             signature(256, words),
@@ -74,7 +77,12 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(nest: &'a Nest<'a>) -> Self {
-        Self { nest, functions: BTreeSet::new(), text: String::new(), depth: 1 }
+        Self {
+            nest,
+            functions: BTreeSet::new(),
+            text: String::new(),
+            depth: 1,
+        }
     }
 
     fn line(&mut self, line: &str) {
@@ -89,7 +97,11 @@ impl<'a> Printer<'a> {
 
     fn finish(self, library: &str, threads: usize, words: usize) -> String {
         let functions: String = self.functions.into_iter().collect();
-        format!("{PRELUDE}\n{library}\n{functions}\n{} {{\n{}}}\n", signature(threads, words), self.text)
+        format!(
+            "{PRELUDE}\n{library}\n{functions}\n{} {{\n{}}}\n",
+            signature(threads, words),
+            self.text
+        )
     }
 
     /// Declares the positions along a group's axes, from the position along the flat axis.
@@ -98,16 +110,25 @@ impl<'a> Printer<'a> {
         let mut rest = format!("(u64)({flat})");
         for axis in axes.clone() {
             let (size, reciprocal) = self.nest.sizes[axis];
-            let lanes = self.nest.vector.filter(|vector| vector.0 == axis).map_or(1, |vector| vector.1);
+            let lanes = self
+                .nest
+                .vector
+                .filter(|vector| vector.0 == axis)
+                .map_or(1, |vector| vector.1);
             if axis + 1 == axes.end {
                 put!(self, "const u64 x{axis} = {rest} * {lanes};");
             } else {
                 let (width, quotient) = match reciprocal {
-                    Some(reciprocal) => ("u32", format!("__umul64hi((u32){rest} + 1u, {reciprocal})")),
+                    Some(reciprocal) => {
+                        ("u32", format!("__umul64hi((u32){rest} + 1u, {reciprocal})"))
+                    }
                     None => ("u64", format!("{rest} / {size}")),
                 };
                 put!(self, "const {width} q{axis} = {quotient};");
-                put!(self, "const u64 x{axis} = (u64)({width})({rest} - q{axis} * {size}) * {lanes};");
+                put!(
+                    self,
+                    "const u64 x{axis} = (u64)({width})({rest} - q{axis} * {size}) * {lanes};"
+                );
                 rest = format!("(u64)q{axis}");
             }
         }
@@ -116,15 +137,27 @@ impl<'a> Printer<'a> {
     fn linear(&self, form: usize) -> String {
         let term = |(axis, stride): (usize, &Stride)| {
             let has_lanes = self.nest.vector.is_some_and(|vector| vector.0 == axis);
-            let at = if has_lanes { format!("(x{axis} + l)") } else { format!("x{axis}") };
+            let at = if has_lanes {
+                format!("(x{axis} + l)")
+            } else {
+                format!("x{axis}")
+            };
             match stride {
                 Stride::Zero => None,
                 Stride::One => Some(at),
                 Stride::Any(stride) => Some(format!("{at} * {stride}")),
             }
         };
-        let terms: Vec<_> = self.nest.forms[form].iter().enumerate().filter_map(term).collect();
-        if terms.is_empty() { "0".into() } else { terms.join(" + ") }
+        let terms: Vec<_> = self.nest.forms[form]
+            .iter()
+            .enumerate()
+            .filter_map(term)
+            .collect();
+        if terms.is_empty() {
+            "0".into()
+        } else {
+            terms.join(" + ")
+        }
     }
 
     fn position(&self, position: &Position) -> String {
@@ -132,8 +165,12 @@ impl<'a> Printer<'a> {
         for (factor, term) in &position.terms {
             let term = match term {
                 Computed::Lookup(address) => format!("(u64)widen({}.read())", self.place(address)),
-                Computed::Quotient(inner, by) => format!("floor_quotient({}, {by})", self.position(inner)),
-                Computed::Remainder(inner, by) => format!("floor_remainder({}, {by})", self.position(inner)),
+                Computed::Quotient(inner, by) => {
+                    format!("floor_quotient({}, {by})", self.position(inner))
+                }
+                Computed::Remainder(inner, by) => {
+                    format!("floor_remainder({}, {by})", self.position(inner))
+                }
             };
             sum += &format!(" + {factor} * {term}");
         }
@@ -141,9 +178,18 @@ impl<'a> Printer<'a> {
     }
 
     fn place(&self, address: &Address) -> String {
-        let mut place =
-            format!("Place<{}>({}, {})", stored(address.dtype), address.origin, self.linear(address.form));
-        for Guard { position, size, stride } in &address.guards {
+        let mut place = format!(
+            "Place<{}>({}, {})",
+            stored(address.dtype),
+            address.origin,
+            self.linear(address.form)
+        );
+        for Guard {
+            position,
+            size,
+            stride,
+        } in &address.guards
+        {
             place += &format!(".axis({}, {size}, {stride})", self.position(position));
         }
         place
@@ -156,33 +202,56 @@ impl<'a> Printer<'a> {
     /// Reads a cell's lanes into the pack `into`.
     fn load(&mut self, number: usize, lanes: usize, into: &str) {
         let cell = &self.nest.cells[number];
-        let place = self.place(cell.address.as_ref().expect("a local is written before it is read"));
+        let place = self.place(
+            cell.address
+                .as_ref()
+                .expect("a local is written before it is read"),
+        );
         if cell.is_packed {
-            put!(self, "{{ const int l = 0; {into} = {place}.read<{}>(); }}", self.pack(number, lanes));
+            put!(
+                self,
+                "{{ const int l = 0; {into} = {place}.read<{}>(); }}",
+                self.pack(number, lanes)
+            );
         } else {
-            put!(self, "UNROLL for (int l = 0; l < {lanes}; l++) {into}.v[l] = {place}.read();");
+            put!(
+                self,
+                "UNROLL for (int l = 0; l < {lanes}; l++) {into}.v[l] = {place}.read();"
+            );
         }
     }
 
     /// Writes the pack `from` to an outlet's memory, if it has some.
     fn store(&mut self, outlet: &Outlet, lanes: usize, from: &str) {
         let cell = &self.nest.cells[outlet.cell];
-        let Some(place) = cell.address.as_ref().map(|address| self.place(address)) else { return };
+        let Some(place) = cell.address.as_ref().map(|address| self.place(address)) else {
+            return;
+        };
         if cell.is_packed && outlet.combine != Combine::Add {
             put!(self, "{{ const int l = 0; {place}.write({from}); }}");
         } else {
-            let method = if outlet.combine == Combine::Add { "add" } else { "write" };
-            put!(self, "UNROLL for (int l = 0; l < {lanes}; l++) {place}.{method}({from}.v[l]);");
+            let method = if outlet.combine == Combine::Add {
+                "add"
+            } else {
+                "write"
+            };
+            put!(
+                self,
+                "UNROLL for (int l = 0; l < {lanes}; l++) {place}.{method}({from}.v[l]);"
+            );
         }
     }
 
     /// Computes a formula from the elements that `element` names, and returns each outlet's value.
     fn evaluate(&mut self, body: &Body, element: &dyn Fn(usize) -> String) -> Vec<String> {
-        let inputs = self.steps(body.formula, &|printer, input, dtype| match &body.inputs[input] {
-            Operand::Cell(cell) => format!("widen({})", element(*cell)),
-            Operand::Position(position) => printer.position(position),
-            Operand::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
-        });
+        let inputs = self.steps(
+            body.formula,
+            &|printer, input, dtype| match &body.inputs[input] {
+                Operand::Cell(cell) => format!("widen({})", element(*cell)),
+                Operand::Position(position) => printer.position(position),
+                Operand::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
+            },
+        );
         let value = |outlet: &Outlet| match outlet.source {
             Source::Input(input) => format!("v{}", inputs[input]),
             Source::Output(output) => format!("v{}", body.formula.outputs[output]),
@@ -191,7 +260,11 @@ impl<'a> Printer<'a> {
     }
 
     fn assign(&mut self, cell: usize, element: &str, value: &str) {
-        put!(self, "{element} = narrow<{}>({value});", stored(self.nest.cells[cell].dtype));
+        put!(
+            self,
+            "{element} = narrow<{}>({value});",
+            stored(self.nest.cells[cell].dtype)
+        );
     }
 
     /// Runs a pass at one point, for one thread. `held` says which cells are in their registers already.
@@ -216,7 +289,9 @@ impl<'a> Printer<'a> {
     }
 
     fn store_all(&mut self, body: &Body, lanes: usize) {
-        body.outlets.iter().for_each(|outlet| self.store(outlet, lanes, &format!("c{}", outlet.cell)));
+        body.outlets
+            .iter()
+            .for_each(|outlet| self.store(outlet, lanes, &format!("c{}", outlet.cell)));
     }
 
     fn declare_narrow(&mut self, lanes: usize) {

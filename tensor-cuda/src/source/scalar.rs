@@ -10,7 +10,11 @@ use indicial_ir::{
 
 /// The type that elements have in memory.
 pub fn stored(dtype: DType) -> &'static str {
-    if dtype == DType::Bool { "flag" } else { dtype.name() }
+    if dtype == DType::Bool {
+        "flag"
+    } else {
+        dtype.name()
+    }
 }
 
 /// The type that they have in arithmetic.
@@ -44,7 +48,8 @@ fn cast(value: &str, from: DType, to: DType) -> String {
         DType::Bool => format!("{value} != 0"),
         DType::F16 | DType::BF16 => format!("widen(narrow<{to}>((f32){value}))"),
         _ if to.is_integer() && from.is_float() => {
-            let [low, high] = [f64::NEG_INFINITY, f64::INFINITY].map(|end| constant(Scalar::Float(end), to));
+            let [low, high] =
+                [f64::NEG_INFINITY, f64::INFINITY].map(|end| constant(Scalar::Float(end), to));
             format!("saturate({value}, {low}, {high})")
         }
         _ => format!("({to}){value}"),
@@ -55,15 +60,25 @@ impl Printer<'_> {
     /// A call of an operation on values of `dtype`. Narrow integers are computed as `i64`, and wrap.
     pub(super) fn call(&mut self, op: Op, dtype: DType, arguments: &[String]) -> String {
         let (dtype, (names, form)) = (dtype.compute(), op.cuda(dtype.is_float()));
-        let wide = if dtype.is_integer() && op.class() == Class::Numeric { DType::I64 } else { dtype };
+        let wide = if dtype.is_integer() && op.class() == Class::Numeric {
+            DType::I64
+        } else {
+            dtype
+        };
         let parameter = |(number, name): (usize, &&str)| match op.class() {
             Class::Select if number == 0 => format!("bool {name}"),
             _ => format!("{wide} {name}"),
         };
-        let parameters = names.iter().enumerate().map(parameter).collect::<Vec<_>>().join(", ");
+        let parameters = names
+            .iter()
+            .enumerate()
+            .map(parameter)
+            .collect::<Vec<_>>()
+            .join(", ");
         let (name, result) = (format!("{op:?}_{dtype}"), op.result(dtype));
-        self.functions
-            .insert(format!("inline {result} {name}({parameters}) {{ typedef {wide} T; return {form}; }}\n"));
+        self.functions.insert(format!(
+            "inline {result} {name}({parameters}) {{ typedef {wide} T; return {form}; }}\n"
+        ));
         format!("{name}({})", arguments.join(", "))
     }
 

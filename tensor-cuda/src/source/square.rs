@@ -19,9 +19,22 @@ impl Square<'_> {
     /// Opens two blocks, which run for each of this thread's points. Neighbouring threads differ in `near`.
     fn each_point(&self, out: &mut Printer, across: &str, down: &str) {
         let (groups, step) = (&self.nest.groups, Self::THREADS / Self::SIDE);
-        put!(out, "UNROLL for (int r = 0; r < {}; r++) {{", Self::SIDE / step);
-        put!(out, "const u32 near = threadIdx.x % {0}, far = threadIdx.x / {0} + r * {step};", Self::SIDE);
-        put!(out, "if (left + {across} < {} && top + {down} < {}) {{", groups[0].len, groups[1].len);
+        put!(
+            out,
+            "UNROLL for (int r = 0; r < {}; r++) {{",
+            Self::SIDE / step
+        );
+        put!(
+            out,
+            "const u32 near = threadIdx.x % {0}, far = threadIdx.x / {0} + r * {step};",
+            Self::SIDE
+        );
+        put!(
+            out,
+            "if (left + {across} < {} && top + {down} < {}) {{",
+            groups[0].len,
+            groups[1].len
+        );
         out.locate(0, &format!("left + {across}"));
         out.locate(1, &format!("top + {down}"));
     }
@@ -43,11 +56,19 @@ impl Blueprint for Square<'_> {
             out,
             "const u64 across = ({width} + {side} - 1) / {side}, down = ({height} + {side} - 1) / {side};"
         );
-        put!(out, "for (u64 square = blockIdx.x; square < across * down * {count}; square += gridDim.x) {{");
-        put!(out, "const u64 left = square % across * {side}, top = square / across % down * {side};");
+        put!(
+            out,
+            "for (u64 square = blockIdx.x; square < across * down * {count}; square += gridDim.x) {{"
+        );
+        put!(
+            out,
+            "const u64 left = square % across * {side}, top = square / across % down * {side};"
+        );
         out.locate(2, "square / across / down");
         self.each_point(&mut out, "far", "near");
-        self.crosswise.iter().for_each(|&cell| out.load(cell, 1, &format!("s{cell}[far][near]")));
+        self.crosswise
+            .iter()
+            .for_each(|&cell| out.load(cell, 1, &format!("s{cell}[far][near]")));
         out.close(2);
         put!(out, "__syncthreads();");
 

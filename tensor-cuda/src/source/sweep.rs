@@ -24,8 +24,17 @@ impl Sweep<'_> {
 
     /// The lanes of narrow cells and of wide ones.
     fn lanes(&self) -> (usize, usize) {
-        let Some((axis, lanes)) = self.nest.vector else { return (1, 1) };
-        (if self.nest.groups[0].axes.contains(&axis) { lanes } else { 1 }, lanes)
+        let Some((axis, lanes)) = self.nest.vector else {
+            return (1, 1);
+        };
+        (
+            if self.nest.groups[0].axes.contains(&axis) {
+                lanes
+            } else {
+                1
+            },
+            lanes,
+        )
     }
 
     fn element(&self, cell: usize) -> String {
@@ -46,13 +55,21 @@ impl Sweep<'_> {
 
     fn wide_pass(&self, out: &mut Printer, body: &Body, held: &mut [bool]) {
         let (cells, (narrow, lanes)) = (&self.nest.cells, self.lanes());
-        out.hold(body.loads().filter(|&cell| !cells[cell].is_wide), narrow, held);
+        out.hold(
+            body.loads().filter(|&cell| !cells[cell].is_wide),
+            narrow,
+            held,
+        );
         put!(out, "{{");
         self.start_totals(out, body);
         match self.is_resident {
             true => put!(out, "if (const u64 chunk = first; chunk < end) {{"),
             false => {
-                put!(out, "for (u64 chunk = first; chunk < end; chunk += team.size * {}) {{", self.repeats)
+                put!(
+                    out,
+                    "for (u64 chunk = first; chunk < end; chunk += team.size * {}) {{",
+                    self.repeats
+                )
             }
         }
         // All loads come first, so that they are in flight together.
@@ -69,7 +86,11 @@ impl Sweep<'_> {
         let values = out.evaluate(body, &|cell| self.element(cell));
         for (number, (outlet, value)) in body.outlets.iter().zip(values).enumerate() {
             if let Combine::Fold(fold) = outlet.combine {
-                let total = out.call(fold.op(), cells[outlet.cell].dtype, &[format!("t{number}[l]"), value]);
+                let total = out.call(
+                    fold.op(),
+                    cells[outlet.cell].dtype,
+                    &[format!("t{number}[l]"), value],
+                );
                 put!(out, "t{number}[l] = {total};");
             } else {
                 out.assign(outlet.cell, &self.element(outlet.cell), &value);
@@ -78,16 +99,31 @@ impl Sweep<'_> {
         }
         out.close(3);
 
-        for (number, outlet) in body.outlets.iter().enumerate().filter(|it| it.1.combine == Combine::Scan) {
+        for (number, outlet) in body
+            .outlets
+            .iter()
+            .enumerate()
+            .filter(|it| it.1.combine == Combine::Scan)
+        {
             put!(out, "UNROLL for (int r = 0; r < {}; r++) {{", self.repeats);
             put!(out, "auto& element = c{}[r].v[0];", outlet.cell);
-            put!(out, "const bool counts = is_live && chunk + r * team.size + team.member < end;");
-            put!(out, "element = team.scan<decltype(t{number})>(counts ? element : 0, t{number});");
+            put!(
+                out,
+                "const bool counts = is_live && chunk + r * team.size + team.member < end;"
+            );
+            put!(
+                out,
+                "element = team.scan<decltype(t{number})>(counts ? element : 0, t{number});"
+            );
             out.close(1);
         }
         if body.outlets.iter().any(|outlet| cells[outlet.cell].is_wide) {
             self.each_vector(out);
-            for outlet in body.outlets.iter().filter(|outlet| cells[outlet.cell].is_wide) {
+            for outlet in body
+                .outlets
+                .iter()
+                .filter(|outlet| cells[outlet.cell].is_wide)
+            {
                 out.store(outlet, lanes, &format!("c{}[r]", outlet.cell));
             }
             out.close(2);
@@ -105,12 +141,21 @@ impl Sweep<'_> {
                 Combine::Fold(fold) => {
                     let start = scalar::constant(fold.identity(dtype), dtype);
                     put!(out, "{} t{number}[{lanes}];", scalar::computed(dtype));
-                    put!(out, "UNROLL for (int l = 0; l < {lanes}; l++) t{number}[l] = {start};");
+                    put!(
+                        out,
+                        "UNROLL for (int l = 0; l < {lanes}; l++) t{number}[l] = {start};"
+                    );
                 }
                 Combine::Scan => {
-                    let start =
-                        outlet.carry.as_ref().map_or("0".into(), |carry| out.place(carry) + ".read()");
-                    put!(out, "{} t{number} = {start};", if dtype.is_float() { "f64" } else { "u64" });
+                    let start = outlet
+                        .carry
+                        .as_ref()
+                        .map_or("0".into(), |carry| out.place(carry) + ".read()");
+                    put!(
+                        out,
+                        "{} t{number} = {start};",
+                        if dtype.is_float() { "f64" } else { "u64" }
+                    );
                 }
                 Combine::Store | Combine::Add => {}
             }
@@ -120,11 +165,18 @@ impl Sweep<'_> {
     fn finish_totals(&self, out: &mut Printer, body: &Body, held: &mut [bool]) {
         let (narrow, lanes) = self.lanes();
         for (number, outlet) in body.outlets.iter().enumerate() {
-            let Combine::Fold(fold) = outlet.combine else { continue };
+            let Combine::Fold(fold) = outlet.combine else {
+                continue;
+            };
             let (cell, dtype) = (outlet.cell, self.nest.cells[outlet.cell].dtype);
-            let (step, name) =
-                (out.call(fold.op(), dtype, &["x".into(), "y".into()]), scalar::computed(dtype));
-            put!(out, "const auto fold{number} = []({name} x, {name} y) {{ return {step}; }};");
+            let (step, name) = (
+                out.call(fold.op(), dtype, &["x".into(), "y".into()]),
+                scalar::computed(dtype),
+            );
+            put!(
+                out,
+                "const auto fold{number} = []({name} x, {name} y) {{ return {step}; }};"
+            );
             if narrow < lanes {
                 let total = format!("t{number}[0]");
                 put!(
@@ -133,7 +185,11 @@ impl Sweep<'_> {
                 );
             }
             put!(out, "UNROLL for (int l = 0; l < {narrow}; l++) {{");
-            out.assign(cell, &format!("c{cell}.v[l]"), &format!("team.fold(t{number}[l], fold{number})"));
+            out.assign(
+                cell,
+                &format!("c{cell}.v[l]"),
+                &format!("team.fold(t{number}[l], fold{number})"),
+            );
             put!(out, "}}");
             put!(out, "if (is_live && team.member == 0) {{");
             out.store(outlet, narrow, &format!("c{cell}"));
@@ -167,9 +223,16 @@ impl Blueprint for Sweep<'_> {
             self.map(&mut out);
             return out.finish("", Self::MOST_THREADS, words);
         };
-        let (rows, len, (narrow, lanes)) = (self.nest.groups[0].len, self.nest.groups[1].len, self.lanes());
+        let (rows, len, (narrow, lanes)) = (
+            self.nest.groups[0].len,
+            self.nest.groups[1].len,
+            self.lanes(),
+        );
         put!(out, "const Team team({pitch}, {size});");
-        put!(out, "const u64 first = blockIdx.y * {span}, end = least(first + {span}, {len});");
+        put!(
+            out,
+            "const u64 first = blockIdx.y * {span}, end = least(first + {span}, {len});"
+        );
         out.locate(2, "blockIdx.y");
         put!(
             out,
@@ -180,7 +243,12 @@ impl Blueprint for Sweep<'_> {
         out.locate(0, "is_live ? base + team.number : base");
         out.declare_narrow(narrow);
         for cell in (0..self.nest.cells.len()).filter(|&cell| self.nest.cells[cell].is_wide) {
-            put!(out, "{} c{cell}[{}] = {{}};", out.pack(cell, lanes), self.repeats);
+            put!(
+                out,
+                "{} c{cell}[{}] = {{}};",
+                out.pack(cell, lanes),
+                self.repeats
+            );
         }
         let mut held = vec![false; self.nest.cells.len()];
         for body in &self.nest.bodies {

@@ -50,8 +50,11 @@ impl Tile<'_> {
     /// Opens a block that runs for each element that this thread fetches, which is `[deep][along]` of a panel.
     fn each_fetched(&self, out: &mut Printer, panel: &Panel) {
         put!(out, "UNROLL for (int r = 0; r < {}; r++) {{", self.share());
-        let (near, far, len) =
-            if panel.is_deep { ("deep", "along", self.slice) } else { ("along", "deep", self.side) };
+        let (near, far, len) = if panel.is_deep {
+            ("deep", "along", self.slice)
+        } else {
+            ("along", "deep", self.side)
+        };
         put!(
             out,
             "const u32 {near} = threadIdx.x % {len}, {far} = threadIdx.x / {len} + r * {};",
@@ -60,10 +63,18 @@ impl Tile<'_> {
     }
 
     fn fetch(&self, out: &mut Printer, panel: &Panel) {
-        let (group, start) = if panel.is_column { (0, "left") } else { (1, "top") };
+        let (group, start) = if panel.is_column {
+            (0, "left")
+        } else {
+            (1, "top")
+        };
         self.each_fetched(out, panel);
         put!(out, "f{}[r] = {{}};", panel.cell);
-        put!(out, "if ({start} + along < {} && next + deep < end) {{", self.nest.groups[group].len);
+        put!(
+            out,
+            "if ({start} + along < {} && next + deep < end) {{",
+            self.nest.groups[group].len
+        );
         out.locate(group, &format!("{start} + along"));
         out.locate(3, "next + deep");
         out.load(panel.cell, 1, &format!("f{}[r]", panel.cell));
@@ -73,8 +84,14 @@ impl Tile<'_> {
     /// Folds the staged slice into the totals.
     fn accumulate(&self, out: &mut Printer, fold: Fold) {
         let (body, own) = (&self.nest.bodies[0], self.own());
-        put!(out, "_Pragma(\"unroll 2\") for (u32 deep = 0; deep < staged; deep++) {{");
-        for Panel { cell, is_column, .. } in self.panels {
+        put!(
+            out,
+            "_Pragma(\"unroll 2\") for (u32 deep = 0; deep < staged; deep++) {{"
+        );
+        for Panel {
+            cell, is_column, ..
+        } in self.panels
+        {
             let (pack, offset) = (self.four(*cell), if *is_column { "column" } else { "row" });
             put!(out, "{pack} p{cell}[{}];", own / 4);
             put!(
@@ -83,10 +100,20 @@ impl Tile<'_> {
                 own / 4
             );
         }
-        put!(out, "UNROLL for (int i = 0; i < {own}; i++) UNROLL for (int j = 0; j < {own}; j++) {{");
+        put!(
+            out,
+            "UNROLL for (int i = 0; i < {own}; i++) UNROLL for (int j = 0; j < {own}; j++) {{"
+        );
         let element = |cell| {
-            let at =
-                if self.panels.iter().any(|panel| panel.cell == cell && panel.is_column) { 'j' } else { 'i' };
+            let at = if self
+                .panels
+                .iter()
+                .any(|panel| panel.cell == cell && panel.is_column)
+            {
+                'j'
+            } else {
+                'i'
+            };
             format!("p{cell}[{at} / 4].v[{at} % 4]")
         };
         let (value, outlet) = (out.evaluate(body, &element).remove(0), &body.outlets[0]);
@@ -99,7 +126,11 @@ impl Tile<'_> {
         };
         let total = match last {
             Some(Step::Call(Op::Mul | Op::Square, factors)) => {
-                format!("fma(v{}, v{}, totals[i][j])", factors[0], factors[factors.len() - 1])
+                format!(
+                    "fma(v{}, v{}, totals[i][j])",
+                    factors[0],
+                    factors[factors.len() - 1]
+                )
             }
             _ => out.call(fold.op(), dtype, &["totals[i][j]".into(), value]),
         };
@@ -112,20 +143,32 @@ impl Tile<'_> {
     }
 
     fn epilogue(&self, out: &mut Printer, name: &str) {
-        let (own, groups, target) = (self.own(), &self.nest.groups, self.nest.bodies[0].outlets[0].cell);
+        let (own, groups, target) = (
+            self.own(),
+            &self.nest.groups,
+            self.nest.bodies[0].outlets[0].cell,
+        );
         // A copy that is indexed at run time leaves the totals in registers, and the epilogue printed once.
         put!(out, "{name} results[{own} * {own}];");
         put!(
             out,
             "UNROLL for (int n = 0; n < {own} * {own}; n++) results[n] = totals[n / {own}][n % {own}];"
         );
-        put!(out, "_Pragma(\"unroll 1\") for (int n = 0; n < {own} * {own}; n++) {{");
+        put!(
+            out,
+            "_Pragma(\"unroll 1\") for (int n = 0; n < {own} * {own}; n++) {{"
+        );
         put!(out, "const u32 i = n / {own}, j = n % {own};");
         put!(
             out,
             "const u64 down = top + row * 4 + i / 4 * 64 + i % 4, across = left + column * 4 + j / 4 * 64 + j % 4;"
         );
-        put!(out, "if (across >= {} || down >= {}) continue;", groups[0].len, groups[1].len);
+        put!(
+            out,
+            "if (across >= {} || down >= {}) continue;",
+            groups[0].len,
+            groups[1].len
+        );
         out.locate(0, "across");
         out.locate(1, "down");
         out.declare_narrow(1);
@@ -143,34 +186,70 @@ impl Tile<'_> {
 
 impl Blueprint for Tile<'_> {
     fn source(&self, words: usize) -> String {
-        let (mut out, Self { side, slice, span, .. }, own) = (Printer::new(self.nest), self, self.own());
+        let (
+            mut out,
+            Self {
+                side, slice, span, ..
+            },
+            own,
+        ) = (Printer::new(self.nest), self, self.own());
         let [width, height, count, depth] = [0, 1, 2, 3].map(|group| self.nest.groups[group].len);
         let outlet = &self.nest.bodies[0].outlets[0];
-        let Combine::Fold(fold) = outlet.combine else { unreachable!("a tile is a reduction") };
+        let Combine::Fold(fold) = outlet.combine else {
+            unreachable!("a tile is a reduction")
+        };
         let dtype = self.nest.cells[outlet.cell].dtype;
-        let (name, start) = (scalar::computed(dtype), scalar::constant(fold.identity(dtype), dtype));
+        let (name, start) = (
+            scalar::computed(dtype),
+            scalar::constant(fold.identity(dtype), dtype),
+        );
 
         for Panel { cell, .. } in self.panels {
             // The extra pack spreads the elements of one depth over the banks.
-            put!(out, "__shared__ {} s{cell}[{slice}][{side} / 4 + 1];", self.four(*cell));
+            put!(
+                out,
+                "__shared__ {} s{cell}[{slice}][{side} / 4 + 1];",
+                self.four(*cell)
+            );
         }
-        put!(out, "const u32 column = threadIdx.x % 16, row = threadIdx.x / 16;");
-        put!(out, "const u64 first = blockIdx.y * {span}, end = least(first + {span}, {depth});");
+        put!(
+            out,
+            "const u32 column = threadIdx.x % 16, row = threadIdx.x / 16;"
+        );
+        put!(
+            out,
+            "const u64 first = blockIdx.y * {span}, end = least(first + {span}, {depth});"
+        );
         out.locate(4, "blockIdx.y");
         put!(
             out,
             "const u64 wide = ({width} + {side} - 1) / {side}, high = ({height} + {side} - 1) / {side};"
         );
-        put!(out, "for (u64 square = blockIdx.x; square < wide * high * {count}; square += gridDim.x) {{");
-        put!(out, "const u64 left = square % wide * {side}, top = square / wide % high * {side};");
+        put!(
+            out,
+            "for (u64 square = blockIdx.x; square < wide * high * {count}; square += gridDim.x) {{"
+        );
+        put!(
+            out,
+            "const u64 left = square % wide * {side}, top = square / wide % high * {side};"
+        );
         out.locate(2, "square / wide / high");
         put!(out, "{name} totals[{own}][{own}];");
-        put!(out, "UNROLL for (int n = 0; n < {own} * {own}; n++) totals[n / {own}][n % {own}] = {start};");
+        put!(
+            out,
+            "UNROLL for (int n = 0; n < {own} * {own}; n++) totals[n / {own}][n % {own}] = {start};"
+        );
 
         put!(out, "u32 staged = 0;");
         put!(out, "for (u64 next = first;; next += {slice}) {{");
         for panel in self.panels {
-            put!(out, "{} f{}[{}];", out.pack(panel.cell, 1), panel.cell, self.share());
+            put!(
+                out,
+                "{} f{}[{}];",
+                out.pack(panel.cell, 1),
+                panel.cell,
+                self.share()
+            );
             self.fetch(&mut out, panel);
         }
         self.accumulate(&mut out, fold);
@@ -178,7 +257,11 @@ impl Blueprint for Tile<'_> {
         put!(out, "__syncthreads();");
         for panel in self.panels {
             self.each_fetched(&mut out, panel);
-            put!(out, "s{0}[deep][along / 4].v[along % 4] = widen(f{0}[r].v[0]);", panel.cell);
+            put!(
+                out,
+                "s{0}[deep][along / 4].v[along % 4] = widen(f{0}[r].v[0]);",
+                panel.cell
+            );
             out.close(1);
         }
         put!(out, "staged = least<u64>(end - next, {slice});");

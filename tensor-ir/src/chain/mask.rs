@@ -37,19 +37,34 @@ fn uncast(expr: &Expr) -> &Expr {
 impl Analysis<'_> {
     fn value(&mut self, expr: &Expr) -> Masked {
         use Masked::*;
-        let parts: Vec<_> = expr.children().iter().map(|child| self.value(child)).collect();
+        let parts: Vec<_> = expr
+            .children()
+            .iter()
+            .map(|child| self.value(child))
+            .collect();
         let is_deep = |indices: &[IndexId]| indices.iter().any(|index| self.depth.contains(index));
         match (expr, &parts[..]) {
             (Expr::Read(access), _) => self.tensors.get(&access.tensor).copied().unwrap_or(Unknown),
             (Expr::Cast(Type::Fixed(dtype), _), &[inner]) if dtype.is_float() => inner,
             (Expr::Call(Op::Select, arguments), _) if self.mask.is_none() => {
                 let is_number = |&branch: &usize| {
-                    matches!(uncast(&arguments[branch]), Expr::Literal(_) | Expr::Number(_))
+                    matches!(
+                        uncast(&arguments[branch]),
+                        Expr::Literal(_) | Expr::Number(_)
+                    )
                 };
-                let Some(branch) = [2, 1].into_iter().find(is_number) else { return Unknown };
-                let condition =
-                    if branch == 2 { arguments[0].clone() } else { Op::Not.of([arguments[0].clone()]) };
-                self.mask = Some(Mask { condition, fill: uncast(&arguments[branch]).clone() });
+                let Some(branch) = [2, 1].into_iter().find(is_number) else {
+                    return Unknown;
+                };
+                let condition = if branch == 2 {
+                    arguments[0].clone()
+                } else {
+                    Op::Not.of([arguments[0].clone()])
+                };
+                self.mask = Some(Mask {
+                    condition,
+                    fill: uncast(&arguments[branch]).clone(),
+                });
                 Lowest
             }
             (Expr::Call(Op::Add | Op::Sub, _), [Lowest, Unknown])
@@ -87,7 +102,11 @@ fn bounds(expr: &Expr, index: &dyn Fn(IndexId) -> Bounds, numbers: &[Scalar]) ->
     };
     let side = |at: usize| {
         let found = bounds(&arguments[at.min(arguments.len() - 1)], index, numbers);
-        if op.class() == function::Class::Logic { found.or(Some((0, 1))) } else { found }
+        if op.class() == function::Class::Logic {
+            found.or(Some((0, 1)))
+        } else {
+            found
+        }
     };
     let ((a, b), (c, d)) = (side(0)?, side(1)?);
     let truth = |always: bool, ever: bool| (always.into(), ever.into());
@@ -115,8 +134,12 @@ fn bounds(expr: &Expr, index: &dyn Fn(IndexId) -> Bounds, numbers: &[Scalar]) ->
 impl Mask {
     /// Takes a chain that is the whole program.
     pub fn find(program: &Program, chain: &Chain) -> Option<Self> {
-        let mut analysis =
-            Analysis { depth: &chain.depth, mask: None, tensors: HashMap::new(), is_sound: true };
+        let mut analysis = Analysis {
+            depth: &chain.depth,
+            mask: None,
+            tensors: HashMap::new(),
+            is_sound: true,
+        };
         for statement in &program.statements {
             let value = analysis.value(&statement.value);
             analysis.tensors.insert(statement.target.tensor, value);
@@ -141,17 +164,26 @@ impl Mask {
         };
         let is_ruled_out = |part: Range<usize>| {
             let index = |index| {
-                let range = if depth.contains(&index) { part.clone() } else { range(index) };
+                let range = if depth.contains(&index) {
+                    part.clone()
+                } else {
+                    range(index)
+                };
                 (range.start as i128, range.end as i128 - 1)
             };
-            fill.to_f64() == f64::NEG_INFINITY && bounds(&self.condition, &index, numbers) == Some((0, 0))
+            fill.to_f64() == f64::NEG_INFINITY
+                && bounds(&self.condition, &index, numbers) == Some((0, 0))
         };
         // The number of leading values for which a test holds, if it holds for none after them.
         let count = |mut most: usize, holds: &dyn Fn(usize) -> bool| {
             let mut least = 0;
             while least < most {
                 let middle = (least + most).div_ceil(2);
-                if holds(middle) { least = middle } else { most = middle - 1 }
+                if holds(middle) {
+                    least = middle
+                } else {
+                    most = middle - 1
+                }
             }
             least
         };

@@ -46,9 +46,9 @@ impl Typed {
             Expr::Cast(Type::Fixed(dtype), _) => dtype.compute(),
             Expr::Cast(Type::OfNumber(slot), _) => self.numbers[*slot].compute(),
             Expr::Call(op, arguments) => op.result(self.dtype(&arguments[arguments.len() - 1])),
-            Expr::Primitive(primitive, _, values) => {
-                primitive.fixed_result().unwrap_or_else(|| self.dtype(&values[0]))
-            }
+            Expr::Primitive(primitive, _, values) => primitive
+                .fixed_result()
+                .unwrap_or_else(|| self.dtype(&values[0])),
             Expr::Pad(_, inner)
             | Expr::Reduce(_, _, inner)
             | Expr::Along(_, _, inner)
@@ -59,12 +59,17 @@ impl Typed {
 
 /// Takes a program that passed [`verify`].
 pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, String> {
-    if program.operands().count() != signature.operands.len() || program.numbers != signature.numbers.len() {
+    if program.operands().count() != signature.operands.len()
+        || program.numbers != signature.numbers.len()
+    {
         return Err("the operands do not match the program".into());
     }
     let mut elaborator = Elaborator {
         typed: Typed {
-            program: Program { statements: vec![], ..program.clone() },
+            program: Program {
+                statements: vec![],
+                ..program.clone()
+            },
             dtypes: vec![DType::F32; program.tensors.len()],
             numbers: signature.numbers.clone(),
             is_checked: true,
@@ -76,7 +81,10 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
     for (tensor, &(dtype, rank)) in program.operands().zip(&signature.operands) {
         (elaborator.typed.dtypes[tensor], elaborator.ranks[tensor]) = (dtype, rank);
     }
-    program.statements.iter().try_for_each(|statement| elaborator.statement(statement))?;
+    program
+        .statements
+        .iter()
+        .try_for_each(|statement| elaborator.statement(statement))?;
     Ok(elaborator.typed)
 }
 
@@ -101,7 +109,10 @@ enum Strength {
 
 impl Kind {
     fn strong(dtype: DType) -> Self {
-        Self { dtype, strength: Strength::Strong }
+        Self {
+            dtype,
+            strength: Strength::Strong,
+        }
     }
 
     fn is_strong(self) -> bool {
@@ -109,7 +120,11 @@ impl Kind {
     }
 
     fn join(self, other: Self) -> Self {
-        let (major, minor) = if other.strength > self.strength { (other, self) } else { (self, other) };
+        let (major, minor) = if other.strength > self.strength {
+            (other, self)
+        } else {
+            (self, other)
+        };
         let any_float = major.dtype.is_float() || minor.dtype.is_float();
         match (major.is_strong(), minor.is_strong()) {
             _ if major.dtype == minor.dtype => major,
@@ -125,17 +140,28 @@ impl Kind {
         match self.strength {
             _ if self.dtype.is_float() => self,
             Strength::Strong => Self::strong(DType::F64),
-            _ => Self { dtype: DType::F32, strength: Strength::Literal },
+            _ => Self {
+                dtype: DType::F32,
+                strength: Strength::Literal,
+            },
         }
     }
 
     fn numeric(self) -> Self {
-        if self.dtype == DType::Bool { Self::strong(DType::I64) } else { self }
+        if self.dtype == DType::Bool {
+            Self::strong(DType::I64)
+        } else {
+            self
+        }
     }
 
     /// The type to compute in when nothing asks for one.
     fn unconstrained(self) -> DType {
-        if self.is_strong() { self.dtype.compute() } else { widest(self.dtype) }
+        if self.is_strong() {
+            self.dtype.compute()
+        } else {
+            widest(self.dtype)
+        }
     }
 }
 
@@ -150,17 +176,29 @@ struct Elaborator {
 
 impl Elaborator {
     fn statement(&mut self, statement: &Statement) -> Result<(), String> {
-        let Statement { target, mode, value } = statement;
-        if *mode == Mode::Update(Op::Div) && self.may_not_fit(value, self.typed.dtypes[target.tensor]) {
+        let Statement {
+            target,
+            mode,
+            value,
+        } = statement;
+        if *mode == Mode::Update(Op::Div)
+            && self.may_not_fit(value, self.typed.dtypes[target.tensor])
+        {
             let value = Expr::Read(target.clone()) / value.clone();
-            return self.statement(&Statement { target: target.clone(), mode: Mode::Assign, value });
+            return self.statement(&Statement {
+                target: target.clone(),
+                mode: Mode::Assign,
+                value,
+            });
         }
         let mut accesses = Vec::new();
         statement.for_each_access(&mut |access| accesses.push(access));
         if *mode == Mode::Define {
             accesses.pop();
         }
-        accesses.into_iter().try_for_each(|access| self.match_rank(access))?;
+        accesses
+            .into_iter()
+            .try_for_each(|access| self.match_rank(access))?;
 
         let target = self.access(target);
         if *mode == Mode::Define {
@@ -175,7 +213,11 @@ impl Elaborator {
         let limits = self.limits(value);
         self.typed.program.limits.extend(limits);
         let value = self.convert(value, dtype.compute());
-        self.typed.program.statements.push(Statement { target, mode: *mode, value });
+        self.typed.program.statements.push(Statement {
+            target,
+            mode: *mode,
+            value,
+        });
         Ok(())
     }
 
@@ -187,32 +229,50 @@ impl Elaborator {
             && program.indices[first].range == Range::Leading
         {
             let axes = 0..(rank + 1).saturating_sub(given);
-            let fresh = || axes.map(|axis| program.add_index(format!("..{axis}"), Range::Axis)).collect();
+            let fresh = || {
+                axes.map(|axis| program.add_index(format!("..{axis}"), Range::Axis))
+                    .collect()
+            };
             given = given - 1 + self.leading.entry(first).or_insert_with(fresh).len();
         }
         let mut integers = true;
         for subscript in &access.subscripts {
-            subscript
-                .for_each_lookup(&mut |lookup| integers &= self.typed.dtypes[lookup.tensor].is_integer());
+            subscript.for_each_lookup(&mut |lookup| {
+                integers &= self.typed.dtypes[lookup.tensor].is_integer()
+            });
         }
         let name = &program.tensors[access.tensor].name;
         match (given == rank, integers) {
             (true, true) => Ok(()),
-            (false, _) => Err(format!("`{name}` has {rank} axes but is given {given} subscripts")),
-            (_, false) => Err(format!("a subscript of `{name}` reads a tensor that does not hold integers")),
+            (false, _) => Err(format!(
+                "`{name}` has {rank} axes but is given {given} subscripts"
+            )),
+            (_, false) => Err(format!(
+                "a subscript of `{name}` reads a tensor that does not hold integers"
+            )),
         }
     }
 
     fn indices(&self, indices: &[IndexId]) -> Vec<IndexId> {
-        indices.iter().flat_map(|index| self.leading.get(index).cloned().unwrap_or(vec![*index])).collect()
+        indices
+            .iter()
+            .flat_map(|index| self.leading.get(index).cloned().unwrap_or(vec![*index]))
+            .collect()
     }
 
     fn access(&self, access: &Access) -> Access {
         let expand = |subscript: &Subscript| match subscript {
-            Subscript::Whole(index) => self.indices(&[*index]).into_iter().map(Subscript::Whole).collect(),
+            Subscript::Whole(index) => self
+                .indices(&[*index])
+                .into_iter()
+                .map(Subscript::Whole)
+                .collect(),
             other => vec![other.rewrite(&|index| index, &mut |lookup| self.access(lookup))],
         };
-        Access { tensor: access.tensor, subscripts: access.subscripts.iter().flat_map(expand).collect() }
+        Access {
+            tensor: access.tensor,
+            subscripts: access.subscripts.iter().flat_map(expand).collect(),
+        }
     }
 
     fn common(&self, arguments: &[Expr]) -> Kind {
@@ -226,14 +286,20 @@ impl Elaborator {
     fn kind(&self, expr: &Expr) -> Kind {
         let weak = |dtype, strength| Kind {
             dtype,
-            strength: if dtype == DType::Bool { Strength::Strong } else { strength },
+            strength: if dtype == DType::Bool {
+                Strength::Strong
+            } else {
+                strength
+            },
         };
         let element = |access: &Access| Kind::strong(self.typed.dtypes[access.tensor]);
         match expr {
             Expr::Literal(Scalar::Float(_)) => weak(DType::F32, Strength::Literal),
             Expr::Literal(value) => weak(value.dtype(), Strength::Literal),
             Expr::Number(slot) => weak(self.typed.numbers[*slot], Strength::Number),
-            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => Kind::strong(DType::I64),
+            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => {
+                Kind::strong(DType::I64)
+            }
             Expr::Read(access) | Expr::Keep(access, _) => element(access),
             Expr::Pad(access, fill) => element(access).join(self.kind(fill)),
             Expr::Cast(Type::Fixed(dtype), _) => Kind::strong(*dtype),
@@ -244,12 +310,14 @@ impl Elaborator {
                 Class::Compare | Class::Logic => Kind::strong(DType::Bool),
                 Class::Select => self.common(&arguments[1..]),
             },
-            Expr::Primitive(primitive, _, values) => {
-                primitive.fixed_result().map_or(self.kind(&values[0]), Kind::strong)
-            }
+            Expr::Primitive(primitive, _, values) => primitive
+                .fixed_result()
+                .map_or(self.kind(&values[0]), Kind::strong),
             Expr::Reduce(Reducer::Any | Reducer::All, ..) => Kind::strong(DType::Bool),
             Expr::Reduce(Reducer::Mean | Reducer::LogSumExp, _, body)
-            | Expr::Along(Along::Softmax | Along::LogSoftmax, _, body) => self.kind(body).floating(),
+            | Expr::Along(Along::Softmax | Along::LogSoftmax, _, body) => {
+                self.kind(body).floating()
+            }
             Expr::Reduce(_, _, body) | Expr::Along(_, _, body) => self.kind(body).numeric(),
         }
     }
@@ -264,7 +332,9 @@ impl Elaborator {
         let own = match expr {
             _ if kind.is_strong() => kind.dtype.compute(),
             Expr::Literal(_) | Expr::Number(_) => widest(kind.dtype),
-            _ if to == DType::Bool || (kind.dtype.is_float() && !to.is_float()) => widest(kind.dtype),
+            _ if to == DType::Bool || (kind.dtype.is_float() && !to.is_float()) => {
+                widest(kind.dtype)
+            }
             // Arithmetic on the caller's numbers happens once, so it may as well be exact.
             _ if is_uniform => widest(to),
             _ if to.is_integer() && !numbers::commutes_with_wrapping(expr) => DType::I64,
@@ -281,10 +351,12 @@ impl Elaborator {
             Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) | Expr::Keep(..) => expr.clone(),
             Expr::Read(access) => Expr::Read(self.access(access)),
             Expr::Pad(access, fill) => Expr::Pad(self.access(access), boxed(fill, own)),
-            Expr::Cast(_, inner) => {
-                self.convert(inner, self.kind(inner).unconstrained()).cast(self.kind(expr).dtype)
+            Expr::Cast(_, inner) => self
+                .convert(inner, self.kind(inner).unconstrained())
+                .cast(self.kind(expr).dtype),
+            Expr::Call(op, arguments) if op.class() == Class::Compare => {
+                self.comparison(*op, arguments)
             }
-            Expr::Call(op, arguments) if op.class() == Class::Compare => self.comparison(*op, arguments),
             Expr::Call(op, arguments) => {
                 if let Some(exact) = self.without_wrapping(*op, arguments, own) {
                     return exact;
@@ -297,16 +369,25 @@ impl Elaborator {
             }
             Expr::Reduce(reducer, bound, body) => {
                 let positions = matches!(reducer, Reducer::ArgMax | Reducer::ArgMin);
-                let inner = if positions { self.kind(body).numeric().unconstrained() } else { own };
+                let inner = if positions {
+                    self.kind(body).numeric().unconstrained()
+                } else {
+                    own
+                };
                 Expr::Reduce(*reducer, self.indices(bound), boxed(body, inner))
             }
             Expr::Primitive(primitive, axes, values) => {
                 let operand = |(axes, value): (&Vec<_>, _)| {
-                    (self.indices(axes), self.convert(value, self.kind(value).unconstrained()))
+                    (
+                        self.indices(axes),
+                        self.convert(value, self.kind(value).unconstrained()),
+                    )
                 };
                 primitive.of(axes.iter().zip(values).map(operand))
             }
-            Expr::Along(along, indices, body) => Expr::Along(*along, self.indices(indices), boxed(body, own)),
+            Expr::Along(along, indices, body) => {
+                Expr::Along(*along, self.indices(indices), boxed(body, own))
+            }
         }
     }
 }

@@ -18,8 +18,10 @@ pub fn commutes_with_wrapping(expr: &Expr) -> bool {
 
 /// Whether the value is known before any loop starts.
 fn is_uniform(expr: &Expr) -> bool {
-    matches!(expr, Expr::Literal(_) | Expr::Number(_) | Expr::Call(..) | Expr::Cast(..))
-        && expr.children().iter().all(is_uniform)
+    matches!(
+        expr,
+        Expr::Literal(_) | Expr::Number(_) | Expr::Call(..) | Expr::Cast(..)
+    ) && expr.children().iter().all(is_uniform)
 }
 
 /// The values known in advance that an expression chooses from.
@@ -41,16 +43,28 @@ impl Elaborator {
     }
 
     /// The elaborated operation, if converting its numbers to `dtype` first could change its result.
-    pub(super) fn without_wrapping(&self, op: Op, arguments: &[Expr], dtype: DType) -> Option<Expr> {
+    pub(super) fn without_wrapping(
+        &self,
+        op: Op,
+        arguments: &[Expr],
+        dtype: DType,
+    ) -> Option<Expr> {
         let range = range_of(dtype)?;
-        if !arguments.iter().any(|argument| self.may_not_fit(argument, dtype)) {
+        if !arguments
+            .iter()
+            .any(|argument| self.may_not_fit(argument, dtype))
+        {
             return None;
         }
         let wide = |argument: &Expr| self.convert(argument, DType::I64);
         let saturated = |argument: &Expr| match self.may_not_fit(argument, dtype) {
-            true => {
-                Op::Clamp.of([wide(argument), Expr::int(*range.start()), Expr::int(*range.end())]).cast(dtype)
-            }
+            true => Op::Clamp
+                .of([
+                    wide(argument),
+                    Expr::int(*range.start()),
+                    Expr::int(*range.end()),
+                ])
+                .cast(dtype),
             false => self.convert(argument, dtype),
         };
         match op {
@@ -85,24 +99,40 @@ impl Elaborator {
     }
 
     fn own_limits(&self, expr: &Expr) -> Vec<Limit> {
-        let Expr::Call(op @ (Op::Div | Op::Rem | Op::Minimum | Op::Maximum | Op::Clamp), arguments) = expr
+        let Expr::Call(op @ (Op::Div | Op::Rem | Op::Minimum | Op::Maximum | Op::Clamp), arguments) =
+            expr
         else {
             return vec![];
         };
         let kind = self.kind(expr);
-        let numbers =
-            |position: usize| match kind.is_strong() && self.may_not_fit(&arguments[position], kind.dtype) {
-                true => candidates(&self.convert(&arguments[position], DType::I64)),
-                false => vec![],
-            };
+        let numbers = |position: usize| match kind.is_strong()
+            && self.may_not_fit(&arguments[position], kind.dtype)
+        {
+            true => candidates(&self.convert(&arguments[position], DType::I64)),
+            false => vec![],
+        };
         // Zero fits every type, so it stands for a number on the harmless side.
-        let if_negative =
-            |numbers: Vec<Expr>| numbers.into_iter().map(|it| Op::Minimum.of([it, Expr::int(0)]));
-        let if_positive =
-            |numbers: Vec<Expr>| numbers.into_iter().map(|it| Op::Maximum.of([it, Expr::int(0)]));
-        let if_unsigned = |numbers: Vec<Expr>| if kind.dtype == DType::U8 { numbers } else { vec![] };
+        let if_negative = |numbers: Vec<Expr>| {
+            numbers
+                .into_iter()
+                .map(|it| Op::Minimum.of([it, Expr::int(0)]))
+        };
+        let if_positive = |numbers: Vec<Expr>| {
+            numbers
+                .into_iter()
+                .map(|it| Op::Maximum.of([it, Expr::int(0)]))
+        };
+        let if_unsigned = |numbers: Vec<Expr>| {
+            if kind.dtype == DType::U8 {
+                numbers
+            } else {
+                vec![]
+            }
+        };
         let values: Vec<_> = match op {
-            Op::Div => if_negative(if_unsigned(numbers(1))).chain(numbers(0)).collect(),
+            Op::Div => if_negative(if_unsigned(numbers(1)))
+                .chain(numbers(0))
+                .collect(),
             Op::Rem => if_negative(if_unsigned(numbers(0))).collect(),
             Op::Minimum => if_negative([numbers(0), numbers(1)].concat()).collect(),
             Op::Maximum => if_positive([numbers(0), numbers(1)].concat()).collect(),
@@ -110,14 +140,25 @@ impl Elaborator {
                 let highs = numbers(2);
                 let lows = [numbers(0), numbers(1)].concat();
                 let capped = |low: &Expr| {
-                    Vec::from_iter(highs.iter().map(|high| Op::Minimum.of([low.clone(), high.clone()])))
+                    Vec::from_iter(
+                        highs
+                            .iter()
+                            .map(|high| Op::Minimum.of([low.clone(), high.clone()])),
+                    )
                 };
                 if_positive(lows.iter().flat_map(capped).collect())
                     .chain(if_negative(highs.clone()))
                     .collect()
             }
         };
-        values.into_iter().map(|value| Limit { op: *op, dtype: kind.dtype, value }).collect()
+        values
+            .into_iter()
+            .map(|value| Limit {
+                op: *op,
+                dtype: kind.dtype,
+                value,
+            })
+            .collect()
     }
 
     /// Integers meet numbers as `i64`, so that `bytes[i] < 300` means what it says. Elements of a half type meet them
@@ -126,7 +167,11 @@ impl Elaborator {
         let common = self.common(arguments).numeric();
         let is_strong = |argument: &Expr| self.kind(argument).is_strong();
         let is_as_common = arguments.iter().all(is_strong) || common.dtype.is_float();
-        let dtype = if is_as_common { common.unconstrained() } else { DType::I64 };
+        let dtype = if is_as_common {
+            common.unconstrained()
+        } else {
+            DType::I64
+        };
         let is_half = common.is_strong() && common.dtype != common.dtype.compute();
         let rounds_numbers = is_half && arguments.iter().any(|argument| self.is_rounded(argument));
         let elaborated = |argument: &Expr| match self.convert(argument, dtype) {
@@ -139,14 +184,22 @@ impl Elaborator {
     /// Whether the value is certain to be one that its element type holds.
     fn is_rounded(&self, expr: &Expr) -> bool {
         use Op::*;
-        let are_rounded =
-            |parts: &[Expr]| parts.iter().all(|part| self.is_rounded(part) || is_small_integer(part));
+        let are_rounded = |parts: &[Expr]| {
+            parts
+                .iter()
+                .all(|part| self.is_rounded(part) || is_small_integer(part))
+        };
         let keeps_digits = match expr {
             Expr::Read(access) => !self.unrounded.contains(&access.tensor),
-            Expr::Pad(access, _) => !self.unrounded.contains(&access.tensor) && are_rounded(expr.children()),
+            Expr::Pad(access, _) => {
+                !self.unrounded.contains(&access.tensor) && are_rounded(expr.children())
+            }
             Expr::Cast(..) => true,
             Expr::Call(Select, arguments) => are_rounded(&arguments[1..]),
-            Expr::Call(Neg | Abs | Relu | Detach | Floor | Ceil | Round | Minimum | Maximum | Clamp, _)
+            Expr::Call(
+                Neg | Abs | Relu | Detach | Floor | Ceil | Round | Minimum | Maximum | Clamp,
+                _,
+            )
             | Expr::Reduce(Reducer::Max | Reducer::Min, ..) => are_rounded(expr.children()),
             _ => false,
         };
@@ -154,10 +207,17 @@ impl Elaborator {
     }
 
     /// A definition that is no result stays in its compute type.
-    pub(super) fn note_rounding(&mut self, Statement { target, mode, value }: &Statement) {
+    pub(super) fn note_rounding(
+        &mut self,
+        Statement {
+            target,
+            mode,
+            value,
+        }: &Statement,
+    ) {
         let program = &self.typed.program;
-        let is_stored =
-            program.tensors[target.tensor].role != Role::Defined || program.results.contains(&target.tensor);
+        let is_stored = program.tensors[target.tensor].role != Role::Defined
+            || program.results.contains(&target.tensor);
         if !is_stored && (matches!(mode, Mode::Update(_)) || !self.is_rounded(value)) {
             self.unrounded.insert(target.tensor);
         }

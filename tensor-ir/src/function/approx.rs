@@ -65,7 +65,8 @@ impl Exponential {
     /// `e^rest * 2^n`, for `|rest| <= ln 2 / 2` and `rounded = n + ROUNDER`.
     #[inline(always)]
     fn from_parts<const FMA: bool>(rest: f32, rounded: f32) -> Self {
-        let tail = horner!(madd, rest; 0.5, 0.166_665_77, 0.041_666_554, 0.008_363_233, 0.001_392_625_1);
+        let tail =
+            horner!(madd, rest; 0.5, 0.166_665_77, 0.041_666_554, 0.008_363_233, 0.001_392_625_1);
         let biased = rounded.to_bits().wrapping_sub(ROUNDER.to_bits() - 2 * 127);
         let half = biased >> 1;
         Self {
@@ -80,14 +81,20 @@ impl Exponential {
     fn of<const FMA: bool>(x: f32) -> Self {
         let rounded = madd::<FMA>(x, single::LOG2_E, ROUNDER);
         let n = rounded - ROUNDER;
-        Self::from_parts::<FMA>(madd::<FMA>(n, -LN_2_LOW, madd::<FMA>(n, -LN_2_HIGH, x)), rounded)
+        Self::from_parts::<FMA>(
+            madd::<FMA>(n, -LN_2_LOW, madd::<FMA>(n, -LN_2_HIGH, x)),
+            rounded,
+        )
     }
 
     /// `2^x`, for `|x| < 250`.
     #[inline(always)]
     fn of_two<const FMA: bool>(x: f64) -> Self {
         let rounded = x as f32 + ROUNDER;
-        Self::from_parts::<FMA>((x - f64::from(rounded - ROUNDER)) as f32 * single::LN_2, rounded)
+        Self::from_parts::<FMA>(
+            (x - f64::from(rounded - ROUNDER)) as f32 * single::LN_2,
+            rounded,
+        )
     }
 
     /// The value times `factor`, rounded only once even if the result is subnormal.
@@ -135,7 +142,9 @@ pub fn tanh<const FMA: bool>(x: f32) -> f32 {
 fn split(x: f32) -> (f32, f32) {
     const LOW: u32 = single::FRAC_1_SQRT_2.to_bits();
     let subnormal = x < f32::MIN_POSITIVE;
-    let shifted = pick(subnormal, x * 8_388_608.0, x).to_bits().wrapping_sub(LOW);
+    let shifted = pick(subnormal, x * 8_388_608.0, x)
+        .to_bits()
+        .wrapping_sub(LOW);
     let exponent = (shifted as i32 >> 23) as f32 - pick(subnormal, 23.0, 0.0);
     (exponent, f32::from_bits((shifted & 0x007f_ffff) + LOW))
 }
@@ -152,7 +161,11 @@ fn ln_mantissa<const FMA: bool>(mantissa: f32) -> f32 {
 /// `value` where `x` is positive and finite, else what any logarithm gives there.
 #[inline(always)]
 fn logarithm(x: f32, value: f32) -> f32 {
-    pick(x > 0.0, pick(x == f32::INFINITY, x, value), pick(x == 0.0, f32::NEG_INFINITY, f32::NAN))
+    pick(
+        x > 0.0,
+        pick(x == f32::INFINITY, x, value),
+        pick(x == 0.0, f32::NEG_INFINITY, f32::NAN),
+    )
 }
 
 #[inline(always)]
@@ -170,7 +183,10 @@ pub fn ln<const FMA: bool>(x: f32) -> f32 {
 #[inline(always)]
 pub fn log2<const FMA: bool>(x: f32) -> f32 {
     let (exponent, mantissa) = split(x);
-    logarithm(x, madd::<FMA>(ln_mantissa::<FMA>(mantissa), single::LOG2_E, exponent))
+    logarithm(
+        x,
+        madd::<FMA>(ln_mantissa::<FMA>(mantissa), single::LOG2_E, exponent),
+    )
 }
 
 #[inline(always)]
@@ -185,17 +201,29 @@ pub fn pow<const FMA: bool>(x: f32, y: f32) -> f32 {
     let (exponent, mantissa) = split(base);
     let s = (f64::from(mantissa) - 1.0) / (f64::from(mantissa) + 1.0);
     let z = s * s;
-    let series =
-        horner!(wide_madd, z; 1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0);
-    let log = wide_madd::<FMA>(s * series, 2.0 * double::LOG2_E, f64::from(logarithm(base, exponent)));
+    let series = horner!(wide_madd, z; 1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0);
+    let log = wide_madd::<FMA>(
+        s * series,
+        2.0 * double::LOG2_E,
+        f64::from(logarithm(base, exponent)),
+    );
     let magnitude =
-        Exponential::of_two::<FMA>(at_most(at_least(log * f64::from(y), -200.0), 130.0)).value::<FMA>();
+        Exponential::of_two::<FMA>(at_most(at_least(log * f64::from(y), -200.0), 130.0))
+            .value::<FMA>();
 
     let whole = y.trunc() == y;
     let odd = whole & ((0.5 * y).trunc() != 0.5 * y);
     let signed = pick(odd, magnitude.copysign(x), magnitude);
     let is_one = (y == 0.0) | (x == 1.0) | ((x == -1.0) & (y.abs() == f32::INFINITY));
-    pick(is_one, 1.0, pick((x < 0.0) & (x > f32::NEG_INFINITY) & !whole, f32::NAN, signed))
+    pick(
+        is_one,
+        1.0,
+        pick(
+            (x < 0.0) & (x > f32::NEG_INFINITY) & !whole,
+            f32::NAN,
+            signed,
+        ),
+    )
 }
 
 /// The sine and cosine of what is left of `x` after whole quarter turns, and those turns modulo 4.
@@ -217,9 +245,13 @@ fn quarter_turns<const FMA: bool>(x: f32) -> (f32, f32, u32) {
     let whole = (turns + lost).round_ties_even();
     let r = (((turns - whole) + lost) * double::FRAC_PI_2) as f32;
     let z = r * r;
-    let sine =
-        madd::<FMA>(r * z, horner!(madd, z; -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0), r);
-    let cosine = horner!(madd, z; 1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0);
+    let sine = madd::<FMA>(
+        r * z,
+        horner!(madd, z; -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0),
+        r,
+    );
+    let cosine =
+        horner!(madd, z; 1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0);
     (sine, cosine, (whole as f32 + ROUNDER).to_bits())
 }
 
@@ -244,7 +276,11 @@ pub fn cos<const FMA: bool>(x: f32) -> f32 {
 pub fn tan<const FMA: bool>(x: f32) -> f32 {
     let (sine, cosine, turns) = quarter_turns::<FMA>(x);
     let even = turns & 1 == 0;
-    pick(x == 0.0, x, pick(even, sine, -cosine) / pick(even, cosine, sine))
+    pick(
+        x == 0.0,
+        x,
+        pick(even, sine, -cosine) / pick(even, cosine, sine),
+    )
 }
 
 /// `factor` times the standard normal distribution's mass beyond `a`, for `0 <= a <= 15`.
@@ -256,15 +292,15 @@ fn normal_tail<const FMA: bool>(a: f64, factor: f64) -> f32 {
         0.099_748_012_714_361, 0.099_485_568_377_98, 0.095_611_575_446_457, 0.071_388_571_186_273,
         0.088_859_359_637_277, 0.007_866_203_336_618_2, 0.035_075_154_298_525, 0.046_119_937_233_222,
         -0.060_225_852_864_003, 0.016_071_473_357_089);
-    Exponential::of_two::<FMA>(a * a * (-0.5 * double::LOG2_E)).times::<FMA>((factor * t * smooth) as f32)
+    Exponential::of_two::<FMA>(a * a * (-0.5 * double::LOG2_E))
+        .times::<FMA>((factor * t * smooth) as f32)
 }
 
 #[inline(always)]
 pub fn erf<const FMA: bool>(x: f32) -> f32 {
     const C: f32 = single::FRAC_2_SQRT_PI;
     let z = x * x;
-    let series =
-        horner!(madd, z; 0.128_379_17, -C / 3.0, C / 10.0, -C / 42.0, C / 216.0, -C / 1320.0, C / 9360.0);
+    let series = horner!(madd, z; 0.128_379_17, -C / 3.0, C / 10.0, -C / 42.0, C / 216.0, -C / 1320.0, C / 9360.0);
     let large = 1.0 - normal_tail::<FMA>(f64::from(at_most(x.abs(), 5.0)) * double::SQRT_2, 2.0);
     pick(x.abs() < 0.5, madd::<FMA>(x, series, x), large.copysign(x))
 }
@@ -289,7 +325,11 @@ pub fn sigmoid<const FMA: bool>(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn swish<const FMA: bool>(x: f32) -> f32 {
-    logistic::<FMA>(at_least(x, LOWEST), &Exponential::of::<FMA>(at_least(-x.abs(), LOWEST)), x < 0.0)
+    logistic::<FMA>(
+        at_least(x, LOWEST),
+        &Exponential::of::<FMA>(at_least(-x.abs(), LOWEST)),
+        x < 0.0,
+    )
 }
 
 /// `gelu_tanh(x)` is `x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x³)`.
@@ -302,8 +342,16 @@ pub fn gelu_tanh<const FMA: bool>(x: f32) -> f32 {
         return fused_gelu_tanh(x);
     }
     let a = f64::from(at_most(x.abs(), 12.0));
-    let exponent = a * wide_madd::<FMA>(a * a, -GELU_CUBIC * double::LOG2_E, -GELU_LINEAR * double::LOG2_E);
-    logistic::<FMA>(at_least(x, -12.0), &Exponential::of_two::<FMA>(exponent), x < 0.0)
+    let exponent = a * wide_madd::<FMA>(
+        a * a,
+        -GELU_CUBIC * double::LOG2_E,
+        -GELU_LINEAR * double::LOG2_E,
+    );
+    logistic::<FMA>(
+        at_least(x, -12.0),
+        &Exponential::of_two::<FMA>(exponent),
+        x < 0.0,
+    )
 }
 
 /// `x / (1 + 2^(x * slope))`. A fused multiply-add recovers each rounding error of the exponent, so it needs no `f64`.
@@ -312,8 +360,14 @@ fn fused_gelu_tanh(x: f32) -> f32 {
     const FMA: bool = true;
     const EXACT: [f64; 2] = [-GELU_LINEAR * double::LOG2_E, -GELU_CUBIC * double::LOG2_E];
     // The first is short enough for its difference from any slope to be exact.
-    const HIGH: [f32; 2] = [(EXACT[0] * 262_144.0) as i32 as f32 / 262_144.0, EXACT[1] as f32];
-    const LOW: [f32; 2] = [(EXACT[0] - HIGH[0] as f64) as f32, (EXACT[1] - HIGH[1] as f64) as f32];
+    const HIGH: [f32; 2] = [
+        (EXACT[0] * 262_144.0) as i32 as f32 / 262_144.0,
+        EXACT[1] as f32,
+    ];
+    const LOW: [f32; 2] = [
+        (EXACT[0] - HIGH[0] as f64) as f32,
+        (EXACT[1] - HIGH[1] as f64) as f32,
+    ];
     // The denominator is scaled by 2^-64, so that it is finite wherever the result is not zero.
     const SCALE: f32 = f32::from_bits((127 - 64) << 23);
     const BIASED: f32 = ROUNDER + (127 - 64) as f32;
@@ -322,13 +376,20 @@ fn fused_gelu_tanh(x: f32) -> f32 {
     let square = a * a;
     let slope = square.mul_add(HIGH[1], HIGH[0]);
     let lost = square.mul_add(HIGH[1], HIGH[0] - slope);
-    let error = a.mul_add(a, -square).mul_add(HIGH[1], square.mul_add(LOW[1], LOW[0])) + lost;
+    let error = a
+        .mul_add(a, -square)
+        .mul_add(HIGH[1], square.mul_add(LOW[1], LOW[0]))
+        + lost;
     let rounded = a.mul_add(slope, BIASED);
     let rest = a.mul_add(error, a.mul_add(slope, BIASED - rounded));
     let fraction = rest
         * horner!(madd, rest; single::LN_2, 0.240_226_5, 0.055_503_81, 0.009_618_103_1, 0.001_338_139_9, 0.000_154_449_67);
     let power = f32::from_bits(rounded.to_bits() << 23);
-    pick(x > 6.0, x, a / fraction.mul_add(power, power + SCALE) * SCALE)
+    pick(
+        x > 6.0,
+        x,
+        a / fraction.mul_add(power, power + SCALE) * SCALE,
+    )
 }
 
 #[inline(always)]

@@ -49,7 +49,11 @@ impl Op {
 
     /// The type of the result, given that of the last argument.
     pub fn result(self, argument: DType) -> DType {
-        if self.class() == Class::Compare { DType::Bool } else { argument }
+        if self.class() == Class::Compare {
+            DType::Bool
+        } else {
+            argument
+        }
     }
 
     /// Applies the operation to values of the compute type `dtype`. Floats are not rounded to it.
@@ -71,7 +75,11 @@ impl Op {
         }
 
         let (value, result) = (self.visit(Apply(dtype, arguments)), self.result(dtype));
-        if result.is_float() { value } else { value.cast(result) }
+        if result.is_float() {
+            value
+        } else {
+            value.cast(result)
+        }
     }
 
     pub fn of<const N: usize>(self, arguments: [Expr; N]) -> Expr {

@@ -219,14 +219,22 @@ fn choose(condition: Expr, yes: impl Into<Expr>, no: impl Into<Expr>) -> Expr {
 
 /// The part of the gradient that goes to `x` as the greater of the two. A tie splits it.
 fn share(x: Expr, y: Expr) -> Expr {
-    choose(Op::Lt.of([x.clone(), y.clone()]), 0.0, choose(Op::Eq.of([x, y]), 0.5, 1.0))
+    choose(
+        Op::Lt.of([x.clone(), y.clone()]),
+        0.0,
+        choose(Op::Eq.of([x, y]), 0.5, 1.0),
+    )
 }
 
 /// The derivative of a power by its base, given the next lower power. At an exponent of zero it is zero, but it
 /// keeps its own slope by the exponent wherever that cannot overflow.
 fn power_slope(exponent: Expr, lower_power: Expr) -> Expr {
     let is_moderate = Op::Lt.of([Op::Square.of([lower_power.clone()]), f64::INFINITY.into()]);
-    choose(Op::Or.of([Op::Ne.of([exponent.clone(), 0.0.into()]), is_moderate]), exponent * lower_power, 0.0)
+    choose(
+        Op::Or.of([Op::Ne.of([exponent.clone(), 0.0.into()]), is_moderate]),
+        exponent * lower_power,
+        0.0,
+    )
 }
 
 /// The derivative of `x * sigmoid(u)`, given that of `u` unless it is 1. That comes last, so a gate that is wide
@@ -234,5 +242,8 @@ fn power_slope(exponent: Expr, lower_power: Expr) -> Expr {
 fn gate_slope(x: Expr, u: Expr, slope_of_u: Option<Expr>) -> Expr {
     let gate = Op::Sigmoid.of([u]);
     let opening = gate.clone() * (one() - gate.clone()) * x;
-    slope_of_u.into_iter().fold(opening, |product, slope| product * slope) + gate
+    slope_of_u
+        .into_iter()
+        .fold(opening, |product, slope| product * slope)
+        + gate
 }

@@ -25,9 +25,16 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// The numbers start with `sizes`.
     pub fn new(record: &'a Record, active: &'a BTreeSet<TensorId>, sizes: &[Int]) -> Self {
-        let mut typed = Typed { is_checked: false, ..record.typed.clone() };
+        let mut typed = Typed {
+            is_checked: false,
+            ..record.typed.clone()
+        };
         (typed.program.statements, typed.program.results) = (vec![], vec![]);
-        typed.program.tensors.iter_mut().for_each(|tensor| tensor.role = Role::Defined);
+        typed
+            .program
+            .tensors
+            .iter_mut()
+            .for_each(|tensor| tensor.role = Role::Defined);
         let mut builder = Self {
             record,
             typed,
@@ -38,7 +45,9 @@ impl<'a> Builder<'a> {
             reached: BTreeSet::new(),
             kept_seeds: HashMap::new(),
         };
-        sizes.iter().for_each(|size| _ = builder.number(size.clone()));
+        sizes
+            .iter()
+            .for_each(|size| _ = builder.number(size.clone()));
         for index in (0..record.typed.program.indices.len())
             .filter(|&index| record.typed.program.literal_range(index).is_none())
         {
@@ -53,7 +62,9 @@ impl<'a> Builder<'a> {
     }
 
     pub fn is_active(&self, expr: &Expr) -> bool {
-        super::is_active(&self.typed, expr, &|tensor| self.active.contains(&self.record.source(tensor)))
+        super::is_active(&self.typed, expr, &|tensor| {
+            self.active.contains(&self.record.source(tensor))
+        })
     }
 
     /// The slot of a number that is a size of the forward call.
@@ -80,18 +91,33 @@ impl<'a> Builder<'a> {
 
     fn define_at(&mut self, name: &str, subscripts: Vec<Subscript>, value: Expr) -> Access {
         let target = Access {
-            tensor: self.typed.add_tensor(name, Role::Defined, self.typed.dtype(&value)),
+            tensor: self
+                .typed
+                .add_tensor(name, Role::Defined, self.typed.dtype(&value)),
             subscripts,
         };
-        self.typed.program.statements.push(Statement { target: target.clone(), mode: Mode::Define, value });
+        self.typed.program.statements.push(Statement {
+            target: target.clone(),
+            mode: Mode::Define,
+            value,
+        });
         target
     }
 
     pub fn define(&mut self, indices: &[IndexId], value: Expr) -> Access {
-        self.define_at("gradient", indices.iter().copied().map(Subscript::Whole).collect(), value)
+        self.define_at(
+            "gradient",
+            indices.iter().copied().map(Subscript::Whole).collect(),
+            value,
+        )
     }
 
-    fn define_gradient(&mut self, of: TensorId, subscripts: Vec<Subscript>, value: Expr) -> TensorId {
+    fn define_gradient(
+        &mut self,
+        of: TensorId,
+        subscripts: Vec<Subscript>,
+        value: Expr,
+    ) -> TensorId {
         let name = format!("gradient of {}", self.typed.program.tensors[of].name);
         let gradient = self.define_at(&name, subscripts, value).tensor;
         self.gradients.insert(of, gradient);
@@ -101,32 +127,45 @@ impl<'a> Builder<'a> {
     /// The gradient so far, in a tensor of this program's own.
     fn owned(&mut self, of: TensorId) -> TensorId {
         let known = self.gradients.get(&of).copied();
-        known.filter(|&gradient| self.typed.program.tensors[gradient].role == Role::Defined).unwrap_or_else(
-            || {
+        known
+            .filter(|&gradient| self.typed.program.tensors[gradient].role == Role::Defined)
+            .unwrap_or_else(|| {
                 let all = Access::whole(of, self.axes(of));
                 let value = known.map_or(Expr::constant(0.0, self.typed.dtypes[of]), |tensor| {
-                    Expr::Read(Access { tensor, ..all.clone() })
+                    Expr::Read(Access {
+                        tensor,
+                        ..all.clone()
+                    })
                 });
                 self.define_gradient(of, all.subscripts, value)
-            },
-        )
+            })
     }
 
     /// Adds an input: the gradient of one of the forward program's outputs, or of a value that it kept.
     pub fn seed(&mut self, output: TensorId) {
-        let seed = self.typed.add_tensor("gradient", Role::Input, self.typed.dtypes[output].compute());
+        let seed =
+            self.typed
+                .add_tensor("gradient", Role::Input, self.typed.dtypes[output].compute());
         if !self.record.is_named(output) {
             self.kept_seeds.insert(output, seed);
         } else if *self.gradients.entry(output).or_insert(seed) != seed {
             let axes = self.axes(output);
-            self.add(&Access::whole(output, axes.iter().copied()), Expr::Read(Access::whole(seed, axes)));
+            self.add(
+                &Access::whole(output, axes.iter().copied()),
+                Expr::Read(Access::whole(seed, axes)),
+            );
         }
     }
 
     /// Notes that a gradient arrives at a kept value, and returns the one that it has of its own.
     pub fn reach(&mut self, kept: &Access) -> Option<Expr> {
         self.reached.insert(kept.tensor);
-        self.kept_seeds.get(&kept.tensor).map(|&tensor| Expr::Read(Access { tensor, ..kept.clone() }))
+        self.kept_seeds.get(&kept.tensor).map(|&tensor| {
+            Expr::Read(Access {
+                tensor,
+                ..kept.clone()
+            })
+        })
     }
 
     /// Passes on the own gradients of the snapshots that were taken before a statement.
@@ -135,14 +174,20 @@ impl<'a> Builder<'a> {
             if let Some(&seed) = self.kept_seeds.get(&snapshot) {
                 let source = self.record.source(snapshot);
                 let axes = self.axes(source);
-                self.add(&Access::whole(source, axes.iter().copied()), Expr::Read(Access::whole(seed, axes)));
+                self.add(
+                    &Access::whole(source, axes.iter().copied()),
+                    Expr::Read(Access::whole(seed, axes)),
+                );
             }
         }
     }
 
     /// Makes an operand's gradient a result, if anything reached it.
     pub fn deliver(&mut self, operand: TensorId) -> bool {
-        let gradient = self.gradients.contains_key(&operand).then(|| self.owned(operand));
+        let gradient = self
+            .gradients
+            .contains_key(&operand)
+            .then(|| self.owned(operand));
         self.typed.program.results.extend(gradient);
         gradient.is_some()
     }
@@ -151,21 +196,49 @@ impl<'a> Builder<'a> {
     pub fn add(&mut self, access: &Access, value: Expr) {
         let of = self.record.source(access.tensor);
         self.reached.insert(access.tensor);
-        let members: usize = access.subscripts.iter().map(|subscript| subscript.members().len()).sum();
+        let members: usize = access
+            .subscripts
+            .iter()
+            .map(|subscript| subscript.members().len())
+            .sum();
         let covers = members == access.indices().len()
-            && !access.subscripts.iter().any(|it| matches!(it, Subscript::Sum(_)));
+            && !access
+                .subscripts
+                .iter()
+                .any(|it| matches!(it, Subscript::Sum(_)));
         if covers && !self.gradients.contains_key(&of) {
             self.define_gradient(of, access.subscripts.clone(), value);
         } else {
-            let target = Access { tensor: self.owned(of), ..access.clone() };
-            self.typed.program.statements.push(Statement { target, mode: Mode::Update(Op::Add), value });
+            let target = Access {
+                tensor: self.owned(of),
+                ..access.clone()
+            };
+            self.typed.program.statements.push(Statement {
+                target,
+                mode: Mode::Update(Op::Add),
+                value,
+            });
         }
     }
 
-    pub fn statement(&mut self, Statement { target, mode, value }: &Statement) {
-        let Some(&gradient) = self.gradients.get(&target.tensor) else { return };
-        let (scope, mut adjoint) =
-            (target.ordered_indices(), Expr::Read(Access { tensor: gradient, ..target.clone() }));
+    pub fn statement(
+        &mut self,
+        Statement {
+            target,
+            mode,
+            value,
+        }: &Statement,
+    ) {
+        let Some(&gradient) = self.gradients.get(&target.tensor) else {
+            return;
+        };
+        let (scope, mut adjoint) = (
+            target.ordered_indices(),
+            Expr::Read(Access {
+                tensor: gradient,
+                ..target.clone()
+            }),
+        );
         let mut reads_target = false;
         value.for_each_access(&mut |access| {
             reads_target |= self.record.source(access.tensor) == target.tensor
@@ -176,7 +249,10 @@ impl<'a> Builder<'a> {
         }
         match mode {
             Mode::Assign => {
-                let overwritten = Access { tensor: self.owned(target.tensor), ..target.clone() };
+                let overwritten = Access {
+                    tensor: self.owned(target.tensor),
+                    ..target.clone()
+                };
                 let zero = Expr::constant(0.0, self.typed.dtypes[target.tensor]);
                 self.typed.program.statements.push(Statement {
                     target: overwritten,
@@ -187,6 +263,13 @@ impl<'a> Builder<'a> {
             Mode::Update(Op::Sub) => adjoint = -adjoint,
             _ => {}
         }
-        self.flow(value, Flow { adjoint, guard: None, scope });
+        self.flow(
+            value,
+            Flow {
+                adjoint,
+                guard: None,
+                scope,
+            },
+        );
     }
 }

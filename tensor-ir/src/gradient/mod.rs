@@ -51,12 +51,23 @@ pub enum Kept {
 /// `tracked` says which operands need a gradient.
 pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
     let operands: Vec<_> = typed.program.operands().collect();
-    let sources =
-        operands.iter().zip(tracked).filter(|(_, is_tracked)| **is_tracked).map(|(&tensor, _)| tensor);
+    let sources = operands
+        .iter()
+        .zip(tracked)
+        .filter(|(_, is_tracked)| **is_tracked)
+        .map(|(&tensor, _)| tensor);
     let active = activity(typed, sources.collect());
     let record = record::Record::new(typed);
-    let places = operands.iter().filter(|&&tensor| typed.program.tensors[tensor].role == Role::Place);
-    let outputs: Vec<_> = typed.program.results.iter().chain(places).copied().collect();
+    let places = operands
+        .iter()
+        .filter(|&&tensor| typed.program.tensors[tensor].role == Role::Place);
+    let outputs: Vec<_> = typed
+        .program
+        .results
+        .iter()
+        .chain(places)
+        .copied()
+        .collect();
     let walk = |kept: &[TensorId], sizes: &[Int]| {
         let mut builder = adjoint::Builder::new(&record, &active, sizes);
         outputs
@@ -68,7 +79,8 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
             builder.statement(statement);
             builder.snapshots(number);
         }
-        let is_delivered = |&position: &usize| tracked[position] && builder.deliver(operands[position]);
+        let is_delivered =
+            |&position: &usize| tracked[position] && builder.deliver(operands[position]);
         let gradients: Vec<_> = (0..operands.len()).filter(is_delivered).collect();
         let reached = std::mem::take(&mut builder.reached);
         let (mut backward, sizes) = builder.finish();
@@ -87,8 +99,10 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
     };
     let linked: Vec<_> = needed.iter().copied().filter(is_linked).collect();
     let (mut backward_from_kept, sizes, ..) = walk(&linked, &sizes);
-    (backward.program.numbers, backward.numbers) =
-        (backward_from_kept.program.numbers, backward_from_kept.numbers.clone());
+    (backward.program.numbers, backward.numbers) = (
+        backward_from_kept.program.numbers,
+        backward_from_kept.numbers.clone(),
+    );
 
     let mut forward = record.forward(&needed);
     let mut result_positions = positions(&forward.program.results);
@@ -103,17 +117,32 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         let input = operand_positions.get(&tensor).copied().map(Kept::Input);
         kept.extend(input.or(result_positions.get(&tensor).copied().map(Kept::Result)));
         for backward in [&mut backward, &mut backward_from_kept] {
-            (backward.program.tensors[tensor].role, backward.dtypes[tensor]) =
-                (Role::Input, forward.dtypes[tensor]);
+            (
+                backward.program.tensors[tensor].role,
+                backward.dtypes[tensor],
+            ) = (Role::Input, forward.dtypes[tensor]);
         }
     }
-    let linked = linked.iter().flat_map(|tensor| result_positions.get(tensor).copied()).collect();
-    let active = outputs.iter().map(|tensor| active.contains(tensor)).collect();
+    let linked = linked
+        .iter()
+        .flat_map(|tensor| result_positions.get(tensor).copied())
+        .collect();
+    let active = outputs
+        .iter()
+        .map(|tensor| active.contains(tensor))
+        .collect();
     Derivative {
         forward,
         backward,
         backward_from_kept,
-        wiring: Wiring { results: typed.program.results.len(), active, kept, linked, sizes, gradients },
+        wiring: Wiring {
+            results: typed.program.results.len(),
+            active,
+            kept,
+            linked,
+            sizes,
+            gradients,
+        },
     }
 }
 
@@ -141,7 +170,10 @@ fn is_active(typed: &Typed, expr: &Expr, is_source: &dyn Fn(TensorId) -> bool) -
         _ if !typed.dtype(expr).is_float() => false,
         Expr::Call(Op::Detach, _) => false,
         Expr::Read(access) | Expr::Pad(access, _) if is_source(access.tensor) => true,
-        _ => expr.children().iter().any(|child| is_active(typed, child, is_source)),
+        _ => expr
+            .children()
+            .iter()
+            .any(|child| is_active(typed, child, is_source)),
     }
 }
 

@@ -20,17 +20,30 @@ impl Record {
     pub fn new(typed: &Typed) -> Self {
         let original = typed.program.clone();
         let mut ranks = vec![0; typed.dtypes.len()];
-        original
+        original.statements.iter().for_each(|it| {
+            it.for_each_access(&mut |access| ranks[access.tensor] = access.subscripts.len())
+        });
+        let snapshots = vec![vec![]; original.statements.len()];
+        let writes = original
             .statements
             .iter()
-            .for_each(|it| it.for_each_access(&mut |access| ranks[access.tensor] = access.subscripts.len()));
-        let snapshots = vec![vec![]; original.statements.len()];
-        let writes = original.statements.iter().filter(|it| it.mode != Mode::Define);
+            .filter(|it| it.mode != Mode::Define);
         let written = writes.map(|it| it.target.tensor).collect();
-        let mut record =
-            Self { typed: typed.clone(), ranks, sources: BTreeMap::new(), snapshots, written, original };
-        record.typed.program.statements =
-            typed.program.statements.iter().enumerate().map(|(n, it)| record.statement(n, it)).collect();
+        let mut record = Self {
+            typed: typed.clone(),
+            ranks,
+            sources: BTreeMap::new(),
+            snapshots,
+            written,
+            original,
+        };
+        record.typed.program.statements = typed
+            .program
+            .statements
+            .iter()
+            .enumerate()
+            .map(|(n, it)| record.statement(n, it))
+            .collect();
         record
     }
 
@@ -54,17 +67,24 @@ impl Record {
 
     fn add_tensor(&mut self, dtype: DType, rank: usize) -> TensorId {
         self.ranks.push(rank);
-        self.typed.add_tensor("kept", Role::Defined, dtype.compute())
+        self.typed
+            .add_tensor("kept", Role::Defined, dtype.compute())
     }
 
     fn statement(&mut self, number: usize, statement: &Statement) -> Statement {
-        let Statement { mut target, mut mode, mut value } = statement.clone();
+        let Statement {
+            mut target,
+            mut mode,
+            mut value,
+        } = statement.clone();
         if let Mode::Update(op @ (Op::Mul | Op::Div)) = mode {
             (mode, value) = (Mode::Assign, op.of([Expr::Read(target.clone()), value]));
         }
         let (written, dtype) = (target.tensor, self.typed.dtypes[target.tensor]);
         let mut snapshot = |tensor: TensorId| {
-            let known = self.snapshots_before(number).find(|&copy| self.source(copy) == tensor);
+            let known = self
+                .snapshots_before(number)
+                .find(|&copy| self.source(copy) == tensor);
             if known.is_some() || !self.is_written(tensor) {
                 return known.unwrap_or(tensor);
             }
@@ -74,10 +94,14 @@ impl Record {
             copy
         };
         value.retarget(&mut snapshot);
-        target = Access { tensor: written, ..target.retarget(&mut snapshot) };
+        target = Access {
+            tensor: written,
+            ..target.retarget(&mut snapshot)
+        };
 
         // A definition already holds its whole value, unless it was rounded or is changed later.
-        let holds_value = mode == Mode::Define && dtype == dtype.compute() && !self.is_written(written);
+        let holds_value =
+            mode == Mode::Define && dtype == dtype.compute() && !self.is_written(written);
         // An idle cast would hide that, but on a bare read it is what asks for a copy.
         while let Expr::Cast(to, inner) = &value
             && *to == Type::Fixed(self.typed.dtype(inner))
@@ -92,7 +116,11 @@ impl Record {
         } else {
             self.mark(&mut value, &mut scope);
         }
-        Statement { target, mode, value }
+        Statement {
+            target,
+            mode,
+            value,
+        }
     }
 
     fn mark(&mut self, expr: &mut Expr, scope: &mut Vec<IndexId>) {
@@ -101,7 +129,10 @@ impl Record {
             let free = expr.free_indices();
             let tensor = self.add_tensor(self.typed.dtype(expr), free.len());
             *expr = Expr::Keep(
-                Access::whole(tensor, scope.iter().copied().filter(|index| free.contains(index))),
+                Access::whole(
+                    tensor,
+                    scope.iter().copied().filter(|index| free.contains(index)),
+                ),
                 expr.clone().into(),
             );
         }
@@ -112,7 +143,9 @@ impl Record {
         if let Expr::Reduce(_, bound, _) = expr {
             scope.extend(&*bound);
         }
-        expr.children_mut().iter_mut().for_each(|child| self.mark(child, scope));
+        expr.children_mut()
+            .iter_mut()
+            .for_each(|child| self.mark(child, scope));
         scope.truncate(outer);
     }
 
@@ -120,18 +153,30 @@ impl Record {
     pub fn forward(&self, needed: &BTreeSet<TensorId>) -> Typed {
         let mut forward = self.typed.clone();
         let program = &mut forward.program;
-        for (number, mut statement) in std::mem::take(&mut program.statements).into_iter().enumerate() {
-            for copy in self.snapshots_before(number).filter(|copy| needed.contains(copy)) {
+        for (number, mut statement) in std::mem::take(&mut program.statements)
+            .into_iter()
+            .enumerate()
+        {
+            for copy in self
+                .snapshots_before(number)
+                .filter(|copy| needed.contains(copy))
+            {
                 let source = self.source(copy);
-                let axes: Vec<_> =
-                    (0..self.ranks[source]).map(|_| program.add_index("", Range::Axis)).collect();
+                let axes: Vec<_> = (0..self.ranks[source])
+                    .map(|_| program.add_index("", Range::Axis))
+                    .collect();
                 let [target, source] =
                     [copy, source].map(|tensor| Access::whole(tensor, axes.iter().copied()));
-                program.statements.push(Statement { target, mode: Mode::Define, value: Expr::Read(source) });
+                program.statements.push(Statement {
+                    target,
+                    mode: Mode::Define,
+                    value: Expr::Read(source),
+                });
             }
             statement.value.rewrite(&mut |expr| {
                 if let Expr::Keep(access, inner) = expr
-                    && (access.tensor == statement.target.tensor || !needed.contains(&access.tensor))
+                    && (access.tensor == statement.target.tensor
+                        || !needed.contains(&access.tensor))
                 {
                     *expr = (**inner).clone();
                 }

@@ -29,14 +29,20 @@ impl Builder<'_> {
         let shift = Op::Select.of([has_no_weight, constant(0.0), Op::Detach.of([value.clone()])]);
         let scope = [&outer.scope, bound].concat();
         let mut is_as_large_as_a_tensor = false;
-        term.for_each_access(&mut |access| is_as_large_as_a_tensor |= access.indices().len() == scope.len());
+        term.for_each_access(&mut |access| {
+            is_as_large_as_a_tensor |= access.indices().len() == scope.len()
+        });
         let mut weight = self.masked(outer.guard.clone(), Op::Exp.of([term - shift]));
         // Storing the weights saves a second exponential, but those of all pairs could fill the memory.
         if is_as_large_as_a_tensor {
             weight = Expr::Read(self.define(&scope, weight));
         }
         let total = self.stored(outer, weight.clone().over(Reducer::Sum, bound));
-        let divisor = Op::Select.of([Op::Gt.of([total.clone(), constant(0.0)]), total, constant(1.0)]);
+        let divisor = Op::Select.of([
+            Op::Gt.of([total.clone(), constant(0.0)]),
+            total,
+            constant(1.0),
+        ]);
         self.stored(outer, outer.adjoint.clone() / divisor) * weight
     }
 
@@ -44,14 +50,20 @@ impl Builder<'_> {
     ///
     /// The other terms that are zero stay in the formula, so that it has the right derivatives too. Their product
     /// comes from the sums of their powers, by Newton's identities.
-    pub(super) fn product_of_others(&mut self, term: Expr, bound: &[IndexId], outer: &Flow) -> Expr {
+    pub(super) fn product_of_others(
+        &mut self,
+        term: Expr,
+        bound: &[IndexId],
+        outer: &Flow,
+    ) -> Expr {
         let dtype = self.typed.dtype(&term);
         let constant = |value| Expr::constant(value, dtype);
         let is_zero = Op::Eq.of([term.clone(), constant(0.0)]);
         let nonzero = Op::Select.of([is_zero.clone(), constant(1.0), term.clone()]);
         let zero = Op::Select.of([is_zero.clone(), term, constant(0.0)]);
         let all_nonzero = self.stored(outer, nonzero.clone().over(Reducer::Prod, bound));
-        let mut over_others = |own: Expr| self.stored(outer, own.clone().over(Reducer::Sum, bound)) - own;
+        let mut over_others =
+            |own: Expr| self.stored(outer, own.clone().over(Reducer::Sum, bound)) - own;
 
         let other_zeros = over_others(is_zero.cast(dtype));
         let sum = over_others(zero.clone());
@@ -69,7 +81,8 @@ impl Builder<'_> {
 
         // Beside a zero, the slope is zero even if the rest overflows.
         let is_finite = Op::Lt.of([Op::Abs.of([all_nonzero.clone()]), constant(f64::INFINITY)]);
-        let beside_zeros = Op::Select.of([is_finite, all_nonzero.clone() * of_zeros, constant(0.0)]);
+        let beside_zeros =
+            Op::Select.of([is_finite, all_nonzero.clone() * of_zeros, constant(0.0)]);
         Op::Select.of([has(0), all_nonzero, beside_zeros]) / nonzero
     }
 }

@@ -16,12 +16,21 @@ pub struct Flow {
 
 impl Flow {
     fn with(&self, adjoint: Expr) -> Self {
-        Self { adjoint, ..self.clone() }
+        Self {
+            adjoint,
+            ..self.clone()
+        }
     }
 
     fn only_where(&self, condition: Expr) -> Self {
-        let guard = self.guard.clone().map_or(condition.clone(), |outer| Op::And.of([outer, condition]));
-        Self { guard: Some(guard), ..self.clone() }
+        let guard = self
+            .guard
+            .clone()
+            .map_or(condition.clone(), |outer| Op::And.of([outer, condition]));
+        Self {
+            guard: Some(guard),
+            ..self.clone()
+        }
     }
 
     /// The indices in scope that are among `indices`, and the others.
@@ -32,7 +41,9 @@ impl Flow {
 
 fn collect_factors<'a>(product: &'a Expr, factors: &mut Vec<&'a Expr>) {
     match product {
-        Expr::Call(Op::Mul, both) => both.iter().for_each(|factor| collect_factors(factor, factors)),
+        Expr::Call(Op::Mul, both) => both
+            .iter()
+            .for_each(|factor| collect_factors(factor, factors)),
         factor => factors.push(factor),
     }
 }
@@ -42,14 +53,18 @@ impl Builder<'_> {
         if !self.is_active(expr) {
             return;
         }
-        let (node, own) =
-            if let Expr::Keep(kept, inner) = expr { (&**inner, self.reach(kept)) } else { (expr, None) };
+        let (node, own) = if let Expr::Keep(kept, inner) = expr {
+            (&**inner, self.reach(kept))
+        } else {
+            (expr, None)
+        };
         match node {
             Expr::Read(access) => self.deposit(access, &flow),
             Expr::Pad(access, fill) => self.padded(access, fill, flow),
-            Expr::Cast(_, inner) => {
-                self.flow(inner, flow.with(self.converted(&flow, self.typed.dtype(inner))))
-            }
+            Expr::Cast(_, inner) => self.flow(
+                inner,
+                flow.with(self.converted(&flow, self.typed.dtype(inner))),
+            ),
             Expr::Call(Op::Select, arguments) => {
                 let condition = recalled(&arguments[0]);
                 self.flow(&arguments[1], flow.only_where(condition.clone()));
@@ -64,7 +79,9 @@ impl Builder<'_> {
                 let flow = self.gathered(flow, own, &node.free_indices());
                 self.along(*along, indices, body, recalled(expr), flow);
             }
-            Expr::Primitive(primitive, axes, values) => self.primitive(*primitive, axes, values, flow),
+            Expr::Primitive(primitive, axes, values) => {
+                self.primitive(*primitive, axes, values, flow)
+            }
             Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) | Expr::Keep(..) => {}
         }
     }
@@ -84,7 +101,8 @@ impl Builder<'_> {
 
     /// The gradient for each position of `indices`, summed over the rest of the scope.
     fn total(&self, flow: &Flow, indices: &BTreeSet<IndexId>) -> Expr {
-        self.masked(flow.guard.clone(), flow.adjoint.clone()).over(Reducer::Sum, &flow.split(indices).1)
+        self.masked(flow.guard.clone(), flow.adjoint.clone())
+            .over(Reducer::Sum, &flow.split(indices).1)
     }
 
     fn deposit(&mut self, access: &Access, flow: &Flow) {
@@ -97,10 +115,18 @@ impl Builder<'_> {
             self.deposit(access, &flow);
         }
         if self.is_active(fill) {
-            let (axes, dtype) = (self.axes(self.record.source(access.tensor)), self.typed.dtype(fill));
+            let (axes, dtype) = (
+                self.axes(self.record.source(access.tensor)),
+                self.typed.dtype(fill),
+            );
             let ones = self.define(&axes, Expr::constant(1.0, dtype)).tensor;
-            let is_outside = Op::Eq
-                .of([Expr::Read(Access { tensor: ones, ..access.clone() }), Expr::constant(0.0, dtype)]);
+            let is_outside = Op::Eq.of([
+                Expr::Read(Access {
+                    tensor: ones,
+                    ..access.clone()
+                }),
+                Expr::constant(0.0, dtype),
+            ]);
             self.flow(fill, flow.only_where(is_outside));
         }
     }
@@ -108,10 +134,13 @@ impl Builder<'_> {
     fn call(&mut self, op: Op, arguments: &[Expr], value: &Expr, flow: &Flow) {
         // The slopes are written in terms of stand-ins, so that only their own literals are converted.
         let known: Vec<_> = arguments.iter().chain([value]).collect();
-        let (stand_ins, dtype): (Vec<_>, _) =
-            ((0..known.len()).map(Expr::Number).collect(), self.typed.dtype(value));
-        for (argument, mut slope) in
-            arguments.iter().zip(op.slopes(&stand_ins[..arguments.len()], &stand_ins[arguments.len()]))
+        let (stand_ins, dtype): (Vec<_>, _) = (
+            (0..known.len()).map(Expr::Number).collect(),
+            self.typed.dtype(value),
+        );
+        for (argument, mut slope) in arguments
+            .iter()
+            .zip(op.slopes(&stand_ins[..arguments.len()], &stand_ins[arguments.len()]))
         {
             let is_one = slope == Expr::float(1.0);
             slope.rewrite(&mut |part| match part {
@@ -119,15 +148,25 @@ impl Builder<'_> {
                 Expr::Literal(_) => *part = part.clone().cast(dtype),
                 _ => {}
             });
-            self.flow(argument, if is_one { flow.clone() } else { flow.with(flow.adjoint.clone() * slope) });
+            self.flow(
+                argument,
+                if is_one {
+                    flow.clone()
+                } else {
+                    flow.with(flow.adjoint.clone() * slope)
+                },
+            );
         }
     }
 
     /// Whether the guard holds for any value of the indices outside `indices`.
     fn anywhere(&mut self, flow: &Flow, indices: &BTreeSet<IndexId>) -> Option<Expr> {
         let guard = flow.guard.clone()?;
-        let (kept, dropped): (Vec<_>, Vec<_>) =
-            flow.split(&guard.free_indices()).0.iter().partition(|index| indices.contains(index));
+        let (kept, dropped): (Vec<_>, Vec<_>) = flow
+            .split(&guard.free_indices())
+            .0
+            .iter()
+            .partition(|index| indices.contains(index));
         Some(if dropped.is_empty() {
             guard
         } else {
@@ -140,22 +179,52 @@ impl Builder<'_> {
     fn gathered(&mut self, flow: Flow, own: Option<Expr>, indices: &BTreeSet<IndexId>) -> Flow {
         let (scope, total) = (flow.split(indices).0, self.total(&flow, indices));
         let total = own.into_iter().fold(total, |total, own| total + own);
-        let adjoint = if let Expr::Read(_) = total { total } else { Expr::Read(self.define(&scope, total)) };
-        Flow { adjoint, guard: self.anywhere(&flow, indices), scope }
+        let adjoint = if let Expr::Read(_) = total {
+            total
+        } else {
+            Expr::Read(self.define(&scope, total))
+        };
+        Flow {
+            adjoint,
+            guard: self.anywhere(&flow, indices),
+            scope,
+        }
     }
 
-    fn reduce(&mut self, reducer: Reducer, bound: &[IndexId], body: &Expr, value: &Expr, outer: Flow) {
-        let (dtype, term, adjoint) = (self.typed.dtype(value), recalled(body), outer.adjoint.clone());
-        let inner = Flow { scope: [&outer.scope, bound].concat(), ..outer.clone() };
+    fn reduce(
+        &mut self,
+        reducer: Reducer,
+        bound: &[IndexId],
+        body: &Expr,
+        value: &Expr,
+        outer: Flow,
+    ) {
+        let (dtype, term, adjoint) = (
+            self.typed.dtype(value),
+            recalled(body),
+            outer.adjoint.clone(),
+        );
+        let inner = Flow {
+            scope: [&outer.scope, bound].concat(),
+            ..outer.clone()
+        };
         let flow = match reducer {
             Reducer::Sum if outer.guard.is_some() => return self.guarded_product(body, &inner),
             Reducer::Sum => inner,
-            Reducer::Mean => inner.with(adjoint / Expr::Number(self.number(Int::count(bound))).cast(dtype)),
+            Reducer::Mean => {
+                inner.with(adjoint / Expr::Number(self.number(Int::count(bound))).cast(dtype))
+            }
             Reducer::LogSumExp => inner.with(self.shared_by_weight(term, bound, value, &outer)),
             // As in PyTorch's `amax`, ties share the gradient.
             Reducer::Max | Reducer::Min => {
-                let is_best = Op::Or.of([Op::Eq.of([term.clone(), value.clone()]), Op::IsNan.of([term])]);
-                let ties = self.stored(&outer, is_best.clone().cast(dtype).over(Reducer::Sum, bound));
+                let is_best = Op::Or.of([
+                    Op::Eq.of([term.clone(), value.clone()]),
+                    Op::IsNan.of([term]),
+                ]);
+                let ties = self.stored(
+                    &outer,
+                    is_best.clone().cast(dtype).over(Reducer::Sum, bound),
+                );
                 inner.with(adjoint / ties).only_where(is_best)
             }
             Reducer::Prod => inner.with(adjoint * self.product_of_others(term, bound, &outer)),
@@ -171,25 +240,50 @@ impl Builder<'_> {
         collect_factors(body, &mut factors);
         let hide = |factor: &&Expr| {
             let (value, indices) = (recalled(factor), factor.free_indices());
-            let guard = if indices.is_empty() { None } else { self.anywhere(flow, &indices) };
+            let guard = if indices.is_empty() {
+                None
+            } else {
+                self.anywhere(flow, &indices)
+            };
             self.masked(guard, value)
         };
         let hidden: Vec<_> = factors.iter().map(hide).collect();
         for (position, factor) in factors.iter().enumerate() {
-            let others = hidden.iter().enumerate().filter(|&(other, _)| other != position);
-            let adjoint = others.fold(flow.adjoint.clone(), |product, (_, other)| product * other.clone());
-            let guard = flow.guard.clone().filter(|guard| {
-                !matches!(factor, Expr::Read(_)) || guard.free_indices().is_subset(&factor.free_indices())
+            let others = hidden
+                .iter()
+                .enumerate()
+                .filter(|&(other, _)| other != position);
+            let adjoint = others.fold(flow.adjoint.clone(), |product, (_, other)| {
+                product * other.clone()
             });
-            self.flow(factor, Flow { adjoint, guard, scope: flow.scope.clone() });
+            let guard = flow.guard.clone().filter(|guard| {
+                !matches!(factor, Expr::Read(_))
+                    || guard.free_indices().is_subset(&factor.free_indices())
+            });
+            self.flow(
+                factor,
+                Flow {
+                    adjoint,
+                    guard,
+                    scope: flow.scope.clone(),
+                },
+            );
         }
     }
 
     fn along(&mut self, along: Along, indices: &[IndexId], body: &Expr, value: Expr, flow: Flow) {
-        let others: Vec<_> = flow.scope.iter().copied().filter(|index| !indices.contains(index)).collect();
-        let (adjoint, guard) =
-            (flow.adjoint.clone(), self.anywhere(&flow, &others.iter().copied().collect()));
-        let mut total = |terms: Expr| Expr::Read(self.define(&others, terms.over(Reducer::Sum, indices)));
+        let others: Vec<_> = flow
+            .scope
+            .iter()
+            .copied()
+            .filter(|index| !indices.contains(index))
+            .collect();
+        let (adjoint, guard) = (
+            flow.adjoint.clone(),
+            self.anywhere(&flow, &others.iter().copied().collect()),
+        );
+        let mut total =
+            |terms: Expr| Expr::Read(self.define(&others, terms.over(Reducer::Sum, indices)));
         let adjoint = match along {
             Along::Softmax => value.clone() * (adjoint.clone() - total(adjoint * value)),
             Along::LogSoftmax => adjoint.clone() - Op::Exp.of([value]) * total(adjoint),
@@ -211,9 +305,19 @@ impl Builder<'_> {
                     Expr::Read(access)
                 };
                 let reversed = mirrored(self.define(&flow.scope, adjoint));
-                mirrored(self.define(&flow.scope, Expr::Along(along, vec![index], reversed.into())))
+                mirrored(self.define(
+                    &flow.scope,
+                    Expr::Along(along, vec![index], reversed.into()),
+                ))
             }
         };
-        self.flow(body, Flow { adjoint, guard, scope: flow.scope });
+        self.flow(
+            body,
+            Flow {
+                adjoint,
+                guard,
+                scope: flow.scope,
+            },
+        );
     }
 }

@@ -6,12 +6,22 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub fn emit(draft: Draft, groups: Vec<StageGroup>) -> Plan {
     let results: HashSet<_> = draft.program.results.iter().copied().collect();
-    let is_hidden =
-        |tensor: &TensorId| draft.program.tensors[*tensor].role == Role::Defined && !results.contains(tensor);
+    let is_hidden = |tensor: &TensorId| {
+        draft.program.tensors[*tensor].role == Role::Defined && !results.contains(tensor)
+    };
     let mut lives: Vec<Option<Life>> = vec![None; draft.dtypes.len()];
     for (position, group) in groups.iter().enumerate() {
-        for access in group.stages.iter().flat_map(|stage| stage.accesses(&draft.values)) {
-            lives[access.tensor].get_or_insert(Life { first: position, last: position }).last = position;
+        for access in group
+            .stages
+            .iter()
+            .flat_map(|stage| stage.accesses(&draft.values))
+        {
+            lives[access.tensor]
+                .get_or_insert(Life {
+                    first: position,
+                    last: position,
+                })
+                .last = position;
         }
     }
     let mut releases = vec![vec![]; groups.len()];
@@ -21,17 +31,29 @@ pub fn emit(draft: Draft, groups: Vec<StageGroup>) -> Plan {
         }
     }
 
-    let mut emitter = Emitter { draft: &draft, uniforms: Numbering::default() };
+    let mut emitter = Emitter {
+        draft: &draft,
+        uniforms: Numbering::default(),
+    };
     let mut steps = Vec::new();
     for (group, release) in groups.iter().zip(releases) {
-        let is_local = |&tensor: &TensorId| lives[tensor].is_some_and(|life| life.first == life.last);
-        steps.push(Step { work: emitter.work(group, release.iter().copied().filter(is_local)), release });
+        let is_local =
+            |&tensor: &TensorId| lives[tensor].is_some_and(|life| life.first == life.last);
+        steps.push(Step {
+            work: emitter.work(group, release.iter().copied().filter(is_local)),
+            release,
+        });
     }
 
     let mut builder = FormulaBuilder::new(&draft.values, |facts| {
         matches!(facts.node, ValueNode::Number(_) | ValueNode::Int(_))
     });
-    builder.formula.outputs = emitter.uniforms.items.iter().map(|&value| builder.step(value)).collect();
+    builder.formula.outputs = emitter
+        .uniforms
+        .items
+        .iter()
+        .map(|&value| builder.step(value))
+        .collect();
     let host = |&input: &Value| match &draft.values[input].node {
         ValueNode::Int(int) => Host::Int(int.clone()),
         ValueNode::Number(slot) => Host::Number(*slot),
@@ -39,7 +61,14 @@ pub fn emit(draft: Draft, groups: Vec<StageGroup>) -> Plan {
     };
     let hosts = builder.inputs.iter().map(host).collect();
     let uniforms = builder.formula;
-    Plan { program: draft.program, dtypes: draft.dtypes, rules: draft.rules, uniforms, hosts, steps }
+    Plan {
+        program: draft.program,
+        dtypes: draft.dtypes,
+        rules: draft.rules,
+        uniforms,
+        hosts,
+        steps,
+    }
 }
 
 /// The first and the last group that use a tensor.
@@ -74,27 +103,49 @@ impl Emitter<'_> {
                 });
             }
             StageKind::Pass => None,
-            StageKind::Contraction(factors) => {
-                Some(Head::Contraction { factors: factors.clone(), target: first.writes[0].access.clone() })
-            }
+            StageKind::Contraction(factors) => Some(Head::Contraction {
+                factors: factors.clone(),
+                target: first.writes[0].access.clone(),
+            }),
             StageKind::Tile(columns) => {
                 let (pass, inputs) = self.pass(first, &group.slots[0]);
-                let columns =
-                    inputs.iter().rev().fold(0, |bits, input| bits << 1 | u32::from(columns.contains(input)));
+                let columns = inputs.iter().rev().fold(0, |bits, input| {
+                    bits << 1 | u32::from(columns.contains(input))
+                });
                 Some(Head::Tile { pass, columns })
             }
         };
-        let stages = group.stages.iter().zip(&group.slots).skip(usize::from(head.is_some()));
-        let passes = stages.map(|(stage, slots)| self.pass(stage, slots).0).collect();
+        let stages = group
+            .stages
+            .iter()
+            .zip(&group.slots)
+            .skip(usize::from(head.is_some()));
+        let passes = stages
+            .map(|(stage, slots)| self.pass(stage, slots).0)
+            .collect();
         let locals = describe_locals(group, locals);
-        Work::Kernel(Kernel { name: self.name(group), head, passes, locals })
+        Work::Kernel(Kernel {
+            name: self.name(group),
+            head,
+            passes,
+            locals,
+        })
     }
 
     fn name(&self, group: &StageGroup) -> String {
-        let written: BTreeSet<_> =
-            group.stages.iter().flat_map(|stage| &stage.writes).map(|w| w.access.tensor).collect();
-        let names = written.into_iter().map(|tensor| self.draft.program.tensors[tensor].name.as_str());
-        names.filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", ")
+        let written: BTreeSet<_> = group
+            .stages
+            .iter()
+            .flat_map(|stage| &stage.writes)
+            .map(|w| w.access.tensor)
+            .collect();
+        let names = written
+            .into_iter()
+            .map(|tensor| self.draft.program.tensors[tensor].name.as_str());
+        names
+            .filter(|name| !name.is_empty())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// The pass, and the value behind each of its inputs.
@@ -108,16 +159,27 @@ impl Emitter<'_> {
         let mut builder = FormulaBuilder::new(values, is_input);
         let mut outputs = Numbering::default();
         let mut sinks = Vec::new();
-        for Write { access, value, combine } in &stage.writes {
+        for Write {
+            access,
+            value,
+            combine,
+        } in &stage.writes
+        {
             let step = builder.step(*value);
             // With several stores, one could overwrite the input that another still needs.
             let source = match builder.formula.steps[step].0 {
-                formula::Step::Input(input) if *combine != Combine::Store || stage.writes.len() == 1 => {
+                formula::Step::Input(input)
+                    if *combine != Combine::Store || stage.writes.len() == 1 =>
+                {
                     Source::Input(input)
                 }
                 _ => Source::Output(outputs.number(step)),
             };
-            sinks.push(Sink { access: access.clone(), combine: *combine, source });
+            sinks.push(Sink {
+                access: access.clone(),
+                combine: *combine,
+                source,
+            });
         }
         let input = |&value: &Value| match &values[value].node {
             ValueNode::Load(access) => Input::Load(access.clone()),
@@ -130,7 +192,10 @@ impl Emitter<'_> {
             serial: stage.serial.clone(),
             slots: slots.to_vec(),
             inputs,
-            formula: Formula { outputs: outputs.items, ..builder.formula },
+            formula: Formula {
+                outputs: outputs.items,
+                ..builder.formula
+            },
             sinks,
         };
         (pass, builder.inputs)
@@ -141,13 +206,22 @@ fn describe_locals(group: &StageGroup, tensors: impl Iterator<Item = TensorId>) 
     let mut definitions = HashMap::new();
     for (stage, slots) in group.stages.iter().zip(&group.slots) {
         for write in &stage.writes {
-            definitions.entry(write.access.tensor).or_insert((&write.access, slots));
+            definitions
+                .entry(write.access.tensor)
+                .or_insert((&write.access, slots));
         }
     }
     let describe = |tensor| {
         let (access, slots) = definitions[&tensor];
-        let slot = |subscript| slots.iter().position(|&index| bare(subscript) == Some(index));
-        Local { tensor, slots: access.subscripts.iter().map(slot).collect() }
+        let slot = |subscript| {
+            slots
+                .iter()
+                .position(|&index| bare(subscript) == Some(index))
+        };
+        Local {
+            tensor,
+            slots: access.subscripts.iter().map(slot).collect(),
+        }
     };
     tensors.map(describe).collect()
 }
@@ -160,7 +234,10 @@ struct Numbering<T> {
 
 impl<T> Default for Numbering<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), numbers: HashMap::new() }
+        Self {
+            items: Vec::new(),
+            numbers: HashMap::new(),
+        }
     }
 }
 
@@ -184,12 +261,19 @@ struct FormulaBuilder<'a> {
 
 impl<'a> FormulaBuilder<'a> {
     fn new(values: &'a Values, is_input: fn(&Facts) -> bool) -> Self {
-        Self { values, is_input, formula: Formula::default(), inputs: vec![], steps: HashMap::new() }
+        Self {
+            values,
+            is_input,
+            formula: Formula::default(),
+            inputs: vec![],
+            steps: HashMap::new(),
+        }
     }
 
     /// The step that computes `root`, added with all that it needs unless it is there already.
     fn step(&mut self, root: Value) -> usize {
-        let is_closed = |value| self.steps.contains_key(&value) || (self.is_input)(&self.values[value]);
+        let is_closed =
+            |value| self.steps.contains_key(&value) || (self.is_input)(&self.values[value]);
         for value in self.values.bottom_up(root, is_closed) {
             if !self.steps.contains_key(&value) {
                 self.push(value);

@@ -48,7 +48,10 @@ impl Plan {
     /// A plan that only runs this one's checks, if they all come before its other steps.
     pub fn leading_checks(&self) -> Option<Self> {
         let is_check = |step: &Step| matches!(step.work, Work::Check(..));
-        let mut checks = self.steps.is_sorted_by_key(|step| !is_check(step)).then(|| self.clone())?;
+        let mut checks = self
+            .steps
+            .is_sorted_by_key(|step| !is_check(step))
+            .then(|| self.clone())?;
         checks.steps.retain(is_check);
         checks.program.results.clear();
         Some(checks)
@@ -99,11 +102,23 @@ pub struct Check {
 
 #[derive(Clone, Debug)]
 pub enum Fault {
-    OutOfRange { tensor: TensorId, axis: usize },
-    Overflow { tensor: TensorId },
-    DivisionByZero { target: TensorId },
-    Disorder { edges: TensorId },
-    Empty { reducer: Reducer, indices: Vec<IndexId> },
+    OutOfRange {
+        tensor: TensorId,
+        axis: usize,
+    },
+    Overflow {
+        tensor: TensorId,
+    },
+    DivisionByZero {
+        target: TensorId,
+    },
+    Disorder {
+        edges: TensorId,
+    },
+    Empty {
+        reducer: Reducer,
+        indices: Vec<IndexId>,
+    },
 }
 
 /// Passes that share some indices, the slots, and can all run on one block of those before the next.
@@ -129,7 +144,10 @@ pub struct Local {
 #[derive(Clone, Debug)]
 pub enum Head {
     /// A sum of products of affine reads.
-    Contraction { factors: Vec<Access>, target: Access },
+    Contraction {
+        factors: Vec<Access>,
+        target: Access,
+    },
     /// Any other reduction whose inputs each lack some index of the result. Bit `n` of `columns` says
     /// that input `n` varies along the result's columns; the other inputs vary along its rows.
     Tile { pass: Pass, columns: u32 },
@@ -160,7 +178,14 @@ pub struct Pass {
 impl Pass {
     /// Whether all that it does is to add up the formula's one output.
     pub fn is_one_sum(&self) -> bool {
-        matches!(self.sinks[..], [Sink { combine: Combine::Fold(Fold::Sum), source: Source::Output(0), .. }])
+        matches!(
+            self.sinks[..],
+            [Sink {
+                combine: Combine::Fold(Fold::Sum),
+                source: Source::Output(0),
+                ..
+            }]
+        )
     }
 }
 

@@ -19,7 +19,11 @@ pub struct Factors {
 
 impl Factors {
     pub fn of(values: &Values, product: Value, serial: &[IndexId]) -> Self {
-        let varies = |value: Value| serial.iter().any(|index| values[value].indices.contains(index));
+        let varies = |value: Value| {
+            serial
+                .iter()
+                .any(|index| values[value].indices.contains(index))
+        };
         let (mut factors, mut pending) = (Self::default(), vec![product]);
         // Shared subexpressions can make a product exponentially long, so stop opening it at some point.
         let mut budget = 4 * order::Mask::BITS;
@@ -28,7 +32,9 @@ impl Factors {
             match &values[value].node {
                 _ if !varies(value) => factors.outer.push((Op::Mul, value)),
                 ValueNode::Call(Op::Mul, both) if budget > 0 => pending.extend(both.iter().rev()),
-                ValueNode::Call(Op::Div, both) if values[value].dtype.is_float() && !varies(both[1]) => {
+                ValueNode::Call(Op::Div, both)
+                    if values[value].dtype.is_float() && !varies(both[1]) =>
+                {
                     factors.outer.push((Op::Div, both[1]));
                     pending.push(both[0]);
                 }
@@ -44,15 +50,21 @@ impl Factors {
 
     /// A product that must visit every point anyway is left to the row driver, which needs no copy.
     pub fn is_contraction(&self, values: &Values, serial: &[IndexId]) -> bool {
-        let all: BTreeSet<_> = self.inner.iter().flat_map(|&factor| &values[factor].indices).collect();
+        let all: BTreeSet<_> = self
+            .inner
+            .iter()
+            .flat_map(|&factor| &values[factor].indices)
+            .collect();
         if self.inner.len() < 2
             || all.len() > order::Mask::BITS as usize
             || !serial.iter().all(|i| all.contains(i))
         {
             return false;
         }
-        let lacks_a_kept_index =
-            |&factor: &Value| all.iter().any(|i| !serial.contains(i) && !values[factor].indices.contains(i));
+        let lacks_a_kept_index = |&factor: &Value| {
+            all.iter()
+                .any(|i| !serial.contains(i) && !values[factor].indices.contains(i))
+        };
         match self
             .inner
             .iter()
@@ -77,7 +89,15 @@ fn affine_load(values: &Values, value: Value) -> Option<&Access> {
 
 pub fn recognise(draft: &mut Draft) {
     for mut stage in std::mem::take(&mut draft.stages) {
-        if let (StageKind::Pass, [Write { combine: Combine::Fold(_), .. }]) = (&stage.kind, &stage.writes[..])
+        if let (
+            StageKind::Pass,
+            [
+                Write {
+                    combine: Combine::Fold(_),
+                    ..
+                },
+            ],
+        ) = (&stage.kind, &stage.writes[..])
             && !contract(draft, &mut stage)
         {
             stage.kind = columns(&draft.values, &stage).map_or(StageKind::Pass, StageKind::Tile);
@@ -98,21 +118,33 @@ fn contract(draft: &mut Draft, stage: &mut Stage) -> bool {
         return false;
     }
     // Lowering has moved these out of the sum, unless the product was a statement of its own.
-    let outer = factors
-        .outer
-        .iter()
-        .map(|&(op, value)| if op == Op::Div { draft.values.call(Op::Recip, [value]) } else { value });
+    let outer = factors.outer.iter().map(|&(op, value)| {
+        if op == Op::Div {
+            draft.values.call(Op::Recip, [value])
+        } else {
+            value
+        }
+    });
     let mut all: Vec<_> = outer.chain(factors.inner).collect();
-    all.extend(
-        factors.negated.then(|| draft.values.constant(Scalar::Int(-1), draft.values[write.value].dtype)),
-    );
+    all.extend(factors.negated.then(|| {
+        draft
+            .values
+            .constant(Scalar::Int(-1), draft.values[write.value].dtype)
+    }));
 
-    let mut stored =
-        |factor| affine_load(&draft.values, factor).cloned().unwrap_or_else(|| draft.materialise(factor));
+    let mut stored = |factor| {
+        affine_load(&draft.values, factor)
+            .cloned()
+            .unwrap_or_else(|| draft.materialise(factor))
+    };
     let accesses: Vec<_> = all.into_iter().map(&mut stored).collect();
-    let loads: Vec<_> = accesses.iter().map(|access| draft.load(access.clone())).collect();
-    write.value =
-        loads[1..].iter().fold(loads[0], |product, &factor| draft.values.call(Op::Mul, [product, factor]));
+    let loads: Vec<_> = accesses
+        .iter()
+        .map(|access| draft.load(access.clone()))
+        .collect();
+    write.value = loads[1..].iter().fold(loads[0], |product, &factor| {
+        draft.values.call(Op::Mul, [product, factor])
+    });
     stage.kind = StageKind::Contraction(accesses);
     true
 }
@@ -122,16 +154,29 @@ fn columns(values: &Values, stage: &Stage) -> Option<Vec<Value>> {
     let inputs = values.find(stage.writes[0].value, |value| {
         values[value].is_uniform || values[value].node.children().is_empty()
     });
-    let inputs: Vec<_> =
-        inputs.into_iter().filter(|&input| !matches!(values[input].node, ValueNode::Const(_))).collect();
-    let is_plain = |&input: &Value| values[input].is_uniform || affine_load(values, input).is_some();
-    let Subscript::Whole(last) = stage.writes[0].access.subscripts.last()? else { return None };
-    let (columns, rows): (Vec<_>, Vec<_>) =
-        inputs.iter().partition(|&&input| values[input].indices.contains(last));
-    let side_has = |side: &[Value], index| side.iter().any(|&input| values[input].indices.contains(&index));
-    let has_rows = stage.kept().any(|index| side_has(&rows, index) && !side_has(&columns, index));
-    let both_reduce =
-        [&rows, &columns].iter().all(|side| stage.serial.iter().any(|&index| side_has(side, index)));
-    let fits = inputs.len() <= MOST_TILE_INPUTS && stage.indices.len() <= order::Mask::BITS as usize;
+    let inputs: Vec<_> = inputs
+        .into_iter()
+        .filter(|&input| !matches!(values[input].node, ValueNode::Const(_)))
+        .collect();
+    let is_plain =
+        |&input: &Value| values[input].is_uniform || affine_load(values, input).is_some();
+    let Subscript::Whole(last) = stage.writes[0].access.subscripts.last()? else {
+        return None;
+    };
+    let (columns, rows): (Vec<_>, Vec<_>) = inputs
+        .iter()
+        .partition(|&&input| values[input].indices.contains(last));
+    let side_has = |side: &[Value], index| {
+        side.iter()
+            .any(|&input| values[input].indices.contains(&index))
+    };
+    let has_rows = stage
+        .kept()
+        .any(|index| side_has(&rows, index) && !side_has(&columns, index));
+    let both_reduce = [&rows, &columns]
+        .iter()
+        .all(|side| stage.serial.iter().any(|&index| side_has(side, index)));
+    let fits =
+        inputs.len() <= MOST_TILE_INPUTS && stage.indices.len() <= order::Mask::BITS as usize;
     (has_rows && both_reduce && fits && inputs.iter().all(is_plain)).then_some(columns)
 }

@@ -18,10 +18,17 @@ pub fn advance_checks(draft: &mut Draft) {
     let mut last_write = vec![0; draft.dtypes.len()];
     for stage in std::mem::take(&mut draft.stages) {
         if stage.is_check() {
-            let needed = stage.reads(&draft.values).iter().map(|read| last_write[read.tensor]).max();
+            let needed = stage
+                .reads(&draft.values)
+                .iter()
+                .map(|read| last_write[read.tensor])
+                .max();
             runs[needed.unwrap_or(0)].push(stage);
         } else {
-            stage.writes.iter().for_each(|write| last_write[write.access.tensor] = runs.len());
+            stage
+                .writes
+                .iter()
+                .for_each(|write| last_write[write.access.tensor] = runs.len());
             runs.push(vec![stage]);
         }
     }
@@ -35,22 +42,33 @@ pub fn group(draft: &mut Draft) -> Vec<StageGroup> {
     let mut last_use = vec![None; draft.dtypes.len()];
     let mut last_check = None;
     for stage in std::mem::take(&mut draft.stages) {
-        let written: HashSet<_> = stage.writes.iter().map(|write| write.access.tensor).collect();
+        let written: HashSet<_> = stage
+            .writes
+            .iter()
+            .map(|write| write.access.tensor)
+            .collect();
         let accesses = stage.accesses(&draft.values);
         let uses: Vec<_> = accesses
             .iter()
-            .map(|&access| StageAccess { access, is_written: written.contains(&access.tensor) })
+            .map(|&access| StageAccess {
+                access,
+                is_written: written.contains(&access.tensor),
+            })
             .collect();
 
         let must_follow =
             |it: &StageAccess| if it.is_written { &last_use } else { &last_write }[it.access.tensor];
         let check = last_check.filter(|_| draft.follows_checks(&stage));
         let needed = uses.iter().filter_map(must_follow).chain(check).max();
-        let joined = needed
-            .and_then(|position: usize| Some((position, groups[position].shared_slots(&stage, &uses)?)));
+        let joined = needed.and_then(|position: usize| {
+            Some((position, groups[position].shared_slots(&stage, &uses)?))
+        });
         let (position, slots) = joined.unwrap_or_else(|| {
             groups.push(OpenGroup::default());
-            (groups.len() - 1, first_slots(&stage).into_iter().enumerate().collect())
+            (
+                groups.len() - 1,
+                first_slots(&stage).into_iter().enumerate().collect(),
+            )
         });
 
         for StageAccess { access, is_written } in &uses {
@@ -70,9 +88,12 @@ pub fn group(draft: &mut Draft) -> Vec<StageGroup> {
 
 fn first_slots(stage: &Stage) -> Vec<IndexId> {
     match stage.kind {
-        StageKind::Contraction(_) | StageKind::Tile(_) => {
-            stage.writes[0].access.subscripts.iter().flat_map(bare).collect()
-        }
+        StageKind::Contraction(_) | StageKind::Tile(_) => stage.writes[0]
+            .access
+            .subscripts
+            .iter()
+            .flat_map(bare)
+            .collect(),
         _ => stage.kept().collect(),
     }
 }
@@ -104,13 +125,24 @@ struct OpenGroup {
 
 impl OpenGroup {
     fn slots(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.members[self.members.len() - 1].1.iter().map(|&(slot, _)| slot)
+        self.members[self.members.len() - 1]
+            .1
+            .iter()
+            .map(|&(slot, _)| slot)
     }
 
     fn note_uses(&mut self, uses: &[StageAccess], slots: &Slots) {
-        let slot = |subscript| slots.iter().find(|it| Some(it.1) == bare(subscript)).map(|it| it.0);
+        let slot = |subscript| {
+            slots
+                .iter()
+                .find(|it| Some(it.1) == bare(subscript))
+                .map(|it| it.0)
+        };
         for &StageAccess { access, is_written } in uses {
-            let footprint = Footprint { slots: access.subscripts.iter().map(slot).collect(), is_written };
+            let footprint = Footprint {
+                slots: access.subscripts.iter().map(slot).collect(),
+                is_written,
+            };
             let known = self.footprints.entry(access.tensor).or_default();
             if !known.contains(&footprint) {
                 known.push(footprint);
@@ -125,9 +157,14 @@ impl OpenGroup {
     fn shared_slots(&self, stage: &Stage, uses: &[StageAccess]) -> Option<Slots> {
         let mut hazards = Vec::new();
         for theirs in uses {
-            let ours = self.footprints.get(&theirs.access.tensor).into_iter().flatten();
+            let ours = self
+                .footprints
+                .get(&theirs.access.tensor)
+                .into_iter()
+                .flatten();
             hazards.extend(
-                ours.filter(|ours| ours.is_written || theirs.is_written).map(|ours| (ours, theirs.access)),
+                ours.filter(|ours| ours.is_written || theirs.is_written)
+                    .map(|ours| (ours, theirs.access)),
             );
         }
         let mut shared = Slots::new();
@@ -138,7 +175,9 @@ impl OpenGroup {
                     axes.any(|(&ours, theirs)| ours == Some(slot) && bare(theirs) == Some(index))
                 })
             };
-            let mut free = stage.kept().filter(|index| shared.iter().all(|taken| taken.1 != *index));
+            let mut free = stage
+                .kept()
+                .filter(|index| shared.iter().all(|taken| taken.1 != *index));
             let index = free.find(stays_within);
             shared.extend(index.map(|index| (slot, index)));
         }
@@ -152,7 +191,9 @@ impl OpenGroup {
             }
             // Without a reduction there is no row to keep in cache.
             StageKind::Pass if first.serial.is_empty() => false,
-            StageKind::Pass if slots == 0 => stage.serial.is_empty() || stage.kept().next().is_none(),
+            StageKind::Pass if slots == 0 => {
+                stage.serial.is_empty() || stage.kept().next().is_none()
+            }
             StageKind::Pass => !shared.is_empty(),
         };
         (joins && stage.is_pass()).then_some(shared)
@@ -160,9 +201,18 @@ impl OpenGroup {
 
     fn finish(self) -> StageGroup {
         let left: Vec<_> = self.slots().collect();
-        let indices =
-            |slots: Slots| slots.into_iter().filter(|it| left.contains(&it.0)).map(|it| it.1).collect();
-        let (stages, slots) = self.members.into_iter().map(|(stage, slots)| (stage, indices(slots))).unzip();
+        let indices = |slots: Slots| {
+            slots
+                .into_iter()
+                .filter(|it| left.contains(&it.0))
+                .map(|it| it.1)
+                .collect()
+        };
+        let (stages, slots) = self
+            .members
+            .into_iter()
+            .map(|(stage, slots)| (stage, indices(slots)))
+            .unzip();
         StageGroup { stages, slots }
     }
 }

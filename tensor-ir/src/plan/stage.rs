@@ -32,10 +32,19 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(kind: StageKind, serial: Vec<IndexId>, write: Write) -> Self {
-        let mut indices: Vec<_> =
-            write.access.indices().into_iter().filter(|i| !serial.contains(i)).collect();
+        let mut indices: Vec<_> = write
+            .access
+            .indices()
+            .into_iter()
+            .filter(|i| !serial.contains(i))
+            .collect();
         indices.extend(&serial);
-        Self { kind, indices, serial, writes: vec![write] }
+        Self {
+            kind,
+            indices,
+            serial,
+            writes: vec![write],
+        }
     }
 
     pub fn is_pass(&self) -> bool {
@@ -47,7 +56,10 @@ impl Stage {
     }
 
     pub fn kept(&self) -> impl Iterator<Item = IndexId> {
-        self.indices.iter().copied().filter(|index| !self.serial.contains(index))
+        self.indices
+            .iter()
+            .copied()
+            .filter(|index| !self.serial.contains(index))
     }
 
     pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
@@ -55,7 +67,11 @@ impl Stage {
         if let StageKind::Primitive(_, operands) = &self.kind {
             reads.extend(operands);
         }
-        for subscript in self.writes.iter().flat_map(|write| &write.access.subscripts) {
+        for subscript in self
+            .writes
+            .iter()
+            .flat_map(|write| &write.access.subscripts)
+        {
             subscript.for_each_lookup(&mut |lookup| reads.push(lookup));
         }
         reads
@@ -63,13 +79,20 @@ impl Stage {
 
     /// Reads, then writes.
     pub fn accesses<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
-        self.reads(values).into_iter().chain(self.writes.iter().map(|write| &write.access)).collect()
+        self.reads(values)
+            .into_iter()
+            .chain(self.writes.iter().map(|write| &write.access))
+            .collect()
     }
 }
 
 /// The index that stands alone in a subscript.
 pub fn bare(subscript: &Subscript) -> Option<IndexId> {
-    if let Subscript::Whole(index) = subscript { Some(*index) } else { None }
+    if let Subscript::Whole(index) = subscript {
+        Some(*index)
+    } else {
+        None
+    }
 }
 
 pub struct Draft {
@@ -82,7 +105,11 @@ pub struct Draft {
 
 impl Draft {
     /// A tensor with no name, with one axis per index.
-    pub fn temporary(&mut self, dtype: DType, indices: impl IntoIterator<Item = IndexId>) -> Access {
+    pub fn temporary(
+        &mut self,
+        dtype: DType,
+        indices: impl IntoIterator<Item = IndexId>,
+    ) -> Access {
         let access = Access::whole(self.program.add_tensor("", Role::Defined), indices);
         self.dtypes.push(dtype);
         self.rules.shape(&access);
@@ -97,8 +124,11 @@ impl Draft {
     /// The indices of `value`, ordered as in its largest read so that a copy of it walks memory alike.
     pub fn natural_order(&self, value: Value) -> Vec<IndexId> {
         let mut indices: Vec<_> = self.values[value].indices.iter().copied().collect();
-        if let Some(largest) =
-            self.values.accesses([value]).into_iter().max_by_key(|access| access.indices().len())
+        if let Some(largest) = self
+            .values
+            .accesses([value])
+            .into_iter()
+            .max_by_key(|access| access.indices().len())
         {
             let order = largest.ordered_indices();
             indices.sort_by_key(|index| order.iter().position(|other| other == index));
@@ -109,13 +139,20 @@ impl Draft {
     /// Adds a stage that stores `value`, and returns the access to it.
     pub fn materialise(&mut self, value: Value) -> Access {
         let access = self.temporary(self.values[value].dtype, self.natural_order(value));
-        let write = Write { access: access.clone(), value, combine: Combine::Store };
+        let write = Write {
+            access: access.clone(),
+            value,
+            combine: Combine::Store,
+        };
         self.stages.push(Stage::new(StageKind::Pass, vec![], write));
         access
     }
 
     /// A failed check must leave the caller's tensors alone, so no write to one may overtake it.
     pub fn follows_checks(&self, stage: &Stage) -> bool {
-        stage.writes.iter().any(|write| self.program.tensors[write.access.tensor].role == Role::Place)
+        stage
+            .writes
+            .iter()
+            .any(|write| self.program.tensors[write.access.tensor].role == Role::Place)
     }
 }

@@ -71,15 +71,25 @@ impl Values {
             return value;
         }
         let node = key.0.clone();
-        let mut indices: BTreeSet<_> =
-            node.children().iter().flat_map(|&child| &self[child].indices).copied().collect();
+        let mut indices: BTreeSet<_> = node
+            .children()
+            .iter()
+            .flat_map(|&child| &self[child].indices)
+            .copied()
+            .collect();
         match &node {
             ValueNode::Load(access) => indices = access.indices(),
             ValueNode::Position(subscript) => subscript.collect_indices(&mut indices),
             _ => {}
         }
-        let is_uniform = !node.is_read() && node.children().iter().all(|&child| self[child].is_uniform);
-        self.facts.push(Facts { node, dtype, indices, is_uniform });
+        let is_uniform =
+            !node.is_read() && node.children().iter().all(|&child| self[child].is_uniform);
+        self.facts.push(Facts {
+            node,
+            dtype,
+            indices,
+            is_uniform,
+        });
         *self.known.entry(key).or_insert(Value(self.facts.len() - 1))
     }
 
@@ -88,7 +98,10 @@ impl Values {
     }
 
     pub fn call<const N: usize>(&mut self, op: Op, arguments: [Value; N]) -> Value {
-        self.add(ValueNode::Call(op, arguments.into()), op.result(self[arguments[N - 1]].dtype))
+        self.add(
+            ValueNode::Call(op, arguments.into()),
+            op.result(self[arguments[N - 1]].dtype),
+        )
     }
 
     pub fn cast(&mut self, value: Value, to: DType) -> Value {
@@ -141,7 +154,15 @@ impl Values {
                 Visit::Enter(value) if closed(value) => ordered.push(value),
                 Visit::Enter(value) => {
                     pending.push(Visit::Leave(value));
-                    pending.extend(self[value].node.children().iter().rev().copied().map(Visit::Enter));
+                    pending.extend(
+                        self[value]
+                            .node
+                            .children()
+                            .iter()
+                            .rev()
+                            .copied()
+                            .map(Visit::Enter),
+                    );
                 }
                 Visit::Leave(value) => ordered.push(value),
             }
@@ -151,13 +172,17 @@ impl Values {
 
     /// The loads and positions in the roots.
     pub fn leaves(&self, roots: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        self.find_unseen(roots, &mut HashSet::new(), |value| self[value].node.is_read())
+        self.find_unseen(roots, &mut HashSet::new(), |value| {
+            self[value].node.is_read()
+        })
     }
 
     pub fn accesses(&self, roots: impl IntoIterator<Item = Value>) -> Vec<&Access> {
         let mut accesses = Vec::new();
         for leaf in self.leaves(roots) {
-            self[leaf].node.for_each_access(&mut |access| accesses.push(access));
+            self[leaf]
+                .node
+                .for_each_access(&mut |access| accesses.push(access));
         }
         accesses
     }
@@ -170,7 +195,10 @@ impl Values {
         let node = match self[root].node.clone() {
             ValueNode::Call(op, arguments) => ValueNode::Call(
                 op,
-                arguments.into_iter().map(|value| self.substitute(value, replacements)).collect(),
+                arguments
+                    .into_iter()
+                    .map(|value| self.substitute(value, replacements))
+                    .collect(),
             ),
             ValueNode::Cast(to, inner) => ValueNode::Cast(to, self.substitute(inner, replacements)),
             _ => return root,

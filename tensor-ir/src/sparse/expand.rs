@@ -58,14 +58,21 @@ pub fn expand(typed: &Typed, operands: &[(Option<Stored>, bool)]) -> Result<Expa
         parts: vec![],
         name: String::new(),
     };
-    let Typed { program, numbers, .. } = &mut expander.typed;
+    let Typed {
+        program, numbers, ..
+    } = &mut expander.typed;
     expander.stored.resize(program.tensors.len(), None);
     for (tensor, &(stored, is_tracked)) in program.operands().zip(operands) {
         expander.stored[tensor] = stored;
         expander.tracked.extend(is_tracked.then_some(tensor));
     }
     // An index may take its range from a tensor that its new statement does not read.
-    for (id, index) in program.indices.iter_mut().enumerate().filter(|(_, it)| it.range == Range::Axis) {
+    for (id, index) in program
+        .indices
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, it)| it.range == Range::Axis)
+    {
         index.range = Range::Given(Int::Number(program.numbers + id));
     }
     program.numbers += program.indices.len();
@@ -74,10 +81,22 @@ pub fn expand(typed: &Typed, operands: &[(Option<Stored>, bool)]) -> Result<Expa
         .into_iter()
         .try_for_each(|statement| expander.statement(statement))?;
 
-    let position =
-        |matrix| typed.program.operands().position(|operand| operand == matrix).expect("it is an operand");
-    let parts = expander.parts.iter().map(|&(matrix, part, _)| (position(matrix), part)).collect();
-    Ok(Expanded { typed: expander.typed, parts })
+    let position = |matrix| {
+        typed
+            .program
+            .operands()
+            .position(|operand| operand == matrix)
+            .expect("it is an operand")
+    };
+    let parts = expander
+        .parts
+        .iter()
+        .map(|&(matrix, part, _)| (position(matrix), part))
+        .collect();
+    Ok(Expanded {
+        typed: expander.typed,
+        parts,
+    })
 }
 
 struct Expander {
@@ -93,13 +112,19 @@ struct Expander {
 
 impl Expander {
     fn statement(&mut self, mut statement: Statement) -> Result<(), String> {
-        self.name = self.typed.program.tensors[statement.target.tensor].name.clone();
+        self.name = self.typed.program.tensors[statement.target.tensor]
+            .name
+            .clone();
         let mut outcome = Ok(());
         // Inner sums come first, so they are dense factors by the time that an outer one is looked at.
         rewrite_guarded(&mut statement.value, None, &mut |expr, guard| {
             if let (Expr::Reduce(Reducer::Sum, bound, body), Ok(())) = (&*expr, &outcome) {
                 match self.recognise(bound, body, guard) {
-                    Ok(Some(sum)) => *expr = self.as_product(&sum).unwrap_or_else(|| self.over_entries(sum)),
+                    Ok(Some(sum)) => {
+                        *expr = self
+                            .as_product(&sum)
+                            .unwrap_or_else(|| self.over_entries(sum))
+                    }
                     Ok(None) => {}
                     Err(refusal) => outcome = Err(refusal),
                 }
@@ -139,7 +164,10 @@ impl Expander {
     }
 
     fn refusal(&self, matrix: TensorId, rule: &str) -> String {
-        format!("`{}` is sparse, so it {rule}", self.typed.program.tensors[matrix].name)
+        format!(
+            "`{}` is sparse, so it {rule}",
+            self.typed.program.tensors[matrix].name
+        )
     }
 
     fn recognise(
@@ -148,7 +176,9 @@ impl Expander {
         body: &Expr,
         guard: Option<&Expr>,
     ) -> Result<Option<SparseSum>, String> {
-        let Some(access) = sparse_factor(body, &|tensor| self.is_sparse(tensor)) else { return Ok(None) };
+        let Some(access) = sparse_factor(body, &|tensor| self.is_sparse(tensor)) else {
+            return Ok(None);
+        };
         let mut count = 0;
         body.for_each_access(&mut |access| count += usize::from(self.is_sparse(access.tensor)));
         if count > 1 {
@@ -156,33 +186,50 @@ impl Expander {
             return Err(self.refusal(access.tensor, rule));
         }
         match access.subscripts[..] {
-            [Subscript::Whole(row), Subscript::Whole(column)] if row != column => Ok(Some(SparseSum {
-                matrix: access.tensor,
-                axes: [row, column],
-                bound: bound.into(),
-                body: body.clone(),
-                guard: guard.cloned(),
-            })),
-            _ => Err(self.refusal(access.tensor, "takes two different plain indices as its subscripts")),
+            [Subscript::Whole(row), Subscript::Whole(column)] if row != column => {
+                Ok(Some(SparseSum {
+                    matrix: access.tensor,
+                    axes: [row, column],
+                    bound: bound.into(),
+                    body: body.clone(),
+                    guard: guard.cloned(),
+                }))
+            }
+            _ => Err(self.refusal(
+                access.tensor,
+                "takes two different plain indices as its subscripts",
+            )),
         }
     }
 
     fn define(&mut self, axes: &[IndexId], value: Expr) -> Access {
-        let tensor = self.typed.add_tensor(&self.name, Role::Defined, self.typed.dtype(&value));
+        let tensor = self
+            .typed
+            .add_tensor(&self.name, Role::Defined, self.typed.dtype(&value));
         let target = Access::whole(tensor, axes.iter().copied());
-        self.push(Statement { target: target.clone(), mode: Mode::Define, value });
+        self.push(Statement {
+            target: target.clone(),
+            mode: Mode::Define,
+            value,
+        });
         target
     }
 
     /// The value where the guard holds, and zero elsewhere.
     fn masked(&self, guard: Option<&Expr>, value: Expr) -> Expr {
         let zero = Expr::constant(0.0, self.typed.dtype(&value));
-        guard.map_or(value.clone(), |guard| Op::Select.of([guard.clone(), value, zero]))
+        guard.map_or(value.clone(), |guard| {
+            Op::Select.of([guard.clone(), value, zero])
+        })
     }
 
     /// A read of a part of a matrix along an index.
     fn part(&mut self, matrix: TensorId, part: Part, index: IndexId) -> Access {
-        let known = self.parts.iter().find(|known| (known.0, known.1) == (matrix, part)).map(|known| known.2);
+        let known = self
+            .parts
+            .iter()
+            .find(|known| (known.0, known.1) == (matrix, part))
+            .map(|known| known.2);
         let tensor = known.unwrap_or_else(|| {
             let dtype = match part {
                 Part::Rows | Part::TransposedColumns => self.stored(matrix).rows,
@@ -213,17 +260,33 @@ impl Expander {
         let element = Expr::Read(Access::whole(sum.matrix, sum.axes));
         let mut factors = factors_of(&sum.body);
         factors.remove(factors.iter().position(|&factor| *factor == element)?);
-        let is_summed = |factor: &Expr| factor.free_indices().iter().any(|index| sum.bound.contains(index));
+        let is_summed = |factor: &Expr| {
+            factor
+                .free_indices()
+                .iter()
+                .any(|index| sum.bound.contains(index))
+        };
         let (inside, outside): (Vec<_>, Vec<_>) = factors.into_iter().cloned().partition(is_summed);
-        let inner_bound: Vec<_> = sum.bound.iter().copied().filter(|&index| index != summed).collect();
-        let mut operand =
-            inside.into_iter().reduce(|left, right| left * right)?.over(Reducer::Sum, &inner_bound);
+        let inner_bound: Vec<_> = sum
+            .bound
+            .iter()
+            .copied()
+            .filter(|&index| index != summed)
+            .collect();
+        let mut operand = inside
+            .into_iter()
+            .reduce(|left, right| left * right)?
+            .over(Reducer::Sum, &inner_bound);
         if let Some(guard) = &sum.guard
             && (guard.free_indices().is_subset(&operand.free_indices()) || !is_plain(&operand))
         {
             operand = self.masked(Some(guard), operand);
         }
-        let others: Vec<_> = operand.free_indices().into_iter().filter(|&index| index != summed).collect();
+        let others: Vec<_> = operand
+            .free_indices()
+            .into_iter()
+            .filter(|&index| index != summed)
+            .collect();
         if others.contains(&kept) {
             return None;
         }
@@ -232,7 +295,11 @@ impl Expander {
         let dense = Expr::Read(self.define(&with(summed), operand));
         let product = match self.stored(sum.matrix).format {
             Format::Compressed => {
-                let value = self.compressed_product(sum.matrix, (with(summed), dense), summed == sum.axes[0]);
+                let value = self.compressed_product(
+                    sum.matrix,
+                    (with(summed), dense),
+                    summed == sum.axes[0],
+                );
                 Expr::Read(self.define(&with(kept), value))
             }
             _ => {
@@ -240,10 +307,20 @@ impl Expander {
                 let dtype = self.typed.dtype(&dense);
                 let wide = if dtype.is_float() { DType::F64 } else { dtype };
                 let body = element.cast(wide) * dense.cast(wide);
-                self.over_entries(SparseSum { bound: vec![summed], body, guard: None, ..*sum }).cast(dtype)
+                self.over_entries(SparseSum {
+                    bound: vec![summed],
+                    body,
+                    guard: None,
+                    ..*sum
+                })
+                .cast(dtype)
             }
         };
-        Some(outside.into_iter().fold(product, |product, factor| product * factor))
+        Some(
+            outside
+                .into_iter()
+                .fold(product, |product, factor| product * factor),
+        )
     }
 
     fn compressed_product(
@@ -256,17 +333,34 @@ impl Expander {
         let [entry, row, column] = [(); 3].map(|()| self.new_index());
         let mut parts = vec![(Part::Pointers, row), (Part::Columns, entry)];
         if needs_transpose {
-            parts.extend([(Part::TransposedValues, entry), (Part::TransposedPointers, column)]);
+            parts.extend([
+                (Part::TransposedValues, entry),
+                (Part::TransposedPointers, column),
+            ]);
             parts.extend([(Part::TransposedColumns, entry), (Part::Places, entry)]);
         }
         let values = (vec![entry], Expr::Read(Access::whole(matrix, [entry])));
-        let parts =
-            parts.into_iter().map(|(part, index)| (vec![index], Expr::Read(self.part(matrix, part, index))));
+        let parts = parts
+            .into_iter()
+            .map(|(part, index)| (vec![index], Expr::Read(self.part(matrix, part, index))));
         Primitive::SparseProduct { is_transposed }.of([dense, values].into_iter().chain(parts))
     }
 
-    fn over_entries(&mut self, SparseSum { matrix, axes, mut bound, body, guard }: SparseSum) -> Expr {
-        let replaced = &axes[..if self.stored(matrix).format == Format::Rows { 1 } else { 2 }];
+    fn over_entries(
+        &mut self,
+        SparseSum {
+            matrix,
+            axes,
+            mut bound,
+            body,
+            guard,
+        }: SparseSum,
+    ) -> Expr {
+        let replaced = &axes[..if self.stored(matrix).format == Format::Rows {
+            1
+        } else {
+            2
+        }];
         let mut body = self.masked(guard.as_ref(), body);
         // What runs along a whole axis cannot be computed for one entry, so it is stored first.
         rewrite_guarded(&mut body, None, &mut |expr, guard| {
@@ -276,13 +370,19 @@ impl Expander {
                 *expr = Expr::Read(self.define(&Vec::from_iter(value.free_indices()), value));
             }
         });
-        let free: Vec<_> = body.free_indices().into_iter().filter(|index| !bound.contains(index)).collect();
+        let free: Vec<_> = body
+            .free_indices()
+            .into_iter()
+            .filter(|index| !bound.contains(index))
+            .collect();
         let total = self.define(&free, Expr::constant(0.0, self.typed.dtype(&body)));
 
         let entry = self.new_index();
         let stored = Expr::Read(Access::whole(
             matrix,
-            [entry].into_iter().chain(axes[replaced.len()..].iter().copied()),
+            [entry]
+                .into_iter()
+                .chain(axes[replaced.len()..].iter().copied()),
         ));
         body.rewrite(&mut |expr| {
             if matches!(expr, Expr::Read(access) if access.tensor == matrix) {
@@ -292,13 +392,21 @@ impl Expander {
         let mut target = total.clone();
         for (&index, part) in replaced.iter().zip([Part::Rows, Part::Columns]) {
             let lookup = self.part(matrix, part, entry);
-            let substitution = Substitution { index, lookup, declared: &self.typed.program.indices };
+            let substitution = Substitution {
+                index,
+                lookup,
+                declared: &self.typed.program.indices,
+            };
             substitution.expr(&mut body);
             substitution.access(&mut target);
         }
         bound.retain(|index| !replaced.contains(index));
         bound.extend(Some(entry).filter(|entry| !target.indices().contains(entry)));
-        self.push(Statement { target, mode: Mode::Update(Op::Add), value: body.over(Reducer::Sum, &bound) });
+        self.push(Statement {
+            target,
+            mode: Mode::Update(Op::Add),
+            value: body.over(Reducer::Sum, &bound),
+        });
         Expr::Read(total)
     }
 }

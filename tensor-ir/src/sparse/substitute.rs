@@ -23,17 +23,24 @@ impl Substitution<'_> {
     }
 
     pub fn access(&self, access: &mut Access) {
-        access.subscripts.iter_mut().for_each(|subscript| self.subscript(subscript));
+        access
+            .subscripts
+            .iter_mut()
+            .for_each(|subscript| self.subscript(subscript));
     }
 
     fn subscript(&self, subscript: &mut Subscript) {
         if subscript.members().contains(&self.index) {
             *subscript = Subscript::Sum(subscript.as_terms(&|member| self.range(member)));
         }
-        let Subscript::Sum(terms) = subscript else { return };
+        let Subscript::Sum(terms) = subscript else {
+            return;
+        };
         for term in terms {
             match &mut term.atom {
-                Atom::Index(index) if *index == self.index => term.atom = Atom::Lookup(self.lookup.clone()),
+                Atom::Index(index) if *index == self.index => {
+                    term.atom = Atom::Lookup(self.lookup.clone())
+                }
                 Atom::Lookup(access) => self.access(access),
                 Atom::Quotient(inner, _) | Atom::Remainder(inner, _) => self.subscript(inner),
                 Atom::One | Atom::Index(_) => {}

@@ -20,8 +20,14 @@ pub fn rewrite_guarded(
     change: &mut dyn FnMut(&mut Expr, Option<&Expr>),
 ) {
     let within = |condition: Expr, expected: bool| {
-        let condition = if expected { condition } else { Op::Not.of([condition]) };
-        guard.map_or(condition.clone(), |outer| Op::And.of([outer.clone(), condition]))
+        let condition = if expected {
+            condition
+        } else {
+            Op::Not.of([condition])
+        };
+        guard.map_or(condition.clone(), |outer| {
+            Op::And.of([outer.clone(), condition])
+        })
     };
     match expr {
         Expr::Call(op @ (Op::Select | Op::And | Op::Or), arguments) => {
@@ -37,16 +43,24 @@ pub fn rewrite_guarded(
             let is_outside = Op::Lt.of([padded(0.0), padded(1.0)]);
             rewrite_guarded(fill, Some(&within(is_outside, true)), change);
         }
-        _ => expr.children_mut().iter_mut().for_each(|child| rewrite_guarded(child, guard, change)),
+        _ => expr
+            .children_mut()
+            .iter_mut()
+            .for_each(|child| rewrite_guarded(child, guard, change)),
     }
     change(expr, guard);
 }
 
 /// The read of a sparse matrix that makes the expression zero where it is zero.
-pub fn sparse_factor<'a>(expr: &'a Expr, is_sparse: &dyn Fn(TensorId) -> bool) -> Option<&'a Access> {
+pub fn sparse_factor<'a>(
+    expr: &'a Expr,
+    is_sparse: &dyn Fn(TensorId) -> bool,
+) -> Option<&'a Access> {
     match expr {
         Expr::Read(access) if is_sparse(access.tensor) => Some(access),
-        Expr::Call(Op::Mul | Op::Neg, factors) => factors.iter().find_map(|it| sparse_factor(it, is_sparse)),
+        Expr::Call(Op::Mul | Op::Neg, factors) => {
+            factors.iter().find_map(|it| sparse_factor(it, is_sparse))
+        }
         Expr::Call(Op::Div, both) => sparse_factor(&both[0], is_sparse),
         Expr::Cast(to, inner) if *to != Type::Fixed(DType::Bool) => sparse_factor(inner, is_sparse),
         _ => None,

@@ -23,7 +23,11 @@ pub(super) fn check(
         met: HashSet::new(),
         is_compared: false,
     };
-    block.statements.iter().filter_map(|statement| elements.statement(statement)).collect()
+    block
+        .statements
+        .iter()
+        .filter_map(|statement| elements.statement(statement))
+        .collect()
 }
 
 /// A value whose type is settled.
@@ -71,7 +75,14 @@ struct Elements<'a> {
 impl Elements<'_> {
     fn statement(
         &mut self,
-        Statement { is_mut, target, update, equals, value, .. }: &Statement,
+        Statement {
+            is_mut,
+            target,
+            update,
+            equals,
+            value,
+            ..
+        }: &Statement,
     ) -> Option<Var> {
         let value = self.value(value);
         if !is_mut {
@@ -89,12 +100,20 @@ impl Elements<'_> {
 
     fn fixed(&mut self, dtype: DType, subject: impl Into<String>, span: Span) -> Typed {
         let name = format_ident!("{}", dtype.name());
-        Typed { var: self.checks.of_type(&quote!(__indicial::types::#name)), subject: subject.into(), span }
+        Typed {
+            var: self.checks.of_type(&quote!(__indicial::types::#name)),
+            subject: subject.into(),
+            span,
+        }
     }
 
     fn number(&self, host: HostUse) -> Typed {
         let subject = format!("`{}` is", self.hosts[host.id].text);
-        Typed { var: self.known.of(Number::Value, host.id), subject, span: host.span }
+        Typed {
+            var: self.known.of(Number::Value, host.id),
+            subject,
+            span: host.span,
+        }
     }
 
     fn tensor(&self, host: HostUse) -> Typed {
@@ -120,12 +139,22 @@ impl Elements<'_> {
     fn value(&mut self, expr: &Expr) -> Value {
         let span = expr.span;
         let typed = match &expr.kind {
-            Kind::Literal(Scalar::Bool(value)) => self.fixed(DType::Bool, format!("`{value}` is"), span),
+            Kind::Literal(Scalar::Bool(value)) => {
+                self.fixed(DType::Bool, format!("`{value}` is"), span)
+            }
             Kind::Literal(Scalar::Int(value)) => {
-                return Value::Adaptable(vec![Wish::Class(Set::Numeric, format!("`{value}`"), span)]);
+                return Value::Adaptable(vec![Wish::Class(
+                    Set::Numeric,
+                    format!("`{value}`"),
+                    span,
+                )]);
             }
             Kind::Literal(Scalar::Float(value)) => {
-                return Value::Adaptable(vec![Wish::Class(Set::Float, format!("`{value:?}`"), span)]);
+                return Value::Adaptable(vec![Wish::Class(
+                    Set::Float,
+                    format!("`{value:?}`"),
+                    span,
+                )]);
             }
             Kind::Number(host) => return Value::Adaptable(vec![Wish::Number(*host)]),
             Kind::Index(name) => self.fixed(DType::I64, format!("`index({})` is", name.text), span),
@@ -146,10 +175,18 @@ impl Elements<'_> {
                     },
                 }
             }
-            Kind::Reduce(Reduction { reducer, .. }, body) => return self.reduce(*reducer, body, span),
+            Kind::Reduce(Reduction { reducer, .. }, body) => {
+                return self.reduce(*reducer, body, span);
+            }
             Kind::Along(along, _, body) => {
-                let (set, body) =
-                    (if *along == Along::CumSum { Set::Numeric } else { Set::Float }, self.value(body));
+                let (set, body) = (
+                    if *along == Along::CumSum {
+                        Set::Numeric
+                    } else {
+                        Set::Float
+                    },
+                    self.value(body),
+                );
                 return self.ask(body, set, format!("`{}`", along.name()), span);
             }
             Kind::Group(inner) => return self.value(inner),
@@ -164,7 +201,9 @@ impl Elements<'_> {
             Class::Select => 1,
             _ => 0,
         };
-        arguments[..conditions].iter().for_each(|condition| self.condition(condition, &name));
+        arguments[..conditions]
+            .iter()
+            .for_each(|condition| self.condition(condition, &name));
 
         let outer = self.is_compared;
         self.is_compared |= expr.is_comparison();
@@ -191,7 +230,11 @@ impl Elements<'_> {
             self.condition(body, &name);
             return Value::Typed(self.fixed(DType::Bool, gives, span));
         }
-        let set = if let Reducer::Mean | Reducer::LogSumExp = reducer { Set::Float } else { Set::Numeric };
+        let set = if let Reducer::Mean | Reducer::LogSumExp = reducer {
+            Set::Float
+        } else {
+            Set::Numeric
+        };
         let body = self.value(body);
         let body = self.ask(body, set, name, span);
         if let Reducer::ArgMax | Reducer::ArgMin = reducer {
@@ -215,13 +258,24 @@ impl Elements<'_> {
             Value::Typed(typed) => return typed,
             Value::Adaptable(wishes) => wishes,
         };
-        let first =
-            wishes.iter().find_map(|wish| if let Wish::Number(host) = wish { Some(*host) } else { None });
+        let first = wishes.iter().find_map(|wish| {
+            if let Wish::Number(host) = wish {
+                Some(*host)
+            } else {
+                None
+            }
+        });
         let typed = match (first, &wishes[0]) {
             (Some(host), _) | (_, &Wish::Number(host)) => self.number(host),
             (None, Wish::Class(_, literal, span)) => {
-                let is_float = wishes.iter().any(|wish| matches!(wish, Wish::Class(Set::Float, ..)));
-                self.fixed(if is_float { DType::F32 } else { DType::I64 }, format!("{literal} is"), *span)
+                let is_float = wishes
+                    .iter()
+                    .any(|wish| matches!(wish, Wish::Class(Set::Float, ..)));
+                self.fixed(
+                    if is_float { DType::F32 } else { DType::I64 },
+                    format!("{literal} is"),
+                    *span,
+                )
             }
         };
         self.grant(&typed, wishes);
@@ -246,8 +300,11 @@ impl Elements<'_> {
                     .note("convert one of them with `as`");
                 let parts = [first.var, second.var].map(|var| self.checks.current(var));
                 let (var, _) = self.checks.agree(first.var, second.var, None, &complaint);
-                let inherited =
-                    self.done.iter().filter(|(part, _)| parts.contains(part)).map(|&(_, set)| (var, set));
+                let inherited = self
+                    .done
+                    .iter()
+                    .filter(|(part, _)| parts.contains(part))
+                    .map(|&(_, set)| (var, set));
                 self.done.extend(inherited.collect::<Vec<_>>());
                 Value::Typed(Typed { var, ..first })
             }
@@ -268,13 +325,22 @@ impl Elements<'_> {
                 Wish::Number(host) => {
                     let number = self.number(host);
                     let message = format!("{} `#0` but {} `#1`", number.subject, typed.subject);
-                    let complaint =
-                        Complaint::new(host.span, message, "this number does not convert by itself")
-                            .note("convert one of them with `as`");
-                    let (number, var) = (self.checks.current(number.var), self.checks.current(typed.var));
+                    let complaint = Complaint::new(
+                        host.span,
+                        message,
+                        "this number does not convert by itself",
+                    )
+                    .note("convert one of them with `as`");
+                    let (number, var) = (
+                        self.checks.current(number.var),
+                        self.checks.current(typed.var),
+                    );
                     if number != var && self.met.insert((number, var)) {
-                        let demand =
-                            Demand { rule: quote!(Meets), arguments: vec![number, var], ..Demand::default() };
+                        let demand = Demand {
+                            rule: quote!(Meets),
+                            arguments: vec![number, var],
+                            ..Demand::default()
+                        };
                         self.checks.require("Converts", demand, &complaint);
                     }
                 }
@@ -308,6 +374,14 @@ impl Elements<'_> {
         };
         let message = format!("{asker} needs {wanted}, but {} `#0`", typed.subject);
         let complaint = Complaint::new(span, message, format!("not {wanted}")).note(advice);
-        self.checks.require("Class", Demand { rule, arguments: vec![var], ..Demand::default() }, &complaint);
+        self.checks.require(
+            "Class",
+            Demand {
+                rule,
+                arguments: vec![var],
+                ..Demand::default()
+            },
+            &complaint,
+        );
     }
 }

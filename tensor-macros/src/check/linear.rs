@@ -25,14 +25,28 @@ pub struct Linear {
 
 impl Affine {
     pub fn of(subscript: &Subscript) -> Option<Self> {
-        let Subscript::Sum(terms) = subscript else { return None };
-        if let [Term { factor: Int::Literal(1), atom: Atom::Quotient(inner, Int::Literal(by)) }] = &terms[..]
+        let Subscript::Sum(terms) = subscript else {
+            return None;
+        };
+        if let [
+            Term {
+                factor: Int::Literal(1),
+                atom: Atom::Quotient(inner, Int::Literal(by)),
+            },
+        ] = &terms[..]
         {
             return Self::of(inner)
                 .filter(|inner| inner.divisor == 1)
-                .map(|inner| Self { divisor: (*by).into(), ..inner });
+                .map(|inner| Self {
+                    divisor: (*by).into(),
+                    ..inner
+                });
         }
-        let mut affine = Self { constant: 0, steps: BTreeMap::new(), divisor: 1 };
+        let mut affine = Self {
+            constant: 0,
+            steps: BTreeMap::new(),
+            divisor: 1,
+        };
         for term in terms {
             match (&term.factor, &term.atom) {
                 (&Int::Literal(factor), Atom::One) => affine.constant += i128::from(factor),
@@ -48,18 +62,40 @@ impl Affine {
 
     /// The room between the position and one end of an axis, when each index that has a dim goes as far
     /// as it can toward that end. It is negative if the position leaves the axis.
-    pub fn room(&self, end: End, axis: Var, program: &Program, dims: &HashMap<IndexId, Var>) -> Linear {
+    pub fn room(
+        &self,
+        end: End,
+        axis: Var,
+        program: &Program,
+        dims: &HashMap<IndexId, Var>,
+    ) -> Linear {
         let (mut room, toward) = match end {
-            End::Start => (Linear { constant: self.constant, terms: vec![] }, -1),
-            End::Finish => (Linear { constant: -1 - self.constant, terms: vec![(self.divisor, axis)] }, 1),
+            End::Start => (
+                Linear {
+                    constant: self.constant,
+                    terms: vec![],
+                },
+                -1,
+            ),
+            End::Finish => (
+                Linear {
+                    constant: -1 - self.constant,
+                    terms: vec![(self.divisor, axis)],
+                },
+                1,
+            ),
         };
-        for (&index, step) in
-            self.steps.iter().filter(|&(index, step)| step.signum() == toward && dims.contains_key(index))
+        for (&index, step) in self
+            .steps
+            .iter()
+            .filter(|&(index, step)| step.signum() == toward && dims.contains_key(index))
         {
             room.constant += step.abs();
             match program.literal_range(index) {
                 Some(size) => {
-                    room.constant = room.constant.saturating_sub(step.abs().saturating_mul(size.into()))
+                    room.constant = room
+                        .constant
+                        .saturating_sub(step.abs().saturating_mul(size.into()))
                 }
                 None => room.terms.push((-step.abs(), dims[&index])),
             }
@@ -79,14 +115,20 @@ impl Linear {
         [1, -1].map(|sign| {
             let magnitude = |number: i128| number.saturating_mul(sign).clamp(0, u64::MAX.into());
             let mut parts = Vec::new();
-            for &(factor, dim) in self.terms.iter().filter(|&&(factor, _)| magnitude(factor) > 0) {
+            for &(factor, dim) in self
+                .terms
+                .iter()
+                .filter(|&&(factor, _)| magnitude(factor) > 0)
+            {
                 let scale = (magnitude(factor) > 1).then(|| checks.constant(magnitude(factor)));
                 parts.push(scale.map_or(dim, |scale| checks.apply("times", scale, dim)));
             }
             if magnitude(self.constant) > 0 || parts.is_empty() {
                 parts.push(checks.constant(magnitude(self.constant)));
             }
-            parts[1..].iter().fold(parts[0], |sum, &part| checks.apply("plus", sum, part))
+            parts[1..]
+                .iter()
+                .fold(parts[0], |sum, &part| checks.apply("plus", sum, part))
         })
     }
 }

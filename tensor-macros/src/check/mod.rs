@@ -52,24 +52,45 @@ pub struct Proof {
 /// Also completes the program with the ranges that the types infer.
 pub fn prove(block: &Block, resolved: &mut Resolved) -> Result<Proof> {
     let mut checks = Checks::default();
-    let mut tensors: Vec<_> = resolved.tensors.iter().map(|_| (checks.fresh(), checks.fresh())).collect();
+    let mut tensors: Vec<_> = resolved
+        .tensors
+        .iter()
+        .map(|_| (checks.fresh(), checks.fresh()))
+        .collect();
     let mut numbers: Vec<_> = resolved.numbers.iter().map(|_| checks.fresh()).collect();
-    let known = Known { numbers: resolved.numbers.iter().copied().zip(numbers.iter().copied()).collect() };
+    let known = Known {
+        numbers: resolved
+            .numbers
+            .iter()
+            .copied()
+            .zip(numbers.iter().copied())
+            .collect(),
+    };
 
     let inferred: Vec<(IndexId, Var)> = shapes::check(&mut checks, resolved, &known, &mut tensors)?;
-    let callers = resolved.program.operands().map(|tensor| (resolved.tensors[tensor].id, tensors[tensor].1));
+    let callers = resolved
+        .program
+        .operands()
+        .map(|tensor| (resolved.tensors[tensor].id, tensors[tensor].1));
     let mut defined = elements::check(&mut checks, block, &known, callers.collect()).into_iter();
-    for (types, _) in
-        tensors.iter_mut().zip(&resolved.program.tensors).filter(|(_, it)| it.role == Role::Defined)
+    for (types, _) in tensors
+        .iter_mut()
+        .zip(&resolved.program.tensors)
+        .filter(|(_, it)| it.role == Role::Defined)
     {
         types.1 = defined.next().expect("each definition has an element type");
     }
     for (index, dim) in inferred {
         let slot = resolved.slot(Number::Inferred(index));
-        resolved.program.indices[index].range = indicial_ir::Range::Given(indicial_ir::Int::Number(slot));
+        resolved.program.indices[index].range =
+            indicial_ir::Range::Given(indicial_ir::Int::Number(slot));
         numbers.push(dim);
     }
-    Ok(Proof { code: checks.code, tensors, numbers })
+    Ok(Proof {
+        code: checks.code,
+        tensors,
+        numbers,
+    })
 }
 
 /// The variables of the caller's numbers.
@@ -79,7 +100,11 @@ struct Known {
 
 impl Known {
     fn of(&self, role: fn(HostId) -> Number, host: HostId) -> Var {
-        self.numbers.iter().find(|(number, _)| *number == role(host)).expect("every number has a slot").1
+        self.numbers
+            .iter()
+            .find(|(number, _)| *number == role(host))
+            .expect("every number has a slot")
+            .1
     }
 }
 
@@ -93,20 +118,36 @@ struct Complaint {
 
 impl Complaint {
     fn new(span: Span, message: impl Into<String>, label: impl Into<String>) -> Self {
-        Self { message: message.into(), label: label.into(), note: None, span }
+        Self {
+            message: message.into(),
+            label: label.into(),
+            note: None,
+            span,
+        }
     }
 
     fn note(self, note: impl Into<String>) -> Self {
-        Self { note: Some(note.into()), ..self }
+        Self {
+            note: Some(note.into()),
+            ..self
+        }
     }
 
     fn attribute(&self) -> TokenStream {
         let template = |text: &String| {
-            let escaped = text.replace('{', "{{").replace('}', "}}").replace("#N", "{N}");
-            (0..10).fold(escaped, |text, n| text.replace(&format!("#{n}"), &format!("{{T{n}}}")))
+            let escaped = text
+                .replace('{', "{{")
+                .replace('}', "}}")
+                .replace("#N", "{N}");
+            (0..10).fold(escaped, |text, n| {
+                text.replace(&format!("#{n}"), &format!("{{T{n}}}"))
+            })
         };
-        let (message, label, note) =
-            (template(&self.message), template(&self.label), self.note.iter().map(template));
+        let (message, label, note) = (
+            template(&self.message),
+            template(&self.label),
+            self.note.iter().map(template),
+        );
         quote!(#[diagnostic::on_unimplemented(message = #message, label = #label #(, note = #note)*)])
     }
 }
@@ -176,7 +217,9 @@ impl Checks {
     }
 
     fn current(&self, var: Var) -> Var {
-        self.merged.get(&var).map_or(var, |&next| self.current(next))
+        self.merged
+            .get(&var)
+            .map_or(var, |&next| self.current(next))
     }
 
     /// Requires two types to be one, unless they have been compared before. Returns that type, and the
@@ -196,13 +239,20 @@ impl Checks {
         let arguments = vec![first, second, both, passed];
         self.require(
             "Agree",
-            Demand { rule: quote!(rules::Agree), arguments, gate, ..Demand::default() },
+            Demand {
+                rule: quote!(rules::Agree),
+                arguments,
+                gate,
+                ..Demand::default()
+            },
             complaint,
         );
         // A constant stands for its type in unrelated places, so it must stay as it is.
-        let inferred =
-            [first, second].into_iter().filter(|var| self.constants.values().all(|constant| constant != var));
-        self.merged.extend(inferred.map(|var| (var, both)).collect::<Vec<_>>());
+        let inferred = [first, second]
+            .into_iter()
+            .filter(|var| self.constants.values().all(|constant| constant != var));
+        self.merged
+            .extend(inferred.map(|var| (var, both)).collect::<Vec<_>>());
         (both, Some(passed))
     }
 
@@ -213,8 +263,13 @@ impl Checks {
     /// The dim that an expression works out to.
     fn compute(&mut self, expression: Var, shown: Vec<Var>, complaint: &Complaint) -> Var {
         let (dim, rule) = (self.unknown(), quote!(rules::Computes));
-        let demand =
-            Demand { rule, arguments: vec![expression, dim], shown, ranked: None, gate: self.sizes_passed };
+        let demand = Demand {
+            rule,
+            arguments: vec![expression, dim],
+            shown,
+            ranked: None,
+            gate: self.sizes_passed,
+        };
         self.require("Computes", demand, complaint);
         dim
     }
@@ -232,8 +287,13 @@ impl Checks {
             __indicial::rules::Claim(#comparison).__indicial_verdict(#sizes, __IndicialWording)
         }));
         let (passed, rule) = (self.unknown(), quote!(rules::Holds));
-        let demand =
-            Demand { rule, arguments: vec![verdict, passed], shown, ranked: None, gate: self.sizes_passed };
+        let demand = Demand {
+            rule,
+            arguments: vec![verdict, passed],
+            shown,
+            ranked: None,
+            gate: self.sizes_passed,
+        };
         self.require("Fits", demand, complaint);
         self.sizes_passed = Some(passed);
     }
@@ -241,22 +301,43 @@ impl Checks {
     fn require(
         &mut self,
         title: &str,
-        Demand { rule, arguments, shown, ranked, gate }: Demand,
+        Demand {
+            rule,
+            arguments,
+            shown,
+            ranked,
+            gate,
+        }: Demand,
         complaint: &Complaint,
     ) {
         let (span, attribute) = (complaint.span, complaint.attribute());
         // Equal names would make rustc suggest one check in place of another.
         let name = format_ident!("{title}{}", self.fresh().0, span = blame(span));
-        let types: Vec<_> = (0..shown.len() + arguments.len()).map(|n| format_ident!("T{n}")).collect();
+        let types: Vec<_> = (0..shown.len() + arguments.len())
+            .map(|n| format_ident!("T{n}"))
+            .collect();
         let ruled = &types[shown.len()..];
-        let values = shown.iter().chain(&arguments).map(|var| self.current(*var).at(span));
-        let gate = gate.map_or(quote_spanned!(blame(span)=> __indicial::PhantomData::<()>), |gate| {
-            gate.at(span).into_token_stream()
-        });
+        let values = shown
+            .iter()
+            .chain(&arguments)
+            .map(|var| self.current(*var).at(span));
+        let gate = gate.map_or(
+            quote_spanned!(blame(span)=> __indicial::PhantomData::<()>),
+            |gate| gate.at(span).into_token_stream(),
+        );
 
         let shape: Vec<_> = ranked.iter().map(|shape| shape.at(span)).collect();
-        let with_rank = |tokens| if ranked.is_some() { tokens } else { TokenStream::new() };
-        let (parameter, argument) = (with_rank(quote!(const N: __indicial::Count)), with_rank(quote!({ N })));
+        let with_rank = |tokens| {
+            if ranked.is_some() {
+                tokens
+            } else {
+                TokenStream::new()
+            }
+        };
+        let (parameter, argument) = (
+            with_rank(quote!(const N: __indicial::Count)),
+            with_rank(quote!({ N })),
+        );
         let hole = quote_spanned!(blame(span)=> _);
         let (blanks, blank) = (types.iter().map(|_| &hole), with_rank(hole.clone()));
         let input = with_rank(quote!(_: __indicial::PhantomData<__indicial::Const<{ N }>>,));

@@ -25,10 +25,17 @@ pub(super) fn settle(
     let mut seen = HashSet::new();
     let mut axes: Vec<_> = axes
         .iter()
-        .filter(|axis| axis.reach != Reach::Padded || matches!(axis.subscript, Subscript::Group(..)))
+        .filter(|axis| {
+            axis.reach != Reach::Padded || matches!(axis.subscript, Subscript::Group(..))
+        })
         .collect();
     axes.retain(|axis| seen.insert((axis.dim, axis.subscript, axis.reach == Reach::Guarded)));
-    let mut ranges = Ranges { checks, program, dims, inferred: vec![] };
+    let mut ranges = Ranges {
+        checks,
+        program,
+        dims,
+        inferred: vec![],
+    };
     // A group covers its axis exactly, so it says more than a sum.
     while ranges.split_groups(&mut axes) || ranges.fit_windows(&axes)? {}
     for axis in axes {
@@ -42,32 +49,60 @@ pub(super) fn settle(
 fn unknown(axis: &Axis, dims: &Dims) -> Vec<IndexId> {
     let mut indices = BTreeSet::new();
     axis.subscript.collect_indices(&mut indices);
-    indices.into_iter().filter(|index| !dims.contains_key(index)).collect()
+    indices
+        .into_iter()
+        .filter(|index| !dims.contains_key(index))
+        .collect()
 }
 
 pub(super) fn product(checks: &mut Checks, dims: &[Var]) -> Var {
     let first = dims.first().copied().unwrap_or_else(|| checks.constant(1));
-    dims.iter().skip(1).fold(first, |product, &dim| checks.apply("times", product, dim))
+    dims.iter()
+        .skip(1)
+        .fold(first, |product, &dim| checks.apply("times", product, dim))
 }
 
 /// The product of some of a message's types.
 pub(super) fn factors(shown: std::ops::Range<usize>) -> String {
-    shown.map(|n| if n < MOST_SHOWN { format!("`#{n}`") } else { "…".into() }).collect::<Vec<_>>().join(" * ")
+    shown
+        .map(|n| {
+            if n < MOST_SHOWN {
+                format!("`#{n}`")
+            } else {
+                "…".into()
+            }
+        })
+        .collect::<Vec<_>>()
+        .join(" * ")
 }
 
 pub(super) fn require_cover(checks: &mut Checks, program: &Program, dims: &Dims, axis: &Axis) {
     let members = axis.subscript.members();
-    let names: Vec<_> = members.iter().map(|&index| &program.indices[index].name[..]).collect();
+    let names: Vec<_> = members
+        .iter()
+        .map(|&index| &program.indices[index].name[..])
+        .collect();
     let members: Vec<_> = members.iter().map(|index| dims[index]).collect();
     let (group, sizes) = (names.join(", "), factors(1..members.len() + 1));
-    let message = format!("group `({group})` is {sizes}, but its axis of `{}` is `#0`", axis.tensor);
+    let message = format!(
+        "group `({group})` is {sizes}, but its axis of `{}` is `#0`",
+        axis.tensor
+    );
     let covered = product(checks, &members);
     let comparison = checks.apply("equal", covered, axis.dim);
-    let shown = [axis.dim].into_iter().chain(members).take(MOST_SHOWN).collect();
+    let shown = [axis.dim]
+        .into_iter()
+        .chain(members)
+        .take(MOST_SHOWN)
+        .collect();
     checks.claim(
         comparison,
         shown,
-        &Complaint::new(axis.written.span, message, "a group covers its axis exactly"),
+        &Complaint::new(
+            axis.written.span,
+            message,
+            "a group covers its axis exactly",
+        ),
     );
 }
 
@@ -86,30 +121,60 @@ impl Ranges<'_> {
 
     /// The axis's dim and those of `indices`, and the words for the latter.
     fn shown(&self, axis: &Axis, indices: impl Iterator<Item = IndexId>) -> (Vec<Var>, String) {
-        let indices: Vec<_> =
-            indices.filter(|index| self.dims.contains_key(index)).take(MOST_SHOWN - 1).collect();
-        let range =
-            |(n, &index): (usize, &IndexId)| format!("`{}` < `#{}`", self.program.indices[index].name, n + 1);
+        let indices: Vec<_> = indices
+            .filter(|index| self.dims.contains_key(index))
+            .take(MOST_SHOWN - 1)
+            .collect();
+        let range = |(n, &index): (usize, &IndexId)| {
+            format!("`{}` < `#{}`", self.program.indices[index].name, n + 1)
+        };
         let ranges: Vec<_> = indices.iter().enumerate().map(range).collect();
-        let words = if ranges.is_empty() { String::new() } else { format!(" with {}", ranges.join(", ")) };
-        ([axis.dim].into_iter().chain(indices.iter().map(|index| self.dims[index])).collect(), words)
+        let words = if ranges.is_empty() {
+            String::new()
+        } else {
+            format!(" with {}", ranges.join(", "))
+        };
+        (
+            [axis.dim]
+                .into_iter()
+                .chain(indices.iter().map(|index| self.dims[index]))
+                .collect(),
+            words,
+        )
     }
 
     /// Infers the one missing member of a group. That group then needs no other check.
     fn split_groups(&mut self, axes: &mut Vec<&Axis>) -> bool {
         let missing = |axis: &&Axis| {
-            axis.subscript.members().iter().filter(|index| !self.dims.contains_key(index)).count()
+            axis.subscript
+                .members()
+                .iter()
+                .filter(|index| !self.dims.contains_key(index))
+                .count()
         };
-        let Some(position) = axes.iter().position(|axis| missing(axis) == 1) else { return false };
+        let Some(position) = axes.iter().position(|axis| missing(axis) == 1) else {
+            return false;
+        };
         let axis = axes.remove(position);
         let (index, members) = (unknown(axis, self.dims)[0], axis.subscript.members());
         let (shown, ranges) = self.shown(axis, members.iter().copied());
-        let others: Vec<_> = members.iter().filter_map(|index| self.dims.get(index).copied()).collect();
+        let others: Vec<_> = members
+            .iter()
+            .filter_map(|index| self.dims.get(index).copied())
+            .collect();
         let divisor = product(self.checks, &others);
         let quotient = self.checks.apply("exactly_over", axis.dim, divisor);
 
-        let (name, Axis { tensor, written, .. }) = (&self.program.indices[index].name, axis);
-        let message = format!("cannot split `#0` of `{tensor}` into `{}`{ranges}", written.text);
+        let (
+            name,
+            Axis {
+                tensor, written, ..
+            },
+        ) = (&self.program.indices[index].name, axis);
+        let message = format!(
+            "cannot split `#0` of `{tensor}` into `{}`{ranges}",
+            written.text
+        );
         let complaint =
             Complaint::new(written.span, message, format!("no range for `{name}`")).note(format!(
                 "the division must be exact; for `Dyn`, generic and very large sizes, declare `{name} < n`"
@@ -122,14 +187,24 @@ impl Ranges<'_> {
     /// Gives every index that is the only unknown of a sum the largest range that fits.
     fn fit_windows(&mut self, axes: &[&Axis]) -> Result<bool> {
         let mut found: Vec<(IndexId, Var, &Axis)> = Vec::new();
-        for &axis in axes.iter().filter(|axis| matches!(axis.subscript, Subscript::Sum(_))) {
-            let [index] = unknown(axis, self.dims)[..] else { continue };
-            let Some(dim) = self.window(axis, index)? else { continue };
+        for &axis in axes
+            .iter()
+            .filter(|axis| matches!(axis.subscript, Subscript::Sum(_)))
+        {
+            let [index] = unknown(axis, self.dims)[..] else {
+                continue;
+            };
+            let Some(dim) = self.window(axis, index)? else {
+                continue;
+            };
             if let Some(&(_, first, source)) = found.iter().find(|(other, ..)| *other == index) {
                 let name = &self.program.indices[index].name;
                 let place = |axis: &Axis| format!("`{}` of `{}`", axis.written.text, axis.tensor);
-                let message =
-                    format!("index `{name}` could be `#0` in {} but `#1` in {}", place(source), place(axis));
+                let message = format!(
+                    "index `{name}` could be `#0` in {} but `#1` in {}",
+                    place(source),
+                    place(axis)
+                );
                 let complaint = Complaint::new(axis.written.span, message, "sizes differ");
                 self.checks.agree_sizes(
                     first,
@@ -140,13 +215,20 @@ impl Ranges<'_> {
                 found.push((index, dim, axis));
             }
         }
-        found.iter().for_each(|&(index, dim, _)| self.learn(index, dim));
+        found
+            .iter()
+            .for_each(|&(index, dim, _)| self.learn(index, dim));
         Ok(!found.is_empty())
     }
 
     /// The range of `index` that fits one axis, unless this subscript sets it no limit.
     fn window(&mut self, axis: &Axis, index: IndexId) -> Result<Option<Var>> {
-        let (name, Axis { tensor, written, .. }) = (&self.program.indices[index].name, axis);
+        let (
+            name,
+            Axis {
+                tensor, written, ..
+            },
+        ) = (&self.program.indices[index].name, axis);
         let Some(affine) = Affine::of(axis.subscript) else {
             let moves = |term: &Term| match &term.atom {
                 Atom::Index(other) => *other == index,
@@ -162,9 +244,13 @@ impl Ranges<'_> {
             }
             return Ok(None);
         };
-        let Some(&step) = affine.steps.get(&index) else { return Ok(None) };
+        let Some(&step) = affine.steps.get(&index) else {
+            return Ok(None);
+        };
         let end = if step > 0 { End::Finish } else { End::Start };
-        let [added, taken] = affine.room(end, axis.dim, self.program, self.dims).sides(self.checks);
+        let [added, taken] = affine
+            .room(end, axis.dim, self.program, self.dims)
+            .sides(self.checks);
         let mut steps = self.checks.apply("minus", added, taken);
         if step.abs() > 1 {
             let step = self.checks.constant(step.abs());
@@ -191,7 +277,9 @@ impl Ranges<'_> {
         let mut indices = BTreeSet::new();
         axis.subscript.collect_indices(&mut indices);
         if axis.reach == Reach::Guarded
-            || indices.iter().any(|&index| self.program.literal_range(index) == Some(0))
+            || indices
+                .iter()
+                .any(|&index| self.program.literal_range(index) == Some(0))
         {
             return;
         }
@@ -204,16 +292,33 @@ impl Ranges<'_> {
                     comparisons.push(self.checks.apply("at_most", taken, added));
                 }
             }
-        } else if let [Term { factor: Int::Literal(1), atom: Atom::Remainder(inner, Int::Literal(by)) }] =
-            axis.subscript.terms()
-            && let [Term { factor: Int::Literal(1), atom: Atom::Index(index) }] = inner.terms()
+        } else if let [
+            Term {
+                factor: Int::Literal(1),
+                atom: Atom::Remainder(inner, Int::Literal(by)),
+            },
+        ] = axis.subscript.terms()
+            && let [
+                Term {
+                    factor: Int::Literal(1),
+                    atom: Atom::Index(index),
+                },
+            ] = inner.terms()
         {
             let by = self.checks.constant((*by).into());
             let reach = self.checks.apply("least", self.dims[index], by);
             comparisons.push(self.checks.apply("at_most", reach, axis.dim));
         }
-        let ((shown, ranges), Axis { tensor, written, .. }) = (self.shown(axis, indices.into_iter()), axis);
-        let message = format!("position `{}`{ranges} is out of range for `#0` of `{tensor}`", written.text);
+        let (
+            (shown, ranges),
+            Axis {
+                tensor, written, ..
+            },
+        ) = (self.shown(axis, indices.into_iter()), axis);
+        let message = format!(
+            "position `{}`{ranges} is out of range for `#0` of `{tensor}`",
+            written.text
+        );
         for comparison in comparisons {
             self.checks.claim(
                 comparison,

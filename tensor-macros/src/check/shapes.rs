@@ -39,7 +39,12 @@ pub(super) fn check(
     for statement in &resolved.statements {
         let axes = shapes.axes(statement);
         shapes.agree(statement, &axes);
-        inferred.extend(ranges::settle(shapes.checks, shapes.program, &mut shapes.dims, &axes)?);
+        inferred.extend(ranges::settle(
+            shapes.checks,
+            shapes.program,
+            &mut shapes.dims,
+            &axes,
+        )?);
         shapes.require_ranges(statement)?;
         if let Some(definition) = &statement.definition {
             shapes.define(definition);
@@ -60,7 +65,13 @@ struct Shapes<'a> {
 
 fn view(used: &Use) -> (TensorId, usize, bool) {
     let subscripts = &used.written.subscripts;
-    (used.access.tensor, subscripts.len(), subscripts.first().is_some_and(|first| first.text == LEADING))
+    (
+        used.access.tensor,
+        subscripts.len(),
+        subscripts
+            .first()
+            .is_some_and(|first| first.text == LEADING),
+    )
 }
 
 fn counted(count: usize, one: &str, many: &str) -> String {
@@ -77,11 +88,28 @@ impl<'a> Shapes<'a> {
 
     fn axes(&mut self, statement: &'a Located) -> Vec<Axis<'a>> {
         let mut axes = Vec::new();
-        for used @ Use { access, written, reach } in &statement.uses {
-            let dims = self.views.get(&view(used)).cloned().unwrap_or_else(|| self.split(used));
+        for used @ Use {
+            access,
+            written,
+            reach,
+        } in &statement.uses
+        {
+            let dims = self
+                .views
+                .get(&view(used))
+                .cloned()
+                .unwrap_or_else(|| self.split(used));
             let tensor = &self.program.tensors[access.tensor].name;
-            for ((subscript, written), &dim) in access.subscripts.iter().zip(&written.subscripts).zip(&dims) {
-                axes.push(Axis { tensor, dim, subscript, written, reach: *reach });
+            for ((subscript, written), &dim) in
+                access.subscripts.iter().zip(&written.subscripts).zip(&dims)
+            {
+                axes.push(Axis {
+                    tensor,
+                    dim,
+                    subscript,
+                    written,
+                    reach: *reach,
+                });
             }
             self.views.insert(view(used), dims);
         }
@@ -92,13 +120,26 @@ impl<'a> Shapes<'a> {
     fn split(&mut self, used: &Use) -> Vec<Var> {
         let ((tensor, count, has_leading), span) = (view(used), used.written.brackets);
         let (name, mut shape) = (&self.program.tensors[tensor].name, self.tensors[tensor].0);
-        let dims: Vec<_> = (usize::from(has_leading)..count).map(|_| self.checks.unknown()).collect();
+        let dims: Vec<_> = (usize::from(has_leading)..count)
+            .map(|_| self.checks.unknown())
+            .collect();
         if !has_leading {
-            let message = format!("`{name}` has #N axes but is given {}", counted(count, "index", "indices"));
+            let message = format!(
+                "`{name}` has #N axes but is given {}",
+                counted(count, "index", "indices")
+            );
             let arguments = vec![shape, self.checks.tuple(&dims)];
-            let demand =
-                Demand { rule: quote!(rules::Is), arguments, ranked: Some(shape), ..Demand::default() };
-            self.checks.require("Rank", demand, &Complaint::new(span, message, "its shape is `#0`"));
+            let demand = Demand {
+                rule: quote!(rules::Is),
+                arguments,
+                ranked: Some(shape),
+                ..Demand::default()
+            };
+            self.checks.require(
+                "Rank",
+                demand,
+                &Complaint::new(span, message, "its shape is `#0`"),
+            );
             return dims;
         }
         let message = format!(
@@ -113,7 +154,12 @@ impl<'a> Shapes<'a> {
             let (arguments, shown) = (vec![shape, leading, last], vec![self.tensors[tensor].0]);
             self.checks.require(
                 "Leading",
-                Demand { rule: quote!(rules::Splits), arguments, shown, ..Demand::default() },
+                Demand {
+                    rule: quote!(rules::Splits),
+                    arguments,
+                    shown,
+                    ..Demand::default()
+                },
                 &complaint,
             );
             shape = leading;
@@ -129,15 +175,28 @@ impl<'a> Shapes<'a> {
                 self.dims.insert(index, dim);
             }
         }
-        for Axis { tensor, dim, subscript, written, .. } in axes {
-            let &&Subscript::Whole(index) = subscript else { continue };
+        for Axis {
+            tensor,
+            dim,
+            subscript,
+            written,
+            ..
+        } in axes
+        {
+            let &&Subscript::Whole(index) = subscript else {
+                continue;
+            };
             let Some(&first) = self.dims.get(&index) else {
                 self.dims.insert(index, *dim);
                 sources.insert(index, tensor);
                 continue;
             };
             let name = &self.program.indices[index].name;
-            let subject = if name == LEADING { "`..`".into() } else { format!("index `{name}`") };
+            let subject = if name == LEADING {
+                "`..`".into()
+            } else {
+                format!("index `{name}`")
+            };
             let complaint = match sources.get(&index) {
                 Some(source) => Complaint::new(
                     written.span,
@@ -158,8 +217,10 @@ impl<'a> Shapes<'a> {
     }
 
     fn require_ranges(&self, statement: &Located) -> Result<()> {
-        let Some(&(index, span, _)) =
-            statement.indices.iter().find(|(index, ..)| !self.dims.contains_key(index))
+        let Some(&(index, span, _)) = statement
+            .indices
+            .iter()
+            .find(|(index, ..)| !self.dims.contains_key(index))
         else {
             return Ok(());
         };
@@ -168,20 +229,35 @@ impl<'a> Shapes<'a> {
                 span,
                 "`..` takes its axes from a tensor, but no tensor that this statement reads has it"
             ),
-            name => bail!(span, "nothing gives index `{name}` a range: declare it, as in `{name} < n`"),
+            name => bail!(
+                span,
+                "nothing gives index `{name}` a range: declare it, as in `{name} < n`"
+            ),
         }
     }
 
     fn define(&mut self, definition: &Use) {
-        let Use { access, written, .. } = definition;
+        let Use {
+            access, written, ..
+        } = definition;
         let name = &self.program.tensors[access.tensor].name;
         let mut dims = Vec::new();
         for (subscript, written) in access.subscripts.iter().zip(&written.subscripts) {
-            let members: Vec<_> = subscript.members().iter().map(|index| self.dims[index]).collect();
+            let members: Vec<_> = subscript
+                .members()
+                .iter()
+                .map(|index| self.dims[index])
+                .collect();
             dims.push(match written.form {
                 Form::Group(_, Some(size)) => {
                     let dim = self.size(size);
-                    let axis = Axis { tensor: name, dim, subscript, written, reach: Reach::Everywhere };
+                    let axis = Axis {
+                        tensor: name,
+                        dim,
+                        subscript,
+                        written,
+                        reach: Reach::Everywhere,
+                    };
                     ranges::require_cover(self.checks, self.program, &self.dims, &axis);
                     dim
                 }
@@ -201,8 +277,9 @@ impl<'a> Shapes<'a> {
         }
         self.tensors[access.tensor].0 = if view(definition).2 {
             let message = format!("`{name}` may have more than 8 axes: `..` is `#0`");
-            let complaint = Complaint::new(written.brackets, message, "too many axes")
-                .note("in generic code, add the bound `S: Lead` for one more axis, or `S: Lead2` for two");
+            let complaint = Complaint::new(written.brackets, message, "too many axes").note(
+                "in generic code, add the bound `S: Lead` for one more axis, or `S: Lead2` for two",
+            );
             dims[1..].chunks(2).fold(dims[0], |leading, last| {
                 let (last, whole) = (self.checks.tuple(last), self.checks.unknown());
                 let demand = Demand {

@@ -29,7 +29,11 @@ pub fn operator(input: ParseStream, text: &str) -> bool {
             }
         }
         let goes_on = is_joined && rest.punct().is_some_and(|(next, _)| next.as_char() == '=');
-        Ok(if goes_on { (false, *cursor) } else { (true, rest) })
+        Ok(if goes_on {
+            (false, *cursor)
+        } else {
+            (true, rest)
+        })
     });
     taken.unwrap_or(false)
 }
@@ -51,11 +55,15 @@ impl Parser {
     }
 
     fn binary(&mut self, input: ParseStream, level: usize) -> Result<Expr> {
-        let Some(operators) = LEVELS.get(level) else { return self.cast(input) };
+        let Some(operators) = LEVELS.get(level) else {
+            return self.cast(input);
+        };
         let mut left = self.binary(input, level + 1)?;
         loop {
             let span = input.span();
-            let Some(&op) = operators.iter().find(|op| operator(input, op.name())) else { return Ok(left) };
+            let Some(&op) = operators.iter().find(|op| operator(input, op.name())) else {
+                return Ok(left);
+            };
             if left.is_comparison() && operators.contains(&Op::Eq) {
                 bail!(span, "comparisons do not chain: write `a < b && b < c`");
             }
@@ -69,7 +77,10 @@ impl Parser {
                     "`/` between two integer literals is ambiguous: write `1.0 / 2.0` for the fraction, or `{{1 / 2}}` for Rust's integer quotient"
                 );
             }
-            left = Expr { kind: Kind::Call(op, vec![left, right]), span };
+            left = Expr {
+                kind: Kind::Call(op, vec![left, right]),
+                span,
+            };
         }
     }
 
@@ -81,15 +92,24 @@ impl Parser {
                 Some(dtype) => Type::Fixed(dtype),
                 None => Type::Named(self.anonymous(name.to_token_stream(), name.to_string())),
             };
-            value = Expr { kind: Kind::Cast(to, value.into()), span: name.span() };
+            value = Expr {
+                kind: Kind::Cast(to, value.into()),
+                span: name.span(),
+            };
         }
         Ok(value)
     }
 
     fn unary(&mut self, input: ParseStream) -> Result<Expr> {
         let span = input.span();
-        let Some(op) = [Op::Neg, Op::Not].into_iter().find(|op| operator(input, op.name())) else {
-            return Ok(Expr { kind: self.primary(input)?, span });
+        let Some(op) = [Op::Neg, Op::Not]
+            .into_iter()
+            .find(|op| operator(input, op.name()))
+        else {
+            return Ok(Expr {
+                kind: self.primary(input)?,
+                span,
+            });
         };
         let inner = self.unary(input)?;
         let kind = match (op, &inner.kind) {
@@ -110,12 +130,20 @@ impl Parser {
         if let Some(inner) = group(input, Delimiter::Parenthesis) {
             return Ok(Kind::Group(self.within(&inner, Self::expr)?.into()));
         }
-        if input.is_empty() || input.cursor().punct().is_some_and(|(punct, _)| punct.as_char() != ':') {
+        if input.is_empty()
+            || input
+                .cursor()
+                .punct()
+                .is_some_and(|(punct, _)| punct.as_char() != ':')
+        {
             return Err(input.error("expected a value, such as `x[i]`, a number or `exp(…)`"));
         }
         let operand = self.host(input)?;
         let name = self.hosts[operand.id].text.clone();
-        match (group(input, Delimiter::Bracket), group(input, Delimiter::Parenthesis)) {
+        match (
+            group(input, Delimiter::Bracket),
+            group(input, Delimiter::Parenthesis),
+        ) {
             (None, None) => Ok(Kind::Number(operand)),
             (Some(brackets), None) => Ok(Kind::Read(self.access(operand, &brackets, None)?)),
             (None, Some(arguments)) => self.call(&name, operand.span, &arguments),
@@ -131,7 +159,10 @@ impl Parser {
             bail!(span, "every element needs a value, so `if` needs an `else`");
         }
         let no = match input.peek(Token![if]) {
-            true => Expr { span: input.span(), kind: self.branches(input)? },
+            true => Expr {
+                span: input.span(),
+                kind: self.branches(input)?,
+            },
             false => self.branch(input)?,
         };
         Ok(Kind::Call(Op::Select, vec![condition, yes, no]))
@@ -155,43 +186,78 @@ impl Parser {
             }
             return Ok(Kind::Index(index));
         }
-        let op = Op::ALL.iter().copied().find(|op| op.is_named() && op.name() == name);
+        let op = Op::ALL
+            .iter()
+            .copied()
+            .find(|op| op.is_named() && op.name() == name);
         if op.is_none() && name != "pad" {
             return Err(spelling::unknown_function(name, span, arguments));
         }
         let (mut values, arity) = (self.list(arguments, Self::expr)?, op.map_or(2, Op::arity));
         if values.len() != arity {
             let plural = if arity == 1 { "" } else { "s" };
-            bail!(span, "`{name}` takes {arity} argument{plural} but is given {}", values.len());
+            bail!(
+                span,
+                "`{name}` takes {arity} argument{plural} but is given {}",
+                values.len()
+            );
         }
         if let Some(op) = op {
             return Ok(Kind::Call(op, values));
         }
         match (values.remove(0), values.remove(0)) {
-            (Expr { kind: Kind::Read(access), .. }, fill) => Ok(Kind::Pad(access, fill.into())),
-            (other, _) => bail!(other.span, "`pad` takes one read and a value, as in `pad(x[i - 1], 0.0)`"),
+            (
+                Expr {
+                    kind: Kind::Read(access),
+                    ..
+                },
+                fill,
+            ) => Ok(Kind::Pad(access, fill.into())),
+            (other, _) => bail!(
+                other.span,
+                "`pad` takes one read and a value, as in `pad(x[i - 1], 0.0)`"
+            ),
         }
     }
 
     fn reducer(&mut self, name: &str, span: Span, brackets: &Group, body: &Group) -> Result<Kind> {
-        let reducer = Reducer::ALL.iter().copied().find(|reducer| reducer.name() == name);
-        let along = Along::ALL.iter().copied().find(|along| along.name() == name);
+        let reducer = Reducer::ALL
+            .iter()
+            .copied()
+            .find(|reducer| reducer.name() == name);
+        let along = Along::ALL
+            .iter()
+            .copied()
+            .find(|along| along.name() == name);
         if reducer.is_none() && along.is_none() {
             return Err(spelling::unknown_reducer(name, span));
         }
         let bound = self.list(brackets, Self::binding)?;
         if bound.is_empty() {
-            bail!(brackets.span(), "`{name}` needs an index, as in `{name}[k](…)`");
+            bail!(
+                brackets.span(),
+                "`{name}` needs an index, as in `{name}[k](…)`"
+            );
         }
         for (position, (index, _)) in bound.iter().enumerate() {
-            if bound[..position].iter().any(|(earlier, _)| earlier.text == index.text) {
+            if bound[..position]
+                .iter()
+                .any(|(earlier, _)| earlier.text == index.text)
+            {
                 bail!(index.span, "`{name}` lists `{}` twice", index.text);
             }
         }
         let body = self.within(body, Self::expr)?.into();
         let Some(along) = along else {
             let reducer = reducer.expect("the name is one or the other");
-            return Ok(Kind::Reduce(Reduction { reducer, bound, is_implicit: false }, body));
+            return Ok(Kind::Reduce(
+                Reduction {
+                    reducer,
+                    bound,
+                    is_implicit: false,
+                },
+                body,
+            ));
         };
         if let Some((index, _)) = bound.iter().find(|(_, size)| size.is_some()) {
             bail!(
@@ -203,7 +269,11 @@ impl Parser {
         if along == Along::CumSum && (bound.len() > 1 || bound[0].0.text == LEADING) {
             bail!(brackets.span(), "`cumsum` works along one index");
         }
-        Ok(Kind::Along(along, bound.into_iter().map(|(index, _)| index).collect(), body))
+        Ok(Kind::Along(
+            along,
+            bound.into_iter().map(|(index, _)| index).collect(),
+            body,
+        ))
     }
 }
 
@@ -218,9 +288,14 @@ fn literal(literal: &Lit) -> Result<Kind> {
     };
     match (literal.suffix(), element_type(literal.suffix())) {
         ("", _) => Ok(Kind::Literal(value)),
-        (_, Some(dtype)) => {
-            Ok(Kind::Cast(Type::Fixed(dtype), Expr { kind: Kind::Literal(value), span }.into()))
-        }
+        (_, Some(dtype)) => Ok(Kind::Cast(
+            Type::Fixed(dtype),
+            Expr {
+                kind: Kind::Literal(value),
+                span,
+            }
+            .into(),
+        )),
         (suffix, None) => bail!(span, "`{suffix}` is not an element type"),
     }
 }

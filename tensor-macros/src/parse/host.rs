@@ -21,9 +21,10 @@ pub fn reveal(tokens: TokenStream) -> TokenStream {
                 matches!(token, TokenTree::Ident(_) | TokenTree::Literal(_))
                     || is_punct(token, '.')
                     || is_punct(token, ':')
-            }) && tokens
-                .windows(2)
-                .all(|pair| pair.iter().any(|token| matches!(token, TokenTree::Punct(_))));
+            }) && tokens.windows(2).all(|pair| {
+                pair.iter()
+                    .any(|token| matches!(token, TokenTree::Punct(_)))
+            });
             if is_path {
                 return inner;
             }
@@ -48,8 +49,14 @@ pub fn text(tokens: &TokenStream) -> String {
         (" }", "}"),
         (" ,", ","),
     ];
-    let spaced = tokens.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-    tight.into_iter().fold(spaced, |text, (from, to)| text.replace(from, to))
+    let spaced = tokens
+        .to_string()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    tight
+        .into_iter()
+        .fold(spaced, |text, (from, to)| text.replace(from, to))
 }
 
 /// Tells apart equal names from different `macro_rules!` expansions, which are different variables.
@@ -64,8 +71,9 @@ fn contexts(tokens: TokenStream) -> String {
     };
     // A field means the same wherever its name was written.
     let mut is_field = false;
-    let variables =
-        tokens.into_iter().filter(|token| !std::mem::replace(&mut is_field, is_punct(token, '.')));
+    let variables = tokens
+        .into_iter()
+        .filter(|token| !std::mem::replace(&mut is_field, is_punct(token, '.')));
     variables.map(context).collect()
 }
 
@@ -105,19 +113,34 @@ impl Parser {
                     );
                 }
                 field.to_tokens(&mut tokens);
-            } else if input.peek(token::Bracket) && (input.peek2(Token![.]) || input.peek2(token::Bracket)) {
+            } else if input.peek(token::Bracket)
+                && (input.peek2(Token![.]) || input.peek2(token::Bracket))
+            {
                 let brackets = group(input, Delimiter::Bracket).expect("the brackets were seen");
-                selectors.extend(brackets.stream().into_iter().filter_map(|token| match token {
-                    TokenTree::Ident(name) => Some(Name { text: name.to_string(), span: name.span() }),
-                    _ => None,
-                }));
+                selectors.extend(
+                    brackets
+                        .stream()
+                        .into_iter()
+                        .filter_map(|token| match token {
+                            TokenTree::Ident(name) => Some(Name {
+                                text: name.to_string(),
+                                span: name.span(),
+                            }),
+                            _ => None,
+                        }),
+                );
                 brackets.to_tokens(&mut tokens);
             } else {
                 let (is_name, text) = (tokens.clone().into_iter().count() == 1, text(&tokens));
                 let key = format!("{text} {}", contexts(tokens.clone()));
                 let id = *self.paths.entry(key).or_insert(self.hosts.len());
                 if id == self.hosts.len() {
-                    self.hosts.push(Host { tokens, text, is_name, selectors });
+                    self.hosts.push(Host {
+                        tokens,
+                        text,
+                        is_name,
+                        selectors,
+                    });
                 }
                 return Ok(HostUse { id, span });
             }
@@ -132,14 +155,25 @@ impl Parser {
         // Parentheses borrow a variable where a block would move it.
         let is_block = inner.clone().into_iter().any(|token| is_punct(&token, ';'));
         let ours = Span::mixed_site().located_at(span);
-        let tokens =
-            if is_block { quote_spanned!(ours=> ({ #inner })) } else { quote_spanned!(ours=> (#inner)) };
-        Ok(HostUse { id: self.anonymous(tokens, format!("{{{}}}", text(&inner))), span })
+        let tokens = if is_block {
+            quote_spanned!(ours=> ({ #inner }))
+        } else {
+            quote_spanned!(ours=> (#inner))
+        };
+        Ok(HostUse {
+            id: self.anonymous(tokens, format!("{{{}}}", text(&inner))),
+            span,
+        })
     }
 
     /// A host that is evaluated on its own even if it is written twice.
     pub(super) fn anonymous(&mut self, tokens: TokenStream, text: String) -> HostId {
-        self.hosts.push(Host { tokens, text, is_name: false, selectors: vec![] });
+        self.hosts.push(Host {
+            tokens,
+            text,
+            is_name: false,
+            selectors: vec![],
+        });
         self.hosts.len() - 1
     }
 
@@ -158,10 +192,17 @@ impl Parser {
             Size::Literal(input.parse::<LitInt>()?.base10_parse()?)
         } else {
             let id = self.host(input)?.id;
-            let Host { tokens, text, is_name, .. } = &self.hosts[id];
+            let Host {
+                tokens,
+                text,
+                is_name,
+                ..
+            } = &self.hosts[id];
             let last = text.rsplit("::").next().unwrap_or(text);
             let is_constant = last.starts_with(char::is_uppercase)
-                && last.chars().all(|letter| letter.is_uppercase() || letter.is_numeric() || letter == '_');
+                && last
+                    .chars()
+                    .all(|letter| letter.is_uppercase() || letter.is_numeric() || letter == '_');
             if is_constant && !is_name {
                 bail!(
                     span,
@@ -169,7 +210,11 @@ impl Parser {
                 );
             }
             let dim = quote_spanned!(Span::mixed_site().located_at(span)=> __indicial::Const::<{ #tokens }>);
-            Size::Value(if is_constant { self.anonymous(dim, text.clone()) } else { id })
+            Size::Value(if is_constant {
+                self.anonymous(dim, text.clone())
+            } else {
+                id
+            })
         };
         if !(input.is_empty() || input.peek(Token![,]) || input.peek(Token![;])) {
             bail!(

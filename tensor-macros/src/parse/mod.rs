@@ -22,7 +22,12 @@ pub fn block(tokens: TokenStream) -> Result<Block> {
     let mut parser = Parser::default();
     let (statements, results, is_tuple) =
         parser.within(&Group::new(Delimiter::Parenthesis, tokens), Parser::block)?;
-    Ok(Block { hosts: parser.hosts, statements, results, is_tuple })
+    Ok(Block {
+        hosts: parser.hosts,
+        statements,
+        results,
+        is_tuple,
+    })
 }
 
 #[derive(Default)]
@@ -33,7 +38,9 @@ struct Parser {
 
 /// Takes the next token if it is a group with this delimiter.
 fn group(input: ParseStream, delimiter: Delimiter) -> Option<Group> {
-    let (TokenTree::Group(group), _) = input.cursor().token_tree()? else { return None };
+    let (TokenTree::Group(group), _) = input.cursor().token_tree()? else {
+        return None;
+    };
     (group.delimiter() == delimiter && input.parse::<TokenTree>().is_ok()).then_some(group)
 }
 
@@ -50,7 +57,11 @@ impl Parser {
             let input;
             syn::parenthesized!(input in outer);
             let value = parse(self, &input)?;
-            if input.is_empty() { Ok(value) } else { Err(spelling::unexpected(&input)) }
+            if input.is_empty() {
+                Ok(value)
+            } else {
+                Err(spelling::unexpected(&input))
+            }
         };
         contents.parse2(TokenTree::from(visible).into())
     }
@@ -75,16 +86,25 @@ impl Parser {
 
     fn block(&mut self, input: ParseStream) -> Result<(Vec<Statement>, Vec<HostUse>, bool)> {
         if input.is_empty() {
-            bail!(Span::call_site(), "expected a statement, such as `c[i, j] = a[i, k] * b[k, j]`");
+            bail!(
+                Span::call_site(),
+                "expected a statement, such as `c[i, j] = a[i, k] * b[k, j]`"
+            );
         }
         let mut statements = Vec::new();
         while !input.is_empty() {
-            let is_last = input.cursor().token_tree().is_some_and(|(_, rest)| rest.eof());
+            let is_last = input
+                .cursor()
+                .token_tree()
+                .is_some_and(|(_, rest)| rest.eof());
             if is_last && input.peek(Ident) {
                 return Ok((statements, vec![self.host(input)?], false));
             }
             if is_last && let Some(names) = group(input, Delimiter::Parenthesis) {
-                let has_comma = names.stream().into_iter().any(|token| host::is_punct(&token, ','));
+                let has_comma = names
+                    .stream()
+                    .into_iter()
+                    .any(|token| host::is_punct(&token, ','));
                 let results = self.list(&names, Self::host)?;
                 let is_tuple = has_comma || results.is_empty();
                 return Ok((statements, results, is_tuple));
@@ -104,7 +124,10 @@ impl Parser {
 
     fn statement(&mut self, input: ParseStream) -> Result<Statement> {
         if input.peek(Token![let]) {
-            bail!(input.span(), "a definition needs no `let`: write `y[i] = …`");
+            bail!(
+                input.span(),
+                "a definition needs no `let`: write `y[i] = …`"
+            );
         }
         let is_mut = input.parse::<Option<Token![mut]>>()?.is_some();
         let operand = self.host(input)?;
@@ -119,10 +142,20 @@ impl Parser {
         let target = self.access(operand, &brackets, Some(&mut ranges))?;
 
         let equals = input.span();
-        let updates = [("+=", Op::Add), ("-=", Op::Sub), ("*=", Op::Mul), ("/=", Op::Div)];
-        let update = updates.into_iter().find(|(text, _)| expr::operator(input, text)).map(|(_, op)| op);
+        let updates = [
+            ("+=", Op::Add),
+            ("-=", Op::Sub),
+            ("*=", Op::Mul),
+            ("/=", Op::Div),
+        ];
+        let update = updates
+            .into_iter()
+            .find(|(text, _)| expr::operator(input, text))
+            .map(|(_, op)| op);
         if update.is_none() && !expr::operator(input, "=") {
-            return Err(input.error("expected `=`, or after `mut` one of `+=`, `-=`, `*=` and `/=`"));
+            return Err(
+                input.error("expected `=`, or after `mut` one of `+=`, `-=`, `*=` and `/=`")
+            );
         }
         let value = self.expr(input)?;
 
@@ -130,15 +163,28 @@ impl Parser {
             loop {
                 let (name, size) = self.binding(input)?;
                 let Some(size) = size else {
-                    bail!(name.span, "expected a range, as in `where {} < n`", name.text)
+                    bail!(
+                        name.span,
+                        "expected a range, as in `where {} < n`",
+                        name.text
+                    )
                 };
                 ranges.push((name, size));
-                if input.parse::<Option<Token![,]>>()?.is_none() || input.is_empty() || input.peek(Token![;])
+                if input.parse::<Option<Token![,]>>()?.is_none()
+                    || input.is_empty()
+                    || input.peek(Token![;])
                 {
                     break;
                 }
             }
         }
-        Ok(Statement { is_mut, target, update, equals, value, ranges })
+        Ok(Statement {
+            is_mut,
+            target,
+            update,
+            equals,
+            value,
+            ranges,
+        })
     }
 }

@@ -21,15 +21,27 @@ const SYNONYMS: [(&str, &str); 12] = [
 ];
 
 fn reducers() -> impl Iterator<Item = &'static str> {
-    Reducer::ALL.iter().map(|reducer| reducer.name()).chain(Along::ALL.iter().map(|along| along.name()))
+    Reducer::ALL
+        .iter()
+        .map(|reducer| reducer.name())
+        .chain(Along::ALL.iter().map(|along| along.name()))
 }
 
 pub fn unknown_function(name: &str, span: Span, arguments: &Group) -> Error {
-    let functions = Op::ALL.iter().filter(|op| op.is_named()).map(|op| op.name()).chain(["index", "pad"]);
-    let synonym = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map(|&(_, ours)| ours);
+    let functions = Op::ALL
+        .iter()
+        .filter(|op| op.is_named())
+        .map(|op| op.name())
+        .chain(["index", "pad"]);
+    let synonym = SYNONYMS
+        .iter()
+        .find(|(theirs, _)| *theirs == name)
+        .map(|&(_, ours)| ours);
     let message = match (reducers().any(|reducer| reducer == name), synonym) {
         (true, Some(ours)) => {
-            format!("write `{name}[k](…)` to reduce over an index, or `{ours}(a, b)` for two values")
+            format!(
+                "write `{name}[k](…)` to reduce over an index, or `{ours}(a, b)` for two values"
+            )
         }
         (true, None) => format!("`{name}` needs an index, as in `{name}[k](…)`"),
         (false, _) => match synonym.or_else(|| nearest(name, functions)) {
@@ -38,7 +50,9 @@ pub fn unknown_function(name: &str, span: Span, arguments: &Group) -> Error {
             None if has_subscripts(arguments) => {
                 format!("unknown function `{name}`; the documentation of `tensor!` lists them all")
             }
-            None => format!("unknown function `{name}`; to call Rust, put it in braces: `{{{name}(…)}}`"),
+            None => format!(
+                "unknown function `{name}`; to call Rust, put it in braces: `{{{name}(…)}}`"
+            ),
         },
     };
     Error::new(span, message)
@@ -80,8 +94,9 @@ fn nearest(name: &str, mut candidates: impl Iterator<Item = &'static str>) -> Op
     candidates.find(|&candidate| {
         let is_extended = name.contains(candidate) || candidate.contains(&name);
         let is_swapped = strsim::levenshtein(&name, candidate) == 2;
-        let is_slip =
-            strsim::osa_distance(&name, candidate) == 1 && !is_extended && (name.len() > SHORT || is_swapped);
+        let is_slip = strsim::osa_distance(&name, candidate) == 1
+            && !is_extended
+            && (name.len() > SHORT || is_swapped);
         is_slip || name == candidate
     })
 }

@@ -18,23 +18,42 @@ impl Parser {
         brackets: &Group,
         mut ranges: Ranges,
     ) -> Result<Access> {
-        let subscripts = self.list(brackets, |this, input| this.subscript(input, ranges.as_deref_mut()))?;
+        let subscripts = self.list(brackets, |this, input| {
+            this.subscript(input, ranges.as_deref_mut())
+        })?;
         let is_leading = |subscript: &&Subscript| subscript.text == LEADING;
         if let Some(misplaced) = subscripts.iter().skip(1).find(is_leading) {
-            bail!(misplaced.span, "`..` stands for the leading axes, so it comes first and only once");
+            bail!(
+                misplaced.span,
+                "`..` stands for the leading axes, so it comes first and only once"
+            );
         }
-        if let Some(excess) = subscripts.iter().filter(|subscript| !is_leading(subscript)).nth(MOST_AXES) {
+        if let Some(excess) = subscripts
+            .iter()
+            .filter(|subscript| !is_leading(subscript))
+            .nth(MOST_AXES)
+        {
             bail!(excess.span, "a tensor has at most {MOST_AXES} axes");
         }
-        Ok(Access { operand, subscripts, brackets: brackets.span() })
+        Ok(Access {
+            operand,
+            subscripts,
+            brackets: brackets.span(),
+        })
     }
 
     /// An index or `..`.
     pub(super) fn name(&mut self, input: ParseStream) -> Result<Name> {
         let span = input.span();
         match operator(input, LEADING) {
-            true => Ok(Name { text: LEADING.into(), span }),
-            false if input.peek(Ident) => Ok(Name { text: input.parse::<Ident>()?.to_string(), span }),
+            true => Ok(Name {
+                text: LEADING.into(),
+                span,
+            }),
+            false if input.peek(Ident) => Ok(Name {
+                text: input.parse::<Ident>()?.to_string(),
+                span,
+            }),
             false => Err(input.error("expected the name of an index")),
         }
     }
@@ -43,7 +62,10 @@ impl Parser {
     pub(super) fn binding(&mut self, input: ParseStream) -> Result<(Name, Option<Size>)> {
         let (name, size) = (self.name(input)?, self.size(input)?);
         if name.text == LEADING && size.is_some() {
-            bail!(name.span, "`..` takes its axes from a tensor, so it cannot have a range");
+            bail!(
+                name.span,
+                "`..` takes its axes from a tensor, so it cannot have a range"
+            );
         }
         Ok((name, size))
     }
@@ -68,21 +90,34 @@ impl Parser {
     fn subscript(&mut self, input: ParseStream, mut ranges: Ranges) -> Result<Subscript> {
         let (span, mut cursor) = (input.span(), input.cursor());
         let is_alone = cursor.token_tree().is_some_and(|(_, rest)| {
-            rest.eof() || rest.punct().is_some_and(|(next, _)| matches!(next.as_char(), ',' | '<'))
+            rest.eof()
+                || rest
+                    .punct()
+                    .is_some_and(|(next, _)| matches!(next.as_char(), ',' | '<'))
         });
-        let has_commas = cursor.group(Delimiter::Parenthesis).is_some_and(|(inside, ..)| {
-            inside.token_stream().into_iter().any(|token| host::is_punct(&token, ','))
-        });
+        let has_commas = cursor
+            .group(Delimiter::Parenthesis)
+            .is_some_and(|(inside, ..)| {
+                inside
+                    .token_stream()
+                    .into_iter()
+                    .any(|token| host::is_punct(&token, ','))
+            });
         let form = if input.peek(Token![..]) || (is_alone && input.peek(Ident)) {
             Form::Whole(self.declared(input, ranges)?)
         } else if has_commas && let Some(members) = group(input, Delimiter::Parenthesis) {
-            let members = self.list(&members, |this, input| this.declared(input, ranges.as_deref_mut()))?;
+            let members = self.list(&members, |this, input| {
+                this.declared(input, ranges.as_deref_mut())
+            })?;
             if let Some(leading) = members.iter().find(|member| member.text == LEADING) {
                 bail!(leading.span, "`..` cannot be a member of a group");
             }
             let size = self.size(input)?;
             if size.is_some() && ranges.is_none() {
-                bail!(span, "only a group on the left is given a size; on the right it has that of its axis");
+                bail!(
+                    span,
+                    "only a group on the left is given a size; on the right it has that of its axis"
+                );
             }
             Form::Group(members, size)
         } else {
@@ -106,7 +141,11 @@ impl Parser {
             tokens.extend([token]);
             cursor = rest;
         }
-        Ok(Subscript { form, span, text: host::text(&tokens) })
+        Ok(Subscript {
+            form,
+            span,
+            text: host::text(&tokens),
+        })
     }
 
     fn sum(&mut self, input: ParseStream) -> Result<Vec<Term>> {
@@ -127,17 +166,25 @@ impl Parser {
         let mut terms = self.position(input)?;
         loop {
             let span = input.span();
-            let Some(op) = [Op::Mul, Op::Div, Op::Rem].into_iter().find(|op| operator(input, op.name()))
+            let Some(op) = [Op::Mul, Op::Div, Op::Rem]
+                .into_iter()
+                .find(|op| operator(input, op.name()))
             else {
                 return Ok(terms);
             };
             let (right_span, right) = (input.span(), self.position(input)?);
             terms = match &right[..] {
                 _ if op == Op::Mul => multiply(&terms, &right, span)?,
-                [Term { factor, atom: Atom::One }] if factor.literal > 0 => {
-                    single(Atom::Divide(op, terms, factor.clone()))
-                }
-                _ => bail!(right_span, "a subscript divides only by a positive literal or `{{expr}}`"),
+                [
+                    Term {
+                        factor,
+                        atom: Atom::One,
+                    },
+                ] if factor.literal > 0 => single(Atom::Divide(op, terms, factor.clone())),
+                _ => bail!(
+                    right_span,
+                    "a subscript divides only by a positive literal or `{{expr}}`"
+                ),
             };
         }
     }
@@ -148,7 +195,9 @@ impl Parser {
             return multiply(&constant(-1), &self.position(input)?, span);
         }
         if input.peek(Lit) {
-            let Lit::Int(literal) = input.parse()? else { bail!(span, "a position is an integer") };
+            let Lit::Int(literal) = input.parse()? else {
+                bail!(span, "a position is an integer")
+            };
             return Ok(constant(literal.base10_parse()?));
         }
         if let Some(inner) = group(input, Delimiter::Parenthesis) {
@@ -166,21 +215,45 @@ impl Parser {
                 "a subscript cannot call `{text}`; compute the position in a statement of its own, or in `{{expr}}`"
             );
         } else if is_braced {
-            Ok(vec![Term { factor: Factor { literal: 1, hosts: vec![operand] }, atom: Atom::One }])
+            Ok(vec![Term {
+                factor: Factor {
+                    literal: 1,
+                    hosts: vec![operand],
+                },
+                atom: Atom::One,
+            }])
         } else if *is_name {
-            Ok(single(Atom::Index(Name { text: text.clone(), span })))
+            Ok(single(Atom::Index(Name {
+                text: text.clone(),
+                span,
+            })))
         } else {
-            bail!(span, "in a subscript, a Rust value goes in braces: `{{{text}}}`");
+            bail!(
+                span,
+                "in a subscript, a Rust value goes in braces: `{{{text}}}`"
+            );
         }
     }
 }
 
 fn constant(literal: i64) -> Vec<Term> {
-    vec![Term { factor: Factor { literal, hosts: vec![] }, atom: Atom::One }]
+    vec![Term {
+        factor: Factor {
+            literal,
+            hosts: vec![],
+        },
+        atom: Atom::One,
+    }]
 }
 
 fn single(atom: Atom) -> Vec<Term> {
-    vec![Term { factor: Factor { literal: 1, hosts: vec![] }, atom }]
+    vec![Term {
+        factor: Factor {
+            literal: 1,
+            hosts: vec![],
+        },
+        atom,
+    }]
 }
 
 fn multiply(left: &[Term], right: &[Term], span: Span) -> Result<Vec<Term>> {
@@ -195,7 +268,13 @@ fn multiply(left: &[Term], right: &[Term], span: Span) -> Result<Vec<Term>> {
             bail!(span, "this product does not fit an `i64`");
         };
         let hosts = [&a.factor.hosts[..], &b.factor.hosts].concat();
-        Ok(Term { factor: Factor { literal, hosts }, atom: atom.clone() })
+        Ok(Term {
+            factor: Factor { literal, hosts },
+            atom: atom.clone(),
+        })
     };
-    left.iter().flat_map(|a| right.iter().map(move |b| (a, b))).map(product).collect()
+    left.iter()
+        .flat_map(|a| right.iter().map(move |b| (a, b)))
+        .map(product)
+        .collect()
 }

@@ -5,10 +5,20 @@ use std::collections::HashSet;
 use syn::Result;
 
 pub fn classify(statement: &mut Statement, hosts: &[Host]) -> Result<()> {
-    let mut indices: HashSet<_> = statement.target.indices().iter().map(|name| name.text.clone()).collect();
+    let mut indices: HashSet<_> = statement
+        .target
+        .indices()
+        .iter()
+        .map(|name| name.text.clone())
+        .collect();
     let mut accesses = vec![&statement.target];
     statement.value.walk(&mut |expr| {
-        indices.extend(expr.own_indices().into_iter().chain(expr.bound()).map(|name| name.text.clone()));
+        indices.extend(
+            expr.own_indices()
+                .into_iter()
+                .chain(expr.bound())
+                .map(|name| name.text.clone()),
+        );
         if let Kind::Read(access) | Kind::Pad(access, _) = &expr.kind {
             accesses.push(access);
         }
@@ -24,7 +34,9 @@ pub fn classify(statement: &mut Statement, hosts: &[Host]) -> Result<()> {
             }
         });
     }
-    let mut selectors = operands.into_iter().flat_map(|operand| &hosts[operand].selectors);
+    let mut selectors = operands
+        .into_iter()
+        .flat_map(|operand| &hosts[operand].selectors);
     if let Some(Name { text, span }) = selectors.find(|name| indices.contains(&name.text)) {
         bail!(
             *span,
@@ -34,9 +46,18 @@ pub fn classify(statement: &mut Statement, hosts: &[Host]) -> Result<()> {
     visit(&mut statement.value, false, &indices, hosts)
 }
 
-fn visit(expr: &mut Expr, is_compared: bool, indices: &HashSet<String>, hosts: &[Host]) -> Result<()> {
+fn visit(
+    expr: &mut Expr,
+    is_compared: bool,
+    indices: &HashSet<String>,
+    hosts: &[Host],
+) -> Result<()> {
     if let Kind::Number(HostUse { id, span }) = expr.kind
-        && let Host { text, is_name: true, .. } = &hosts[id]
+        && let Host {
+            text,
+            is_name: true,
+            ..
+        } = &hosts[id]
         && indices.contains(text)
     {
         if !is_compared {
@@ -45,9 +66,14 @@ fn visit(expr: &mut Expr, is_compared: bool, indices: &HashSet<String>, hosts: &
                 "`{text}` is an index of this statement: write `index({text})` for its value, or `{{{text}}}` for the caller's `{text}`"
             );
         }
-        expr.kind = Kind::Index(Name { text: text.clone(), span });
+        expr.kind = Kind::Index(Name {
+            text: text.clone(),
+            span,
+        });
     }
-    let is_compared =
-        expr.is_comparison() || (is_compared && !matches!(expr.kind, Kind::Reduce(..) | Kind::Along(..)));
-    expr.children_mut().iter_mut().try_for_each(|child| visit(child, is_compared, indices, hosts))
+    let is_compared = expr.is_comparison()
+        || (is_compared && !matches!(expr.kind, Kind::Reduce(..) | Kind::Along(..)));
+    expr.children_mut()
+        .iter_mut()
+        .try_for_each(|child| visit(child, is_compared, indices, hosts))
 }

@@ -8,7 +8,11 @@ use syn::Result;
 impl<'a> Resolver<'a> {
     pub(super) fn statement(&mut self, statement: &'a Statement) -> Result<()> {
         self.check_left(statement)?;
-        let located = Located { indices: vec![], uses: vec![], definition: None };
+        let located = Located {
+            indices: vec![],
+            uses: vec![],
+            definition: None,
+        };
         let mut lowering = Lowering {
             resolver: self,
             statement,
@@ -27,14 +31,21 @@ impl<'a> Resolver<'a> {
     fn check_left(&self, statement: &Statement) -> Result<()> {
         let Statement { target, ranges, .. } = statement;
         for (position, (Name { text, span }, _)) in ranges.iter().enumerate() {
-            if ranges[..position].iter().any(|(earlier, _)| earlier.text == *text) {
+            if ranges[..position]
+                .iter()
+                .any(|(earlier, _)| earlier.text == *text)
+            {
                 bail!(*span, "index `{text}` is given a range twice");
             }
         }
         if statement.is_mut {
             return check_update(statement);
         }
-        let Host { text: name, is_name, .. } = &self.hosts[target.operand.id];
+        let Host {
+            text: name,
+            is_name,
+            ..
+        } = &self.hosts[target.operand.id];
         if !is_name {
             bail!(
                 target.operand.span,
@@ -42,10 +53,16 @@ impl<'a> Resolver<'a> {
             );
         }
         if let Some(op) = statement.update {
-            bail!(statement.equals, "`{}=` changes an existing tensor: write `mut {name}[…]`", op.name());
+            bail!(
+                statement.equals,
+                "`{}=` changes an existing tensor: write `mut {name}[…]`",
+                op.name()
+            );
         }
-        if let Some(computed) =
-            target.subscripts.iter().find(|subscript| matches!(subscript.form, Form::Sum(_)))
+        if let Some(computed) = target
+            .subscripts
+            .iter()
+            .find(|subscript| matches!(subscript.form, Form::Sum(_)))
         {
             bail!(
                 computed.span,
@@ -55,7 +72,10 @@ impl<'a> Resolver<'a> {
         }
         let indices = target.indices();
         for (position, Name { text, span }) in indices.iter().enumerate() {
-            if indices[..position].iter().any(|earlier| earlier.text == *text) {
+            if indices[..position]
+                .iter()
+                .any(|earlier| earlier.text == *text)
+            {
                 bail!(
                     *span,
                     "a definition cannot repeat `{text}`, which leaves other elements unset: make `{name}` first and write `mut {name}[…]`"
@@ -67,13 +87,22 @@ impl<'a> Resolver<'a> {
 }
 
 /// Catches `pos` written for `{pos}`, which would overwrite a whole axis.
-fn check_update(Statement { target, value, ranges, .. }: &Statement) -> Result<()> {
-    let (mut reads, mut known): (bool, Vec<_>) = (false, ranges.iter().map(|(name, _)| name).collect());
+fn check_update(
+    Statement {
+        target,
+        value,
+        ranges,
+        ..
+    }: &Statement,
+) -> Result<()> {
+    let (mut reads, mut known): (bool, Vec<_>) =
+        (false, ranges.iter().map(|(name, _)| name).collect());
     value.walk(&mut |expr| {
         reads |= matches!(expr.kind, Kind::Read(_) | Kind::Pad(..));
         known.extend(expr.own_indices());
     });
-    let is_unused = |name: &&Name| name.text != LEADING && known.iter().all(|other| other.text != name.text);
+    let is_unused =
+        |name: &&Name| name.text != LEADING && known.iter().all(|other| other.text != name.text);
     match target.indices().into_iter().find(is_unused) {
         Some(Name { text, span }) if reads => {
             bail!(
@@ -96,34 +125,60 @@ struct Lowering<'r, 'a> {
 }
 
 fn find(indices: &[(&str, IndexId)], name: &Name) -> Option<IndexId> {
-    indices.iter().find(|(text, _)| *text == name.text).map(|&(_, index)| index)
+    indices
+        .iter()
+        .find(|(text, _)| *text == name.text)
+        .map(|&(_, index)| index)
 }
 
 impl<'a> Lowering<'_, 'a> {
     fn lower(&mut self) -> Result<ir::Statement> {
-        let Statement { is_mut, target: written, update, value, ranges, .. } = self.statement;
+        let Statement {
+            is_mut,
+            target: written,
+            update,
+            value,
+            ranges,
+            ..
+        } = self.statement;
         for name in written.indices() {
             if find(&self.scope, name).is_none() {
                 self.bind(name, None, true)?;
             }
         }
-        let mode = if *is_mut { update.map_or(Mode::Assign, Mode::Update) } else { Mode::Define };
+        let mode = if *is_mut {
+            update.map_or(Mode::Assign, Mode::Update)
+        } else {
+            Mode::Define
+        };
         let (target, value) = if *is_mut {
             (self.place(mode)?, self.expr(value)?)
         } else {
             let value = self.expr(value)?;
             let tensor = self.resolver.add_tensor(written.operand, Role::Defined);
             let access = self.access(tensor, written);
-            self.located.definition = Some(Use { access: access.clone(), written, reach: Reach::Everywhere });
+            self.located.definition = Some(Use {
+                access: access.clone(),
+                written,
+                reach: Reach::Everywhere,
+            });
             (access, value)
         };
         let program = &self.resolver.out.program;
-        let is_used =
-            |name: &Name| self.located.indices.iter().any(|&(id, ..)| program.indices[id].name == name.text);
+        let is_used = |name: &Name| {
+            self.located
+                .indices
+                .iter()
+                .any(|&(id, ..)| program.indices[id].name == name.text)
+        };
         if let Some((Name { text, span }, _)) = ranges.iter().find(|(name, _)| !is_used(name)) {
             bail!(*span, "this statement has no index `{text}`");
         }
-        Ok(ir::Statement { target, mode, value })
+        Ok(ir::Statement {
+            target,
+            mode,
+            value,
+        })
     }
 
     fn place(&mut self, mode: Mode) -> Result<ir::Access> {
@@ -152,23 +207,29 @@ impl<'a> Lowering<'_, 'a> {
                 "`{text}` is already in scope, so a reducer cannot bind it: give this one another name"
             );
         }
-        let declared =
-            self.statement.ranges.iter().find(|(other, _)| other.text == *text).map(|&(_, size)| size);
+        let declared = self
+            .statement
+            .ranges
+            .iter()
+            .find(|(other, _)| other.text == *text)
+            .map(|&(_, size)| size);
         if size.is_some() && declared.is_some() {
             bail!(*span, "index `{text}` is given a range twice");
         }
         let is_shared = is_shared || text == LEADING;
-        let index = find(&self.shared, name).filter(|_| is_shared).unwrap_or_else(|| {
-            let range = match size.or(declared) {
-                Some(size) => Range::Given(self.size(size)),
-                None if text == LEADING => Range::Leading,
-                None => Range::Axis,
-            };
-            let index = self.resolver.out.program.add_index(text, range);
-            self.located.indices.push((index, *span, size.or(declared)));
-            self.shared.extend(is_shared.then_some((&text[..], index)));
-            index
-        });
+        let index = find(&self.shared, name)
+            .filter(|_| is_shared)
+            .unwrap_or_else(|| {
+                let range = match size.or(declared) {
+                    Some(size) => Range::Given(self.size(size)),
+                    None if text == LEADING => Range::Leading,
+                    None => Range::Axis,
+                };
+                let index = self.resolver.out.program.add_index(text, range);
+                self.located.indices.push((index, *span, size.or(declared)));
+                self.shared.extend(is_shared.then_some((&text[..], index)));
+                index
+            });
         self.scope.push((text, index));
         Ok(index)
     }
@@ -203,16 +264,34 @@ impl<'a> Lowering<'_, 'a> {
             Kind::Call(op, arguments) => {
                 let is_lazy = matches!(op, Op::Select | Op::And | Op::Or);
                 let argument = |(position, argument)| {
-                    if is_lazy && position > 0 { self.guarded(argument) } else { self.expr(argument) }
+                    if is_lazy && position > 0 {
+                        self.guarded(argument)
+                    } else {
+                        self.expr(argument)
+                    }
                 };
-                ir::Expr::Call(*op, arguments.iter().enumerate().map(argument).collect::<Result<_>>()?)
+                ir::Expr::Call(
+                    *op,
+                    arguments
+                        .iter()
+                        .enumerate()
+                        .map(argument)
+                        .collect::<Result<_>>()?,
+                )
             }
             Kind::Cast(Type::Fixed(dtype), inner) => self.expr(inner)?.cast(*dtype),
             Kind::Cast(Type::Named(host), inner) => ir::Expr::Cast(
                 ir::Type::OfNumber(self.resolver.out.slot(Number::Type(*host))),
                 self.expr(inner)?.into(),
             ),
-            Kind::Reduce(Reduction { reducer, bound, is_implicit }, body) => {
+            Kind::Reduce(
+                Reduction {
+                    reducer,
+                    bound,
+                    is_implicit,
+                },
+                body,
+            ) => {
                 let outer = self.scope.len();
                 let bound = bound
                     .iter()
@@ -246,7 +325,11 @@ impl<'a> Lowering<'_, 'a> {
 
     fn used(&mut self, tensor: TensorId, written: &'a Access, reach: Reach) -> ir::Access {
         let access = self.access(tensor, written);
-        self.located.uses.push(Use { access: access.clone(), written, reach });
+        self.located.uses.push(Use {
+            access: access.clone(),
+            written,
+            reach,
+        });
         access
     }
 
@@ -259,7 +342,10 @@ impl<'a> Lowering<'_, 'a> {
             ),
             Form::Sum(terms) => self.sum(terms),
         };
-        ir::Access { tensor, subscripts: written.subscripts.iter().map(subscript).collect() }
+        ir::Access {
+            tensor,
+            subscripts: written.subscripts.iter().map(subscript).collect(),
+        }
     }
 
     fn sum(&mut self, terms: &'a [Term]) -> ir::Subscript {
@@ -269,7 +355,9 @@ impl<'a> Lowering<'_, 'a> {
                 Atom::One => ir::Atom::One,
                 Atom::Index(name) => ir::Atom::Index(self.index(name)),
                 Atom::Lookup(access) => ir::Atom::Lookup(self.read(access, self.reach)),
-                Atom::Divide(Op::Div, inner, by) => ir::Atom::Quotient(self.sum(inner), self.factor(by)),
+                Atom::Divide(Op::Div, inner, by) => {
+                    ir::Atom::Quotient(self.sum(inner), self.factor(by))
+                }
                 Atom::Divide(_, inner, by) => ir::Atom::Remainder(self.sum(inner), self.factor(by)),
             },
         };
@@ -280,7 +368,9 @@ impl<'a> Lowering<'_, 'a> {
         if hosts.is_empty() {
             return Int::Literal(*literal);
         }
-        let numbers = hosts.iter().map(|host| Int::Number(self.resolver.out.slot(Number::Value(host.id))));
+        let numbers = hosts
+            .iter()
+            .map(|host| Int::Number(self.resolver.out.slot(Number::Value(host.id))));
         Int::Product(numbers.chain([Int::Literal(*literal)]).collect())
     }
 }

@@ -67,15 +67,25 @@ impl Resolved<'_> {
             self.numbers.push(number);
             self.program.numbers += 1;
         }
-        self.numbers.iter().position(|&known| known == number).expect("it was just added")
+        self.numbers
+            .iter()
+            .position(|&known| known == number)
+            .expect("it was just added")
     }
 }
 
 /// Takes a block that went through [`elaborate`].
 pub fn resolve(block: &Block) -> Result<Resolved<'_>> {
-    let mut resolver =
-        Resolver { hosts: &block.hosts, out: Resolved::default(), meaning: HashMap::new(), read: vec![] };
-    block.statements.iter().try_for_each(|statement| resolver.statement(statement))?;
+    let mut resolver = Resolver {
+        hosts: &block.hosts,
+        out: Resolved::default(),
+        meaning: HashMap::new(),
+        read: vec![],
+    };
+    block
+        .statements
+        .iter()
+        .try_for_each(|statement| resolver.statement(statement))?;
     for result in &block.results {
         let Some(tensor) = resolver.defined(result.id) else {
             bail!(
@@ -100,7 +110,10 @@ struct Resolver<'a> {
 
 impl Resolver<'_> {
     fn add_tensor(&mut self, operand: HostUse, role: Role) -> TensorId {
-        let tensor = self.out.program.add_tensor(&self.hosts[operand.id].text, role);
+        let tensor = self
+            .out
+            .program
+            .add_tensor(&self.hosts[operand.id].text, role);
         self.out.tensors.push(operand);
         self.meaning.insert(operand.id, tensor);
         tensor
@@ -108,7 +121,10 @@ impl Resolver<'_> {
 
     /// The block's tensor of this name, or else the caller's.
     fn tensor(&mut self, operand: HostUse) -> TensorId {
-        self.meaning.get(&operand.id).copied().unwrap_or_else(|| self.add_tensor(operand, Role::Input))
+        self.meaning
+            .get(&operand.id)
+            .copied()
+            .unwrap_or_else(|| self.add_tensor(operand, Role::Input))
     }
 
     fn defined(&self, host: HostId) -> Option<TensorId> {
@@ -120,19 +136,36 @@ impl Resolver<'_> {
 
     /// Whether a definition reads its own name at an offset.
     fn looks_like_recurrence(&self, tensor: TensorId) -> bool {
-        let Resolved { tensors, statements, .. } = &self.out;
-        let defines_it =
-            |it: &&Located| it.definition.as_ref().is_some_and(|own| own.access.tensor == tensor);
-        statements.iter().filter(defines_it).flat_map(|it| &it.uses).any(|Use { access, .. }| {
-            let is_offset = |subscript: &ir::Subscript| !subscript.terms().is_empty();
-            tensors[access.tensor].id == tensors[tensor].id && access.subscripts.iter().any(is_offset)
-        })
+        let Resolved {
+            tensors,
+            statements,
+            ..
+        } = &self.out;
+        let defines_it = |it: &&Located| {
+            it.definition
+                .as_ref()
+                .is_some_and(|own| own.access.tensor == tensor)
+        };
+        statements
+            .iter()
+            .filter(defines_it)
+            .flat_map(|it| &it.uses)
+            .any(|Use { access, .. }| {
+                let is_offset = |subscript: &ir::Subscript| !subscript.terms().is_empty();
+                tensors[access.tensor].id == tensors[tensor].id
+                    && access.subscripts.iter().any(is_offset)
+            })
     }
 
     fn check_definitions(&self, block: &Block) -> Result<()> {
-        let Resolved { program, tensors, .. } = &self.out;
-        for (tensor, declaration) in
-            program.tensors.iter().enumerate().filter(|(_, it)| it.role == Role::Defined)
+        let Resolved {
+            program, tensors, ..
+        } = &self.out;
+        for (tensor, declaration) in program
+            .tensors
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.role == Role::Defined)
         {
             let (name, HostUse { id, span }) = (&declaration.name, tensors[tensor]);
             let hides = program.operands().any(|operand| tensors[operand].id == id);

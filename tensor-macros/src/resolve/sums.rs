@@ -11,15 +11,30 @@ struct Free {
 }
 
 pub fn insert(statement: &mut Statement) -> Result<()> {
-    let mut scope = statement.target.indices().into_iter().map(|name| name.text.clone()).collect();
+    let mut scope = statement
+        .target
+        .indices()
+        .into_iter()
+        .map(|name| name.text.clone())
+        .collect();
     let uses = visit(&mut statement.value, &mut scope)?;
-    let Some(Free { name: Name { text, span }, .. }) = uses.iter().find(|free| !free.is_summed) else {
+    let Some(Free {
+        name: Name { text, span },
+        ..
+    }) = uses.iter().find(|free| !free.is_summed)
+    else {
         return Ok(());
     };
     if text == LEADING {
-        bail!(*span, "`..` is not on the left: put it there to keep these axes, or write `sum[..](…)`");
+        bail!(
+            *span,
+            "`..` is not on the left: put it there to keep these axes, or write `sum[..](…)`"
+        );
     }
-    if uses.iter().any(|other| other.is_summed && other.name.text == *text) {
+    if uses
+        .iter()
+        .any(|other| other.is_summed && other.name.text == *text)
+    {
         bail!(
             *span,
             "index `{text}` is used outside the product that sums it: write `sum[{text}](…)` around all that should be summed"
@@ -39,9 +54,17 @@ fn visit(expr: &mut Expr, scope: &mut Vec<String>) -> Result<Vec<Free>> {
     collect_factors(expr, scope, &mut factors, &mut summed)?;
     for (position, factor) in factors.iter().enumerate() {
         let is_shared = |free: &&Free| {
-            factors[..position].iter().flatten().any(|other| other.name.text == free.name.text)
+            factors[..position]
+                .iter()
+                .flatten()
+                .any(|other| other.name.text == free.name.text)
         };
-        summed.extend(factor.iter().filter(is_shared).map(|free| free.name.clone()));
+        summed.extend(
+            factor
+                .iter()
+                .filter(is_shared)
+                .map(|free| free.name.clone()),
+        );
     }
 
     let mut uses: Vec<Free> = factors.into_iter().flatten().collect();
@@ -62,18 +85,34 @@ fn visit(expr: &mut Expr, scope: &mut Vec<String>) -> Result<Vec<Free>> {
         bound.push((name, None));
     }
     if !bound.is_empty() {
-        let product =
-            Expr { kind: std::mem::replace(&mut expr.kind, Kind::Literal(Scalar::Int(0))), span: expr.span };
-        expr.kind =
-            Kind::Reduce(Reduction { reducer: Reducer::Sum, bound, is_implicit: true }, product.into());
+        let product = Expr {
+            kind: std::mem::replace(&mut expr.kind, Kind::Literal(Scalar::Int(0))),
+            span: expr.span,
+        };
+        expr.kind = Kind::Reduce(
+            Reduction {
+                reducer: Reducer::Sum,
+                bound,
+                is_implicit: true,
+            },
+            product.into(),
+        );
     }
     Ok(uses)
 }
 
 /// The uses in a node that is not itself the place of a sum.
 fn inside(expr: &mut Expr, scope: &mut Vec<String>) -> Result<Vec<Free>> {
-    let unbound = expr.own_indices().into_iter().filter(|name| !scope.contains(&name.text));
-    let mut uses: Vec<_> = unbound.map(|name| Free { name: name.clone(), is_summed: false }).collect();
+    let unbound = expr
+        .own_indices()
+        .into_iter()
+        .filter(|name| !scope.contains(&name.text));
+    let mut uses: Vec<_> = unbound
+        .map(|name| Free {
+            name: name.clone(),
+            is_summed: false,
+        })
+        .collect();
     let outer = scope.len();
     scope.extend(expr.bound().map(|name| name.text.clone()));
     for child in expr.children_mut() {
@@ -92,13 +131,17 @@ fn collect_factors(
 ) -> Result<()> {
     match &mut expr.kind {
         Kind::Call(Op::Mul, both) => {
-            return both.iter_mut().try_for_each(|factor| collect_factors(factor, scope, factors, repeated));
+            return both
+                .iter_mut()
+                .try_for_each(|factor| collect_factors(factor, scope, factors, repeated));
         }
         Kind::Read(access) => {
             for (axis, subscript) in access.subscripts.iter().enumerate() {
                 if let Form::Whole(name) = &subscript.form
                     && !scope.contains(&name.text)
-                    && access.subscripts[..axis].iter().any(|earlier| earlier.text == name.text)
+                    && access.subscripts[..axis]
+                        .iter()
+                        .any(|earlier| earlier.text == name.text)
                 {
                     repeated.push(name.clone());
                 }

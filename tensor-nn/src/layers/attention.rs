@@ -31,12 +31,21 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
             width.size()
         );
         let rows = Dyn(3 * width.size());
-        let in_proj_weight = uniform((rows, width), (6.0 / (4 * width.size().max(1)) as f64).sqrt(), rng);
+        let in_proj_weight = uniform(
+            (rows, width),
+            (6.0 / (4 * width.size().max(1)) as f64).sqrt(),
+            rng,
+        );
         let out_proj = Linear {
             bias: Some(Tensor::zeros_of((width,)).requires_grad()),
             ..Linear::new(width, width, rng)
         };
-        Self { in_proj_weight, in_proj_bias: Tensor::zeros_of((rows,)).requires_grad(), out_proj, heads }
+        Self {
+            in_proj_weight,
+            in_proj_bias: Tensor::zeros_of((rows,)).requires_grad(),
+            out_proj,
+            heads,
+        }
     }
 
     /// Each position attends to all positions of its own sequence.
@@ -54,7 +63,10 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
     /// If `Dyn` sizes differ.
     #[track_caller]
     pub fn forward_causal<B: Dim, T: Dim>(&self, x: &Sequence<B, T, C, E>) -> Sequence<B, T, C, E> {
-        let ([q, k, v], width) = ([self.project(x, 0), self.project(x, 1), self.project(x, 2)], x.shape().2);
+        let ([q, k, v], width) = (
+            [self.project(x, 0), self.project(x, 1), self.project(x, 2)],
+            x.shape().2,
+        );
         let scale = scale(&q);
         self.out_proj.forward(&tensor! {
             s[b, h, t, u] = if u <= t { q[b, t, h, d] * k[b, u, h, d] * scale } else { f32::NEG_INFINITY };
@@ -75,7 +87,11 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
         values: &Sequence<B, U, C, E>,
         allowed: Option<&Tensor<(B, T, U), bool>>,
     ) -> Sequence<B, T, C, E> {
-        let (q, k, v) = (self.project(queries, 0), self.project(keys, 1), self.project(values, 2));
+        let (q, k, v) = (
+            self.project(queries, 0),
+            self.project(keys, 1),
+            self.project(values, 2),
+        );
         let (width, scale) = (queries.shape().2, scale(&q));
         // All three statements are in one call, so that the scores are never stored whole.
         let Some(allowed) = allowed else {
@@ -101,7 +117,11 @@ impl<C: Dim, E: Float> MultiheadAttention<C, E> {
     }
 
     #[track_caller]
-    fn project<B: Dim, T: Dim>(&self, x: &Sequence<B, T, C, E>, part: usize) -> Tensor<(B, T, Any, Any), E> {
+    fn project<B: Dim, T: Dim>(
+        &self,
+        x: &Sequence<B, T, C, E>,
+        part: usize,
+    ) -> Tensor<(B, T, Any, Any), E> {
         let ((batch, len, width), heads) = (x.shape(), self.heads);
         let first = part * width.size();
         let y = tensor!(y[b, t, o < width] = x[b, t, c] * self.in_proj_weight[{first} + o, c] + self.in_proj_bias[{first} + o]);

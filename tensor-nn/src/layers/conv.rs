@@ -47,14 +47,36 @@ macro_rules! constructors {
         /// # Panics
         /// If the groups do not divide both numbers of channels.
         #[track_caller]
-        pub fn grouped(inputs: I, $outputs: O, window: Window<$N>, groups: usize, rng: &mut Rng) -> Self {
+        pub fn grouped(
+            inputs: I,
+            $outputs: O,
+            window: Window<$N>,
+            groups: usize,
+            rng: &mut Rng,
+        ) -> Self {
             let channels = [inputs.size(), $outputs.size()];
-            let divides = channels.iter().all(|count| count.checked_rem(groups) == Some(0));
-            assert!(divides, "{groups} groups do not divide the channels {channels:?}");
+            let divides = channels
+                .iter()
+                .all(|count| count.checked_rem(groups) == Some(0));
+            assert!(
+                divides,
+                "{groups} groups do not divide the channels {channels:?}"
+            );
             let ($each, $size) = (Dyn(inputs.size() / groups), window.size.map(Dyn));
             let fan_in = $each.0 * window.size.iter().product::<usize>();
-            let (weight, bias) = (by_fan_in($kernel, fan_in, rng), Some(by_fan_in(($outputs,), fan_in, rng)));
-            Self { weight, bias, geometry: Geometry { window, groups, inputs: PhantomData } }
+            let (weight, bias) = (
+                by_fan_in($kernel, fan_in, rng),
+                Some(by_fan_in(($outputs,), fan_in, rng)),
+            );
+            Self {
+                weight,
+                bias,
+                geometry: Geometry {
+                    window,
+                    groups,
+                    inputs: PhantomData,
+                },
+            }
         }
 
         /// The layer without its bias.
@@ -73,8 +95,13 @@ impl<I: Dim, O: Dim, E: Float> Conv2d<I, O, E> {
     /// # Panics
     /// If it does not, or `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward<B: Dim, H: Dim, W: Dim>(&self, x: &Tensor<(B, I, H, W), E>) -> Tensor<(B, O, H, W), E> {
-        self.geometry.window.require_same_size([x.sizes()[2], x.sizes()[3]]);
+    pub fn forward<B: Dim, H: Dim, W: Dim>(
+        &self,
+        x: &Tensor<(B, I, H, W), E>,
+    ) -> Tensor<(B, O, H, W), E> {
+        self.geometry
+            .window
+            .require_same_size([x.sizes()[2], x.sizes()[3]]);
         self.forward_as(x)
     }
 
@@ -88,9 +115,17 @@ impl<I: Dim, O: Dim, E: Float> Conv2d<I, O, E> {
         x: &Tensor<(B, I, impl Dim, impl Dim), E>,
     ) -> Tensor<(B, O, H, W), E> {
         let Geometry { window, groups, .. } = self.geometry;
-        let (height, width): (H, W) = (window.count(0, x.sizes()[2]), window.count(1, x.sizes()[3]));
-        let (Window { stride: [si, sj], padding: [pi, pj], dilation: [di, dj], .. }, w) =
-            (window, &self.weight);
+        let (height, width): (H, W) =
+            (window.count(0, x.sizes()[2]), window.count(1, x.sizes()[3]));
+        let (
+            Window {
+                stride: [si, sj],
+                padding: [pi, pj],
+                dilation: [di, dj],
+                ..
+            },
+            w,
+        ) = (window, &self.weight);
         let (outputs, inputs, ..) = w.shape();
         let each = outputs.size() / groups;
         // With nothing to add, the product goes straight to the result.
@@ -128,11 +163,33 @@ impl<I: Dim, O: Dim, E: Float> Conv1d<I, O, E> {
     /// # Panics
     /// If that is a `Const` of another size, the window does not fit, or `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward_as<B: Dim, L: Dim>(&self, x: &Tensor<(B, I, impl Dim), E>) -> Tensor<(B, O, L), E> {
-        let (Geometry { window, groups, inputs }, (outputs, each, size)) =
-            (self.geometry, self.weight.shape());
-        let (weight, bias) = (self.weight.reshape_to((outputs, each, Dyn(1), size)), self.bias.clone());
-        let lifted = Conv2d { weight, bias, geometry: Geometry { window: window.lifted(), groups, inputs } };
-        lifted.forward_as::<B, One, L>(&x.unsqueeze::<2>()).squeeze::<2>()
+    pub fn forward_as<B: Dim, L: Dim>(
+        &self,
+        x: &Tensor<(B, I, impl Dim), E>,
+    ) -> Tensor<(B, O, L), E> {
+        let (
+            Geometry {
+                window,
+                groups,
+                inputs,
+            },
+            (outputs, each, size),
+        ) = (self.geometry, self.weight.shape());
+        let (weight, bias) = (
+            self.weight.reshape_to((outputs, each, Dyn(1), size)),
+            self.bias.clone(),
+        );
+        let lifted = Conv2d {
+            weight,
+            bias,
+            geometry: Geometry {
+                window: window.lifted(),
+                groups,
+                inputs,
+            },
+        };
+        lifted
+            .forward_as::<B, One, L>(&x.unsqueeze::<2>())
+            .squeeze::<2>()
     }
 }

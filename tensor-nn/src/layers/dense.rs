@@ -33,7 +33,10 @@ impl<I: Dim, O: Dim, E: Float> Linear<I, O, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn forward<S: Last + HasWidth<-1, I>>(&self, x: &Tensor<S, E>) -> Tensor<WithLast<S, O>, E> {
+    pub fn forward<S: Last + HasWidth<-1, I>>(
+        &self,
+        x: &Tensor<S, E>,
+    ) -> Tensor<WithLast<S, O>, E> {
         let weight = S::Proof::matrix(&self.weight);
         match &self.bias {
             Some(bias) => tensor!(y[.., o] = x[.., i] * weight[o, i] + bias[o]),
@@ -53,7 +56,9 @@ pub struct Embedding<V: Dim, C: Dim, E: Float = f32> {
 impl<V: Dim, C: Dim, E: Float> Embedding<V, C, E> {
     /// Vectors drawn from the standard normal distribution.
     pub fn new(count: V, width: C, rng: &mut Rng) -> Self {
-        Self { weight: Tensor::normal_of((count, width), 0.0, 1.0, rng).requires_grad() }
+        Self {
+            weight: Tensor::normal_of((count, width), 0.0, 1.0, rng).requires_grad(),
+        }
     }
 
     /// The vector of each id, on a new last axis.
@@ -99,9 +104,21 @@ impl Dropout {
     }
 
     /// Drops elements if it is given a generator, as in training. Without one it changes nothing.
-    pub fn forward<S: Shape, E: Float>(&self, x: &Tensor<S, E>, training: Option<&mut Rng>) -> Tensor<S, E> {
-        let Some(rng) = training.filter(|_| self.probability > 0.0) else { return x.clone() };
+    pub fn forward<S: Shape, E: Float>(
+        &self,
+        x: &Tensor<S, E>,
+        training: Option<&mut Rng>,
+    ) -> Tensor<S, E> {
+        let Some(rng) = training.filter(|_| self.probability > 0.0) else {
+            return x.clone();
+        };
         let draws = Tensor::uniform_of(x.shape(), 0.0f32, 1.0, rng).to(&x.device());
-        tensor!(y[..] = if draws[..] < self.probability { 0.0 } else { x[..] / (1.0 - self.probability) })
+        tensor!(
+            y[..] = if draws[..] < self.probability {
+                0.0
+            } else {
+                x[..] / (1.0 - self.probability)
+            }
+        )
     }
 }

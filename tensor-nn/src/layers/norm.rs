@@ -57,7 +57,10 @@ pub struct RmsNorm<C: Dim, E: Float = f32> {
 impl<C: Dim, E: Float> RmsNorm<C, E> {
     /// The layer for a last axis of this width.
     pub fn new(width: C) -> Self {
-        Self { weight: Tensor::ones_of((width,)).requires_grad(), eps: 1e-6 }
+        Self {
+            weight: Tensor::ones_of((width,)).requires_grad(),
+            eps: 1e-6,
+        }
     }
 
     /// Takes any leading axes.

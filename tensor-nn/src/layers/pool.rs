@@ -12,12 +12,19 @@ pub fn max_pool2d<B: Dim, C: Dim, H: Dim, W: Dim, E: Float>(
     window: Window<2>,
 ) -> Tensor<(B, C, H, W), E> {
     let (height, width): (H, W) = (window.count(0, x.sizes()[2]), window.count(1, x.sizes()[3]));
-    let Window { size: [rows, columns], stride: [si, sj], padding: [pi, pj], dilation: [di, dj] } = window;
+    let Window {
+        size: [rows, columns],
+        stride: [si, sj],
+        padding: [pi, pj],
+        dilation: [di, dj],
+    } = window;
     // Testing each element once for the edge is quicker than testing it in every window.
     let (down, across) = (x.sizes()[2] + 2 * pi, x.sizes()[3] + 2 * pj);
     let edged = match (pi, pj) {
         (0, 0) => x.reshape_to((x.shape().0, x.shape().1, Dyn(down), Dyn(across))),
-        _ => tensor!(edged[b, c, i < down, j < across] = pad(x[b, c, i - {pi}, j - {pj}], f32::NEG_INFINITY)),
+        _ => {
+            tensor!(edged[b, c, i < down, j < across] = pad(x[b, c, i - {pi}, j - {pj}], f32::NEG_INFINITY))
+        }
     };
     tensor! {
         y[b, c, i < height, j < width] = max[p < rows, q < columns](edged[b, c, {si} * i + {di} * p, {sj} * j + {dj} * q])
@@ -34,7 +41,12 @@ pub fn avg_pool2d<B: Dim, C: Dim, H: Dim, W: Dim, E: Float>(
     window: Window<2>,
 ) -> Tensor<(B, C, H, W), E> {
     let (height, width): (H, W) = (window.count(0, x.sizes()[2]), window.count(1, x.sizes()[3]));
-    let Window { size: [rows, columns], stride: [si, sj], padding: [pi, pj], dilation: [di, dj] } = window;
+    let Window {
+        size: [rows, columns],
+        stride: [si, sj],
+        padding: [pi, pj],
+        dilation: [di, dj],
+    } = window;
     tensor! {
         y[b, c, i < height, j < width] = mean[p < rows, q < columns](
             pad(x[b, c, {si} * i + {di} * p - {pi}, {sj} * j + {dj} * q - {pj}], 0.0)

@@ -13,7 +13,10 @@ pub struct Window<const N: usize> {
 
 #[track_caller]
 fn positive<const N: usize>(what: &str, values: [usize; N]) -> [usize; N] {
-    assert!(!values.contains(&0), "a window's {what} must be positive, not {values:?}");
+    assert!(
+        !values.contains(&0),
+        "a window's {what} must be positive, not {values:?}"
+    );
     values
 }
 
@@ -24,7 +27,12 @@ impl<const N: usize> Window<N> {
     /// If a size is zero.
     #[track_caller]
     pub fn new(size: [usize; N]) -> Self {
-        Self { size: positive("size", size), stride: [1; N], padding: [0; N], dilation: [1; N] }
+        Self {
+            size: positive("size", size),
+            stride: [1; N],
+            padding: [0; N],
+            dilation: [1; N],
+        }
     }
 
     /// Windows that do not overlap, as is usual in pooling.
@@ -43,7 +51,10 @@ impl<const N: usize> Window<N> {
     #[track_caller]
     #[must_use]
     pub fn stride(self, stride: [usize; N]) -> Self {
-        Self { stride: positive("stride", stride), ..self }
+        Self {
+            stride: positive("stride", stride),
+            ..self
+        }
     }
 
     /// How many positions are added at each end of an axis.
@@ -59,14 +70,19 @@ impl<const N: usize> Window<N> {
     #[track_caller]
     #[must_use]
     pub fn dilation(self, dilation: [usize; N]) -> Self {
-        Self { dilation: positive("dilation", dilation), ..self }
+        Self {
+            dilation: positive("dilation", dilation),
+            ..self
+        }
     }
 
     /// The number of windows along one of the axes, as the dim that the caller named.
     #[track_caller]
     pub(crate) fn count<D: Dim>(&self, axis: usize, size: usize) -> D {
-        let (padded, reach) =
-            (size + 2 * self.padding[axis], (self.size[axis] - 1) * self.dilation[axis] + 1);
+        let (padded, reach) = (
+            size + 2 * self.padding[axis],
+            (self.size[axis] - 1) * self.dilation[axis] + 1,
+        );
         assert!(
             reach <= padded,
             "a window that spans {reach} does not fit an axis of {size} with padding {}",
@@ -75,7 +91,10 @@ impl<const N: usize> Window<N> {
         let count = (padded - reach) / self.stride[axis] + 1;
         match D::from_size(count) {
             Some(dim) => dim,
-            None => panic!("an axis of {size} holds {count} windows, not {}", D::SIZE.unwrap_or(0)),
+            None => panic!(
+                "an axis of {size} holds {count} windows, not {}",
+                D::SIZE.unwrap_or(0)
+            ),
         }
     }
 
@@ -92,7 +111,17 @@ impl<const N: usize> Window<N> {
 impl Window<1> {
     /// The same window over a row of an image.
     pub(crate) fn lifted(self) -> Window<2> {
-        let Self { size: [size], stride: [stride], padding: [padding], dilation: [dilation] } = self;
-        Window { size: [1, size], stride: [1, stride], padding: [0, padding], dilation: [1, dilation] }
+        let Self {
+            size: [size],
+            stride: [stride],
+            padding: [padding],
+            dilation: [dilation],
+        } = self;
+        Window {
+            size: [1, size],
+            stride: [1, stride],
+            padding: [0, padding],
+            dilation: [1, dilation],
+        }
     }
 }

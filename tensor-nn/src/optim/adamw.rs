@@ -20,7 +20,13 @@ pub struct AdamW {
 impl AdamW {
     /// The optimizer with this learning rate.
     pub fn new(rate: f64) -> Self {
-        Self { rate, betas: (0.9, 0.999), eps: 1e-8, weight_decay: 0.01, state: State::default() }
+        Self {
+            rate,
+            betas: (0.9, 0.999),
+            eps: 1e-8,
+            weight_decay: 0.01,
+            state: State::default(),
+        }
     }
 }
 
@@ -45,7 +51,10 @@ impl Rule for AdamW {
         memory: &mut Memory,
     ) {
         let ((b1, b2), steps) = (self.betas, memory.steps as f64);
-        let (pace, unbias) = (self.rate / (1.0 - b1.powf(steps)), (1.0 - b2.powf(steps)).sqrt().recip());
+        let (pace, unbias) = (
+            self.rate / (1.0 - b1.powf(steps)),
+            (1.0 - b2.powf(steps)).sqrt().recip(),
+        );
         let [mut m, mut v] = memory.take::<S, C, 2>(w.shape(), &w.device());
         tensor! {
             mut m[..] = b1 * m[..] + (1.0 - b1) * g[..] as C;

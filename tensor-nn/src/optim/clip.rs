@@ -6,11 +6,22 @@ use crate::{Visitor, leaf::Seen, prelude::*};
 /// Scales the gradients of a model's parameters so that their joint Euclidean norm is at most `most`.
 /// Returns the norm from before. If that is not finite, nothing is changed. A leaf in several fields counts once.
 pub fn clip_gradients(model: &impl Module, gradients: &mut Gradients, most: f64) -> f64 {
-    let mut measure = Measure { gradients, squares: 0.0, seen: Seen::default() };
+    let mut measure = Measure {
+        gradients,
+        squares: 0.0,
+        seen: Seen::default(),
+    };
     model.visit("", &mut measure);
     let norm = measure.squares.sqrt();
     if norm.is_finite() && norm > most {
-        model.visit("", &mut Scale { gradients, factor: most / norm, seen: Seen::default() });
+        model.visit(
+            "",
+            &mut Scale {
+                gradients,
+                factor: most / norm,
+                seen: Seen::default(),
+            },
+        );
     }
     norm
 }
@@ -44,7 +55,10 @@ impl Visitor for Scale<'_> {
             return;
         }
         if let Some((table, gradient)) = rows::gradient(self.gradients, weights) {
-            self.gradients.set_row_sparse(&table, &gradient.with_values(&(gradient.values() * self.factor)));
+            self.gradients.set_row_sparse(
+                &table,
+                &gradient.with_values(&(gradient.values() * self.factor)),
+            );
         } else if let Some(gradient) = self.gradients.get(weights) {
             self.gradients.set(weights, &(gradient * self.factor));
         }

@@ -36,7 +36,10 @@ pub struct Owner {
 
 impl Owner {
     fn of<S, E>(parameter: &Tensor<S, E>) -> Option<Self> {
-        Some(Self { leaf: Leaf::of(parameter)?, address: std::ptr::from_ref(parameter).addr() })
+        Some(Self {
+            leaf: Leaf::of(parameter)?,
+            address: std::ptr::from_ref(parameter).addr(),
+        })
     }
 
     /// A model may move, and a field may get a new leaf, as in `to` and `unfreeze`. A new leaf in a new place, while
@@ -48,7 +51,11 @@ impl Owner {
 
 impl Memory {
     /// Moves the slots out, so that they can be written in place. Missing ones start as zeros.
-    fn take<S: Shape, C: Float, const N: usize>(&mut self, shape: S, device: &Device) -> [Tensor<S, C>; N] {
+    fn take<S: Shape, C: Float, const N: usize>(
+        &mut self,
+        shape: S,
+        device: &Device,
+    ) -> [Tensor<S, C>; N] {
         let mut slots = std::mem::take(&mut self.slots).into_iter();
         std::array::from_fn(|_| {
             match slots.next() {
@@ -91,7 +98,11 @@ pub trait Optimizer: Rule + Sized {
     /// If it holds the moments of another model's parameter of the same name.
     #[track_caller]
     fn step(&mut self, model: &mut impl Module, gradients: &Gradients) {
-        let mut step = Step { rule: self, gradients, contested: None };
+        let mut step = Step {
+            rule: self,
+            gradients,
+            contested: None,
+        };
         no_grad(|| model.visit_mut("", &mut step));
         if let Some(name) = step.contested {
             panic!(
@@ -129,19 +140,36 @@ impl<R: Rule> Step<'_, R> {
     fn update<S: Shape, E: Float, C: Float>(&mut self, name: &str, weights: &mut Tensor<S, E>) {
         let owner = Owner::of(weights);
         // The second handle on the weights is dropped here, or the write would copy them.
-        if let Some(gradient) = rows::gradient(self.gradients, weights).map(|(_, gradient)| gradient) {
+        if let Some(gradient) =
+            rows::gradient(self.gradients, weights).map(|(_, gradient)| gradient)
+        {
             self.with_memory(name, owner, |rule, memory| {
                 rows::update::<S, E, C>(rule, weights, &gradient, memory)
             });
         } else if let Some(gradient) = self.gradients.get(weights) {
-            self.with_memory(name, owner, |rule, memory| rule.update::<S, E, C>(weights, &gradient, memory));
+            self.with_memory(name, owner, |rule, memory| {
+                rule.update::<S, E, C>(weights, &gradient, memory)
+            });
         }
     }
 
-    fn with_memory(&mut self, name: &str, owner: Option<Owner>, update: impl FnOnce(&R, &mut Memory)) {
-        let moments = self.rule.state().parameters.get(name).filter(|memory| !memory.slots.is_empty());
+    fn with_memory(
+        &mut self,
+        name: &str,
+        owner: Option<Owner>,
+        update: impl FnOnce(&R, &mut Memory),
+    ) {
+        let moments = self
+            .rule
+            .state()
+            .parameters
+            .get(name)
+            .filter(|memory| !memory.slots.is_empty());
         let old_owner = moments.and_then(|memory| memory.owner.as_ref());
-        if old_owner.zip(owner.as_ref()).is_some_and(|(old, new)| old.is_rival_of(new)) {
+        if old_owner
+            .zip(owner.as_ref())
+            .is_some_and(|(old, new)| old.is_rival_of(new))
+        {
             self.contested = Some(name.into());
             return;
         }

@@ -17,13 +17,21 @@ impl Schedule {
 
     /// Half a cosine wave from `peak` down to `floor`, which is reached at step `steps` and then kept.
     pub fn cosine(peak: f64, floor: f64, steps: u64) -> Self {
-        Self { peak, floor, warm_up: 0, steps }
+        Self {
+            peak,
+            floor,
+            warm_up: 0,
+            steps,
+        }
     }
 
     /// Spends the first `steps` steps rising evenly to the peak.
     #[must_use]
     pub fn warm_up(self, steps: u64) -> Self {
-        Self { warm_up: steps, ..self }
+        Self {
+            warm_up: steps,
+            ..self
+        }
     }
 
     /// The rate of a step, counted from 0.
@@ -33,7 +41,9 @@ impl Schedule {
             _ if step >= self.steps => self.floor,
             _ => {
                 let progress = (step - self.warm_up) as f64 / (self.steps - self.warm_up) as f64;
-                self.floor + (self.peak - self.floor) * (1.0 + (std::f64::consts::PI * progress).cos()) / 2.0
+                self.floor
+                    + (self.peak - self.floor) * (1.0 + (std::f64::consts::PI * progress).cos())
+                        / 2.0
             }
         }
     }

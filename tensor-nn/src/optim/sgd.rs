@@ -18,7 +18,12 @@ pub struct Sgd {
 impl Sgd {
     /// With a momentum of 0 it stores nothing per weight.
     pub fn new(rate: f64, momentum: f64) -> Self {
-        Self { rate, momentum, weight_decay: 0.0, state: State::default() }
+        Self {
+            rate,
+            momentum,
+            weight_decay: 0.0,
+            state: State::default(),
+        }
     }
 }
 

@@ -90,16 +90,27 @@ pub struct Addressing {
 
 impl Addressing {
     pub fn new(indices: impl IntoIterator<Item = IndexId>) -> Self {
-        Self { indices: indices.into_iter().collect(), forms: Vec::with_capacity(4) }
+        Self {
+            indices: indices.into_iter().collect(),
+            forms: Vec::with_capacity(4),
+        }
     }
 
     pub fn column(&self, index: IndexId) -> usize {
-        self.indices.iter().position(|&known| known == index).expect("an index in scope")
+        self.indices
+            .iter()
+            .position(|&known| known == index)
+            .expect("an index in scope")
     }
 
     fn new_form(&mut self, purpose: Purpose) -> usize {
         let slopes = SmallVec::from_elem(Slope::default(), self.indices.len());
-        self.forms.push(Form { purpose, origin: None, start: 0, slopes });
+        self.forms.push(Form {
+            purpose,
+            origin: None,
+            start: 0,
+            slopes,
+        });
         self.forms.len() - 1
     }
 
@@ -125,7 +136,11 @@ impl Addressing {
         let form = self.new_form(Purpose::Address);
         let dtype = frame.uniform(slot, 0).dtype;
         self.forms[form].origin = Some((Origin::Uniform(slot), dtype));
-        Element { dtype, form, guards: vec![] }
+        Element {
+            dtype,
+            form,
+            guards: vec![],
+        }
     }
 
     /// The tensor must have memory, in the frame or among `locals`.
@@ -139,30 +154,48 @@ impl Addressing {
         let local = locals.iter().find(|local| local.tensor == access.tensor);
         let (mut origin, strides) = match local {
             Some(local) => (Origin::Local(local.offset as isize), &local.strides[..]),
-            None => (Origin::Tensor(frame.origin(access.tensor)), frame.strides(access.tensor)),
+            None => (
+                Origin::Tensor(frame.origin(access.tensor)),
+                frame.strides(access.tensor),
+            ),
         };
-        let mut element =
-            Element { dtype: frame.dtype(access.tensor), form: self.new_form(purpose), guards: vec![] };
+        let mut element = Element {
+            dtype: frame.dtype(access.tensor),
+            form: self.new_form(purpose),
+            guards: vec![],
+        };
         for (axis, subscript) in access.subscripts.iter().enumerate() {
             let size = frame.shape(access.tensor)[axis];
             let stride = strides[axis];
             let is_relative = local.is_some_and(|local| local.is_relative[axis]);
-            if let Some(moved) =
-                frame.prove(subscript, size, origin, stride.wrapping_mul(element.dtype.size() as isize))
-            {
+            if let Some(moved) = frame.prove(
+                subscript,
+                size,
+                origin,
+                stride.wrapping_mul(element.dtype.size() as isize),
+            ) {
                 origin = moved;
                 self.add_slopes(frame, element.form, subscript, stride as i64, is_relative);
             } else {
                 assert!(!is_relative, "a slot covers its axis");
                 let position = self.position(frame, locals, subscript);
-                element.guards.push(Guard { position, size: size as i64, stride: stride as i64 });
+                element.guards.push(Guard {
+                    position,
+                    size: size as i64,
+                    stride: stride as i64,
+                });
             }
         }
         self.forms[element.form].origin = Some((origin, element.dtype));
         element
     }
 
-    pub fn position(&mut self, frame: &Frame, locals: &[LocalMemory], subscript: &Subscript) -> Position {
+    pub fn position(
+        &mut self,
+        frame: &Frame,
+        locals: &[LocalMemory],
+        subscript: &Subscript,
+    ) -> Position {
         let form = self.new_form(Purpose::Position);
         self.add_slopes(frame, form, subscript, 1, false);
         let mut terms = Vec::new();
@@ -187,7 +220,9 @@ impl Addressing {
             };
             terms.push((factor, computed));
         }
-        self.forms[form + 1..].iter_mut().for_each(|inner| inner.purpose = Purpose::Indirect);
+        self.forms[form + 1..]
+            .iter_mut()
+            .for_each(|inner| inner.purpose = Purpose::Indirect);
         Position { form, terms }
     }
 }

@@ -17,7 +17,9 @@ pub struct Assumptions {
 impl Assumptions {
     #[inline(always)]
     pub fn hold(&self, numbers: &[Scalar]) -> bool {
-        self.ranges.iter().all(|(slot, range)| range.contains(&numbers[*slot].to_i64()))
+        self.ranges
+            .iter()
+            .all(|(slot, range)| range.contains(&numbers[*slot].to_i64()))
             && self.conditions.iter().all(|holds| holds())
     }
 
@@ -33,24 +35,34 @@ impl Assumptions {
     }
 
     pub fn is_pinned(&self, slot: usize) -> bool {
-        self.ranges.iter().any(|(known, range)| *known == slot && range.start() == range.end())
+        self.ranges
+            .iter()
+            .any(|(known, range)| *known == slot && range.start() == range.end())
     }
 
     pub fn pin(&mut self, int: &Int, numbers: &[Scalar]) {
-        int.for_each_number(&mut |slot| self.restrict(slot, numbers[slot].to_i64(), numbers[slot].to_i64()));
+        int.for_each_number(&mut |slot| {
+            self.restrict(slot, numbers[slot].to_i64(), numbers[slot].to_i64())
+        });
     }
 
     /// Pins every number in the subscript, except that of the term at the position `spared`.
-    pub fn pin_subscript(&mut self, subscript: &Subscript, spared: Option<usize>, numbers: &[Scalar]) {
+    pub fn pin_subscript(
+        &mut self,
+        subscript: &Subscript,
+        spared: Option<usize>,
+        numbers: &[Scalar],
+    ) {
         for (position, term) in subscript.terms().iter().enumerate() {
             if spared != Some(position) {
                 self.pin(&term.factor, numbers);
             }
             match &term.atom {
                 Atom::One | Atom::Index(_) => {}
-                Atom::Lookup(access) => {
-                    access.subscripts.iter().for_each(|it| self.pin_subscript(it, None, numbers))
-                }
+                Atom::Lookup(access) => access
+                    .subscripts
+                    .iter()
+                    .for_each(|it| self.pin_subscript(it, None, numbers)),
                 Atom::Quotient(inner, by) | Atom::Remainder(inner, by) => {
                     self.pin(by, numbers);
                     self.pin_subscript(inner, None, numbers);
@@ -74,7 +86,8 @@ pub struct Shift {
 impl Shift {
     #[inline]
     pub fn bytes(&self, numbers: &[Scalar]) -> isize {
-        (numbers[self.slot].to_i64().wrapping_sub(self.start) as isize).wrapping_mul(self.bytes_per_unit)
+        (numbers[self.slot].to_i64().wrapping_sub(self.start) as isize)
+            .wrapping_mul(self.bytes_per_unit)
     }
 }
 

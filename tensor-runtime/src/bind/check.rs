@@ -21,66 +21,112 @@ pub fn examine(frame: &Frame, check: &Check, has_probe: bool) -> Finding {
         return Finding::Passes;
     }
     let size = frame.int(&check.limit);
-    if check.position.as_ref().is_some_and(|position| frame.fits(position, size.max(0) as usize)) {
+    if check
+        .position
+        .as_ref()
+        .is_some_and(|position| frame.fits(position, size.max(0) as usize))
+    {
         return Finding::Passes;
     }
     let limit = i128::from(size);
-    let outlier =
-        move |(low, high): (i128, i128)| (low < 0).then_some(low).or((high >= limit).then_some(high));
+    let outlier = move |(low, high): (i128, i128)| {
+        (low < 0).then_some(low).or((high >= limit).then_some(high))
+    };
     let error = wording(frame, check, limit);
     if has_probe {
-        let verdict =
-            move |[low, high]: [i64; 2]| outlier((low.into(), high.into())).map(&error).map_or(Ok(()), Err);
+        let verdict = move |[low, high]: [i64; 2]| {
+            outlier((low.into(), high.into()))
+                .map(&error)
+                .map_or(Ok(()), Err)
+        };
         return Finding::Depends(Arc::new(verdict));
     }
-    let found = check.position.as_ref().and_then(|position| outlier(frame.span(position)));
+    let found = check
+        .position
+        .as_ref()
+        .and_then(|position| outlier(frame.span(position)));
     Finding::Fails(error(found.unwrap_or(limit)))
 }
 
 /// The error for a value that fails the check.
-fn wording(frame: &Frame, check: &Check, limit: i128) -> impl Fn(i128) -> Error + Send + Sync + use<> {
+fn wording(
+    frame: &Frame,
+    check: &Check,
+    limit: i128,
+) -> impl Fn(i128) -> Error + Send + Sync + use<> {
     let ranges = |indices: &mut dyn Iterator<Item = &usize>| {
-        let range =
-            |&index: &usize| format!("`{}` < {}", frame.plan.program.indices[index].name, frame.size(index));
+        let range = |&index: &usize| {
+            format!(
+                "`{}` < {}",
+                frame.plan.program.indices[index].name,
+                frame.size(index)
+            )
+        };
         indices.map(range).collect::<Vec<_>>().join(", ")
     };
     let (kind, message) = match &check.fault {
         Fault::OutOfRange { tensor, axis } => {
             let mut indices = BTreeSet::new();
-            check.position.iter().for_each(|position| position.collect_indices(&mut indices));
-            let lookup = check.position.iter().flat_map(Subscript::terms).find_map(|term| match &term.atom {
-                Atom::Lookup(access) => Some(access.tensor),
-                _ => None,
-            });
+            check
+                .position
+                .iter()
+                .for_each(|position| position.collect_indices(&mut indices));
+            let lookup = check
+                .position
+                .iter()
+                .flat_map(Subscript::terms)
+                .find_map(|term| match &term.atom {
+                    Atom::Lookup(access) => Some(access.tensor),
+                    _ => None,
+                });
             let origin = match lookup {
                 Some(lookup) => format!(" (read from `{}`)", frame.name(lookup)),
                 None if indices.is_empty() => String::new(),
                 None => format!(" (with {})", ranges(&mut indices.iter())),
             };
             let name = frame.name(*tensor);
-            let rest = format!("{origin} is out of range for axis {axis} of `{name}`, whose size is {limit}");
+            let rest = format!(
+                "{origin} is out of range for axis {axis} of `{name}`, whose size is {limit}"
+            );
             (ErrorKind::OutOfRange, rest)
         }
         Fault::Overflow { tensor } => (
             ErrorKind::Shape,
-            format!("a subscript of `{}` overflows `i64` with a position that it reads", frame.name(*tensor)),
+            format!(
+                "a subscript of `{}` overflows `i64` with a position that it reads",
+                frame.name(*tensor)
+            ),
         ),
         Fault::DivisionByZero { target } => (
             ErrorKind::DivisionByZero,
-            format!("integer division by zero while computing `{}`", frame.name(*target)),
+            format!(
+                "integer division by zero while computing `{}`",
+                frame.name(*target)
+            ),
         ),
         Fault::Disorder { .. } => (ErrorKind::Shape, String::new()),
         Fault::Empty { reducer, indices } => (
             ErrorKind::Shape,
-            format!("`{}` over an empty range: {}", reducer.name(), ranges(&mut indices.iter())),
+            format!(
+                "`{}` over an empty range: {}",
+                reducer.name(),
+                ranges(&mut indices.iter())
+            ),
         ),
     };
-    let edges =
-        if let Fault::Disorder { edges } = check.fault { Some(frame.shape(edges)[0] as i128) } else { None };
+    let edges = if let Fault::Disorder { edges } = check.fault {
+        Some(frame.shape(edges)[0] as i128)
+    } else {
+        None
+    };
     move |value| match kind {
-        _ if let Some(at) = edges.map(|len| value + len) => {
-            Error::new(kind, format!("the edges are out of order at positions {at} and {}", at + 1))
-        }
+        _ if let Some(at) = edges.map(|len| value + len) => Error::new(
+            kind,
+            format!(
+                "the edges are out of order at positions {at} and {}",
+                at + 1
+            ),
+        ),
         ErrorKind::OutOfRange => Error::new(kind, format!("position {value}{message}")),
         _ => Error::new(kind, message.clone()),
     }

@@ -42,10 +42,13 @@ pub fn contract(
         let mut mask: Mask = 0;
         for subscript in &access.subscripts {
             frame.for_each_factor(subscript, |index, _| {
-                let bit = indices.iter().position(|&known| known == index).unwrap_or_else(|| {
-                    indices.push(index);
-                    indices.len() - 1
-                });
+                let bit = indices
+                    .iter()
+                    .position(|&known| known == index)
+                    .unwrap_or_else(|| {
+                        indices.push(index);
+                        indices.len() - 1
+                    });
                 mask |= 1 << bit;
             });
         }
@@ -58,7 +61,10 @@ pub fn contract(
     let dtype = frame.dtype(target.tensor);
 
     let pairs = order::cheapest(&masks, result, &sizes);
-    let mut live: Vec<Option<Factor>> = factors.iter().map(|factor| Some(Cow::Borrowed(factor))).collect();
+    let mut live: Vec<Option<Factor>> = factors
+        .iter()
+        .map(|factor| Some(Cow::Borrowed(factor)))
+        .collect();
     for (number, pair) in pairs.iter().enumerate() {
         let needed = (masks[pair.left] & masks[pair.right]) | pair.kept;
         let mut take = |factor: usize| {
@@ -74,7 +80,13 @@ pub fn contract(
         if number + 1 == pairs.len() {
             return device.multiply(
                 frame,
-                Pairing { factors: both, target, kept: &named(pair.kept), depth: &depth, is_last: true },
+                Pairing {
+                    factors: both,
+                    target,
+                    kept: &named(pair.kept),
+                    depth: &depth,
+                    is_last: true,
+                },
             );
         }
         let product = frame.add_tensor(dtype, &named(pair.kept));
@@ -121,31 +133,56 @@ pub fn bordered<'a>(
     factor: Factor<'a>,
 ) -> Result<Factor<'a>> {
     let shape = frame.shape(factor.tensor);
-    if factor.subscripts.iter().zip(shape).all(|(subscript, &size)| frame.fits(subscript, size)) {
+    if factor
+        .subscripts
+        .iter()
+        .zip(shape)
+        .all(|(subscript, &size)| frame.fits(subscript, size))
+    {
         return Ok(factor);
     }
-    let spans: Vec<_> = factor.subscripts.iter().map(|subscript| frame.span(subscript)).collect();
-    let bordered_len = spans
+    let spans: Vec<_> = factor
+        .subscripts
         .iter()
-        .fold(1i128, |len, (low, high)| len.saturating_mul(high.saturating_sub(*low).saturating_add(1)));
+        .map(|subscript| frame.span(subscript))
+        .collect();
+    let bordered_len = spans.iter().fold(1i128, |len, (low, high)| {
+        len.saturating_mul(high.saturating_sub(*low).saturating_add(1))
+    });
     let indices = factor.ordered_indices();
     if bordered_len >= frame.volume(&indices) as i128
-        || spans.iter().any(|(low, _)| low.unsigned_abs() > i64::MAX as u128)
+        || spans
+            .iter()
+            .any(|(low, _)| low.unsigned_abs() > i64::MAX as u128)
     {
         return summed(frame, device, factor, &indices);
     }
-    let offset = |by: i128| Term { factor: Int::Literal(by as i64), atom: Atom::One };
-    let axes: Dims = spans.iter().map(|(low, high)| frame.add_index((high - low + 1) as usize)).collect();
-    let mut read = Access { tensor: factor.tensor, subscripts: vec![] };
+    let offset = |by: i128| Term {
+        factor: Int::Literal(by as i64),
+        atom: Atom::One,
+    };
+    let axes: Dims = spans
+        .iter()
+        .map(|(low, high)| frame.add_index((high - low + 1) as usize))
+        .collect();
+    let mut read = Access {
+        tensor: factor.tensor,
+        subscripts: vec![],
+    };
     let mut shifted = frame.add_tensor(frame.dtype(factor.tensor), &axes);
     let copy = shifted.clone();
     for (axis, (subscript, &(low, _))) in factor.subscripts.iter().zip(&spans).enumerate() {
         read.subscripts.push(Subscript::Sum(vec![
-            Term { factor: Int::Literal(1), atom: Atom::Index(axes[axis]) },
+            Term {
+                factor: Int::Literal(1),
+                atom: Atom::Index(axes[axis]),
+            },
             offset(low),
         ]));
         shifted.subscripts[axis] = match subscript {
-            Subscript::Sum(terms) => Subscript::Sum(terms.iter().cloned().chain([offset(-low)]).collect()),
+            Subscript::Sum(terms) => {
+                Subscript::Sum(terms.iter().cloned().chain([offset(-low)]).collect())
+            }
             bare => bare.clone(),
         };
     }

@@ -63,8 +63,11 @@ impl Strided {
     /// The element at a position of the first of its indices.
     #[inline]
     pub fn at(&self, position: &[usize]) -> Origin {
-        let offset: isize =
-            position.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride).sum();
+        let offset: isize = position
+            .iter()
+            .zip(&self.strides)
+            .map(|(&at, stride)| at as isize * stride)
+            .sum();
         self.origin.plus(offset * self.dtype.size() as isize)
     }
 }
@@ -86,12 +89,20 @@ impl<'a> Frame<'a> {
         let mut buffers = Vec::new();
         for (tensor, Given { strides, offset }) in plan.program.operands().zip(operands) {
             assert_eq!(strides.len(), sizes.shapes[tensor].len());
-            tensors[tensor].1 =
-                Some(Placement { origin: Address::start_of(buffers.len()), strides: strides.into() });
-            buffers.push(BufferUse { users: 2, residue: offset });
+            tensors[tensor].1 = Some(Placement {
+                origin: Address::start_of(buffers.len()),
+                strides: strides.into(),
+            });
+            buffers.push(BufferUse {
+                users: 2,
+                residue: offset,
+            });
         }
         let mut assumptions = Assumptions::default();
-        plan.rules.numbers().into_iter().for_each(|slot| assumptions.pin(&Int::Number(slot), sizes.numbers));
+        plan.rules
+            .numbers()
+            .into_iter()
+            .for_each(|slot| assumptions.pin(&Int::Number(slot), sizes.numbers));
         Self {
             plan,
             sizes,
@@ -123,11 +134,16 @@ impl<'a> Frame<'a> {
 
     /// The number of points that the indices span. It saturates.
     pub fn volume(&self, indices: &[IndexId]) -> usize {
-        indices.iter().fold(1, |volume, &index| volume.saturating_mul(self.size(index)))
+        indices
+            .iter()
+            .fold(1, |volume, &index| volume.saturating_mul(self.size(index)))
     }
 
     fn placement(&self, tensor: TensorId) -> &Placement {
-        self.tensors[tensor].1.as_ref().expect("a plan defines a tensor before it uses it")
+        self.tensors[tensor]
+            .1
+            .as_ref()
+            .expect("a plan defines a tensor before it uses it")
     }
 
     pub fn origin(&self, tensor: TensorId) -> Address {
@@ -140,14 +156,20 @@ impl<'a> Frame<'a> {
 
     /// The greatest power of two, up to the device's alignment, that divides the address in every call.
     pub fn alignment_of(&self, address: Address) -> usize {
-        let offset = self.buffers[address.buffer as usize].residue.wrapping_add(address.offset);
+        let offset = self.buffers[address.buffer as usize]
+            .residue
+            .wrapping_add(address.offset);
         1 << (offset as usize | self.alignment).trailing_zeros()
     }
 
     /// A uniform value, as an operand that does not vary along `indices` of them.
     pub fn uniform(&self, slot: usize, indices: usize) -> Strided {
         let dtype = self.plan.uniforms.steps[self.plan.uniforms.outputs[slot]].1;
-        Strided { origin: Origin::Uniform(slot), dtype, strides: SmallVec::from_elem(0, indices) }
+        Strided {
+            origin: Origin::Uniform(slot),
+            dtype,
+            strides: SmallVec::from_elem(0, indices),
+        }
     }
 
     /// Adds a launch to the list.
@@ -169,10 +191,21 @@ impl<'a> Frame<'a> {
         let dtype = self.dtype(tensor);
         let layout = Layout::row_major(self.shape(tensor))?;
         let bytes = layout.len().saturating_mul(dtype.size());
-        self.commands.push(Command::Allocate { bytes, dtype, sizes: layout.sizes().into() });
+        self.commands.push(Command::Allocate {
+            bytes,
+            dtype,
+            sizes: layout.sizes().into(),
+        });
         self.allocated = self.allocated.saturating_add(bytes);
-        self.buffers.push(BufferUse { users: 0, residue: 0 });
-        self.place(tensor, Address::start_of(self.buffers.len() - 1), layout.strides().into());
+        self.buffers.push(BufferUse {
+            users: 0,
+            residue: 0,
+        });
+        self.place(
+            tensor,
+            Address::start_of(self.buffers.len() - 1),
+            layout.strides().into(),
+        );
         Ok(())
     }
 
@@ -183,7 +216,9 @@ impl<'a> Frame<'a> {
     }
 
     pub fn release(&mut self, tensor: TensorId) {
-        let Some(Placement { origin, .. }) = self.tensors[tensor].1.take() else { return };
+        let Some(Placement { origin, .. }) = self.tensors[tensor].1.take() else {
+            return;
+        };
         let buffer = origin.buffer as usize;
         self.buffers[buffer].users -= 1;
         if self.buffers[buffer].users == 0 {
@@ -199,7 +234,9 @@ impl<'a> Frame<'a> {
 
     /// A new tensor with one axis per index, and no memory yet.
     pub fn add_tensor(&mut self, dtype: DType, indices: &[IndexId]) -> Access {
-        self.sizes.shapes.push(indices.iter().map(|&index| self.size(index)).collect());
+        self.sizes
+            .shapes
+            .push(indices.iter().map(|&index| self.size(index)).collect());
         self.tensors.push((dtype, None));
         Access::whole(self.tensors.len() - 1, indices.iter().copied())
     }
@@ -211,7 +248,9 @@ impl<'a> Frame<'a> {
 
     /// Bounds on a position over non-empty ranges; exact for an affine one.
     pub fn span(&self, subscript: &Subscript) -> (i128, i128) {
-        self.assumptions.borrow_mut().pin_subscript(subscript, None, self.sizes.numbers);
+        self.assumptions
+            .borrow_mut()
+            .pin_subscript(subscript, None, self.sizes.numbers);
         self.sizes.span(subscript)
     }
 
@@ -226,21 +265,32 @@ impl<'a> Frame<'a> {
         let fits = self.sizes.fits(subscript, size);
         let numbers = self.sizes.numbers;
         let mut assumptions = self.assumptions.borrow_mut();
-        let mover = subscript.terms().iter().enumerate().find_map(|(position, term)| {
-            let (slot, factor) = as_multiple(&term.factor).filter(|_| fits && term.atom == Atom::One)?;
-            // Near the ends of `i64`, sizes saturate and so are not linear.
-            let is_modest =
-                numbers[slot].to_i64().checked_mul(factor).is_some_and(|it| it.unsigned_abs() < 1 << 61);
-            (factor != 0 && is_modest && !assumptions.is_pinned(slot))
-                .then_some((position, Mover { slot, factor }))
-        });
+        let mover = subscript
+            .terms()
+            .iter()
+            .enumerate()
+            .find_map(|(position, term)| {
+                let (slot, factor) =
+                    as_multiple(&term.factor).filter(|_| fits && term.atom == Atom::One)?;
+                // Near the ends of `i64`, sizes saturate and so are not linear.
+                let is_modest = numbers[slot]
+                    .to_i64()
+                    .checked_mul(factor)
+                    .is_some_and(|it| it.unsigned_abs() < 1 << 61);
+                (factor != 0 && is_modest && !assumptions.is_pinned(slot))
+                    .then_some((position, Mover { slot, factor }))
+            });
         let (position, mover): (Option<usize>, Option<Mover>) = mover.unzip();
         assumptions.pin_subscript(subscript, position, numbers);
         if let Some(Mover { slot, factor }) = mover {
             let (low, high) = self.sizes.span(subscript);
             let room = |room: i128| (room.min(1 << 61) / i128::from(factor).abs()) as i64;
             let (below, above) = (room(low), room(size as i128 - 1 - high));
-            let (down, up) = if factor > 0 { (below, above) } else { (above, below) };
+            let (down, up) = if factor > 0 {
+                (below, above)
+            } else {
+                (above, below)
+            };
             let value = numbers[slot].to_i64();
             assumptions.restrict(slot, value - down, value + up);
         }
@@ -255,17 +305,30 @@ impl<'a> Frame<'a> {
         origin: Origin,
         stride_bytes: isize,
     ) -> Option<Origin> {
-        let mover = self.confine(subscript, size).filter(|_| subscript.is_affine())?;
-        let constants = subscript.terms().iter().filter(|term| term.atom == Atom::One);
-        let constant = constants.fold(0i64, |sum, term| sum.wrapping_add(self.sizes.int(&term.factor)));
+        let mover = self
+            .confine(subscript, size)
+            .filter(|_| subscript.is_affine())?;
+        let constants = subscript
+            .terms()
+            .iter()
+            .filter(|term| term.atom == Atom::One);
+        let constant = constants.fold(0i64, |sum, term| {
+            sum.wrapping_add(self.sizes.int(&term.factor))
+        });
         let mut origin = origin.plus((constant as isize).wrapping_mul(stride_bytes));
         if let Some(Mover { slot, factor }) = mover {
             let bytes_per_unit = (factor as isize).wrapping_mul(stride_bytes);
             match &mut origin {
-                Origin::Tensor(address) if bytes_per_unit.unsigned_abs().is_multiple_of(self.alignment) => {
+                Origin::Tensor(address)
+                    if bytes_per_unit.unsigned_abs().is_multiple_of(self.alignment) =>
+                {
                     let start = self.sizes.numbers[slot].to_i64();
-                    address.shift =
-                        self.number_of(Shift { after: address.shift, slot, start, bytes_per_unit });
+                    address.shift = self.number_of(Shift {
+                        after: address.shift,
+                        slot,
+                        start,
+                        bytes_per_unit,
+                    });
                 }
                 _ => _ = self.int(&Int::Number(slot)),
             }
@@ -275,15 +338,22 @@ impl<'a> Frame<'a> {
 
     fn number_of(&self, shift: Shift) -> u32 {
         let mut shifts = self.shifts.borrow_mut();
-        let position = shifts.iter().position(|known| *known == shift).unwrap_or_else(|| {
-            shifts.push(shift);
-            shifts.len() - 1
-        });
+        let position = shifts
+            .iter()
+            .position(|known| *known == shift)
+            .unwrap_or_else(|| {
+                shifts.push(shift);
+                shifts.len() - 1
+            });
         position as u32 + 1
     }
 
     /// Reports each index in the affine part of a position, with its factor.
-    pub(super) fn for_each_factor(&self, subscript: &Subscript, mut visit: impl FnMut(IndexId, i64)) {
+    pub(super) fn for_each_factor(
+        &self,
+        subscript: &Subscript,
+        mut visit: impl FnMut(IndexId, i64),
+    ) {
         let mut factor = 1i64;
         for &index in subscript.members().iter().rev() {
             visit(index, factor);
@@ -301,47 +371,82 @@ impl<'a> Frame<'a> {
         let dtype = self.dtype(access.tensor);
         let mut origin = Origin::Tensor(self.origin(access.tensor));
         let mut strides = SmallVec::<[isize; 8]>::from_elem(0, indices.len());
-        let axes = self.shape(access.tensor).iter().zip(self.strides(access.tensor));
+        let axes = self
+            .shape(access.tensor)
+            .iter()
+            .zip(self.strides(access.tensor));
         for (subscript, (&size, &stride)) in access.subscripts.iter().zip(axes) {
-            origin = self.prove(subscript, size, origin, stride.wrapping_mul(dtype.size() as isize))?;
+            origin = self.prove(
+                subscript,
+                size,
+                origin,
+                stride.wrapping_mul(dtype.size() as isize),
+            )?;
             self.for_each_factor(subscript, |index, factor| {
-                let column = indices.iter().position(|&other| other == index).expect("an index in scope");
+                let column = indices
+                    .iter()
+                    .position(|&other| other == index)
+                    .expect("an index in scope");
                 // Only the factor of an index with a single position could be large enough to wrap.
                 if self.size(index) > 1 {
-                    strides[column] = strides[column].wrapping_add((factor as isize).wrapping_mul(stride));
+                    strides[column] =
+                        strides[column].wrapping_add((factor as isize).wrapping_mul(stride));
                 }
             });
         }
-        Some(Strided { origin, dtype, strides })
+        Some(Strided {
+            origin,
+            dtype,
+            strides,
+        })
     }
 
     /// Defines `target` as a view of `source`, if strides can express it. An index that the target lacks stays at zero.
     pub fn define_view(&mut self, target: &Access, source: &Access) -> bool {
         let view = self.view(target, source);
-        view.map(|(origin, strides)| self.place(target.tensor, origin, strides)).is_some()
+        view.map(|(origin, strides)| self.place(target.tensor, origin, strides))
+            .is_some()
     }
 
     fn view(&self, target: &Access, source: &Access) -> Option<(Address, Strides)> {
         let sizes = self.shape(target.tensor);
         Layout::row_major(sizes).ok()?;
         if sizes.contains(&0) {
-            return Some((self.origin(source.tensor), Strides::from_elem(0, sizes.len())));
+            return Some((
+                self.origin(source.tensor),
+                Strides::from_elem(0, sizes.len()),
+            ));
         }
-        let kept = target.subscripts.iter().flat_map(Subscript::members).copied();
+        let kept = target
+            .subscripts
+            .iter()
+            .flat_map(Subscript::members)
+            .copied();
         let indices: Dims = kept.chain(source.indices()).collect();
-        let Strided { origin: Origin::Tensor(origin), strides, .. } = self.strided(source, &indices)? else {
+        let Strided {
+            origin: Origin::Tensor(origin),
+            strides,
+            ..
+        } = self.strided(source, &indices)?
+        else {
             unreachable!("an access is to a tensor");
         };
         let mut members = indices.iter().map(|&index| self.size(index)).zip(strides);
-        let axis = |subscript: &Subscript| even_stride(members.by_ref().take(subscript.members().len()));
-        Some((origin, target.subscripts.iter().map(axis).collect::<Option<_>>()?))
+        let axis =
+            |subscript: &Subscript| even_stride(members.by_ref().take(subscript.members().len()));
+        Some((
+            origin,
+            target.subscripts.iter().map(axis).collect::<Option<_>>()?,
+        ))
     }
 
     /// The plan's results, once all steps are bound.
     pub(super) fn outcomes(&self) -> Result<Vec<Outcome>> {
         let mut users = vec![0; self.buffers.len()];
         let results = &self.plan.program.results;
-        results.iter().for_each(|&result| users[self.origin(result).buffer as usize] += 1);
+        results
+            .iter()
+            .for_each(|&result| users[self.origin(result).buffer as usize] += 1);
         let operands = self.plan.program.operands().count();
         let outcome = |&result: &TensorId| {
             let origin = self.origin(result);
@@ -349,7 +454,12 @@ impl<'a> Frame<'a> {
             let buffer = origin.buffer as usize;
             let is_at_start = origin == Address::start_of(buffer) && layout.offset() == 0;
             let is_sole_user = buffer >= operands && users[buffer] == 1 && is_at_start;
-            Ok(Outcome { origin, layout, dtype: self.dtype(result), is_sole_user })
+            Ok(Outcome {
+                origin,
+                layout,
+                dtype: self.dtype(result),
+                is_sole_user,
+            })
         };
         results.iter().map(outcome).collect()
     }

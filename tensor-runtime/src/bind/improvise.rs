@@ -10,8 +10,13 @@ use indicial_ir::{
 /// A pass that defines `target` from one tensor or the product of two, folded over the indices that it lacks.
 pub fn improvised(frame: &Frame, sources: &[&Access], target: &Access, fold: Fold) -> Pass {
     let dtype = frame.dtype(target.tensor).compute();
-    let steps = (0..sources.len()).map(|input| (Step::Input(input), dtype)).collect();
-    let mut formula = Formula { steps, outputs: vec![] };
+    let steps = (0..sources.len())
+        .map(|input| (Step::Input(input), dtype))
+        .collect();
+    let mut formula = Formula {
+        steps,
+        outputs: vec![],
+    };
     let mut source = Source::Input(0);
     if sources.len() == 2 {
         formula.steps.push((Step::Call(Op::Mul, vec![0, 1]), dtype));
@@ -26,8 +31,26 @@ pub fn improvised(frame: &Frame, sources: &[&Access], target: &Access, fold: Fol
         }
     }
     let serial = indices[slots.len()..].to_vec();
-    let combine = if serial.is_empty() { Combine::Store } else { Combine::Fold(fold) };
-    let inputs = sources.iter().map(|&source| Input::Load(source.clone())).collect();
-    let sinks = vec![Sink { access: target.clone(), combine, source }];
-    Pass { indices, serial, slots, inputs, formula, sinks }
+    let combine = if serial.is_empty() {
+        Combine::Store
+    } else {
+        Combine::Fold(fold)
+    };
+    let inputs = sources
+        .iter()
+        .map(|&source| Input::Load(source.clone()))
+        .collect();
+    let sinks = vec![Sink {
+        access: target.clone(),
+        combine,
+        source,
+    }];
+    Pass {
+        indices,
+        serial,
+        slots,
+        inputs,
+        formula,
+        sinks,
+    }
 }

@@ -19,7 +19,9 @@ mod sides;
 mod steps;
 mod uniforms;
 
-pub use address::{Addressing, Computed, Element, Form, Guard, LocalMemory, Position, Purpose, Slope};
+pub use address::{
+    Addressing, Computed, Element, Form, Guard, LocalMemory, Position, Purpose, Slope,
+};
 pub use axes::{Extent, MergedAxis, merge_axes};
 pub(crate) use command::{Bound, Command, Outcome};
 pub(crate) use frame::Given;

@@ -34,7 +34,10 @@ impl Frame<'_> {
             }
         }
         bind(self, &operands, step.result)?;
-        operands.iter().filter(|copy| !step.operands.contains(copy)).for_each(|&copy| self.release(copy));
+        operands
+            .iter()
+            .filter(|copy| !step.operands.contains(copy))
+            .for_each(|&copy| self.release(copy));
         Ok(())
     }
 }

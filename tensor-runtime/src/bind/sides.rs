@@ -27,14 +27,23 @@ impl Sides {
             let side = &mut varies[(inputs >> number & 1) as usize];
             match frame.strided(access, &pass.indices) {
                 Some(strided) => {
-                    let moving = pass.indices.iter().zip(strided.strides).filter(|&(_, stride)| stride != 0);
+                    let moving = pass
+                        .indices
+                        .iter()
+                        .zip(strided.strides)
+                        .filter(|&(_, stride)| stride != 0);
                     side.extend(moving.map(|(&index, _)| index));
                 }
                 None => side.extend(access.indices()),
             }
         }
-        let mut sides =
-            Self { inputs, columns: Dims::new(), rows: Dims::new(), batch: Dims::new(), ends_in_rows: false };
+        let mut sides = Self {
+            inputs,
+            columns: Dims::new(),
+            rows: Dims::new(),
+            batch: Dims::new(),
+            ends_in_rows: false,
+        };
         for &index in pass.slots.iter().filter(|&&index| frame.size(index) != 1) {
             sides.add(index, varies.each_ref().map(|side| side.contains(&index)));
         }
@@ -46,13 +55,29 @@ impl Sides {
             return self.batch.push(index);
         }
         self.ends_in_rows = !in_columns;
-        if in_columns { self.columns.push(index) } else { self.rows.push(index) }
+        if in_columns {
+            self.columns.push(index)
+        } else {
+            self.rows.push(index)
+        }
     }
 
     /// Swaps the rows and the columns.
     #[must_use]
     pub fn transposed(self) -> Self {
-        let Self { inputs, columns, rows, batch, ends_in_rows } = self;
-        Self { inputs: !inputs, columns: rows, rows: columns, batch, ends_in_rows: !ends_in_rows }
+        let Self {
+            inputs,
+            columns,
+            rows,
+            batch,
+            ends_in_rows,
+        } = self;
+        Self {
+            inputs: !inputs,
+            columns: rows,
+            rows: columns,
+            batch,
+            ends_in_rows: !ends_in_rows,
+        }
     }
 }

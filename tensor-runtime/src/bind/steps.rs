@@ -78,8 +78,8 @@ fn bind_step(frame: &mut Frame, code: &dyn Code, number: usize) -> Result<Contro
         Work::Check(check, probe) => match (check::examine(frame, check, probe.is_some()), probe) {
             (Finding::Depends(verdict), Some(probe)) => {
                 code.bind(frame, number)?;
-                let extremes =
-                    [0, 1].map(|sink| frame.origin(probe.sinks[sink].access.tensor).buffer as usize);
+                let extremes = [0, 1]
+                    .map(|sink| frame.origin(probe.sinks[sink].access.tensor).buffer as usize);
                 frame.commands.push(Command::Judge(extremes, verdict));
             }
             (Finding::Fails(error), _) => {
@@ -93,13 +93,25 @@ fn bind_step(frame: &mut Frame, code: &dyn Code, number: usize) -> Result<Contro
                 unreachable!("a view reads a tensor");
             };
             if !frame.define_view(target, source) {
-                traced(frame, KernelKind::Copy, frame.name(target.tensor), ranges(frame, &copy.indices))?;
+                traced(
+                    frame,
+                    KernelKind::Copy,
+                    frame.name(target.tensor),
+                    ranges(frame, &copy.indices),
+                )?;
             }
         }
-        Work::Kernel(kernel) => {
-            traced(frame, kind(kernel), &kernel.name, ranges(frame, &largest_loop(frame, kernel)))?
-        }
-        Work::Primitive(PrimitiveStep { primitive, operands, result }) => match primitive {
+        Work::Kernel(kernel) => traced(
+            frame,
+            kind(kernel),
+            &kernel.name,
+            ranges(frame, &largest_loop(frame, kernel)),
+        )?,
+        Work::Primitive(PrimitiveStep {
+            primitive,
+            operands,
+            result,
+        }) => match primitive {
             // It is part of a check.
             Primitive::Disorder { .. } => code.bind(frame, number)?,
             Primitive::Sort { .. } | Primitive::Search { .. } => {
@@ -116,7 +128,9 @@ fn bind_step(frame: &mut Frame, code: &dyn Code, number: usize) -> Result<Contro
             }
         },
     }
-    step.release.iter().for_each(|&tensor| frame.release(tensor));
+    step.release
+        .iter()
+        .for_each(|&tensor| frame.release(tensor));
     Ok(ControlFlow::Continue(()))
 }
 
@@ -129,7 +143,10 @@ fn kind(kernel: &Kernel) -> KernelKind {
     match kernel.head {
         Some(Head::Contraction { .. }) => KernelKind::Contraction,
         Some(Head::Tile { .. }) => KernelKind::Tile,
-        None if sinks.clone().any(|sink| sink.combine == Combine::Add || !sink.access.is_affine()) => {
+        None if sinks
+            .clone()
+            .any(|sink| sink.combine == Combine::Add || !sink.access.is_affine()) =>
+        {
             KernelKind::Scatter
         }
         None if sinks.any(|sink| sink.combine != Combine::Store) => KernelKind::Row,
@@ -140,7 +157,10 @@ fn kind(kernel: &Kernel) -> KernelKind {
 /// The indices of the kernel's largest loop, with those that it reduces last.
 fn largest_loop(frame: &Frame, kernel: &Kernel) -> Vec<IndexId> {
     let of_pass = |pass: &Pass| {
-        let kept = pass.indices.iter().filter(|index| !pass.serial.contains(index));
+        let kept = pass
+            .indices
+            .iter()
+            .filter(|index| !pass.serial.contains(index));
         kept.chain(&pass.serial).copied().collect()
     };
     match &kernel.head {
@@ -158,8 +178,11 @@ fn largest_loop(frame: &Frame, kernel: &Kernel) -> Vec<IndexId> {
             indices
         }
         Some(Head::Tile { pass, .. }) => of_pass(pass),
-        None => {
-            kernel.passes.iter().rev().max_by_key(|pass| frame.volume(&pass.indices)).map_or(vec![], of_pass)
-        }
+        None => kernel
+            .passes
+            .iter()
+            .rev()
+            .max_by_key(|pass| frame.volume(&pass.indices))
+            .map_or(vec![], of_pass),
     }
 }

@@ -45,7 +45,9 @@ impl Uniforms {
         }
         let converted = |&output: &usize| match formula.steps[output] {
             (Step::Input(input), dtype) => Some((hosts[input], [dtype; 2])),
-            (Step::Cast(to, from), dtype) if let (Step::Input(input), own) = formula.steps[from] => {
+            (Step::Cast(to, from), dtype)
+                if let (Step::Input(input), own) = formula.steps[from] =>
+            {
                 (to == dtype).then_some((hosts[input], [own, to]))
             }
             _ => None,
@@ -73,5 +75,9 @@ impl Uniforms {
 
 fn evaluate(formula: &Formula, hosts: &[HostValue], numbers: &[Scalar]) -> SmallVec<[u64; 8]> {
     let values = formula.evaluate(|input| hosts[input].get(numbers));
-    values.iter().zip(formula.output_types()).map(|(value, dtype)| value.to_word(dtype)).collect()
+    values
+        .iter()
+        .zip(formula.output_types())
+        .map(|(value, dtype)| value.to_word(dtype))
+        .collect()
 }

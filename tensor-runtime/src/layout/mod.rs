@@ -28,12 +28,15 @@ impl Order<'_> {
         match self {
             Self::RowMajor => Ok((0..rank).collect()),
             Self::ColumnMajor => Ok((0..rank).rev().collect()),
-            Self::Axes(axes) if axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis)) => {
+            Self::Axes(axes)
+                if axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis)) =>
+            {
                 Ok(axes.into())
             }
-            Self::Axes(axes) => {
-                Err(Error::new(ErrorKind::Shape, format!("{axes:?} is not an order of {rank} axes")))
-            }
+            Self::Axes(axes) => Err(Error::new(
+                ErrorKind::Shape,
+                format!("{axes:?} is not an order of {rank} axes"),
+            )),
         }
     }
 }
@@ -65,7 +68,10 @@ impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
         if self.axes.spilled() {
-            return Self { axes: SmallVec::from_slice(&self.axes), offset: self.offset };
+            return Self {
+                axes: SmallVec::from_slice(&self.axes),
+                offset: self.offset,
+            };
         }
         // SAFETY: with the list inline it is plain numbers, and owns nothing.
         unsafe { std::ptr::read(self) }
@@ -95,7 +101,9 @@ impl Layout {
             None => "each axis needs one stride".into(),
             _ if layout.is_empty() => return Ok(layout),
             Some((low, _)) if low < 0 => format!("it reaches the address {low}"),
-            Some((_, high)) if high > isize::MAX as i128 => format!("it reaches the address {high}"),
+            Some((_, high)) if high > isize::MAX as i128 => {
+                format!("it reaches the address {high}")
+            }
             _ => return Ok(layout),
         };
         Err(Error::new(
@@ -137,14 +145,21 @@ impl Layout {
 
     /// The caller has proved the third rule for this offset.
     pub(crate) fn with_offset(&self, offset: usize) -> Self {
-        Self { offset, ..self.clone() }
+        Self {
+            offset,
+            ..self.clone()
+        }
     }
 
     #[inline(always)]
     pub(crate) fn is_same_but_offset(&self, other: &Self) -> bool {
         // For so few axes, a loop is quicker than a call to compare memory.
         self.axes.len() == other.axes.len()
-            && self.axes.iter().zip(&other.axes).all(|(one, other)| one == other)
+            && self
+                .axes
+                .iter()
+                .zip(&other.axes)
+                .all(|(one, other)| one == other)
     }
 
     /// The size of each axis.
@@ -181,32 +196,47 @@ impl Layout {
 
     /// The axes that have more than one position.
     fn long_axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
-        self.sizes().iter().copied().zip(self.strides().iter().copied()).filter(|&(size, _)| size > 1)
+        self.sizes()
+            .iter()
+            .copied()
+            .zip(self.strides().iter().copied())
+            .filter(|&(size, _)| size > 1)
     }
 
     /// Those axes by the length of their strides, which are made positive.
     fn finest_first(&self) -> impl Iterator<Item = (usize, isize)> {
-        let mut axes: SmallVec<[_; 8]> =
-            self.long_axes().map(|(size, stride)| (size, stride.saturating_abs())).collect();
+        let mut axes: SmallVec<[_; 8]> = self
+            .long_axes()
+            .map(|(size, stride)| (size, stride.saturating_abs()))
+            .collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride);
         axes.into_iter()
     }
 
     /// The least and greatest address.
     fn reach(&self) -> (i128, i128) {
-        self.long_axes().fold((self.offset as i128, self.offset as i128), |(low, high), (size, stride)| {
-            let span = (size as i128 - 1) * stride as i128;
-            (low + span.min(0), high + span.max(0))
-        })
+        self.long_axes().fold(
+            (self.offset as i128, self.offset as i128),
+            |(low, high), (size, stride)| {
+                let span = (size as i128 - 1) * stride as i128;
+                (low + span.min(0), high + span.max(0))
+            },
+        )
     }
 
     /// How many elements a storage must hold.
     pub fn required_len(&self) -> usize {
-        if self.is_empty() { 0 } else { self.reach().1 as usize + 1 }
+        if self.is_empty() {
+            0
+        } else {
+            self.reach().1 as usize + 1
+        }
     }
 
     fn is_packed(&self, mut fastest_first: impl Iterator<Item = (usize, isize)>) -> bool {
-        let next = |expected: isize, (size, stride)| (stride == expected).then(|| expected * size as isize);
+        let next = |expected: isize, (size, stride)| {
+            (stride == expected).then(|| expected * size as isize)
+        };
         self.is_empty() || fastest_first.try_fold(1, next).is_some()
     }
 
@@ -233,8 +263,9 @@ impl Layout {
     /// Whether two indices might share an address. `false` is certain; `true` may also come from axes
     /// that interleave without meeting.
     pub fn may_alias(&self) -> bool {
-        let next =
-            |reach: isize, (size, stride)| (stride > reach).then(|| reach + stride * (size as isize - 1));
+        let next = |reach: isize, (size, stride)| {
+            (stride > reach).then(|| reach + stride * (size as isize - 1))
+        };
         // The commonest layout needs no sorting.
         !self.is_row_major() && self.finest_first().try_fold(0, next).is_none()
     }
@@ -243,12 +274,19 @@ impl Layout {
     #[doc(hidden)]
     pub fn strides_for(&self, sizes: &[usize]) -> Option<Strides> {
         if self.is_row_major() {
-            return Self::row_major(sizes).ok().map(|layout| layout.strides().into());
+            return Self::row_major(sizes)
+                .ok()
+                .map(|layout| layout.strides().into());
         }
         let (mut strides, mut old) = (Strides::from_elem(0, sizes.len()), self.long_axes().rev());
         // What is left of a run of old axes that can be walked as one.
         let (mut left, mut stride) = (1, 0isize);
-        for (axis, &size) in sizes.iter().enumerate().rev().filter(|&(_, &size)| size > 1) {
+        for (axis, &size) in sizes
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|&(_, &size)| size > 1)
+        {
             while left % size != 0 {
                 let (next_size, next_stride) = old.next()?;
                 if left == 1 {
@@ -266,7 +304,9 @@ impl Layout {
 }
 
 fn check_count(sizes: &[usize]) -> Result<()> {
-    match sizes.iter().try_fold(1isize, |count, &size| count.checked_mul(size.max(1).try_into().ok()?)) {
+    match sizes.iter().try_fold(1isize, |count, &size| {
+        count.checked_mul(size.max(1).try_into().ok()?)
+    }) {
         Some(_) => Ok(()),
         None => Err(Error::new(
             ErrorKind::OutOfMemory,

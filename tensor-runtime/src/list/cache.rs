@@ -42,7 +42,11 @@ type Bind<'a> = &'a dyn Fn() -> Result<LaunchList>;
 
 impl ListCache {
     pub fn new(plan: &Plan) -> Self {
-        Self { first: Default::default(), later: Mutex::default(), sizing: plan.rules.numbers() }
+        Self {
+            first: Default::default(),
+            later: Mutex::default(),
+            sizing: plan.rules.numbers(),
+        }
     }
 
     /// A list that serves the call, which `bind` makes if there is none.
@@ -54,7 +58,12 @@ impl ListCache {
         numbers: &[Scalar],
         bind: Bind,
     ) -> Result<impl Deref<Target = LaunchList> + use<'a>> {
-        match self.first.iter().map_while(OnceLock::get).find(|list| list.serves(device, operands, numbers)) {
+        match self
+            .first
+            .iter()
+            .map_while(OnceLock::get)
+            .find(|list| list.serves(device, operands, numbers))
+        {
             Some(list) => Ok(Found::First(list)),
             None => self.find_later(device, operands, numbers, bind),
         }
@@ -97,11 +106,22 @@ impl ListCache {
     }
 
     fn digest(&self, operands: &[&Array], numbers: &[Scalar]) -> u64 {
-        let sizes = operands.iter().flat_map(|operand| operand.layout.sizes()).map(|&size| size as u64);
-        sizes.chain(self.sizing.iter().map(|&slot| numbers[slot].to_i64() as u64)).fold(0, mixed)
+        let sizes = operands
+            .iter()
+            .flat_map(|operand| operand.layout.sizes())
+            .map(|&size| size as u64);
+        sizes
+            .chain(
+                self.sizing
+                    .iter()
+                    .map(|&slot| numbers[slot].to_i64() as u64),
+            )
+            .fold(0, mixed)
     }
 }
 
 fn mixed(digest: u64, word: u64) -> u64 {
-    (digest ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
+    (digest ^ word)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        .rotate_left(26)
 }

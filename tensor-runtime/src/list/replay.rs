@@ -23,9 +23,20 @@ pub struct LaunchList {
 impl LaunchList {
     pub(crate) fn new(device: Device, operands: &[&Array], bound: Bound) -> Self {
         let alignment_mask = device.backend().alignment() as isize - 1;
-        let form = |operand: &&Array| (operand.layout.clone(), operand.origin().offset & alignment_mask);
+        let form = |operand: &&Array| {
+            (
+                operand.layout.clone(),
+                operand.origin().offset & alignment_mask,
+            )
+        };
         let operands = operands.iter().map(form).collect();
-        Self { device, is_host: device.backend().is_host(), operands, alignment_mask, bound }
+        Self {
+            device,
+            is_host: device.backend().is_host(),
+            operands,
+            alignment_mask,
+            bound,
+        }
     }
 
     #[inline(always)]
@@ -33,7 +44,8 @@ impl LaunchList {
         let is_alike = |(operand, (layout, residue)): (&&Array, &(Layout, isize))| {
             operand.layout.is_same_but_offset(layout)
                 && operand.device == device
-                && (self.alignment_mask == 0 || operand.origin().offset & self.alignment_mask == *residue)
+                && (self.alignment_mask == 0
+                    || operand.origin().offset & self.alignment_mask == *residue)
         };
         self.device == device
             && operands.iter().zip(&self.operands).all(is_alike)
@@ -78,7 +90,11 @@ struct Replay {
 impl Replay {
     #[inline(always)]
     fn new() -> Self {
-        Self { locations: SmallVec::new(), owned: SmallVec::new(), shifts: SmallVec::new() }
+        Self {
+            locations: SmallVec::new(),
+            owned: SmallVec::new(),
+            shifts: SmallVec::new(),
+        }
     }
 
     /// # Safety
@@ -90,16 +106,26 @@ impl Replay {
         numbers: &[Scalar],
         site: CallSite,
     ) -> Result<()> {
-        let LaunchList { device, is_host, bound, .. } = list;
+        let LaunchList {
+            device,
+            is_host,
+            bound,
+            ..
+        } = list;
         if !is_host {
             for (operand, written) in operands.iter().zip(&bound.written) {
-                device.backend().admit(&operand.buffer, written.as_deref())?;
+                device
+                    .backend()
+                    .admit(&operand.buffer, written.as_deref())?;
             }
         }
-        operands.iter().for_each(|operand| self.locations.push(operand.origin()));
+        operands
+            .iter()
+            .for_each(|operand| self.locations.push(operand.origin()));
         self.shifts.push(0);
         for shift in &bound.shifts {
-            self.shifts.push(self.shifts[shift.after as usize].wrapping_add(shift.bytes(numbers)));
+            self.shifts
+                .push(self.shifts[shift.after as usize].wrapping_add(shift.bytes(numbers)));
         }
         let mut computed = SmallVec::new();
         let uniforms = bound.uniforms.values(numbers, &mut computed);
@@ -108,7 +134,11 @@ impl Replay {
         let mut stopwatch = None;
         for command in &bound.commands {
             match command {
-                Command::Allocate { bytes, dtype, sizes } => {
+                Command::Allocate {
+                    bytes,
+                    dtype,
+                    sizes,
+                } => {
                     let buffer = allocate(*device, *is_host, *bytes)?;
                     let buffer = buffer.ok_or_else(|| out_of_memory(*device, *dtype, sizes))?;
                     self.locations.push(buffer.start());
@@ -119,16 +149,21 @@ impl Replay {
                     self.owned[buffer - operands.len()] = None;
                 }
                 Command::Launch(launch) => {
-                    let arguments = Arguments { buffers: &self.locations, shifts: &self.shifts, uniforms };
+                    let arguments = Arguments {
+                        buffers: &self.locations,
+                        shifts: &self.shifts,
+                        uniforms,
+                    };
                     // SAFETY: the binder has proved every address for operands like these.
                     unsafe { launch.run(&arguments)? };
                 }
                 Command::Judge(extremes, verdict) => {
                     // SAFETY: the probe that writes them comes just before.
                     unsafe {
-                        device
-                            .backend()
-                            .judge(extremes.map(|buffer| self.buffer(operands, buffer)), verdict)?
+                        device.backend().judge(
+                            extremes.map(|buffer| self.buffer(operands, buffer)),
+                            verdict,
+                        )?
                     };
                 }
                 Command::Fail(error) => return Err(error.clone()),
@@ -146,24 +181,48 @@ impl Replay {
     fn buffer<'a>(&'a self, operands: &[&'a Array], number: usize) -> &'a Buffer {
         match operands.get(number) {
             Some(operand) => &operand.buffer,
-            None => {
-                self.owned[number - operands.len()].as_ref().expect("a buffer is freed after its last use")
-            }
+            None => self.owned[number - operands.len()]
+                .as_ref()
+                .expect("a buffer is freed after its last use"),
         }
     }
 
     #[inline(always)]
     fn take(&mut self, list: &LaunchList, operands: &[&Array], outcome: &Outcome) -> Array {
-        let Outcome { origin, layout, dtype, is_sole_user } = outcome;
+        let Outcome {
+            origin,
+            layout,
+            dtype,
+            is_sole_user,
+        } = outcome;
         let number = origin.buffer as usize;
         if *is_sole_user {
-            let buffer = self.owned[number - operands.len()].take().expect("a result is not freed");
-            return Array { device: list.device, buffer, layout: layout.clone(), dtype: *dtype };
+            let buffer = self.owned[number - operands.len()]
+                .take()
+                .expect("a result is not freed");
+            return Array {
+                device: list.device,
+                buffer,
+                layout: layout.clone(),
+                dtype: *dtype,
+            };
         }
-        let arguments = Arguments { buffers: &self.locations, shifts: &self.shifts, uniforms: &[] };
-        let offset =
-            if layout.is_empty() { 0 } else { arguments.locate(*origin).offset as usize / dtype.size() };
+        let arguments = Arguments {
+            buffers: &self.locations,
+            shifts: &self.shifts,
+            uniforms: &[],
+        };
+        let offset = if layout.is_empty() {
+            0
+        } else {
+            arguments.locate(*origin).offset as usize / dtype.size()
+        };
         let layout = layout.with_offset(offset);
-        Array { device: list.device, buffer: self.buffer(operands, number).clone(), layout, dtype: *dtype }
+        Array {
+            device: list.device,
+            buffer: self.buffer(operands, number).clone(),
+            layout,
+            dtype: *dtype,
+        }
     }
 }

@@ -53,11 +53,19 @@ impl Storage {
         is_writable: bool,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        Self { handle, bytes, is_writable, owner: Owner::Other(Box::new(owner)), cells: [] }
+        Self {
+            handle,
+            bytes,
+            is_writable,
+            owner: Owner::Other(Box::new(owner)),
+            cells: [],
+        }
     }
 
     pub fn from_vec<E: Copy + Send + Sync + 'static>(mut elements: Vec<E>) -> Self {
-        let start = NonNull::new(elements.as_mut_ptr()).expect("a vector's pointer is never null").cast();
+        let start = NonNull::new(elements.as_mut_ptr())
+            .expect("a vector's pointer is never null")
+            .cast();
         // SAFETY: moving a vector leaves its elements where they are.
         unsafe { Self::external(start, size_of_val(&elements[..]), true, elements) }
     }
@@ -102,7 +110,11 @@ impl<Cells: ?Sized> Storage<Cells> {
     }
 
     pub fn owner<T: Any>(&self) -> Option<&T> {
-        if let Owner::Other(owner) = &self.owner { owner.downcast_ref() } else { None }
+        if let Owner::Other(owner) = &self.owner {
+            owner.downcast_ref()
+        } else {
+            None
+        }
     }
 
     /// # Safety
@@ -119,6 +131,13 @@ impl Storage<[Cell]> {
     #[inline]
     pub fn start(&self) -> Location {
         let inside = UnsafeCell::raw_get(self.cells.as_ptr()).cast();
-        Location { handle: if self.cells.is_empty() { self.handle.as_ptr() } else { inside }, offset: 0 }
+        Location {
+            handle: if self.cells.is_empty() {
+                self.handle.as_ptr()
+            } else {
+                inside
+            },
+            offset: 0,
+        }
     }
 }

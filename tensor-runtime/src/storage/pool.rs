@@ -74,11 +74,10 @@ impl HostBlock {
         }
         let reused = {
             let mut pool = pool();
-            let fitting = pool
-                .iter()
-                .enumerate()
-                .rev()
-                .filter(|(_, old)| (bytes..=bytes.saturating_mul(2)).contains(&old.layout.size()));
+            let fitting =
+                pool.iter().enumerate().rev().filter(|(_, old)| {
+                    (bytes..=bytes.saturating_mul(2)).contains(&old.layout.size())
+                });
             fitting
                 .min_by_key(|(_, old)| old.layout.size())
                 .map(|(position, _)| position)
@@ -94,14 +93,18 @@ impl HostBlock {
     }
 
     pub fn start(&self) -> NonNull<u8> {
-        self.0.as_ref().map_or(NonNull::dangling(), |allocation| allocation.start)
+        self.0
+            .as_ref()
+            .map_or(NonNull::dangling(), |allocation| allocation.start)
     }
 }
 
 impl Drop for HostBlock {
     fn drop(&mut self) {
-        let Some(allocation) =
-            self.0.take().filter(|it| (SMALLEST_POOLED..=MOST_BYTES).contains(&it.layout.size()))
+        let Some(allocation) = self
+            .0
+            .take()
+            .filter(|it| (SMALLEST_POOLED..=MOST_BYTES).contains(&it.layout.size()))
         else {
             return;
         };

@@ -25,7 +25,10 @@ struct ShelfLoan {
 impl Drop for ShelfLoan {
     fn drop(&mut self) {
         if let Some(shelf) = self.shelf.upgrade() {
-            shelf.lock().unwrap_or_else(PoisonError::into_inner).extend(self.storage.take());
+            shelf
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(self.storage.take());
         }
     }
 }
@@ -58,7 +61,10 @@ impl Reserve {
             None => Storage::uninitialised(bytes)?,
         };
         let start = storage.handle();
-        let loan = ShelfLoan { storage: Some(storage), shelf: Arc::downgrade(&shelf) };
+        let loan = ShelfLoan {
+            storage: Some(storage),
+            shelf: Arc::downgrade(&shelf),
+        };
         // SAFETY: the loan owns the memory until it is dropped.
         Some(unsafe { Storage::external(start, bytes, true, loan) })
     }

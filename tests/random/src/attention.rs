@@ -49,10 +49,14 @@ impl Case {
     }
 
     fn scores(&mut self, queries: Option<TensorId>) -> Expr {
-        let [head, query, key] = self.begin(&[HEAD, QUERY, KEY])[..] else { unreachable!() };
+        let [head, query, key] = self.begin(&[HEAD, QUERY, KEY])[..] else {
+            unreachable!()
+        };
         let width = self.index(WIDTH);
-        let left =
-            queries.map_or_else(|| self.read(&[head, query, width]), |it| read(it, &[head, query, width]));
+        let left = queries.map_or_else(
+            || self.read(&[head, query, width]),
+            |it| read(it, &[head, query, width]),
+        );
         let mut scores = (left * self.per_head(&[head, key, width])).over(Reducer::Sum, &[width]);
         match self.rng.u32(..4) {
             0 => scores = scores * Expr::Number(super::CLASSES),
@@ -65,14 +69,21 @@ impl Case {
         let is_seen = match self.rng.u32(..6) {
             0 => Op::Le.of([key_at, query_at]),
             1 => Op::Le.of([key_at, query_at * Expr::int(2) + Expr::Index(head)]),
-            2 => Op::Or.of([Op::Lt.of([Op::Abs.of([key_at - query_at]), Expr::int(5)]), is_first]),
+            2 => Op::Or.of([
+                Op::Lt.of([Op::Abs.of([key_at - query_at]), Expr::int(5)]),
+                is_first,
+            ]),
             3 => {
                 let flags = self.tensor(Role::Input, DType::Bool, self.plain_axes(&[query, key]));
                 Op::Or.of([Expr::Read(flags), is_first])
             }
             _ => return scores,
         };
-        let hidden = Expr::float(if self.one_in(4) { -2.0 } else { f64::NEG_INFINITY });
+        let hidden = Expr::float(if self.one_in(4) {
+            -2.0
+        } else {
+            f64::NEG_INFINITY
+        });
         match self.one_in(3) {
             true => Op::Select.of([Op::Not.of([is_seen]), hidden, scores]),
             false => Op::Select.of([is_seen, scores, hidden]),
@@ -100,7 +111,11 @@ impl Case {
                 Box::new(move |at| Op::Exp.of([read(scores, at) - read(total, &at[..2])]))
             }
             3 => Box::new(move |at| {
-                Op::Exp.of([Expr::Along(Along::LogSoftmax, vec![at[2]], read(scores, at).into())])
+                Op::Exp.of([Expr::Along(
+                    Along::LogSoftmax,
+                    vec![at[2]],
+                    read(scores, at).into(),
+                )])
             }),
             _ => Box::new(move |at| softmax(read(scores, at), at[2])),
         };
@@ -108,7 +123,11 @@ impl Case {
             return weights;
         }
         let at = self.begin(&[HEAD, QUERY, KEY]);
-        let value = if self.one_in(3) { weights(&at) * self.per_head(&at) } else { weights(&at) };
+        let value = if self.one_in(3) {
+            weights(&at) * self.per_head(&at)
+        } else {
+            weights(&at)
+        };
         let weights = self.define(value);
         Box::new(move |at| read(weights, at))
     }
@@ -134,10 +153,17 @@ impl Case {
     }
 
     fn merge_axes_of_last(&mut self) {
-        let [head, query, width] = self.scope[..] else { unreachable!() };
+        let [head, query, width] = self.scope[..] else {
+            unreachable!()
+        };
         let target = &mut self.program.statements.last_mut().unwrap().target;
-        target.subscripts = vec![Subscript::Whole(query), Subscript::Group(vec![head, width], None)];
-        self.tensors[target.tensor].extents =
-            vec![super::Extent::Class(QUERY), super::Extent::Product(HEAD, WIDTH)];
+        target.subscripts = vec![
+            Subscript::Whole(query),
+            Subscript::Group(vec![head, width], None),
+        ];
+        self.tensors[target.tensor].extents = vec![
+            super::Extent::Class(QUERY),
+            super::Extent::Product(HEAD, WIDTH),
+        ];
     }
 }

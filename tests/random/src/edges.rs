@@ -9,17 +9,29 @@ impl Case {
         use DType::*;
         let mut rng = Rng::with_seed(seed);
         let dtype = rng.choice([F32, F64, F16, BF16, I8, U8, I32, I64]).unwrap();
-        Self { is_at_edges: true, ..Self::empty(rng, dtype) }.with_statements()
+        Self {
+            is_at_edges: true,
+            ..Self::empty(rng, dtype)
+        }
+        .with_statements()
     }
 
     /// Values of a type at which arithmetic changes its ways, and a few ordinary ones.
     pub fn edges_of(dtype: DType) -> Vec<Scalar> {
         let floats = |least: f64, most: f64| {
             let magnitudes = [0.0, least, 0.5, 1.0, 2.5, most, f64::INFINITY];
-            magnitudes.into_iter().flat_map(|it| [it, -it]).chain([f64::NAN]).map(Scalar::Float).collect()
+            magnitudes
+                .into_iter()
+                .flat_map(|it| [it, -it])
+                .chain([f64::NAN])
+                .map(Scalar::Float)
+                .collect()
         };
-        let integers =
-            |least: i64, most: i64| [least, least + 1, -1, 1, 2, 3, most - 1, most].map(Scalar::Int).into();
+        let integers = |least: i64, most: i64| {
+            [least, least + 1, -1, 1, 2, 3, most - 1, most]
+                .map(Scalar::Int)
+                .into()
+        };
         let all: Vec<Scalar> = match dtype {
             DType::F64 => floats(f64::from_bits(1), f64::MAX),
             DType::F32 => floats(f32::from_bits(1).into(), f32::MAX.into()),
@@ -45,16 +57,27 @@ impl Case {
                 let position = self.reduce(&[ArgMax, ArgMin], |this, _| this.value(depth, true));
                 Rem.of([position, Expr::int(7)]).cast(self.dtype)
             }
-            3 => Select.of([self.condition(depth), self.value(depth, true), self.value(depth, true)]),
+            3 => Select.of([
+                self.condition(depth),
+                self.value(depth, true),
+                self.value(depth, true),
+            ]),
             4 => {
-                let integer =
-                    self.pick(&[DType::I8, DType::U8, DType::I32, DType::I64, DType::Bool]).unwrap();
+                let integer = self
+                    .pick(&[DType::I8, DType::U8, DType::I32, DType::I64, DType::Bool])
+                    .unwrap();
                 self.value(depth, true).cast(integer).cast(self.dtype)
             }
             _ => {
-                let op =
-                    self.pick(&[Minimum, Maximum, Clamp, Abs, Neg, Relu, Sign, Floor, Ceil, Round]).unwrap();
-                Expr::Call(op, (0..op.arity()).map(|_| self.value(depth, true)).collect())
+                let op = self
+                    .pick(&[
+                        Minimum, Maximum, Clamp, Abs, Neg, Relu, Sign, Floor, Ceil, Round,
+                    ])
+                    .unwrap();
+                Expr::Call(
+                    op,
+                    (0..op.arity()).map(|_| self.value(depth, true)).collect(),
+                )
             }
         }
     }
@@ -62,10 +85,14 @@ impl Case {
     /// An operation on integers and a literal that may not fit their type.
     pub(super) fn with_extreme_literal(&mut self, depth: usize) -> Expr {
         use Op::*;
-        let dtype = self.pick(&[self.dtype, self.dtype, DType::I32, DType::I64]).unwrap();
+        let dtype = self
+            .pick(&[self.dtype, self.dtype, DType::I32, DType::I64])
+            .unwrap();
         let literal = Expr::Literal(self.pick(&Self::edges_of(dtype)).unwrap());
         let mut arguments = [self.value(depth, true), literal];
         self.rng.shuffle(&mut arguments);
-        self.pick(&[Add, Sub, Mul, Div, Rem, Pow, Minimum, Maximum]).unwrap().of(arguments)
+        self.pick(&[Add, Sub, Mul, Div, Rem, Pow, Minimum, Maximum])
+            .unwrap()
+            .of(arguments)
     }
 }

@@ -28,7 +28,11 @@ impl Extent {
             Self::Class(class) => classes[*class],
             Self::Product(outer, inner) => classes[*outer] * classes[*inner],
             Self::Linear(constant, terms) => {
-                constant + terms.iter().map(|&(factor, class)| factor * classes[class]).sum::<usize>()
+                constant
+                    + terms
+                        .iter()
+                        .map(|&(factor, class)| factor * classes[class])
+                        .sum::<usize>()
             }
         }
     }
@@ -60,7 +64,11 @@ impl Case {
     pub fn new(seed: u64) -> Self {
         use DType::*;
         let mut rng = Rng::with_seed(seed);
-        let dtype = rng.choice([F32, F32, F32, F32, F32, F32, F32, F64, BF16, F16, I32, I64, U8]).unwrap();
+        let dtype = rng
+            .choice([
+                F32, F32, F32, F32, F32, F32, F32, F64, BF16, F16, I32, I64, U8,
+            ])
+            .unwrap();
         Self::generate(rng, dtype)
     }
 
@@ -69,8 +77,19 @@ impl Case {
     }
 
     fn empty(rng: Rng, dtype: DType) -> Self {
-        let program = Program { numbers: CLASSES + 1, ..Program::default() };
-        Self { program, tensors: vec![], classes: vec![], dtype, is_at_edges: false, scope: vec![], rng }
+        let program = Program {
+            numbers: CLASSES + 1,
+            ..Program::default()
+        };
+        Self {
+            program,
+            tensors: vec![],
+            classes: vec![],
+            dtype,
+            is_at_edges: false,
+            scope: vec![],
+            rng,
+        }
     }
 
     fn generate(rng: Rng, dtype: DType) -> Self {
@@ -84,13 +103,25 @@ impl Case {
     }
 
     pub fn typed(&self) -> Typed {
-        let operands = self
-            .program
-            .operands()
-            .map(|tensor| (self.tensors[tensor].dtype, self.tensors[tensor].extents.len()));
-        let numbers = [DType::I64; CLASSES].into_iter().chain([DType::F64]).collect();
+        let operands = self.program.operands().map(|tensor| {
+            (
+                self.tensors[tensor].dtype,
+                self.tensors[tensor].extents.len(),
+            )
+        });
+        let numbers = [DType::I64; CLASSES]
+            .into_iter()
+            .chain([DType::F64])
+            .collect();
         verify(&self.program).unwrap();
-        elaborate(&self.program, &Signature { operands: operands.collect(), numbers }).unwrap()
+        elaborate(
+            &self.program,
+            &Signature {
+                operands: operands.collect(),
+                numbers,
+            },
+        )
+        .unwrap()
     }
 
     fn one_in(&mut self, count: u32) -> bool {
@@ -103,7 +134,10 @@ impl Case {
 
     fn index(&mut self, class: usize) -> IndexId {
         self.classes.push(class);
-        self.program.add_index(format!("i{}", self.classes.len()), Range::Given(Int::Number(class)))
+        self.program.add_index(
+            format!("i{}", self.classes.len()),
+            Range::Given(Int::Number(class)),
+        )
     }
 
     fn indices(&mut self, count: usize) -> Vec<IndexId> {
@@ -114,7 +148,11 @@ impl Case {
         if self.one_in(6) {
             classes[1] = classes[0];
         }
-        classes.into_iter().take(count).map(|class| self.index(class)).collect()
+        classes
+            .into_iter()
+            .take(count)
+            .map(|class| self.index(class))
+            .collect()
     }
 
     fn tensor(&mut self, role: Role, dtype: DType, axes: Vec<(Subscript, Extent)>) -> Access {
@@ -126,7 +164,12 @@ impl Case {
             is_sparse: false,
             is_exact: role == Role::Input,
         });
-        Access { tensor: self.program.add_tensor(format!("t{}", self.tensors.len()), role), subscripts }
+        Access {
+            tensor: self
+                .program
+                .add_tensor(format!("t{}", self.tensors.len()), role),
+            subscripts,
+        }
     }
 
     fn statement(&mut self, is_last: bool) {
@@ -139,20 +182,38 @@ impl Case {
             if is_last || self.one_in(4) {
                 self.program.results.push(target.tensor);
             }
-            return self.program.statements.push(Statement { target, mode: Mode::Define, value });
+            return self.program.statements.push(Statement {
+                target,
+                mode: Mode::Define,
+                value,
+            });
         }
-        let old =
-            self.existing(|role, it| role != Role::Input && !it.holds_positions).filter(|_| self.one_in(2));
+        let old = self
+            .existing(|role, it| role != Role::Input && !it.holds_positions)
+            .filter(|_| self.one_in(2));
         let target = old.unwrap_or_else(|| {
             let axes = self.axes(&scope, false);
             self.tensor(Role::Place, self.dtype, axes)
         });
         self.scope = target.ordered_indices();
-        let modes =
-            [Mode::Update(Op::Add), Mode::Update(Op::Sub), Mode::Update(Op::Mul), Mode::Assign, Mode::Assign];
-        let allowed = if self.program.is_injective(&target, true) { modes.len() } else { 2 };
+        let modes = [
+            Mode::Update(Op::Add),
+            Mode::Update(Op::Sub),
+            Mode::Update(Op::Mul),
+            Mode::Assign,
+            Mode::Assign,
+        ];
+        let allowed = if self.program.is_injective(&target, true) {
+            modes.len()
+        } else {
+            2
+        };
         let (mode, value) = (modes[self.rng.usize(..allowed)], self.value(depth, false));
-        self.program.statements.push(Statement { target, mode, value });
+        self.program.statements.push(Statement {
+            target,
+            mode,
+            value,
+        });
     }
 
     /// Starts a statement with an index of each of these classes.
@@ -162,13 +223,20 @@ impl Case {
     }
 
     fn plain_axes(&self, indices: &[IndexId]) -> Vec<(Subscript, Extent)> {
-        indices.iter().map(|&index| (Subscript::Whole(index), Extent::Class(self.classes[index]))).collect()
+        indices
+            .iter()
+            .map(|&index| (Subscript::Whole(index), Extent::Class(self.classes[index])))
+            .collect()
     }
 
     /// Ends a statement by defining a tensor with an axis for each of its indices.
     fn define(&mut self, value: Expr) -> TensorId {
         let target = self.tensor(Role::Defined, self.dtype, self.plain_axes(&self.scope));
-        self.program.statements.push(Statement { target: target.clone(), mode: Mode::Define, value });
+        self.program.statements.push(Statement {
+            target: target.clone(),
+            mode: Mode::Define,
+            value,
+        });
         target.tensor
     }
 
@@ -185,7 +253,10 @@ impl Case {
                         Extent::Product(self.classes[*first], self.classes[*second]),
                     )
                 }
-                _ => (Subscript::Whole(*first), Extent::Class(self.classes[*first])),
+                _ => (
+                    Subscript::Whole(*first),
+                    Extent::Class(self.classes[*first]),
+                ),
             });
         }
         axes
@@ -213,9 +284,17 @@ impl Case {
         axes
     }
 
-    fn computed(&mut self, index: IndexId, partner: Option<IndexId>, may_leave: bool) -> (Subscript, Extent) {
+    fn computed(
+        &mut self,
+        index: IndexId,
+        partner: Option<IndexId>,
+        may_leave: bool,
+    ) -> (Subscript, Extent) {
         let offset = self.rng.usize(..3);
-        let mut terms = vec![term(offset as i64 - if may_leave { 2 } else { 0 }, Atom::One)];
+        let mut terms = vec![term(
+            offset as i64 - if may_leave { 2 } else { 0 },
+            Atom::One,
+        )];
         let (mut constant, mut reach) = (offset + 1, Vec::new());
         for index in [index].into_iter().chain(partner) {
             let (class, step) = (self.classes[index], self.rng.usize(1..3));
@@ -231,16 +310,25 @@ impl Case {
                     constant += POSITIONS;
                     continue;
                 }
-                1 => terms.push(term(1, Atom::Quotient(Subscript::Whole(index), Int::Literal(2)))),
+                1 => terms.push(term(
+                    1,
+                    Atom::Quotient(Subscript::Whole(index), Int::Literal(2)),
+                )),
                 2 => terms.extend([
-                    Term { factor: Int::Number(class), atom: Atom::One },
+                    Term {
+                        factor: Int::Number(class),
+                        atom: Atom::One,
+                    },
                     term(-1, Atom::Index(index)),
                 ]),
                 _ => terms.push(term(step as i64, Atom::Index(index))),
             }
             reach.push((if may_leave { 1 } else { step }, class));
         }
-        (Subscript::Sum(terms), Extent::Linear(constant - usize::from(may_leave), reach))
+        (
+            Subscript::Sum(terms),
+            Extent::Linear(constant - usize::from(may_leave), reach),
+        )
     }
 
     /// An access to a tensor that the program already has.
@@ -248,22 +336,33 @@ impl Case {
         let options: Vec<_> = (0..self.tensors.len())
             .filter(|&id| suits(self.program.tensors[id].role, &self.tensors[id]))
             .collect();
-        let tensor = if self.one_in(2) { *options.last()? } else { self.pick(&options)? };
+        let tensor = if self.one_in(2) {
+            *options.last()?
+        } else {
+            self.pick(&options)?
+        };
         let mut subscripts = Vec::new();
         for extent in self.tensors[tensor].extents.clone() {
             let mut of_class = |class| {
-                let options: Vec<_> =
-                    self.scope.iter().copied().filter(|&index| self.classes[index] == class).collect();
+                let options: Vec<_> = self
+                    .scope
+                    .iter()
+                    .copied()
+                    .filter(|&index| self.classes[index] == class)
+                    .collect();
                 self.pick(&options)
             };
             subscripts.push(match extent {
                 Extent::Class(class) => match of_class(class) {
                     Some(index) if self.one_in(8) => {
-                        let next = Subscript::Sum(vec![term(1, Atom::Index(index)), term(1, Atom::One)]);
+                        let next =
+                            Subscript::Sum(vec![term(1, Atom::Index(index)), term(1, Atom::One)]);
                         Subscript::Sum(vec![term(1, Atom::Remainder(next, Int::Number(class)))])
                     }
                     Some(index) => Subscript::Whole(index),
-                    None => self.one_in(4).then(|| Subscript::constant(Int::Literal(0)))?,
+                    None => self
+                        .one_in(4)
+                        .then(|| Subscript::constant(Int::Literal(0)))?,
                 },
                 Extent::Product(outer, inner) => {
                     Subscript::Group(vec![of_class(outer)?, of_class(inner)?], None)
@@ -276,12 +375,20 @@ impl Case {
 
     fn some_of_scope(&mut self) -> Vec<IndexId> {
         let keeps_all = self.one_in(3);
-        self.scope.clone().into_iter().filter(|_| keeps_all || !self.one_in(3)).collect()
+        self.scope
+            .clone()
+            .into_iter()
+            .filter(|_| keeps_all || !self.one_in(3))
+            .collect()
     }
 
     fn read(&mut self, indices: &[IndexId]) -> Expr {
         let (axes, is_cast) = (self.axes(indices, false), self.one_in(10));
-        let stored = if is_cast { self.pick(&DType::ALL).unwrap() } else { self.dtype };
+        let stored = if is_cast {
+            self.pick(&DType::ALL).unwrap()
+        } else {
+            self.dtype
+        };
         let read = Expr::Read(self.tensor(Role::Input, stored, axes));
         if is_cast { read.cast(self.dtype) } else { read }
     }
@@ -294,13 +401,19 @@ impl Case {
             (2, Some(&index)) => Op::Rem.of([Expr::Index(index), Expr::int(3)]).cast(dtype),
             (3, _) => {
                 let axes = self.axes(&indices, true);
-                Expr::Pad(self.tensor(Role::Input, dtype, axes), Expr::int(self.rng.i64(0..2)).into())
+                Expr::Pad(
+                    self.tensor(Role::Input, dtype, axes),
+                    Expr::int(self.rng.i64(0..2)).into(),
+                )
             }
             (4..=11, _) => {
                 let suits = |_, it: &Description| {
-                    it.dtype == dtype && !it.is_sparse && (it.is_exact || !is_exact || dtype.is_integer())
+                    it.dtype == dtype
+                        && !it.is_sparse
+                        && (it.is_exact || !is_exact || dtype.is_integer())
                 };
-                self.existing(suits).map_or_else(|| self.read(&indices), Expr::Read)
+                self.existing(suits)
+                    .map_or_else(|| self.read(&indices), Expr::Read)
             }
             _ => self.read(&indices),
         }
@@ -312,19 +425,32 @@ impl Case {
             (0, &[first, .., last]) => compare.of([Expr::Index(first), Expr::Index(last)]),
             (1, _) if depth > 0 => {
                 let logic = if self.one_in(2) { Op::And } else { Op::Or };
-                logic.of([self.condition(depth - 1), Op::Not.of([self.condition(depth - 1)])])
+                logic.of([
+                    self.condition(depth - 1),
+                    Op::Not.of([self.condition(depth - 1)]),
+                ])
             }
-            (2, _) if depth > 0 => {
-                self.reduce(&[Reducer::Any, Reducer::All], |this, _| this.condition(depth - 1))
-            }
+            (2, _) if depth > 0 => self.reduce(&[Reducer::Any, Reducer::All], |this, _| {
+                this.condition(depth - 1)
+            }),
             _ => compare.of([self.value(depth.min(1), true), self.leaf(true)]),
         }
     }
 
-    fn reduce(&mut self, reducers: &[Reducer], body: impl FnOnce(&mut Self, &[IndexId]) -> Expr) -> Expr {
+    fn reduce(
+        &mut self,
+        reducers: &[Reducer],
+        body: impl FnOnce(&mut Self, &[IndexId]) -> Expr,
+    ) -> Expr {
         let (reducer, outer) = (self.pick(reducers).unwrap(), self.scope.len());
-        let unused = (0..CLASSES).find(|class| self.scope.iter().all(|&index| self.classes[index] != *class));
-        let class = unused.filter(|_| !self.one_in(4)).unwrap_or_else(|| self.rng.usize(..CLASSES));
+        let unused = (0..CLASSES).find(|class| {
+            self.scope
+                .iter()
+                .all(|&index| self.classes[index] != *class)
+        });
+        let class = unused
+            .filter(|_| !self.one_in(4))
+            .unwrap_or_else(|| self.rng.usize(..CLASSES));
         let mut bound = vec![self.index(class)];
         if self.one_in(5) {
             bound.extend(self.indices(1));
@@ -338,8 +464,12 @@ impl Case {
     /// Operands that share the bound indices and deal out the others, as in a matrix product.
     fn factors(&mut self, bound: &[IndexId], count: usize) -> Vec<Expr> {
         let mut indices = vec![bound.to_vec(); count];
-        for (position, index) in
-            self.scope.clone().into_iter().enumerate().filter(|(_, index)| !bound.contains(index))
+        for (position, index) in self
+            .scope
+            .clone()
+            .into_iter()
+            .enumerate()
+            .filter(|(_, index)| !bound.contains(index))
         {
             indices[position % count].insert(0, index);
             if self.one_in(5) {
@@ -348,14 +478,22 @@ impl Case {
         }
         indices
             .iter()
-            .map(|indices| if self.one_in(6) { self.leaf(false) } else { self.read(indices) })
+            .map(|indices| {
+                if self.one_in(6) {
+                    self.leaf(false)
+                } else {
+                    self.read(indices)
+                }
+            })
             .collect()
     }
 
     /// Rounding may not decide a comparison, so what is compared `is_exact`.
     fn value(&mut self, depth: usize, is_exact: bool) -> Expr {
         use {Op::*, Reducer::*};
-        let Some(depth) = depth.checked_sub(1) else { return self.leaf(is_exact) };
+        let Some(depth) = depth.checked_sub(1) else {
+            return self.leaf(is_exact);
+        };
         if self.must_not_round() {
             return self.chosen_value(depth);
         }
@@ -365,31 +503,57 @@ impl Case {
         let (is_float, along) = (self.dtype.is_float(), self.pick(&self.scope.clone()));
         let operation = |this: &mut Self, ops: &[Op]| {
             let op = this.pick(ops).unwrap();
-            Expr::Call(op, (0..op.arity()).map(|_| this.value(depth, is_exact)).collect())
+            Expr::Call(
+                op,
+                (0..op.arity())
+                    .map(|_| this.value(depth, is_exact))
+                    .collect(),
+            )
         };
         match (self.rng.u32(..if is_exact { 3 } else { 14 }), along) {
             (0, _) => self.reduce(&[Max, Min], |this, _| this.value(depth, is_exact)),
-            (1 | 2, _) => operation(self, &[Add, Sub, Add, Minimum, Maximum, Abs, Neg, Relu, Clamp]),
-            (3, _) => Select.of([self.condition(depth), self.value(depth, false), self.value(depth, false)]),
-            (4, _) if is_float => operation(self, &[Tanh, Sigmoid, Gelu, GeluTanh, Swish, Softplus, Erf]),
+            (1 | 2, _) => operation(
+                self,
+                &[Add, Sub, Add, Minimum, Maximum, Abs, Neg, Relu, Clamp],
+            ),
+            (3, _) => Select.of([
+                self.condition(depth),
+                self.value(depth, false),
+                self.value(depth, false),
+            ]),
+            (4, _) if is_float => {
+                operation(self, &[Tanh, Sigmoid, Gelu, GeluTanh, Swish, Softplus, Erf])
+            }
             (4, _) => operation(self, &[Div, Rem, Sign, Square]),
             (5 | 6, _) => self.reduce(&[Sum], |this, bound| {
-                let count = if this.one_in(4) { this.rng.usize(3..=4) } else { 2 };
-                this.factors(bound, count).into_iter().reduce(|product, factor| product * factor).unwrap()
+                let count = if this.one_in(4) {
+                    this.rng.usize(3..=4)
+                } else {
+                    2
+                };
+                this.factors(bound, count)
+                    .into_iter()
+                    .reduce(|product, factor| product * factor)
+                    .unwrap()
             }),
-            (7, _) => {
-                self.reduce(&[Sum, Max, Min], |this, bound| Abs.of([Expr::Call(Sub, this.factors(bound, 2))]))
-            }
-            (8 | 9, _) if is_float => {
-                self.reduce(&[Sum, Mean, Mean, LogSumExp], |this, _| this.value(depth, false))
-            }
+            (7, _) => self.reduce(&[Sum, Max, Min], |this, bound| {
+                Abs.of([Expr::Call(Sub, this.factors(bound, 2))])
+            }),
+            (8 | 9, _) if is_float => self.reduce(&[Sum, Mean, Mean, LogSumExp], |this, _| {
+                this.value(depth, false)
+            }),
             (8 | 9, _) => self.reduce(&[Sum, Prod], |this, _| this.value(depth, false)),
             (10, _) => {
-                let position = self.reduce(&[ArgMax, ArgMin], |this, _| this.value(depth.min(1), true));
+                let position =
+                    self.reduce(&[ArgMax, ArgMin], |this, _| this.value(depth.min(1), true));
                 Rem.of([position, Expr::int(7)]).cast(self.dtype)
             }
             (11, Some(index)) => {
-                let kind = if is_float { self.pick(Along::ALL).unwrap() } else { Along::CumSum };
+                let kind = if is_float {
+                    self.pick(Along::ALL).unwrap()
+                } else {
+                    Along::CumSum
+                };
                 Expr::Along(kind, vec![index], self.value(depth, false).into())
             }
             _ => operation(self, &[Mul, Add]),
@@ -398,5 +562,8 @@ impl Case {
 }
 
 fn term(factor: i64, atom: Atom) -> Term {
-    Term { factor: Int::Literal(factor), atom }
+    Term {
+        factor: Int::Literal(factor),
+        atom,
+    }
 }

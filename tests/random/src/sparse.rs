@@ -32,9 +32,15 @@ impl Case {
 
     /// One factor reads the position before `guarded`.
     fn sparse_sum(&mut self, guarded: IndexId) -> Expr {
-        let [row, output] = self.scope[..] else { unreachable!() };
+        let [row, output] = self.scope[..] else {
+            unreachable!()
+        };
         let depth = self.index(DEPTH);
-        let axes = if self.one_in(3) { [depth, row] } else { [row, depth] };
+        let axes = if self.one_in(3) {
+            [depth, row]
+        } else {
+            [row, depth]
+        };
         let matrix = self.tensor(Role::Input, self.dtype, self.plain_axes(&axes));
         self.tensors[matrix.tensor].is_sparse = true;
 
@@ -44,7 +50,8 @@ impl Case {
             axes.extend(self.plain_axes(&[depth]));
         }
         self.rng.shuffle(&mut axes);
-        let mut product = Expr::Read(matrix) * Expr::Read(self.tensor(Role::Input, self.dtype, axes));
+        let mut product =
+            Expr::Read(matrix) * Expr::Read(self.tensor(Role::Input, self.dtype, axes));
         if self.one_in(2) {
             let other = self.pick(&[row, output]).unwrap();
             product = product * self.read(&[depth, other]);

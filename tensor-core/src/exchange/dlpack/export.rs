@@ -18,14 +18,28 @@ struct Context {
 
 pub fn versioned(tensor: RawTensor) -> Result<DlPack> {
     let (tensor, context) = describe(exclusive(tensor)?);
-    let managed = Versioned { version: VERSION, context, deleter: Some(delete_versioned), flags: 0, tensor };
-    Ok(DlPack(Managed::Versioned(NonNull::from(Box::leak(managed.into())))))
+    let managed = Versioned {
+        version: VERSION,
+        context,
+        deleter: Some(delete_versioned),
+        flags: 0,
+        tensor,
+    };
+    Ok(DlPack(Managed::Versioned(NonNull::from(Box::leak(
+        managed.into(),
+    )))))
 }
 
 pub fn legacy(tensor: RawTensor) -> Result<DlPack> {
     let (tensor, context) = describe(exclusive(tensor)?);
-    let managed = Legacy { tensor, context, deleter: Some(delete_legacy) };
-    Ok(DlPack(Managed::Legacy(NonNull::from(Box::leak(managed.into())))))
+    let managed = Legacy {
+        tensor,
+        context,
+        deleter: Some(delete_legacy),
+    };
+    Ok(DlPack(Managed::Legacy(NonNull::from(Box::leak(
+        managed.into(),
+    )))))
 }
 
 /// The tensor, or a copy, in memory that any receiver may use. PyTorch writes to what is marked read-only, and
@@ -36,7 +50,11 @@ fn exclusive(mut tensor: RawTensor) -> Result<RawTensor> {
     tensor.track = None;
     let mut axes = tensor.sizes().iter().zip(tensor.layout().strides());
     let is_reversed = axes.any(|(&size, &stride)| size > 1 && stride < 0);
-    if is_reversed || !tensor.is_writable() { site::copy(&tensor, tensor.dtype()) } else { Ok(tensor) }
+    if is_reversed || !tensor.is_writable() {
+        site::copy(&tensor, tensor.dtype())
+    } else {
+        Ok(tensor)
+    }
 }
 
 /// The description, and a boxed [`Context`].
@@ -45,12 +63,20 @@ fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
     let sizes = layout.sizes().iter().map(|&size| size as i64);
     // An axis that takes no step may have any stride here, and others would multiply it.
     let stride = |(&size, &stride): (&usize, &isize)| if size > 1 { stride as i64 } else { 1 };
-    let mut numbers: Vec<_> = sizes.chain(layout.sizes().iter().zip(layout.strides()).map(stride)).collect();
-    let (_, code) =
-        CODES.into_iter().find(|&(known, _)| known == dtype).expect("DLPack has every element type");
+    let mut numbers: Vec<_> = sizes
+        .chain(layout.sizes().iter().zip(layout.strides()).map(stride))
+        .collect();
+    let (_, code) = CODES
+        .into_iter()
+        .find(|&(known, _)| known == dtype)
+        .expect("DLPack has every element type");
     let sizes = numbers.as_mut_ptr();
     let description = Description {
-        data: if layout.is_empty() { ptr::null_mut() } else { tensor.origin().cast() },
+        data: if layout.is_empty() {
+            ptr::null_mut()
+        } else {
+            tensor.origin().cast()
+        },
         device_type: CPU,
         device_id: 0,
         rank: rank as i32,
@@ -61,7 +87,14 @@ fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
         strides: sizes.wrapping_add(rank),
         byte_offset: 0,
     };
-    (description, Box::into_raw(Box::new(Context { _tensor: tensor, _sizes_and_strides: numbers })).cast())
+    (
+        description,
+        Box::into_raw(Box::new(Context {
+            _tensor: tensor,
+            _sizes_and_strides: numbers,
+        }))
+        .cast(),
+    )
 }
 
 /// # Safety

@@ -10,20 +10,34 @@ const MOST_AXES: usize = 8;
 
 pub fn tensor(managed: DlPack) -> Result<RawTensor> {
     let (description, is_writable) = open(&managed)?;
-    let Description { data, device_type, rank, code, bits, lanes, byte_offset, .. } = description;
+    let Description {
+        data,
+        device_type,
+        rank,
+        code,
+        bits,
+        lanes,
+        byte_offset,
+        ..
+    } = description;
     if !ON_HOST.contains(&device_type) {
         return refuse(
             ErrorKind::Device,
             format!("is on a device of type {device_type}; move it to the CPU first"),
         );
     }
-    let is_it = |&(dtype, known): &(DType, u8)| (known, 8 * dtype.size(), 1) == (code, bits.into(), lanes);
+    let is_it =
+        |&(dtype, known): &(DType, u8)| (known, 8 * dtype.size(), 1) == (code, bits.into(), lanes);
     let Some((dtype, _)) = CODES.into_iter().find(is_it) else {
-        let what = format!("has type code {code}, {bits} bits and {lanes} lanes, which is not supported");
+        let what =
+            format!("has type code {code}, {bits} bits and {lanes} lanes, which is not supported");
         return refuse(ErrorKind::DType, what);
     };
     let Some(rank) = usize::try_from(rank).ok().filter(|&rank| rank <= MOST_AXES) else {
-        return refuse(ErrorKind::Shape, format!("has {rank} axes, but a tensor has at most {MOST_AXES}"));
+        return refuse(
+            ErrorKind::Shape,
+            format!("has {rank} axes, but a tensor has at most {MOST_AXES}"),
+        );
     };
 
     let numbers = |list: *mut i64| {
@@ -31,9 +45,15 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
         let number = |axis| unsafe { list.add(axis).read() };
         (!list.is_null()).then(|| Vec::from_iter((0..rank).map(number)))
     };
-    let (sizes, strides) = (numbers(description.sizes).unwrap_or_default(), numbers(description.strides));
+    let (sizes, strides) = (
+        numbers(description.sizes).unwrap_or_default(),
+        numbers(description.strides),
+    );
     let Some(sizes) = converted::<usize>(&sizes).filter(|sizes| sizes.len() == rank) else {
-        return refuse(ErrorKind::Shape, format!("has {rank} axes with the sizes {sizes:?}"));
+        return refuse(
+            ErrorKind::Shape,
+            format!("has {rank} axes with the sizes {sizes:?}"),
+        );
     };
     let strides = match strides.as_deref().map(converted::<isize>) {
         Some(Some(strides)) => strides,
@@ -42,7 +62,15 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
     };
     let origin = data.cast::<u8>().wrapping_add(byte_offset as usize);
     // SAFETY: whoever made the `DlPack` vouched for the memory, which its deleter frees.
-    unsafe { Strided { origin, dtype, sizes: &sizes, strides: &strides }.into_tensor(is_writable, managed) }
+    unsafe {
+        Strided {
+            origin,
+            dtype,
+            sizes: &sizes,
+            strides: &strides,
+        }
+        .into_tensor(is_writable, managed)
+    }
 }
 
 /// The description, and whether the memory may be written.
@@ -55,16 +83,20 @@ fn open(managed: &DlPack) -> Result<(Description, bool)> {
                 [major, _] if major == VERSION[0] => {
                     Ok((it.as_ref().tensor, it.as_ref().flags & READ_ONLY == 0))
                 }
-                [major, minor] => {
-                    refuse(ErrorKind::Unsupported, format!("has version {major}.{minor}, not 1.x"))
-                }
+                [major, minor] => refuse(
+                    ErrorKind::Unsupported,
+                    format!("has version {major}.{minor}, not 1.x"),
+                ),
             },
         }
     }
 }
 
 fn converted<T: TryFrom<i64>>(numbers: &[i64]) -> Option<Vec<T>> {
-    numbers.iter().map(|&number| number.try_into().ok()).collect()
+    numbers
+        .iter()
+        .map(|&number| number.try_into().ok())
+        .collect()
 }
 
 fn refuse<T>(kind: ErrorKind, what: String) -> Result<T> {

@@ -29,15 +29,27 @@ impl Banner {
     /// Errors are the rest of a sentence that starts with the file's name.
     pub fn parse(line: &str) -> Result<Self> {
         if line.starts_with('%') && line.contains('\r') {
-            return Err(refusal("ends its lines with CR alone; convert them to LF or CRLF"));
+            return Err(refusal(
+                "ends its lines with CR alone; convert them to LF or CRLF",
+            ));
         }
         let lower = line.to_ascii_lowercase();
         let words: Vec<_> = lower.split_whitespace().collect();
         let damaged = || {
             let example = "`%%MatrixMarket matrix coordinate real general`";
-            refusal(format!("starts with {}, not with a line such as {example}", quoted(line)))
+            refusal(format!(
+                "starts with {}, not with a line such as {example}",
+                quoted(line)
+            ))
         };
-        let ["%%matrixmarket" | "%matrixmarket", "matrix", layout, field, symmetry] = words[..] else {
+        let [
+            "%%matrixmarket" | "%matrixmarket",
+            "matrix",
+            layout,
+            field,
+            symmetry,
+        ] = words[..]
+        else {
             return Err(damaged());
         };
         let field = match field {
@@ -45,7 +57,10 @@ impl Banner {
             "integer" | "unsigned-integer" => Field::Integer,
             "pattern" => Field::Pattern,
             "complex" => {
-                return Err(Error::new(ErrorKind::DType, "holds complex numbers, which are not supported"));
+                return Err(Error::new(
+                    ErrorKind::DType,
+                    "holds complex numbers, which are not supported",
+                ));
             }
             _ => return Err(damaged()),
         };
@@ -60,6 +75,10 @@ impl Banner {
             "skew-symmetric" => Symmetry::Skew,
             _ => return Err(damaged()),
         };
-        Ok(Self { is_array, field, symmetry })
+        Ok(Self {
+            is_array,
+            field,
+            symmetry,
+        })
     }
 }

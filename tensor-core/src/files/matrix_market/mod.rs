@@ -65,13 +65,19 @@ impl<R: Dim, C: Dim, E: Numeric> Tensor<(R, C), E> {
         let sizes = entries.sizes();
         let bytes = sizes[0] as u128 * sizes[1] as u128 * size_of::<E>() as u128;
         let dense = match bytes {
-            ..=MOST_BYTES => entries.to_dense().map_err(|error| error.because("cannot be read")),
+            ..=MOST_BYTES => entries
+                .to_dense()
+                .map_err(|error| error.because("cannot be read")),
             _ => Err(Error::new(
                 ErrorKind::OutOfMemory,
-                format!("is sparse, and its shape {sizes:?} would take {bytes} bytes; load it as a `Csr`"),
+                format!(
+                    "is sparse, and its shape {sizes:?} would take {bytes} bytes; load it as a `Csr`"
+                ),
             )),
         };
-        dense.map(Self::from_raw).map_err(|error| error.of_file(path.as_ref()))
+        dense
+            .map(Self::from_raw)
+            .map_err(|error| error.of_file(path.as_ref()))
     }
 
     /// Writes a general matrix in array layout, with digits that read back exactly. The file appears whole or

@@ -30,24 +30,36 @@ pub enum Matrix {
 }
 
 pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> Result<Matrix> {
-    let mut lines = Lines { source: BufReader::new(file), bytes: Vec::new(), number: 0 };
+    let mut lines = Lines {
+        source: BufReader::new(file),
+        bytes: Vec::new(),
+        number: 0,
+    };
     let banner = lines.banner()?;
     if banner.field == Field::Real && !E::DTYPE.is_float() {
-        return Err(Error::new(ErrorKind::DType, format!("holds real numbers, expected {}", E::DTYPE)));
+        return Err(Error::new(
+            ErrorKind::DType,
+            format!("holds real numbers, expected {}", E::DTYPE),
+        ));
     }
     let (sizes, count) = lines.sizes(&banner)?;
     check_shape(&sizes)?;
 
     let (mut positions, mut values) = (Vec::new(), Vec::<E>::new());
     let mut keep = |position: Option<[i64; 2]>, value| {
-        let outcome =
-            position.map_or(Ok(()), |position| fallible::push(&mut positions, position, "positions"));
+        let outcome = position.map_or(Ok(()), |position| {
+            fallible::push(&mut positions, position, "positions")
+        });
         outcome
             .and_then(|()| fallible::push(&mut values, value, "values"))
             .map_err(|it| it.because("cannot be read"))
     };
     for done in 0..count {
-        let cut = || refusal(format!("is cut short: it announces {count} entries, but has {done}"));
+        let cut = || {
+            refusal(format!(
+                "is cut short: it announces {count} entries, but has {done}"
+            ))
+        };
         let line = lines.next_data()?.ok_or_else(cut)?;
         let mut words = line.text.split_whitespace();
         let position = match banner.is_array {
@@ -64,7 +76,8 @@ pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> 
         }
         keep(position, value)?;
         if let Some([row, column]) = position.filter(|[row, column]| row != column)
-            && let Some(mirrored) = mirrored(value, banner.symmetry).map_err(|fault| line.fault(fault))?
+            && let Some(mirrored) =
+                mirrored(value, banner.symmetry).map_err(|fault| line.fault(fault))?
         {
             keep(Some([column, row]), mirrored)?;
         }
@@ -89,7 +102,10 @@ fn mirrored<E: Numeric>(value: E, symmetry: Symmetry) -> Result<Option<E>, Strin
         (Symmetry::Skew, Scalar::Float(float)) => Some(E::from_scalar(Scalar::Float(-float))),
         (Symmetry::Skew, integer) => {
             let negated = integer.to_i64().checked_neg().and_then(exactly);
-            Some(negated.ok_or_else(|| format!("the negative of {value} does not fit {}", E::DTYPE))?)
+            Some(
+                negated
+                    .ok_or_else(|| format!("the negative of {value} does not fit {}", E::DTYPE))?,
+            )
         }
     })
 }
@@ -99,13 +115,18 @@ fn exactly<E: Numeric>(integer: i64) -> Option<E> {
 }
 
 /// An array lists its columns, and with a symmetry only what lies below the diagonal or on it.
-fn unpack<E: Numeric>(values: Vec<E>, [height, width]: [usize; 2], symmetry: Symmetry) -> Result<RawTensor> {
+fn unpack<E: Numeric>(
+    values: Vec<E>,
+    [height, width]: [usize; 2],
+    symmetry: Symmetry,
+) -> Result<RawTensor> {
     if symmetry == Symmetry::General {
         return transpose(&RawTensor::from_vec(values, &[width, height])?, 0, 1);
     }
     let mut all = fallible::collected(std::iter::repeat_n(E::default(), height * width), "values")?;
     let gap = usize::from(symmetry == Symmetry::Skew);
-    let positions = (0..width).flat_map(|column| (column + gap..height).map(move |row| (row, column)));
+    let positions =
+        (0..width).flat_map(|column| (column + gap..height).map(move |row| (row, column)));
     for ((row, column), value) in positions.zip(values) {
         all[column * width + row] = mirrored(value, symmetry).map_err(refusal)?.unwrap_or(value);
         all[row * width + column] = value;
@@ -126,10 +147,15 @@ impl Lines {
             self.bytes.clear();
             self.number += 1;
             let mut limited = self.source.by_ref().take(MOST_LINE_BYTES as u64 + 1);
-            match limited.read_until(b'\n', &mut self.bytes).map_err(failure)? {
+            match limited
+                .read_until(b'\n', &mut self.bytes)
+                .map_err(failure)?
+            {
                 0 => return Ok(false),
                 len if len > MOST_LINE_BYTES => {
-                    return Err(self.line().fault(format!("it is longer than {MOST_LINE_BYTES} bytes")));
+                    return Err(self
+                        .line()
+                        .fault(format!("it is longer than {MOST_LINE_BYTES} bytes")));
                 }
                 _ if self.bytes.trim_ascii().is_empty() => {}
                 _ => return Ok(true),
@@ -138,7 +164,10 @@ impl Lines {
     }
 
     fn line(&self) -> Line<'_> {
-        Line { text: String::from_utf8_lossy(self.bytes.trim_ascii()), number: self.number }
+        Line {
+            text: String::from_utf8_lossy(self.bytes.trim_ascii()),
+            number: self.number,
+        }
     }
 
     /// The next line that is neither blank nor a comment.
@@ -155,24 +184,36 @@ impl Lines {
         match self.source.fill_buf().map_err(failure)? {
             [0xEF, 0xBB, 0xBF, ..] => self.source.consume(3),
             [0x1F, 0x8B, ..] => return Err(refusal("is compressed with gzip; unpack it first")),
-            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => return Err(refusal("is in UTF-16; save it as UTF-8")),
+            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
+                return Err(refusal("is in UTF-16; save it as UTF-8"));
+            }
             _ => {}
         }
-        if self.advance()? { Banner::parse(&self.line().text) } else { Err(refusal("is empty")) }
+        if self.advance()? {
+            Banner::parse(&self.line().text)
+        } else {
+            Err(refusal("is empty"))
+        }
     }
 
     /// The matrix's sizes, and the number of lines of data.
     fn sizes(&mut self, banner: &Banner) -> Result<([usize; 2], usize)> {
-        let line = self.next_data()?.ok_or_else(|| refusal("is cut short: it ends before its sizes"))?;
+        let line = self
+            .next_data()?
+            .ok_or_else(|| refusal("is cut short: it ends before its sizes"))?;
         let mut words = line.text.split_whitespace();
-        let sizes @ [height, width] =
-            [line.count(words.next(), "number of rows")?, line.count(words.next(), "number of columns")?];
-        let all = Layout::row_major(&sizes).map_err(|error| line.fault(error.to_string()))?.len();
+        let sizes @ [height, width] = [
+            line.count(words.next(), "number of rows")?,
+            line.count(words.next(), "number of columns")?,
+        ];
+        let all = Layout::row_major(&sizes)
+            .map_err(|error| line.fault(error.to_string()))?
+            .len();
         let count = match banner.symmetry {
             Symmetry::Symmetric | Symmetry::Skew if height != width => {
-                return Err(
-                    line.fault(format!("a matrix with a symmetry is square, not {height} by {width}"))
-                );
+                return Err(line.fault(format!(
+                    "a matrix with a symmetry is square, not {height} by {width}"
+                )));
             }
             _ if !banner.is_array => line.count(words.next(), "number of entries")?,
             Symmetry::General => all,
@@ -199,7 +240,8 @@ impl Line<'_> {
 
     fn count(&self, word: Option<&str>, what: &str) -> Result<usize> {
         let word = self.word(word, what)?;
-        word.parse().map_err(|_| self.fault(format!("{} is not a {what}", quoted(word))))
+        word.parse()
+            .map_err(|_| self.fault(format!("{} is not a {what}", quoted(word))))
     }
 
     /// Counts from 0, where the file counts from 1.
@@ -210,7 +252,11 @@ impl Line<'_> {
         }
     }
 
-    fn value<'w, E: Numeric>(&self, field: Field, words: &mut impl Iterator<Item = &'w str>) -> Result<E> {
+    fn value<'w, E: Numeric>(
+        &self,
+        field: Field,
+        words: &mut impl Iterator<Item = &'w str>,
+    ) -> Result<E> {
         if field == Field::Pattern {
             return Ok(E::from_scalar(Scalar::Int(1)));
         }
@@ -220,16 +266,23 @@ impl Line<'_> {
             true => float(word).or_else(|| float(&word.replace(['d', 'D'], "e"))),
             false => word.parse().ok().and_then(exactly),
         };
-        value
-            .ok_or_else(|| self.fault(format!("{} is not a number that {} can hold", quoted(word), E::DTYPE)))
+        value.ok_or_else(|| {
+            self.fault(format!(
+                "{} is not a number that {} can hold",
+                quoted(word),
+                E::DTYPE
+            ))
+        })
     }
 
     /// Refuses anything but a comment after the last number.
     fn finish<'w>(&self, mut words: impl Iterator<Item = &'w str>) -> Result<()> {
         match words.next().filter(|word| !word.starts_with('%')) {
-            Some(word) => {
-                Err(self.fault(format!("{} is one number too many in {}", quoted(word), quoted(&self.text))))
-            }
+            Some(word) => Err(self.fault(format!(
+                "{} is one number too many in {}",
+                quoted(word),
+                quoted(&self.text)
+            ))),
             None => Ok(()),
         }
     }
@@ -237,7 +290,11 @@ impl Line<'_> {
 
 fn float<E: Numeric>(word: &str) -> Option<E> {
     // Going through `f64` would round twice.
-    let wide = if E::DTYPE == DType::F64 { word.parse().ok()? } else { word.parse::<f32>().ok()?.into() };
+    let wide = if E::DTYPE == DType::F64 {
+        word.parse().ok()?
+    } else {
+        word.parse::<f32>().ok()?.into()
+    };
     let value = E::from_scalar(Scalar::Float(wide));
     let has_overflowed =
         value.scalar().to_f64().is_infinite() && word.contains(|it: char| it.is_ascii_digit());

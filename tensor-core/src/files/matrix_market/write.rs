@@ -1,6 +1,8 @@
 //! Writes Matrix Market files.
 
-use crate::{DType, Numeric, Result, files::atomic, ops::view::transpose, raw::RawTensor, sparse::Entries};
+use crate::{
+    DType, Numeric, Result, files::atomic, ops::view::transpose, raw::RawTensor, sparse::Entries,
+};
 use std::{
     io::{self, Write},
     path::Path,
@@ -11,10 +13,14 @@ pub fn sparse<E: Numeric>(path: &Path, entries: &Entries) -> Result<()> {
     atomic::write(path, |out| {
         banner(out, "coordinate", E::DTYPE)?;
         writeln!(out, "{height} {width} {}", values.len())?;
-        entries.pattern.positions().zip(values).try_for_each(|([row, column], value)| {
-            write!(out, "{} {} ", row + 1, column + 1)?;
-            last_number(out, value)
-        })
+        entries
+            .pattern
+            .positions()
+            .zip(values)
+            .try_for_each(|([row, column], value)| {
+                write!(out, "{} {} ", row + 1, column + 1)?;
+                last_number(out, value)
+            })
     })
 }
 
@@ -23,7 +29,9 @@ pub fn dense<E: Numeric>(path: &Path, matrix: &RawTensor) -> Result<()> {
     atomic::write(path, |out| {
         banner(out, "array", E::DTYPE)?;
         writeln!(out, "{} {}", matrix.sizes()[0], matrix.sizes()[1])?;
-        by_columns.into_iter().try_for_each(|value| last_number(out, value))
+        by_columns
+            .into_iter()
+            .try_for_each(|value| last_number(out, value))
     })
 }
 

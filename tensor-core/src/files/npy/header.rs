@@ -39,11 +39,16 @@ pub struct Header {
 impl Header {
     pub fn new(dtype: DType, sizes: &[usize], is_fortran: bool) -> Result<Self> {
         let Some((code, _)) = CODES.iter().find(|&&(_, ours)| ours == dtype) else {
-            let message = format!("cannot be written: NumPy has no {dtype}; cast to f32, or use safetensors");
+            let message =
+                format!("cannot be written: NumPy has no {dtype}; cast to f32, or use safetensors");
             return Err(Error::new(ErrorKind::Unsupported, message));
         };
         let order = if dtype.size() == 1 { '|' } else { '<' };
-        Ok(Self { descr: format!("{order}{code}"), is_fortran, sizes: sizes.into() })
+        Ok(Self {
+            descr: format!("{order}{code}"),
+            is_fortran,
+            sizes: sizes.into(),
+        })
     }
 
     /// Reads the start of a source of `len` bytes, and tells how many are left.
@@ -52,15 +57,24 @@ impl Header {
         let mut next = |count: u32| {
             taken += u64::from(count);
             if taken > len {
-                return Err(refusal(format!("is cut short: its {len} bytes end inside the header")));
+                return Err(refusal(format!(
+                    "is cut short: its {len} bytes end inside the header"
+                )));
             }
             let mut bytes = vec![0; count as usize];
-            source.read_exact(&mut bytes).map(|()| bytes).map_err(failure)
+            source
+                .read_exact(&mut bytes)
+                .map(|()| bytes)
+                .map_err(failure)
         };
         let start = next(len.min(MAGIC.len() as u64) as u32)?;
         match start[..] {
             _ if MAGIC.starts_with(&start) => {}
-            [b'P', b'K', ..] => return Err(refusal("is a zip archive, not a .npy file; use `Npz::open`")),
+            [b'P', b'K', ..] => {
+                return Err(refusal(
+                    "is a zip archive, not a .npy file; use `Npz::open`",
+                ));
+            }
             [0x80, 2..=5, ..] => return Err(refusal("is a pickle, not a .npy file")),
             _ => return Err(refusal("is not a .npy file")),
         }
@@ -68,11 +82,21 @@ impl Header {
         let length_bytes = match version[0] {
             1 => 2,
             2 | 3 => 4,
-            _ => return Err(refusal(format!("has version {}.{}, not 1, 2 or 3", version[0], version[1]))),
+            _ => {
+                return Err(refusal(format!(
+                    "has version {}.{}, not 1, 2 or 3",
+                    version[0], version[1]
+                )));
+            }
         };
-        let length = next(length_bytes)?.iter().rev().fold(0, |length, &byte| length << 8 | u32::from(byte));
+        let length = next(length_bytes)?
+            .iter()
+            .rev()
+            .fold(0, |length, &byte| length << 8 | u32::from(byte));
         if length > MOST_BYTES {
-            return Err(refusal(format!("claims a header of {length} bytes; the limit is {MOST_BYTES}")));
+            return Err(refusal(format!(
+                "claims a header of {length} bytes; the limit is {MOST_BYTES}"
+            )));
         }
         // Only the names of fields may be other than ASCII, so Latin-1 needs no decoding of its own.
         let header = Self::parse(&String::from_utf8_lossy(&next(length)?))?;
@@ -80,16 +104,26 @@ impl Header {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let damaged =
-            |what: &str| refusal(format!("has a damaged header: {what} in {}", quoted(text.trim())));
+        let damaged = |what: &str| {
+            refusal(format!(
+                "has a damaged header: {what} in {}",
+                quoted(text.trim())
+            ))
+        };
         let Some(Literal::Dictionary(fields)) = Literal::parse(text) else {
             return Err(damaged("no Python dictionary"));
         };
-        let field = |name: &str| fields.iter().rfind(|(key, _)| *key == name).map(|(_, value)| value);
+        let field = |name: &str| {
+            fields
+                .iter()
+                .rfind(|(key, _)| *key == name)
+                .map(|(_, value)| value)
+        };
         let descr = match field("descr") {
             Some(Literal::Text(descr)) => descr.to_string(),
             Some(Literal::Sequence(_)) => {
-                let message = "holds a structured type, which is not supported; save each field by itself";
+                let message =
+                    "holds a structured type, which is not supported; save each field by itself";
                 return Err(Error::new(ErrorKind::DType, message));
             }
             _ => return Err(damaged("no valid `descr`")),
@@ -97,17 +131,30 @@ impl Header {
         let Some(&Literal::Flag(is_fortran)) = field("fortran_order") else {
             return Err(damaged("no valid `fortran_order`"));
         };
-        let size = |item: &Literal| if let &Literal::Count(size) = item { Some(size) } else { None };
+        let size = |item: &Literal| {
+            if let &Literal::Count(size) = item {
+                Some(size)
+            } else {
+                None
+            }
+        };
         let sizes: Option<Sizes> = match field("shape") {
             Some(Literal::Sequence(items)) => items.iter().map(size).collect(),
             _ => None,
         };
         let sizes = sizes.ok_or_else(|| damaged("no valid `shape`"))?;
         if sizes.len() > MOST_AXES {
-            let message = format!("has {} axes, but a tensor has at most {MOST_AXES}", sizes.len());
+            let message = format!(
+                "has {} axes, but a tensor has at most {MOST_AXES}",
+                sizes.len()
+            );
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        Ok(Self { descr, is_fortran, sizes })
+        Ok(Self {
+            descr,
+            is_fortran,
+            sizes,
+        })
     }
 
     pub fn is_big_endian(&self) -> bool {
@@ -116,7 +163,9 @@ impl Header {
 
     /// The type without its byte order, such as `f4`.
     pub fn code(&self) -> &str {
-        self.descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(&self.descr)
+        self.descr
+            .strip_prefix(['<', '>', '|', '='])
+            .unwrap_or(&self.descr)
     }
 
     pub fn dtype(&self) -> Result<DType> {
@@ -131,15 +180,18 @@ impl Header {
             Some('i' | 'u' | 'M' | 'm') => ("elements", "convert them with `astype(np.int64)`"),
             _ => ("elements", "convert them with `astype`"),
         };
-        let message =
-            format!("holds {kind} of type {}, which is not supported; {advice}", quoted(&self.descr));
+        let message = format!(
+            "holds {kind} of type {}, which is not supported; {advice}",
+            quoted(&self.descr)
+        );
         Err(Error::new(ErrorKind::DType, message))
     }
 
     /// Refuses an array that does not fit the bytes after its header.
     pub fn check_room(&self, element_size: usize, room: u64) -> Result<()> {
-        let needed =
-            self.sizes.iter().fold(element_size as u128, |all, &size| all.saturating_mul(size as u128));
+        let needed = self.sizes.iter().fold(element_size as u128, |all, &size| {
+            all.saturating_mul(size as u128)
+        });
         if needed <= room.into() {
             return Ok(());
         }
@@ -153,10 +205,17 @@ impl Header {
     pub fn to_bytes(&self) -> Vec<u8> {
         let sizes: String = self.sizes.iter().map(|size| format!("{size}, ")).collect();
         let (descr, is_fortran) = (&self.descr, if self.is_fortran { "True" } else { "False" });
-        let text = format!("{{'descr': '{descr}', 'fortran_order': {is_fortran}, 'shape': ({sizes}), }}");
+        let text =
+            format!("{{'descr': '{descr}', 'fortran_order': {is_fortran}, 'shape': ({sizes}), }}");
         let before = MAGIC.len() + 4;
         let length = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before;
         let padded = format!("{text:<width$}\n", width = length - 1);
-        [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), padded.as_bytes()].concat()
+        [
+            MAGIC,
+            &[1, 0],
+            &(length as u16).to_le_bytes(),
+            padded.as_bytes(),
+        ]
+        .concat()
     }
 }

@@ -24,7 +24,11 @@ struct Rest<'a>(&'a str);
 
 impl<'a> Rest<'a> {
     fn eat(&mut self, token: &str) -> bool {
-        self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
+        self.0
+            .trim_start()
+            .strip_prefix(token)
+            .map(|rest| self.0 = rest)
+            .is_some()
     }
 
     fn literal(&mut self, depth: usize) -> Option<Literal<'a>> {
@@ -32,7 +36,8 @@ impl<'a> Rest<'a> {
         if depth > MOST_DEPTH {
             None
         } else if self.eat("{") {
-            let field = |rest: &mut Self| Some((rest.text().filter(|_| rest.eat(":"))?, inner(rest)?));
+            let field =
+                |rest: &mut Self| Some((rest.text().filter(|_| rest.eat(":"))?, inner(rest)?));
             self.items("}", field).map(Literal::Dictionary)
         } else if self.eat("(") {
             self.items(")", inner).map(Literal::Sequence)
@@ -43,7 +48,9 @@ impl<'a> Rest<'a> {
         } else if self.eat("False") {
             Some(Literal::Flag(false))
         } else {
-            self.count().map(Literal::Count).or_else(|| self.text().map(Literal::Text))
+            self.count()
+                .map(Literal::Count)
+                .or_else(|| self.text().map(Literal::Text))
         }
     }
 

@@ -7,7 +7,9 @@ pub use header::Header;
 
 use super::{atomic, elements, source};
 use crate::files::source::Blame;
-use crate::{AnyTensor, Element, Result, Tensor, layout::Sizes, ops::view::permute, raw::RawTensor};
+use crate::{
+    AnyTensor, Element, Result, Tensor, layout::Sizes, ops::view::permute, raw::RawTensor,
+};
 use indicial_shapes::Shape;
 use std::{
     io::{self, Read, Write},
@@ -31,8 +33,17 @@ pub fn read(source: &mut dyn Read, len: u64, check: Check) -> Result<RawTensor> 
     if !header.is_fortran {
         return elements::read(source, dtype, &header.sizes, header.is_big_endian());
     }
-    let (sizes, axes): (Sizes, Sizes) = header.sizes.iter().copied().zip(0..header.sizes.len()).rev().unzip();
-    permute(&elements::read(source, dtype, &sizes, header.is_big_endian())?, &axes)
+    let (sizes, axes): (Sizes, Sizes) = header
+        .sizes
+        .iter()
+        .copied()
+        .zip(0..header.sizes.len())
+        .rev()
+        .unzip();
+    permute(
+        &elements::read(source, dtype, &sizes, header.is_big_endian())?,
+        &axes,
+    )
 }
 
 /// A tensor that NumPy has a type for.
@@ -47,15 +58,28 @@ impl Array {
         let (layout, mut elements) = (tensor.layout(), tensor.detached());
         let is_fortran = layout.is_column_major() && !layout.is_row_major();
         if is_fortran {
-            elements = permute(&elements, &Sizes::from_iter((0..layout.sizes().len()).rev()))?;
+            elements = permute(
+                &elements,
+                &Sizes::from_iter((0..layout.sizes().len()).rev()),
+            )?;
         }
-        Ok(Self { header: Header::new(tensor.dtype(), tensor.sizes(), is_fortran)?, elements })
+        Ok(Self {
+            header: Header::new(tensor.dtype(), tensor.sizes(), is_fortran)?,
+            elements,
+        })
     }
 
     /// A string of bytes, as an array with no axes.
     pub fn of_text(text: &str) -> Result<Self> {
-        let header = Header { descr: format!("|S{}", text.len()), is_fortran: false, sizes: Sizes::new() };
-        Ok(Self { header, elements: RawTensor::from_vec(text.into(), &[text.len()])? })
+        let header = Header {
+            descr: format!("|S{}", text.len()),
+            is_fortran: false,
+            sizes: Sizes::new(),
+        };
+        Ok(Self {
+            header,
+            elements: RawTensor::from_vec(text.into(), &[text.len()])?,
+        })
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -33,25 +33,42 @@ impl Safetensors {
         let path = path.as_ref();
         if !index::is_index(path) {
             let shard = Shard::open(path)?;
-            let homes = shard.header.offset_keys().into_iter().map(|name| (name, 0)).collect();
-            return Ok(Self { path: path.into(), shards: vec![shard], homes });
+            let homes = shard
+                .header
+                .offset_keys()
+                .into_iter()
+                .map(|name| (name, 0))
+                .collect();
+            return Ok(Self {
+                path: path.into(),
+                shards: vec![shard],
+                homes,
+            });
         }
         let listed = index::read(path)?;
         let files = Vec::from_iter(listed.values().collect::<BTreeSet<_>>());
-        let of_index = |error: Error| Error::new(error.kind(), format!("{}: {error}", path.display()));
-        let shards = files.iter().map(|file| Shard::open(&path.with_file_name(file)).map_err(of_index));
+        let of_index =
+            |error: Error| Error::new(error.kind(), format!("{}: {error}", path.display()));
+        let shards = files
+            .iter()
+            .map(|file| Shard::open(&path.with_file_name(file)).map_err(of_index));
         let shards = shards.collect::<Result<Vec<_>>>()?;
         let home = |(name, file): (&String, &String)| {
             let home = files.partition_point(|&other| other < file);
             match shards[home].header.info(name) {
                 Some(_) => Ok((name.clone(), home)),
-                None => {
-                    Err(refusal(format!("is listed in {file}, which does not have it")).of_tensor(path, name))
-                }
+                None => Err(
+                    refusal(format!("is listed in {file}, which does not have it"))
+                        .of_tensor(path, name),
+                ),
             }
         };
         let homes = listed.iter().map(home).collect::<Result<_>>()?;
-        Ok(Self { path: path.into(), shards, homes })
+        Ok(Self {
+            path: path.into(),
+            shards,
+            homes,
+        })
     }
 
     /// [`open`](Self::open), but the tensors use the file's pages and not a copy. Those are read when they are first
@@ -109,7 +126,10 @@ impl Safetensors {
 
     /// The text that the file's metadata holds under a key, or that of the first shard which has the key.
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.shards.iter().find_map(|shard| shard.header.metadata().as_ref()?.get(key)).map(String::as_str)
+        self.shards
+            .iter()
+            .find_map(|shard| shard.header.metadata().as_ref()?.get(key))
+            .map(String::as_str)
     }
 
     /// Whether the file has a tensor of this name.
@@ -123,7 +143,10 @@ impl Safetensors {
     /// If there is no such tensor, it cannot be read, or its shape or element type differs.
     pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
         let shard = self.home(name)?;
-        shard.load(name).and_then(source::typed).map_err(|error| error.of_tensor(&shard.path, name))
+        shard
+            .load(name)
+            .and_then(source::typed)
+            .map_err(|error| error.of_tensor(&shard.path, name))
     }
 
     /// The tensor of this name, whatever its shape and element type.
@@ -132,21 +155,32 @@ impl Safetensors {
     /// If there is no such tensor, it cannot be read, or it holds a type that is not a [`DType`](crate::DType).
     pub fn get_any(&self, name: &str) -> Result<AnyTensor> {
         let shard = self.home(name)?;
-        shard.load(name).map(|raw| AnyTensor { raw }).map_err(|error| error.of_tensor(&shard.path, name))
+        shard
+            .load(name)
+            .map(|raw| AnyTensor { raw })
+            .map_err(|error| error.of_tensor(&shard.path, name))
     }
 
     fn home(&self, name: &str) -> Result<&Shard> {
         let missing = || Error::new(ErrorKind::NotFound, "is missing").of_tensor(&self.path, name);
-        self.homes.get(name).map(|&home| &self.shards[home]).ok_or_else(missing)
+        self.homes
+            .get(name)
+            .map(|&home| &self.shards[home])
+            .ok_or_else(missing)
     }
 }
 
 impl fmt::Debug for Safetensors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Safetensors").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("Safetensors")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }
 
 fn untracked(tensors: &[(impl AsRef<str>, AnyTensor)]) -> Vec<(&str, RawTensor)> {
-    tensors.iter().map(|(name, tensor)| (name.as_ref(), tensor.raw.detached())).collect()
+    tensors
+        .iter()
+        .map(|(name, tensor)| (name.as_ref(), tensor.raw.detached()))
+        .collect()
 }

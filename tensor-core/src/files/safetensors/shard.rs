@@ -49,8 +49,15 @@ pub struct Shard {
 impl Shard {
     pub fn open(path: &Path) -> Result<Self> {
         let (mut file, len) = source::open(path)?;
-        let (header, data_start) = read_header(&mut file, len).map_err(|error| error.of_file(path))?;
-        Ok(Self { path: path.into(), header, file: file.into(), map: None, data_start })
+        let (header, data_start) =
+            read_header(&mut file, len).map_err(|error| error.of_file(path))?;
+        Ok(Self {
+            path: path.into(),
+            header,
+            file: file.into(),
+            map: None,
+            data_start,
+        })
     }
 
     /// Makes the tensors that are loaded from now on use the file's pages.
@@ -61,15 +68,22 @@ impl Shard {
         let file = self.file.get_mut().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller's promise.
         let map = unsafe { Mmap::map(&*file) };
-        let failure =
-            |error| Error::new(ErrorKind::Io, format!("cannot map {}: {error}", self.path.display()));
+        let failure = |error| {
+            Error::new(
+                ErrorKind::Io,
+                format!("cannot map {}: {error}", self.path.display()),
+            )
+        };
         self.map = Some(map.map_err(failure)?.into());
         Ok(())
     }
 
     /// Errors are the rest of a sentence that starts with the tensor's name.
     pub fn load(&self, name: &str) -> Result<RawTensor> {
-        let info = self.header.info(name).ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
+        let info = self
+            .header
+            .info(name)
+            .ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
         let Some((_, dtype)) = STORED.into_iter().find(|&(theirs, _)| theirs == info.dtype) else {
             return Err(Error::new(
                 ErrorKind::DType,
@@ -92,7 +106,8 @@ impl Shard {
         }
         // Going through a map would keep a second copy resident.
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(range.start as u64)).map_err(elements::failure)?;
+        file.seek(SeekFrom::Start(range.start as u64))
+            .map_err(elements::failure)?;
         elements::read(&mut *file, dtype, &info.shape, false)
     }
 }
@@ -108,31 +123,52 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
     atomic::write(path, |out| {
         // huggingface_hub and transformers refuse metadata that names no format.
         let metadata = [("format", "pt")].iter().chain(metadata);
-        let metadata: Map<_, _> = metadata.map(|&(key, text)| (key.into(), text.into())).collect();
-        let (mut header, mut end) = (Map::from_iter([("__metadata__".into(), metadata.into())]), 0usize);
+        let metadata: Map<_, _> = metadata
+            .map(|&(key, text)| (key.into(), text.into()))
+            .collect();
+        let (mut header, mut end) = (
+            Map::from_iter([("__metadata__".into(), metadata.into())]),
+            0usize,
+        );
         for (name, tensor) in &tensors {
-            let (stored, start) =
-                (STORED.iter().find(|(_, ours)| *ours == tensor.dtype()).map(|(stored, _)| stored), end);
+            let (stored, start) = (
+                STORED
+                    .iter()
+                    .find(|(_, ours)| *ours == tensor.dtype())
+                    .map(|(stored, _)| stored),
+                end,
+            );
             end = end.saturating_add(bytes_of(tensor));
-            let entry = json!({ "dtype": stored, "shape": tensor.sizes(), "data_offsets": [start, end] });
+            let entry =
+                json!({ "dtype": stored, "shape": tensor.sizes(), "data_offsets": [start, end] });
             if header.insert(name.to_string(), entry).is_some() {
-                return Err(io::Error::other(format!("the name `{name}` is taken twice")));
+                return Err(io::Error::other(format!(
+                    "the name `{name}` is taken twice"
+                )));
             }
         }
         let mut header = serde_json::to_vec(&header)?;
         header.resize(header.len().next_multiple_of(PREFIX), b' ');
         out.write_all(&(header.len() as u64).to_le_bytes())?;
         out.write_all(&header)?;
-        tensors.iter().try_for_each(|(_, tensor)| elements::write(out, tensor))
+        tensors
+            .iter()
+            .try_for_each(|(_, tensor)| elements::write(out, tensor))
     })
 }
 
 /// The header of a file of `len` bytes, and where its data starts. Errors are the rest of a sentence that starts with
 /// the file's name.
 fn read_header(file: &mut File, len: u64) -> Result<(Metadata, usize)> {
-    let cut = || refusal(format!("is cut short: its {len} bytes end inside the header"));
+    let cut = || {
+        refusal(format!(
+            "is cut short: its {len} bytes end inside the header"
+        ))
+    };
     let mut start = Vec::new();
-    file.take(PREFIX as u64 + 1).read_to_end(&mut start).map_err(elements::failure)?;
+    file.take(PREFIX as u64 + 1)
+        .read_to_end(&mut start)
+        .map_err(elements::failure)?;
     let header_len = match start.split_first_chunk::<PREFIX>() {
         Some((&prefix, b"{")) => u64::from_le_bytes(prefix),
         None | Some((_, [])) => return Err(cut()),
@@ -143,17 +179,23 @@ fn read_header(file: &mut File, len: u64) -> Result<(Metadata, usize)> {
             "claims a header of {header_len} bytes; the limit is {MOST_HEADER_BYTES}"
         )));
     }
-    let data_len = len.checked_sub(PREFIX as u64 + header_len).ok_or_else(cut)?;
-    let text = fallible::collected(std::iter::repeat_n(0, header_len as usize), "bytes of the header");
+    let data_len = len
+        .checked_sub(PREFIX as u64 + header_len)
+        .ok_or_else(cut)?;
+    let text = fallible::collected(
+        std::iter::repeat_n(0, header_len as usize),
+        "bytes of the header",
+    );
     let mut text = text.map_err(|error| error.because("cannot be read"))?;
     file.seek(SeekFrom::Start(PREFIX as u64))
         .and_then(|_| file.read_exact(&mut text))
         .map_err(elements::failure)?;
-    let header: Metadata =
-        serde_json::from_slice(&text).map_err(|error| refusal(format!("has a damaged header: {error}")))?;
+    let header: Metadata = serde_json::from_slice(&text)
+        .map_err(|error| refusal(format!("has a damaged header: {error}")))?;
     if header.data_len() as u64 != data_len {
-        let fault =
-            format!("is cut short or has trailing data: its {len} bytes are not what its header describes");
+        let fault = format!(
+            "is cut short or has trailing data: its {len} bytes are not what its header describes"
+        );
         return Err(refusal(fault));
     }
     Ok((header, PREFIX + text.len()))

@@ -57,7 +57,12 @@ struct Call {
 
 impl Fusion {
     pub fn new(device: Device) -> Self {
-        let typed = Typed { program: Program::default(), dtypes: vec![], numbers: vec![], is_checked: true };
+        let typed = Typed {
+            program: Program::default(),
+            dtypes: vec![],
+            numbers: vec![],
+            is_checked: true,
+        };
         Self(Arc::new(
             Builder {
                 typed,
@@ -84,17 +89,32 @@ impl Fusion {
 
     fn symbol(&self, builder: &Builder, tensor: TensorId) -> Result<RawTensor> {
         let layout = Layout::row_major(&builder.shapes[tensor])?;
-        let form = Form { layout, dtype: builder.typed.dtypes[tensor], device: builder.device.clone() };
-        Ok(Value::Symbol(form.into(), Arc::new(Fused { fusion: self.clone(), tensor })).into())
+        let form = Form {
+            layout,
+            dtype: builder.typed.dtypes[tensor],
+            device: builder.device.clone(),
+        };
+        Ok(Value::Symbol(
+            form.into(),
+            Arc::new(Fused {
+                fusion: self.clone(),
+                tensor,
+            }),
+        )
+        .into())
     }
 
     fn source(&self, builder: &mut Builder, operand: &RawTensor) -> Result<Source> {
         if let Some(symbol) = operand.value.downcast::<Fused>() {
             return match Arc::ptr_eq(&symbol.fusion.0, &self.0) {
-                true => Ok(Source { tensor: symbol.tensor, layout: operand.layout().clone() }),
-                false => {
-                    Err(Error::new(ErrorKind::Graph, "a tensor was kept from an earlier call of `apply`"))
-                }
+                true => Ok(Source {
+                    tensor: symbol.tensor,
+                    layout: operand.layout().clone(),
+                }),
+                false => Err(Error::new(
+                    ErrorKind::Graph,
+                    "a tensor was kept from an earlier call of `apply`",
+                )),
             };
         }
         let address = operand.array()?.origin().pointer() as usize;
@@ -105,16 +125,26 @@ impl Fusion {
             .flatten()
             .map(|&position| &builder.constants[position])
             .find(|(other, _)| {
-                other.dense().zip(operand.dense()).is_some_and(|(one, other)| one.is_same_view(other))
+                other
+                    .dense()
+                    .zip(operand.dense())
+                    .is_some_and(|(one, other)| one.is_same_view(other))
             })
             .map(|&(_, tensor)| tensor);
         let tensor = known.unwrap_or_else(|| {
             let tensor = builder.add("constant", Role::Input, operand.dtype(), operand.sizes());
-            builder.constants_at.entry(address).or_default().push(builder.constants.len());
+            builder
+                .constants_at
+                .entry(address)
+                .or_default()
+                .push(builder.constants.len());
             builder.constants.push((operand.detached(), tensor));
             tensor
         });
-        Ok(Source { tensor, layout: Layout::row_major(operand.sizes())? })
+        Ok(Source {
+            tensor,
+            layout: Layout::row_major(operand.sizes())?,
+        })
     }
 
     /// The program that computes `results`, and the constants that it takes after the inputs.
@@ -124,12 +154,18 @@ impl Fusion {
     ) -> Result<(Specialised, Vec<RawTensor>)> {
         let mut builder = self.lock();
         let statements = builder.typed.program.statements.iter();
-        let computed: HashSet<_> =
-            statements.filter(|it| !matches!(it.value, Expr::Read(_))).map(|it| it.target.tensor).collect();
+        let computed: HashSet<_> = statements
+            .filter(|it| !matches!(it.value, Expr::Read(_)))
+            .map(|it| it.target.tensor)
+            .collect();
         for result in results {
             let source = self.source(&mut builder, result)?;
             let is_ready = builder.is_whole(&source) && computed.contains(&source.tensor);
-            let tensor = if is_ready { source.tensor } else { builder.copy(&source, true) };
+            let tensor = if is_ready {
+                source.tensor
+            } else {
+                builder.copy(&source, true)
+            };
             builder.typed.program.results.push(tensor);
         }
         let constants = builder
@@ -137,7 +173,10 @@ impl Fusion {
             .iter()
             .map(|(constant, _)| constant.to(&builder.device))
             .collect::<Result<_>>()?;
-        Ok((Specialised::new(builder.typed.clone(), Hints::none()), constants))
+        Ok((
+            Specialised::new(builder.typed.clone(), Hints::none()),
+            constants,
+        ))
     }
 }
 
@@ -150,7 +189,10 @@ impl Symbol for Fused {
         numbers: &[Scalar],
     ) -> Result<Results> {
         let fusion = &self.fusion;
-        let operands = inputs.iter().copied().chain(places.iter().map(|place| &**place));
+        let operands = inputs
+            .iter()
+            .copied()
+            .chain(places.iter().map(|place| &**place));
         let sizes = SizeRules::new(&typed.program).resolve(
             &typed.program,
             operands.clone().map(RawTensor::sizes),
@@ -158,12 +200,22 @@ impl Symbol for Fused {
         );
         let sizes = sizes.map_err(|message| Error::new(ErrorKind::Shape, message))?;
         let mut builder = fusion.lock();
-        let operands =
-            operands.map(|operand| fusion.source(&mut builder, operand)).collect::<Result<Vec<_>>>()?;
+        let operands = operands
+            .map(|operand| fusion.source(&mut builder, operand))
+            .collect::<Result<Vec<_>>>()?;
 
-        let key = (operands.iter().map(|it| (it.tensor, it.layout.offset())).collect(), numbers.to_vec());
+        let key = (
+            operands
+                .iter()
+                .map(|it| (it.tensor, it.layout.offset()))
+                .collect(),
+            numbers.to_vec(),
+        );
         let is_alike = |call: &&Call| call.operands == operands && call.program == typed.program;
-        let known = builder.calls.get(&key).and_then(|calls| calls.iter().find(is_alike));
+        let known = builder
+            .calls
+            .get(&key)
+            .and_then(|calls| calls.iter().find(is_alike));
         let outputs = known.map(|call| call.outputs.clone()).unwrap_or_else(|| {
             let outputs = builder.append(typed, &sizes, &operands);
             builder.calls.entry(key).or_default().push(Call {
@@ -173,8 +225,10 @@ impl Symbol for Fused {
             });
             outputs
         });
-        let mut outputs =
-            outputs.into_iter().map(|tensor| fusion.symbol(&builder, tensor)).collect::<Result<Results>>()?;
+        let mut outputs = outputs
+            .into_iter()
+            .map(|tensor| fusion.symbol(&builder, tensor))
+            .collect::<Result<Results>>()?;
         places
             .iter_mut()
             .zip(outputs.drain(typed.program.results.len()..))
@@ -190,9 +244,10 @@ impl Builder {
     }
 
     fn index(&mut self, name: &str, size: usize) -> IndexId {
-        self.typed
-            .program
-            .add_index(name, Range::Given(Int::Literal(i64::try_from(size).unwrap_or(i64::MAX))))
+        self.typed.program.add_index(
+            name,
+            Range::Given(Int::Literal(i64::try_from(size).unwrap_or(i64::MAX))),
+        )
     }
 
     /// Returns the call's results, and then its places.
@@ -205,18 +260,37 @@ impl Builder {
             .for_each(|(index, &size)| _ = self.index(&index.name, size));
         let mut tensors = Vec::new();
         for (tensor, TensorDecl { name, role }) in program.tensors.iter().enumerate() {
-            let source =
-                program.operands().position(|operand| operand == tensor).map(|position| &operands[position]);
+            let source = program
+                .operands()
+                .position(|operand| operand == tensor)
+                .map(|position| &operands[position]);
             tensors.push(match (role, source) {
                 (Role::Input, Some(source)) => Err(source),
                 (_, Some(source)) => Ok(self.copy(source, true)),
-                (_, None) => Ok(self.add(name, Role::Defined, typed.dtypes[tensor], &sizes.shapes[tensor])),
+                (_, None) => Ok(self.add(
+                    name,
+                    Role::Defined,
+                    typed.dtypes[tensor],
+                    &sizes.shapes[tensor],
+                )),
             });
         }
-        let places = program.operands().filter(|&tensor| program.tensors[tensor].role == Role::Place);
-        let outputs: Vec<_> =
-            program.results.iter().copied().chain(places).flat_map(|tensor| tensors[tensor]).collect();
-        let mut inliner = Inliner { builder: self, sizes, tensors, first_index };
+        let places = program
+            .operands()
+            .filter(|&tensor| program.tensors[tensor].role == Role::Place);
+        let outputs: Vec<_> = program
+            .results
+            .iter()
+            .copied()
+            .chain(places)
+            .flat_map(|tensor| tensors[tensor])
+            .collect();
+        let mut inliner = Inliner {
+            builder: self,
+            sizes,
+            tensors,
+            first_index,
+        };
         for statement in &program.statements {
             let mut statement = inliner.statement(statement);
             // The planner would keep an intermediate in its compute type, but the call's result was rounded.
@@ -224,10 +298,16 @@ impl Builder {
             let is_view = matches!(&statement.value, Expr::Read(read) if inliner.builder.typed.dtypes[read.tensor] == dtype);
             if dtype != dtype.compute() && outputs.contains(&statement.target.tensor) && !is_view {
                 if let Mode::Update(op) = statement.mode
-                    && inliner.builder.typed.program.is_injective(&statement.target, false)
+                    && inliner
+                        .builder
+                        .typed
+                        .program
+                        .is_injective(&statement.target, false)
                 {
-                    (statement.mode, statement.value) =
-                        (Mode::Assign, op.of([Expr::Read(statement.target.clone()), statement.value]));
+                    (statement.mode, statement.value) = (
+                        Mode::Assign,
+                        op.of([Expr::Read(statement.target.clone()), statement.value]),
+                    );
                 }
                 statement.value = statement.value.cast(dtype);
             }
@@ -254,17 +334,29 @@ struct Inliner<'a> {
 
 impl Rewrite for Inliner<'_> {
     fn access(&mut self, access: &Access) -> Access {
-        let subscripts: Vec<_> =
-            access.subscripts.iter().map(|subscript| self.subscript(subscript)).collect();
+        let subscripts: Vec<_> = access
+            .subscripts
+            .iter()
+            .map(|subscript| self.subscript(subscript))
+            .collect();
         let source = match self.tensors[access.tensor] {
             Ok(tensor) => return Access { tensor, subscripts },
             Err(source) => source,
         };
-        let fits =
-            |(subscript, &size): (&Subscript, _)| subscript.is_affine() && self.sizes.fits(subscript, size);
-        let fit: Vec<_> = access.subscripts.iter().zip(source.layout.sizes()).map(fits).collect();
+        let fits = |(subscript, &size): (&Subscript, _)| {
+            subscript.is_affine() && self.sizes.fits(subscript, size)
+        };
+        let fit: Vec<_> = access
+            .subscripts
+            .iter()
+            .zip(source.layout.sizes())
+            .map(fits)
+            .collect();
         let composed = self.builder.compose(source, &subscripts, &fit);
-        composed.unwrap_or_else(|| Access { tensor: self.builder.copy(source, false), subscripts })
+        composed.unwrap_or_else(|| Access {
+            tensor: self.builder.copy(source, false),
+            subscripts,
+        })
     }
 
     fn index(&self, index: IndexId) -> IndexId {

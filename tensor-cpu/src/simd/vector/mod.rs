@@ -56,7 +56,9 @@ pub trait Target: Copy + 'static {
         let mut lanes = [0.0; MOST_LANES];
         // SAFETY: the caller's promise; no vector is longer than the array.
         unsafe {
-            (0..Self::LEN).filter(|&n| n < len).for_each(|n| lanes[n] = from.add(n).read());
+            (0..Self::LEN)
+                .filter(|&n| n < len)
+                .for_each(|n| lanes[n] = from.add(n).read());
             Self::load(lanes.as_ptr())
         }
     }
@@ -70,7 +72,8 @@ pub trait Target: Copy + 'static {
             macro_rules! ends {
                 ($piece:literal) => {{
                     to.copy_from_nonoverlapping(lanes, $piece);
-                    to.add(len - $piece).copy_from_nonoverlapping(lanes.add(len - $piece), $piece);
+                    to.add(len - $piece)
+                        .copy_from_nonoverlapping(lanes.add(len - $piece), $piece);
                 }};
             }
             match len {
@@ -104,7 +107,10 @@ pub trait Target: Copy + 'static {
 
     /// Writes the columns of a square of [`Self::LEN`] rows to `out`, `pitch` apart.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant indices keep the square in registers")]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the square in registers"
+    )]
     unsafe fn transpose(row: impl Fn(usize) -> Self, out: *mut f32, pitch: isize) {
         // SAFETY: the caller's promise.
         let mut rows = [unsafe { Self::splat(0.0) }; MOST_LANES];

@@ -56,6 +56,9 @@ impl Target for Plain {
     #[inline(always)]
     fn zip(self, Self(b): Self) -> [Self; 2] {
         let a = self.0;
-        [Self([a[0], b[0], a[1], b[1]]), Self([a[2], b[2], a[3], b[3]])]
+        [
+            Self([a[0], b[0], a[1], b[1]]),
+            Self([a[2], b[2], a[3], b[3]]),
+        ]
     }
 }

@@ -55,7 +55,10 @@ impl Target for Avx2 {
         // SAFETY: the promise of `Target`; lanes that are masked off are not read.
         Self(unsafe {
             let numbers = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-            _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(len as i32), numbers))
+            _mm256_maskload_ps(
+                from,
+                _mm256_cmpgt_epi32(_mm256_set1_epi32(len as i32), numbers),
+            )
         })
     }
 

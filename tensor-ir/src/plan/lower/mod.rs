@@ -10,14 +10,39 @@ use super::{Fault, stage::*, value::*};
 use crate::{elaborate::widest, sizes::SizeRules, *};
 use std::collections::{HashMap, HashSet};
 
-pub fn lower(Typed { mut program, dtypes, numbers, is_checked }: Typed) -> Draft {
+pub fn lower(
+    Typed {
+        mut program,
+        dtypes,
+        numbers,
+        is_checked,
+    }: Typed,
+) -> Draft {
     let rules = SizeRules::new(&program);
     let statements = std::mem::take(&mut program.statements);
-    let mutated = statements.iter().filter(|s| s.mode != Mode::Define).map(|s| s.target.tensor).collect();
+    let mutated = statements
+        .iter()
+        .filter(|s| s.mode != Mode::Define)
+        .map(|s| s.target.tensor)
+        .collect();
     let results = program.results.iter().copied().collect();
-    let draft = Draft { program, dtypes, rules, values: Values::default(), stages: vec![] };
-    let mut lowering =
-        Lowering { draft, numbers, is_checked, mutated, results, target: 0, scope: vec![], guard: None };
+    let draft = Draft {
+        program,
+        dtypes,
+        rules,
+        values: Values::default(),
+        stages: vec![],
+    };
+    let mut lowering = Lowering {
+        draft,
+        numbers,
+        is_checked,
+        mutated,
+        results,
+        target: 0,
+        scope: vec![],
+        guard: None,
+    };
     for statement in &statements {
         lowering.statement(statement);
     }
@@ -52,15 +77,18 @@ impl Lowering {
     }
 
     fn position(&mut self, subscript: Subscript) -> Value {
-        self.draft.values.add(ValueNode::Position(subscript), DType::I64)
+        self.draft
+            .values
+            .add(ValueNode::Position(subscript), DType::I64)
     }
 
     fn value(&mut self, expr: &Expr) -> Value {
         match expr {
             Expr::Literal(value) => self.draft.values.constant(*value, value.dtype()),
-            Expr::Number(slot) => {
-                self.draft.values.add(ValueNode::Number(*slot), widest(self.numbers[*slot]))
-            }
+            Expr::Number(slot) => self
+                .draft
+                .values
+                .add(ValueNode::Number(*slot), widest(self.numbers[*slot])),
             Expr::Index(index) => self.position(Subscript::Whole(*index)),
             Expr::Read(access) => {
                 access.for_each_access(&mut |access| self.check_range(access));
@@ -91,7 +119,11 @@ impl Lowering {
     /// Lowers an expression that counts only where `condition` is `expected`.
     fn branch(&mut self, condition: Value, expected: bool, expr: &Expr) -> Value {
         let outer = self.guard;
-        let taken = if expected { condition } else { self.call(Op::Not, [condition]) };
+        let taken = if expected {
+            condition
+        } else {
+            self.call(Op::Not, [condition])
+        };
         self.guard = Some(outer.map_or(taken, |outer| self.call(Op::And, [outer, taken])));
         let value = self.value(expr);
         self.guard = outer;
@@ -113,11 +145,16 @@ impl Lowering {
             Op::Detach => return first,
             // The loops count an offset position for free.
             Op::Add
-                if let (ValueNode::Position(position), &ValueNode::Number(slot)) =
-                    (&self.draft.values[first].node, &self.draft.values[last].node) =>
+                if let (ValueNode::Position(position), &ValueNode::Number(slot)) = (
+                    &self.draft.values[first].node,
+                    &self.draft.values[last].node,
+                ) =>
             {
                 let mut terms = position.as_terms(&Int::Size);
-                terms.push(Term { factor: Int::Number(slot), atom: Atom::One });
+                terms.push(Term {
+                    factor: Int::Number(slot),
+                    atom: Atom::One,
+                });
                 return self.position(Subscript::Sum(terms));
             }
             Op::Div | Op::Rem => self.check_divisor(last),
@@ -129,20 +166,38 @@ impl Lowering {
 
     fn padded(&mut self, access: &Access, fill: &Expr) -> Value {
         let mut inside = self.constant(1.0, DType::Bool);
-        for (axis, subscript) in
-            access.subscripts.iter().enumerate().filter(|(_, s)| matches!(s, Subscript::Sum(_)))
+        for (axis, subscript) in access
+            .subscripts
+            .iter()
+            .enumerate()
+            .filter(|(_, s)| matches!(s, Subscript::Sum(_)))
         {
             subscript.for_each_lookup(&mut |lookup| self.check_range(lookup));
             self.check_overflow(subscript, false, access.tensor);
-            let (position, zero) = (self.position(subscript.clone()), self.constant(0.0, DType::I64));
-            let size = self.draft.values.add(ValueNode::Int(Int::Axis(access.tensor, axis)), DType::I64);
-            let bounds = [self.call(Op::Ge, [position, zero]), self.call(Op::Lt, [position, size])];
-            inside = bounds.into_iter().fold(inside, |all, bound| self.call(Op::And, [all, bound]));
+            let (position, zero) = (
+                self.position(subscript.clone()),
+                self.constant(0.0, DType::I64),
+            );
+            let size = self
+                .draft
+                .values
+                .add(ValueNode::Int(Int::Axis(access.tensor, axis)), DType::I64);
+            let bounds = [
+                self.call(Op::Ge, [position, zero]),
+                self.call(Op::Lt, [position, size]),
+            ];
+            inside = bounds
+                .into_iter()
+                .fold(inside, |all, bound| self.call(Op::And, [all, bound]));
         }
         let fill = self.branch(inside, false, fill);
         let (dtype, load) = (self.dtype(fill), self.draft.load(access.clone()));
         let load = self.draft.values.cast(load, dtype);
-        if fill == self.constant(0.0, dtype) { load } else { self.call(Op::Select, [inside, load, fill]) }
+        if fill == self.constant(0.0, dtype) {
+            load
+        } else {
+            self.call(Op::Select, [inside, load, fill])
+        }
     }
 
     /// Adds a stage, after moving out of it what depends only on an earlier, smaller result. This is
@@ -153,7 +208,9 @@ impl Lowering {
         let spanned = self.spanned_by_results(root);
         let invariants = values.find(root, |value| {
             let Facts { node, indices, .. } = &values[value];
-            !node.children().is_empty() && indices.len() < stage.indices.len() && spanned.contains(&value)
+            !node.children().is_empty()
+                && indices.len() < stage.indices.len()
+                && spanned.contains(&value)
         });
         let mut replacements = HashMap::new();
         for invariant in invariants {
@@ -166,16 +223,19 @@ impl Lowering {
 
     /// The parts of `root` that read an earlier result along all of their own indices.
     fn spanned_by_results(&self, root: Value) -> HashSet<Value> {
-        let Draft { values, program, .. } = &self.draft;
+        let Draft {
+            values, program, ..
+        } = &self.draft;
         let mut spanned = HashSet::new();
         for value in values.bottom_up(root, |_| false) {
             let Facts { node, indices, .. } = &values[value];
-            let spans_it =
-                |child: &Value| spanned.contains(child) && values[*child].indices.len() == indices.len();
+            let spans_it = |child: &Value| {
+                spanned.contains(child) && values[*child].indices.len() == indices.len()
+            };
             let mut is_spanned = node.children().iter().any(spans_it);
             node.for_each_access(&mut |access| {
-                is_spanned |=
-                    program.tensors[access.tensor].role == Role::Defined && access.indices() == *indices;
+                is_spanned |= program.tensors[access.tensor].role == Role::Defined
+                    && access.indices() == *indices;
             });
             if is_spanned {
                 spanned.insert(value);

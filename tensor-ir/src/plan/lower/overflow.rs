@@ -14,7 +14,12 @@ fn looks_up(term: &Term) -> bool {
 
 impl Lowering {
     /// Fails where the magnitudes of the terms add up to more than an `i64` holds.
-    pub(super) fn check_overflow(&mut self, subscript: &Subscript, is_divided: bool, tensor: TensorId) {
+    pub(super) fn check_overflow(
+        &mut self,
+        subscript: &Subscript,
+        is_divided: bool,
+        tensor: TensorId,
+    ) {
         for term in subscript.terms() {
             if let Atom::Quotient(inner, _) | Atom::Remainder(inner, _) = &term.atom {
                 self.check_overflow(inner, true, tensor);
@@ -25,9 +30,14 @@ impl Lowering {
         }
         let mut total = self.constant(0.0, DType::F64);
         for Term { factor, atom } in subscript.terms() {
-            let atom =
-                self.position(Subscript::Sum(vec![Term { factor: Int::Literal(1), atom: atom.clone() }]));
-            let factor = self.draft.values.add(ValueNode::Int(factor.clone()), DType::I64);
+            let atom = self.position(Subscript::Sum(vec![Term {
+                factor: Int::Literal(1),
+                atom: atom.clone(),
+            }]));
+            let factor = self
+                .draft
+                .values
+                .add(ValueNode::Int(factor.clone()), DType::I64);
             let both = [atom, factor].map(|part| self.draft.values.cast(part, DType::F64));
             let product = self.call(Op::Mul, both);
             let magnitude = self.call(Op::Abs, [product]);
@@ -36,7 +46,12 @@ impl Lowering {
         let most = self.constant(MOST_MAGNITUDE, DType::F64);
         let overflows = self.call(Op::Gt, [total, most]);
         let probe = self.draft.values.cast(overflows, DType::I64);
-        self.check(Some(probe), None, Int::Literal(1), Fault::Overflow { tensor });
+        self.check(
+            Some(probe),
+            None,
+            Int::Literal(1),
+            Fault::Overflow { tensor },
+        );
     }
 
     /// A lookup with an offset can wrap only far out of range, which the range check sees unless a division follows.

@@ -11,11 +11,18 @@ impl Lowering {
         axes: &[Vec<IndexId>],
         values: &[Expr],
     ) {
-        let operands: Vec<_> =
-            primitive.used().iter().map(|&used| self.whole_tensor(&axes[used], &values[used])).collect();
+        let operands: Vec<_> = primitive
+            .used()
+            .iter()
+            .map(|&used| self.whole_tensor(&axes[used], &values[used]))
+            .collect();
         if let Primitive::Search { may_fall, .. } = primitive {
             let faults = self.draft.temporary(DType::I64, axes[0].iter().copied());
-            self.primitive_stage(faults.clone(), Primitive::Disorder { may_fall }, operands[..1].into());
+            self.primitive_stage(
+                faults.clone(),
+                Primitive::Disorder { may_fall },
+                operands[..1].into(),
+            );
             self.scope.clear();
             self.check_order(faults, operands[0].tensor);
         }
@@ -25,8 +32,16 @@ impl Lowering {
 
     fn primitive_stage(&mut self, access: Access, primitive: Primitive, operands: Vec<Access>) {
         let value = self.constant(0.0, DType::I64);
-        let write = Write { access, value, combine: Combine::Store };
-        self.draft.stages.push(Stage::new(StageKind::Primitive(primitive, operands), vec![], write));
+        let write = Write {
+            access,
+            value,
+            combine: Combine::Store,
+        };
+        self.draft.stages.push(Stage::new(
+            StageKind::Primitive(primitive, operands),
+            vec![],
+            write,
+        ));
     }
 
     /// A tensor of a compute type with these axes and this value.

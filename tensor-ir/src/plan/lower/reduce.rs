@@ -20,8 +20,14 @@ impl Lowering {
             Reducer::ArgMax => self.first_best(Fold::Max, bound, body),
             Reducer::ArgMin => self.first_best(Fold::Min, bound, body),
             Reducer::Mean => {
-                let count = self.draft.values.add(ValueNode::Int(Int::count(bound)), DType::I64);
-                let mean = [self.sum(bound, body), self.draft.values.cast(count, self.dtype(body))];
+                let count = self
+                    .draft
+                    .values
+                    .add(ValueNode::Int(Int::count(bound)), DType::I64);
+                let mean = [
+                    self.sum(bound, body),
+                    self.draft.values.cast(count, self.dtype(body)),
+                ];
                 self.call(Op::Div, mean)
             }
             Reducer::LogSumExp => {
@@ -41,9 +47,11 @@ impl Lowering {
     pub(super) fn along(&mut self, along: Along, indices: &[IndexId], body: &Expr) -> Value {
         // The body is needed at every position along the indices as soon as one result is.
         let outer = self.guard;
-        if let Some(guard) =
-            outer.filter(|&guard| indices.iter().any(|i| self.draft.values[guard].indices.contains(i)))
-        {
+        if let Some(guard) = outer.filter(|&guard| {
+            indices
+                .iter()
+                .any(|i| self.draft.values[guard].indices.contains(i))
+        }) {
             self.guard = Some(self.fold(Fold::Max, indices, guard));
         }
         let body = self.value(body);
@@ -51,7 +59,11 @@ impl Lowering {
 
         if along == Along::CumSum {
             let mut axes = self.draft.natural_order(body);
-            axes.extend(indices.iter().filter(|index| !self.draft.values[body].indices.contains(index)));
+            axes.extend(
+                indices
+                    .iter()
+                    .filter(|index| !self.draft.values[body].indices.contains(index)),
+            );
             return self.accumulate(Combine::Scan, indices, axes, body);
         }
         let top = self.fold(Fold::Max, indices, body);
@@ -76,7 +88,10 @@ impl Lowering {
     /// The least row-major position of the extreme value. If there is a NaN, that is the extreme.
     fn first_best(&mut self, fold: Fold, bound: &[IndexId], body: Value) -> Value {
         let best = self.fold(fold, bound, body);
-        let tests = [self.call(Op::Eq, [body, best]), self.call(Op::IsNan, [body])];
+        let tests = [
+            self.call(Op::Eq, [body, best]),
+            self.call(Op::IsNan, [body]),
+        ];
         let is_best = self.call(Op::Or, tests);
         let position = self.position(Subscript::Group(bound.to_vec(), None));
         let never = self.constant(f64::INFINITY, DType::I64);
@@ -90,12 +105,24 @@ impl Lowering {
         if !factors.is_contraction(&self.draft.values, bound) {
             return self.fold(Fold::Sum, bound, body);
         }
-        let product = factors.inner.iter().copied().reduce(|all, factor| self.call(Op::Mul, [all, factor]));
-        let mut sum = self.fold(Fold::Sum, bound, product.expect("a contraction has factors"));
+        let product = factors
+            .inner
+            .iter()
+            .copied()
+            .reduce(|all, factor| self.call(Op::Mul, [all, factor]));
+        let mut sum = self.fold(
+            Fold::Sum,
+            bound,
+            product.expect("a contraction has factors"),
+        );
         for (op, operand) in factors.outer {
             sum = self.call(op, [sum, operand]);
         }
-        if factors.negated { self.call(Op::Neg, [sum]) } else { sum }
+        if factors.negated {
+            self.call(Op::Neg, [sum])
+        } else {
+            sum
+        }
     }
 
     fn fold(&mut self, fold: Fold, bound: &[IndexId], body: Value) -> Value {
@@ -118,7 +145,11 @@ impl Lowering {
         self.push(Stage::new(
             StageKind::Pass,
             serial.to_vec(),
-            Write { access: access.clone(), value, combine },
+            Write {
+                access: access.clone(),
+                value,
+                combine,
+            },
         ));
         self.draft.load(access)
     }

@@ -25,7 +25,9 @@ impl Lowering {
         match &statement.value {
             Expr::Read(source)
                 if source.is_affine()
-                    && ![source.tensor, self.target].iter().any(|tensor| self.mutated.contains(tensor))
+                    && ![source.tensor, self.target]
+                        .iter()
+                        .any(|tensor| self.mutated.contains(tensor))
                     && (!is_result || dtypes[source.tensor] == dtypes[self.target]) =>
             {
                 kind = StageKind::View;
@@ -42,17 +44,28 @@ impl Lowering {
             self.push(Stage::new(
                 kind,
                 vec![],
-                Write { access: target.clone(), value, combine: Combine::Store },
+                Write {
+                    access: target.clone(),
+                    value,
+                    combine: Combine::Store,
+                },
             ));
         }
     }
 
     /// If the value is just what the last stage reduced to, lets that stage write the target itself.
     fn adopt_reduction(&mut self, target: &Access, value: Value) -> bool {
-        let Draft { program, dtypes, values, stages, .. } = &mut self.draft;
-        let (ValueNode::Load(result), Some([write])) =
-            (&values[value].node, stages.last_mut().map(|stage| &mut stage.writes[..]))
-        else {
+        let Draft {
+            program,
+            dtypes,
+            values,
+            stages,
+            ..
+        } = &mut self.draft;
+        let (ValueNode::Load(result), Some([write])) = (
+            &values[value].node,
+            stages.last_mut().map(|stage| &mut stage.writes[..]),
+        ) else {
             return false;
         };
         let suits = write.access == *result
@@ -88,7 +101,15 @@ impl Lowering {
             let old = self.draft.load(access.clone());
             value = self.call(op, [old, value]);
         }
-        self.push(Stage::new(StageKind::Pass, vec![], Write { access, value, combine: Combine::Store }));
+        self.push(Stage::new(
+            StageKind::Pass,
+            vec![],
+            Write {
+                access,
+                value,
+                combine: Combine::Store,
+            },
+        ));
     }
 
     /// Half types accumulate in a widened copy of the target.
@@ -105,10 +126,24 @@ impl Lowering {
             let old = self.draft.load(whole.clone());
             let wide = self.draft.materialise(old);
             access.tensor = wide.tensor;
-            narrow = Some(Write { access: whole, value: self.draft.load(wide), combine: Combine::Store });
+            narrow = Some(Write {
+                access: whole,
+                value: self.draft.load(wide),
+                combine: Combine::Store,
+            });
         }
-        self.push(Stage::new(StageKind::Pass, serial, Write { access, value, combine: Combine::Add }));
-        self.draft.stages.extend(narrow.map(|write| Stage::new(StageKind::Pass, vec![], write)));
+        self.push(Stage::new(
+            StageKind::Pass,
+            serial,
+            Write {
+                access,
+                value,
+                combine: Combine::Add,
+            },
+        ));
+        self.draft
+            .stages
+            .extend(narrow.map(|write| Stage::new(StageKind::Pass, vec![], write)));
     }
 
     /// The right side must see the old values, so reads of the target go to a copy. The exception is
@@ -122,8 +157,9 @@ impl Lowering {
                     self.draft.load(access)
                 }
                 ValueNode::Position(subscript) => {
-                    let subscript =
-                        subscript.rewrite(&|index| index, &mut |lookup| self.snapshot(lookup, in_place));
+                    let subscript = subscript.rewrite(&|index| index, &mut |lookup| {
+                        self.snapshot(lookup, in_place)
+                    });
                     self.position(subscript)
                 }
                 _ => leaf,
@@ -142,8 +178,14 @@ impl Lowering {
     }
 
     fn snapshot_lookups(&mut self, access: &Access, in_place: Option<&Access>) -> Access {
-        let mut rewrite =
-            |s: &Subscript| s.rewrite(&|index| index, &mut |lookup| self.snapshot(lookup, in_place));
-        Access { tensor: access.tensor, subscripts: access.subscripts.iter().map(&mut rewrite).collect() }
+        let mut rewrite = |s: &Subscript| {
+            s.rewrite(&|index| index, &mut |lookup| {
+                self.snapshot(lookup, in_place)
+            })
+        };
+        Access {
+            tensor: access.tensor,
+            subscripts: access.subscripts.iter().map(&mut rewrite).collect(),
+        }
     }
 }

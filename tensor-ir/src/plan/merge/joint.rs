@@ -16,7 +16,8 @@ type Correspondence = BTreeMap<IndexId, IndexId>;
 fn covering(access: &Access, stage: &Stage) -> Option<Vec<IndexId>> {
     let indices: Vec<_> = access.subscripts.iter().map(bare).collect::<Option<_>>()?;
     let is_distinct = |(axis, index)| !indices[..axis].contains(index);
-    (indices.len() == stage.indices.len() && indices.iter().enumerate().all(is_distinct)).then_some(indices)
+    (indices.len() == stage.indices.len() && indices.iter().enumerate().all(is_distinct))
+        .then_some(indices)
 }
 
 /// A stage with one store or fold, which looks for another to join.
@@ -29,8 +30,16 @@ pub struct Newcomer<'a> {
 impl<'a> Newcomer<'a> {
     /// `None` for a stage that can neither join nor be joined.
     pub fn new(stage: &'a Stage, values: &Values) -> Option<Self> {
-        let (StageKind::Pass, [Write { combine: Combine::Store | Combine::Fold(_), access, .. }]) =
-            (&stage.kind, &stage.writes[..])
+        let (
+            StageKind::Pass,
+            [
+                Write {
+                    combine: Combine::Store | Combine::Fold(_),
+                    access,
+                    ..
+                },
+            ],
+        ) = (&stage.kind, &stage.writes[..])
         else {
             return None;
         };
@@ -83,12 +92,17 @@ impl Joint {
             live: HashMap::new(),
             reads: HashMap::new(),
         };
-        writes.into_iter().for_each(|write| joint.push(write, values));
+        writes
+            .into_iter()
+            .for_each(|write| joint.push(write, values));
         joint
     }
 
     pub fn finish(self) -> Stage {
-        Stage { writes: self.writes.into_iter().flatten().collect(), ..self.stage }
+        Stage {
+            writes: self.writes.into_iter().flatten().collect(),
+            ..self.stage
+        }
     }
 
     pub fn uses(&self, tensor: TensorId) -> bool {
@@ -96,7 +110,10 @@ impl Joint {
     }
 
     fn reads_of(&self, tensor: TensorId) -> impl Iterator<Item = &Access> {
-        self.reads.get(&tensor).into_iter().flat_map(|reads| reads.covering.keys().chain(reads.others.keys()))
+        self.reads
+            .get(&tensor)
+            .into_iter()
+            .flat_map(|reads| reads.covering.keys().chain(reads.others.keys()))
     }
 
     fn write_to(&self, tensor: TensorId) -> Option<&Write> {
@@ -105,25 +122,45 @@ impl Joint {
 
     /// Adds the newcomer's write, if every element that the two share stays within one point.
     pub fn try_to_take(&mut self, draft: &mut Draft, newcomer: &Newcomer) -> bool {
-        let Some(correspondence) = self.correspondence(newcomer, &draft.values) else { return false };
+        let Some(correspondence) = self.correspondence(newcomer, &draft.values) else {
+            return false;
+        };
         let rename = |index| correspondence[&index];
-        let Write { access, value, combine } = &newcomer.stage.writes[0];
+        let Write {
+            access,
+            value,
+            combine,
+        } = &newcomer.stage.writes[0];
         let serial: Vec<_> = newcomer.stage.serial.iter().copied().map(rename).collect();
         let as_set = |indices: &[IndexId]| indices.iter().copied().collect::<BTreeSet<_>>();
-        if self.folds && *combine != Combine::Store && as_set(&serial) != as_set(&self.stage.serial) {
+        if self.folds && *combine != Combine::Store && as_set(&serial) != as_set(&self.stage.serial)
+        {
             return false;
         }
         let access = access.rename(&rename);
         let value = draft.values.rename(*value, &rename);
         let reads = draft.values.accesses([value]);
-        if !reads.into_iter().chain([&access]).all(|theirs| self.stays_in_step(theirs, access.tensor)) {
+        if !reads
+            .into_iter()
+            .chain([&access])
+            .all(|theirs| self.stays_in_step(theirs, access.tensor))
+        {
             return false;
         }
-        let Some(value) = self.forwarded(draft, value) else { return false };
+        let Some(value) = self.forwarded(draft, value) else {
+            return false;
+        };
         if !self.folds {
             self.stage.serial = serial;
         }
-        self.push(Write { access, value, combine: *combine }, &draft.values);
+        self.push(
+            Write {
+                access,
+                value,
+                combine: *combine,
+            },
+            &draft.values,
+        );
         true
     }
 
@@ -131,26 +168,43 @@ impl Joint {
     fn correspondence(&self, newcomer: &Newcomer, values: &Values) -> Option<Correspondence> {
         let through = |ours: &Access| -> Option<Correspondence> {
             let theirs = newcomer.covered.get(&ours.tensor)?;
-            Some(theirs.iter().copied().zip(covering(ours, &self.stage)?).collect())
+            Some(
+                theirs
+                    .iter()
+                    .copied()
+                    .zip(covering(ours, &self.stage)?)
+                    .collect(),
+            )
         };
-        let mut positions: Vec<_> =
-            newcomer.covered_tensors().filter_map(|it| self.written.get(&it)).collect();
+        let mut positions: Vec<_> = newcomer
+            .covered_tensors()
+            .filter_map(|it| self.written.get(&it))
+            .collect();
         positions.sort_unstable();
-        let mut shared_writes = positions.into_iter().rev().flat_map(|&position| &self.writes[position]);
+        let mut shared_writes = positions
+            .into_iter()
+            .rev()
+            .flat_map(|&position| &self.writes[position]);
         if let Some(correspondence) = shared_writes.find_map(|write| through(&write.access)) {
             return Some(correspondence);
         }
 
-        let shared_reads = newcomer.covered_tensors().filter_map(|tensor| self.reads.get(&tensor));
-        let mut choices: BTreeSet<_> =
-            shared_reads.flat_map(|reads| reads.covering.keys()).filter_map(through).collect();
+        let shared_reads = newcomer
+            .covered_tensors()
+            .filter_map(|tensor| self.reads.get(&tensor));
+        let mut choices: BTreeSet<_> = shared_reads
+            .flat_map(|reads| reads.covering.keys())
+            .filter_map(through)
+            .collect();
         // They differ where a tensor is also read transposed. Any of them gives the right values.
         if choices.len() < 2 || self.live.len() > LARGEST_SEARCHED {
             return choices.pop_first();
         }
         let mut seen = HashSet::new();
         self.writes.iter().rev().flatten().find_map(|write| {
-            let leaves = values.find_unseen([write.value], &mut seen, |value| values[value].node.is_read());
+            let leaves = values.find_unseen([write.value], &mut seen, |value| {
+                values[value].node.is_read()
+            });
             values.accesses(leaves).into_iter().rev().find_map(through)
         })
     }
@@ -159,7 +213,9 @@ impl Joint {
     fn stays_in_step(&self, theirs: &Access, target: TensorId) -> bool {
         let are_reads_alike = || self.reads_of(theirs.tensor).all(|ours| ours == theirs);
         match self.write_to(theirs.tensor) {
-            Some(write) => write.combine == Combine::Store && write.access == *theirs && are_reads_alike(),
+            Some(write) => {
+                write.combine == Combine::Store && write.access == *theirs && are_reads_alike()
+            }
             None => theirs.tensor != target || are_reads_alike(),
         }
     }
@@ -173,7 +229,11 @@ impl Joint {
                 && let Some(write) = self.write_to(access.tensor)
             {
                 stored.insert(leaf, values.cast(write.value, dtypes[write.access.tensor]));
-            } else if values.accesses([leaf]).iter().any(|access| self.written.contains_key(&access.tensor)) {
+            } else if values
+                .accesses([leaf])
+                .iter()
+                .any(|access| self.written.contains_key(&access.tensor))
+            {
                 // A subscript reads memory, so a value cannot be forwarded into one.
                 return None;
             }
@@ -205,8 +265,14 @@ impl Joint {
             node.for_each_access(&mut |access| {
                 let reads = self.reads.entry(access.tensor).or_default();
                 let is_covering = covering(access, &self.stage).is_some();
-                change
-                    .apply(if is_covering { &mut reads.covering } else { &mut reads.others }, access.clone());
+                change.apply(
+                    if is_covering {
+                        &mut reads.covering
+                    } else {
+                        &mut reads.others
+                    },
+                    access.clone(),
+                );
             });
         }
     }

@@ -14,8 +14,11 @@ use std::collections::{BTreeSet, HashSet};
 const MOST_REFUSALS: usize = 64;
 
 pub fn merge(draft: &mut Draft) {
-    let mut merger =
-        Merger { placed: vec![], uses: vec![Uses::default(); draft.dtypes.len()], last_check: 0 };
+    let mut merger = Merger {
+        placed: vec![],
+        uses: vec![Uses::default(); draft.dtypes.len()],
+        last_check: 0,
+    };
     for stage in std::mem::take(&mut draft.stages) {
         merger.place(draft, stage);
     }
@@ -63,8 +66,16 @@ struct Merger {
 
 impl Merger {
     fn place(&mut self, draft: &mut Draft, stage: Stage) {
-        let used: Vec<_> = stage.accesses(&draft.values).iter().map(|access| access.tensor).collect();
-        let written: Vec<_> = stage.writes.iter().map(|write| write.access.tensor).collect();
+        let used: Vec<_> = stage
+            .accesses(&draft.values)
+            .iter()
+            .map(|access| access.tensor)
+            .collect();
+        let written: Vec<_> = stage
+            .writes
+            .iter()
+            .map(|write| write.access.tensor)
+            .collect();
         let mut position = self.placed.len();
         if let Some(newcomer) = Newcomer::new(&stage, &draft.values) {
             let earliest = self.last_to_follow(draft, &stage, &used);
@@ -74,7 +85,8 @@ impl Merger {
                 self.uses[tensor].covering.insert(position);
             }
             if host.is_none() {
-                self.placed.push(Placed::Open(Joint::new(stage, &draft.values)));
+                self.placed
+                    .push(Placed::Open(Joint::new(stage, &draft.values)));
             }
         } else {
             if stage.is_check() {
@@ -92,13 +104,20 @@ impl Merger {
 
     /// The position of the last stage that this one may not overtake, or else of the first.
     fn last_to_follow(&mut self, draft: &Draft, stage: &Stage, used: &[TensorId]) -> usize {
-        let mut last = if draft.follows_checks(stage) { self.last_check } else { 0 };
+        let mut last = if draft.follows_checks(stage) {
+            self.last_check
+        } else {
+            0
+        };
         for &tensor in used {
             last = last.max(self.uses[tensor].last_write);
         }
         for write in &stage.writes {
             let users = &mut self.uses[write.access.tensor].all;
-            while users.last().is_some_and(|&user| !self.placed[user].still_uses(write.access.tensor)) {
+            while users
+                .last()
+                .is_some_and(|&user| !self.placed[user].still_uses(write.access.tensor))
+            {
                 users.pop_last();
             }
             last = last.max(users.last().copied().unwrap_or(0));
@@ -107,10 +126,20 @@ impl Merger {
     }
 
     /// Returns the position of the stage that took the newcomer, which is not before `earliest`.
-    fn join_latest(&mut self, draft: &mut Draft, newcomer: &Newcomer, earliest: usize) -> Option<usize> {
+    fn join_latest(
+        &mut self,
+        draft: &mut Draft,
+        newcomer: &Newcomer,
+        earliest: usize,
+    ) -> Option<usize> {
         let mut position = self.placed.len();
         for _ in 0..MOST_REFUSALS {
-            let latest = |tensor: TensorId| self.uses[tensor].covering.range(earliest..position).next_back();
+            let latest = |tensor: TensorId| {
+                self.uses[tensor]
+                    .covering
+                    .range(earliest..position)
+                    .next_back()
+            };
             position = *newcomer.covered_tensors().filter_map(latest).max()?;
             if let Placed::Open(joint) = &mut self.placed[position]
                 && joint.try_to_take(draft, newcomer)
@@ -122,12 +151,28 @@ impl Merger {
     }
 }
 
-fn drop_dead_writes(Draft { program, values, stages, .. }: &mut Draft) {
-    let mut needed: HashSet<TensorId> = program.operands().chain(program.results.iter().copied()).collect();
+fn drop_dead_writes(
+    Draft {
+        program,
+        values,
+        stages,
+        ..
+    }: &mut Draft,
+) {
+    let mut needed: HashSet<TensorId> = program
+        .operands()
+        .chain(program.results.iter().copied())
+        .collect();
     for stage in stages.iter_mut().rev() {
         if !stage.is_check() {
-            stage.writes.retain(|write| needed.contains(&write.access.tensor));
-            if stage.writes.iter().all(|write| write.combine == Combine::Store) {
+            stage
+                .writes
+                .retain(|write| needed.contains(&write.access.tensor));
+            if stage
+                .writes
+                .iter()
+                .all(|write| write.combine == Combine::Store)
+            {
                 stage.serial.clear();
             }
         }

@@ -17,7 +17,12 @@ const FLOATS: [DType; 4] = [DType::F32, DType::F64, DType::BF16, DType::F16];
 
 /// Heads, queries, keys and widths.
 fn sizes(rng: &mut Rng) -> [usize; CLASSES] {
-    [rng.usize(1..4), rng.usize(3..24), rng.usize(2..14), rng.usize(1..4)]
+    [
+        rng.usize(1..4),
+        rng.usize(3..24),
+        rng.usize(2..14),
+        rng.usize(1..4),
+    ]
 }
 
 fn in_small_blocks<T>(seed: u64, work: impl FnOnce() -> T) -> T {
@@ -27,7 +32,12 @@ fn in_small_blocks<T>(seed: u64, work: impl FnOnce() -> T) -> T {
 
 #[test]
 fn attention_matches_the_evaluator() {
-    let make = |seed| (Case::attention(seed, FLOATS[seed as usize % FLOATS.len()]), &[][..]);
+    let make = |seed| {
+        (
+            Case::attention(seed, FLOATS[seed as usize % FLOATS.len()]),
+            &[][..],
+        )
+    };
     let seen = require_all(seeds(0..200), make, |_, _, rng| vec![sizes(rng)]);
     assert!(seen.iter().any(|&(kind, _)| kind == KernelKind::Chain));
 }
@@ -36,7 +46,9 @@ fn attention_matches_the_evaluator() {
 fn gradients_of_attention_match_finite_differences() {
     require_most(seeds(0..300), |seed| {
         let mut rng = Rng::with_seed(seed);
-        in_small_blocks(seed, || check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng))
+        in_small_blocks(seed, || {
+            check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng)
+        })
     });
 }
 
@@ -49,17 +61,33 @@ fn gradients<E: Float>(seed: u64) -> Vec<Tensor<(Dyn<'_'>,), f64>> {
         let mut input = operand(&case, tensor, &classes, rng.fork());
         if input.dtype().is_float() && rng.bool() {
             let leaf = flat(input.clone()).requires_grad();
-            input =
-                from_any(AnyTensor::from(leaf.clone()).cast(input.dtype()).reshape(input.sizes()).unwrap());
+            input = from_any(
+                AnyTensor::from(leaf.clone())
+                    .cast(input.dtype())
+                    .reshape(input.sizes())
+                    .unwrap(),
+            );
             leaves.push(leaf);
         }
         inputs.push(input);
     }
-    let arguments: Vec<_> = classes.into_iter().map(Argument::new).chain([Argument::new(1.25f64)]).collect();
-    let result =
-        flat(site_of(&case, &[]).call(&Vec::from_iter(&inputs), &mut [], &arguments).unwrap().remove(0));
+    let arguments: Vec<_> = classes
+        .into_iter()
+        .map(Argument::new)
+        .chain([Argument::new(1.25f64)])
+        .collect();
+    let result = flat(
+        site_of(&case, &[])
+            .call(&Vec::from_iter(&inputs), &mut [], &arguments)
+            .unwrap()
+            .remove(0),
+    );
     let weights = Tensor::from_fn_of(result.shape(), |_| f64::from(rng.i8(-2..=2)));
-    let found = if leaves.is_empty() { Gradients::new() } else { result.backward_with(&weights) };
+    let found = if leaves.is_empty() {
+        Gradients::new()
+    } else {
+        result.backward_with(&weights)
+    };
     leaves.iter().map(|leaf| found.of(leaf)).collect()
 }
 
@@ -72,7 +100,10 @@ fn gradients_of_attention_in_narrow_types_match_those_in_f64() {
             (in_small_blocks(seed, || gradients::<bf16>(seed)), 3e-2)
         };
         for (found, expected) in narrow.iter().zip(gradients::<f64>(seed)) {
-            assert!((found - &expected).norm_all().item() <= tolerance * (1.0 + expected.norm_all().item()));
+            assert!(
+                (found - &expected).norm_all().item()
+                    <= tolerance * (1.0 + expected.norm_all().item())
+            );
         }
         !narrow.is_empty()
     });
