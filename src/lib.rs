@@ -53,7 +53,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use indicial_core::private::*;
-    pub use indicial_macros::{expand, subscripts};
+    pub use indicial_macros::{define_function, expand, functions, subscripts};
 }
 
 /// Computes tensors from formulas in index notation.
@@ -77,6 +77,38 @@ macro_rules! tensor {
 #[macro_export]
 macro_rules! try_tensor {
     ($($notation:tt)*) => { $crate::__private::expand!($crate try $($notation)*) };
+}
+
+/// Defines scalar functions for [`tensor!`], which calls them as `{name}(…)`.
+///
+/// ```
+/// use indicial::prelude::*;
+///
+/// indicial::function! {
+///     pub fn mish(x) { x * tanh(softplus(x)) }
+///     fn huber(e, delta) {
+///         let a = abs(e);
+///         if a < delta { 0.5 * e * e } else { delta * (a - 0.5 * delta) }
+///     }
+/// }
+///
+/// let x = Tensor::from([0.0f32, 3.0]);
+/// let y = tensor!(y[i] = {huber}({mish}(0.0) + x[i] - 1.0, 0.5));
+/// assert_eq!(y.to_vec(), [0.375, 0.875]);
+/// ```
+///
+/// A call is inlined, so it is fused, differentiated and run on every device like the formula around it, and it takes
+/// every element type that its body does.
+///
+/// - A body has `let`s and then an expression of the notation, without subscripts or reducers. So may each branch of an
+///   `if`. To keep a NaN out of a gradient, compute the value that may give it inside its branch.
+/// - It may call other functions, but not itself.
+/// - Any other name in it is a Rust constant, which counts as an `f64` number.
+/// - Visibility, `use` and paths work as for any item, across crates too: `{activations::mish}(x[i])`. The function is a
+///   macro, so it clashes with a macro of its name, and if it has constants, with a Rust function.
+#[macro_export]
+macro_rules! function {
+    ($($items:tt)*) => { $crate::__private::functions! { $crate $($items)* } };
 }
 
 /// NumPy's subscripts, for [`Tensor::slice`] and [`Tensor::assign`].

@@ -63,12 +63,12 @@ impl CpuCode {
                 tile: None,
                 is_primitive: false,
             },
-            Work::View(copy) => StepCode {
-                routines: vec![routine(copy)],
+            Work::View(pass) | Work::Recurrence(pass) => StepCode {
+                routines: vec![routine(pass)],
                 tile: None,
                 is_primitive: false,
             },
-            Work::Primitive(_) => StepCode {
+            Work::Primitive(_) | Work::Loop(_) => StepCode {
                 routines: vec![],
                 tile: None,
                 is_primitive: true,
@@ -95,7 +95,11 @@ impl Code for CpuCode {
     fn bind(&self, frame: &mut Frame, step: usize) -> Result<()> {
         let code = &self.steps[step];
         let kernel = match &frame.plan.steps[step].work {
-            Work::Check(_, None) => return Ok(()),
+            Work::Check(_, None) | Work::Loop(_) => return Ok(()),
+            Work::Recurrence(pass) => {
+                let routine = &code.routines[0];
+                return rows::bind_recurrence(frame, Job { pass, routine });
+            }
             Work::Check(_, Some(pass)) | Work::View(pass) => {
                 return rows::bind(
                     frame,

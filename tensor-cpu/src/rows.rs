@@ -13,7 +13,7 @@ use crate::{
 };
 use indicial_ir::{
     Access, IndexId,
-    plan::{Combine, Fold, Local},
+    plan::{Combine, Fold, Local, Pass},
     sizes::Dims,
 };
 use indicial_runtime::{
@@ -248,6 +248,36 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
         transfer(frame, &partial, result, fold, job.routine.settings)?;
         frame.release(partial.tensor);
     }
+    Ok(())
+}
+
+/// Binds a pass whose steps must go in order. Each task takes some lanes through all of them.
+pub fn bind_recurrence(frame: &mut Frame, job: Job) -> Result<()> {
+    let Pass {
+        indices, serial, ..
+    } = job.pass;
+    if frame.volume(indices) == 0 {
+        return Ok(());
+    }
+    let mut nest = Nest::bind(frame, job, &[]);
+    nest.keep_steps_in_order();
+    let axis = |index: &IndexId| indices.iter().position(|other| other == index);
+    let mut blocks = Blocks::points(indices.iter().map(|&index| frame.size(index)).collect());
+    blocks.grow(serial.iter().filter_map(axis), frame.volume(serial), 1);
+    let [least, most, multiple] = [RUN / 4, RUN, 16].map(|size| job.routine.settings.scaled(size));
+    let lanes = frame.volume(indices) / frame.volume(serial) / ENOUGH_BLOCKS;
+    let order = nest.preferred_order().indices;
+    let others = order.iter().filter(|index| !serial.contains(index));
+    blocks.grow(others.filter_map(axis), lanes.clamp(least, most), multiple);
+    nest.arrange(indices, &blocks);
+    frame.launch(RowLaunch {
+        scratch_bytes: nest.scratch_bytes(),
+        nests: vec![nest],
+        blocks,
+        cut: Dims::new(),
+        work: job.work(frame),
+        registers: 0,
+    });
     Ok(())
 }
 

@@ -28,7 +28,7 @@ pub struct Space {
 pub fn reduces(pass: &Pass) -> bool {
     pass.sinks
         .iter()
-        .any(|sink| matches!(sink.combine, Combine::Fold(_) | Combine::Scan))
+        .any(|sink| matches!(sink.combine, Combine::Fold(_) | Combine::Scan(_)))
 }
 
 fn without(indices: &[IndexId], others: &[IndexId]) -> Dims {
@@ -43,9 +43,7 @@ impl Space {
     /// The space of passes that run as one kernel.
     pub fn of(passes: &[&Pass]) -> Self {
         let (outer, inner) = match passes {
-            [pass] if reduces(pass) => {
-                (without(&pass.indices, &pass.serial), pass.serial[..].into())
-            }
+            [pass] if reduces(pass) => return Self::around_serial(pass),
             [pass] => (pass.indices[..].into(), Dims::new()),
             _ => {
                 let lead = passes
@@ -59,6 +57,15 @@ impl Space {
         Self {
             outer,
             inner,
+            piece: None,
+        }
+    }
+
+    /// The space in which a pass's serial indices are the inner ones.
+    pub fn around_serial(pass: &Pass) -> Self {
+        Self {
+            outer: without(&pass.indices, &pass.serial),
+            inner: pass.serial[..].into(),
             piece: None,
         }
     }

@@ -13,6 +13,7 @@ mod launch;
 mod nest;
 mod order;
 mod product;
+mod recurrence;
 mod runtime;
 mod source;
 mod split;

@@ -121,13 +121,13 @@ pub struct Outlet {
     pub cell: usize,
     pub combine: Combine,
     pub source: Source,
-    /// What a scan starts from, if not zero.
+    /// What a scan starts from in each piece but the first.
     pub carry: Option<Address>,
 }
 
 impl Hash for Outlet {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let fold = if let Combine::Fold(fold) = self.combine {
+        let fold = if let Combine::Fold(fold) | Combine::Scan(fold) = self.combine {
             fold as u8
         } else {
             0

@@ -1,8 +1,8 @@
 //! Cuts a long reduction or scan into pieces, so that few rows can still use the whole device.
 
 use indicial_ir::{
-    Access, Atom, IndexId, Int, Subscript, Term,
-    plan::{Combine, Fold, Pass, Sink},
+    Access, IndexId, Subscript,
+    plan::{Combine, Pass, Sink},
 };
 use indicial_runtime::{
     Result,
@@ -55,31 +55,26 @@ pub fn bind(
     for (number, sink) in pass.sinks.iter().enumerate() {
         match sink.combine {
             Combine::Fold(_) => main.sinks[number].access = partial(frame, sink),
-            Combine::Scan => {
+            Combine::Scan(fold) => {
                 let (totals, mut carry) = (partial(frame, sink), partial(frame, sink));
-                let sum = Sink {
+                let total = Sink {
                     access: totals.clone(),
-                    combine: Combine::Fold(Fold::Sum),
+                    combine: Combine::Fold(fold),
                     source: sink.source,
                 };
                 launch(
                     frame,
                     &Pass {
-                        sinks: vec![sum],
+                        sinks: vec![total],
                         ..pass.clone()
                     },
                     &[],
                 )?;
-                let mut scan = improvised(frame, &[&totals], &carry, Fold::Sum);
-                (scan.serial, scan.sinks[0].combine) = (vec![cut.piece], Combine::Scan);
+                let mut scan = improvised(frame, &[&totals], &carry, fold);
+                scan.serial = vec![cut.piece];
+                scan.sinks[0].combine = sink.combine;
                 alone(frame, &scan)?;
-                // The first piece reads before the start, which gives zero.
-                let term = |factor, atom| Term {
-                    factor: Int::Literal(factor),
-                    atom,
-                };
-                carry.subscripts[0] =
-                    Subscript::Sum(vec![term(1, Atom::Index(cut.piece)), term(-1, Atom::One)]);
+                carry.subscripts[0] = Subscript::shifted(cut.piece, -1);
                 carries.push((number, carry));
             }
             Combine::Store | Combine::Add => {}

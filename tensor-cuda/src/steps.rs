@@ -1,6 +1,6 @@
 //! Hands each step of a plan to its driver.
 
-use crate::{order, product::Epilogue, runtime::Gpu, sweep, tile};
+use crate::{order, product::Epilogue, recurrence, runtime::Gpu, sweep, tile};
 use indicial_ir::plan::{Head, Pass, Work};
 use indicial_runtime::{
     Result,
@@ -17,7 +17,8 @@ impl Code for CudaCode {
     fn bind(&self, frame: &mut Frame, step: usize) -> Result<()> {
         let Self { gpu, uses_library } = *self;
         let kernel = match &frame.plan.steps[step].work {
-            Work::Check(_, None) => return Ok(()),
+            Work::Check(_, None) | Work::Loop(_) => return Ok(()),
+            Work::Recurrence(pass) => return recurrence::bind(gpu, frame, pass),
             Work::Check(_, Some(pass)) | Work::View(pass) => {
                 return sweep::bind_alone(gpu, frame, pass);
             }

@@ -140,7 +140,7 @@ impl Threads {
         let scans = bodies
             .iter()
             .flat_map(|body| &body.outlets)
-            .any(|outlet| outlet.combine == Combine::Scan);
+            .any(|outlet| matches!(outlet.combine, Combine::Scan(_)));
         let is_large = volume(&outer).saturating_mul(volume(&inner)) >= LEAST_SPECIALISED;
         let axis = if is_column_wise {
             outer.first()

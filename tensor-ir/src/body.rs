@@ -16,11 +16,18 @@ pub const LIBRARY: &str = "__indicial";
 /// An expression of type `&[Body]` with the bodies that the plans can use.
 pub fn bodies(plans: &[Plan]) -> String {
     let mut entries: Vec<(&Formula, String)> = Vec::new();
-    for step in plans.iter().flat_map(|plan| &plan.steps) {
-        let Work::Kernel(kernel) = &step.work else {
-            continue;
+    let mut steps: Vec<_> = plans.iter().flat_map(|plan| &plan.steps).rev().collect();
+    while let Some(step) = steps.pop() {
+        let (head, passes) = match &step.work {
+            Work::Kernel(kernel) => (&kernel.head, &kernel.passes[..]),
+            Work::Recurrence(pass) => (&None, std::slice::from_ref(pass)),
+            Work::Loop(inner) => {
+                steps.extend(&inner.body.steps);
+                continue;
+            }
+            _ => continue,
         };
-        if let Some(Head::Tile { pass, columns }) = &kernel.head
+        if let Some(Head::Tile { pass, columns }) = head
             && let Combine::Fold(fold) = pass.sinks[0].combine
         {
             let fold = format!("{LIBRARY}::function::{:?}", fold.op());
@@ -29,7 +36,7 @@ pub fn bodies(plans: &[Plan]) -> String {
                 format!("tile::<F, {fold}, {}, {columns}>", pass.inputs.len()),
             ));
         }
-        for pass in &kernel.passes {
+        for pass in passes {
             let arity = format!(
                 "map::<F, {}, {}>",
                 pass.inputs.len(),

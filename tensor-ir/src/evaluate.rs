@@ -15,6 +15,9 @@ type Outcome<T> = Result<T, String>;
 /// Runs the program and returns the final value of every tensor in it.
 pub fn evaluate(typed: &Typed, operands: &[Array], numbers: &[Scalar]) -> Outcome<Vec<Array>> {
     let program = &typed.program;
+    if recurrence::reads_early(program) {
+        return Err("the evaluator takes a recurrence only unrolled".into());
+    }
     let sizes = SizeRules::new(program).resolve(
         program,
         operands.iter().map(|array| &array.sizes[..]),
@@ -185,6 +188,9 @@ impl Evaluator<'_> {
             Expr::Along(along, indices, body) => {
                 let values = self.each(indices, &mut |this| this.value(body))?;
                 let here = self.flat_position(indices) as usize;
+                if let Some(reducer) = along.running() {
+                    return reduce(reducer, self.typed.dtype(body), &values[..=here]);
+                }
                 let top = fold(
                     Op::Maximum,
                     DType::F64,
@@ -197,11 +203,8 @@ impl Evaluator<'_> {
                     .map(|value| (value.to_f64() - top).exp())
                     .sum();
                 match along {
-                    Along::CumSum => {
-                        reduce(Reducer::Sum, self.typed.dtype(body), &values[..=here])?
-                    }
                     Along::Softmax => Scalar::Float((values[here].to_f64() - top).exp() / total),
-                    Along::LogSoftmax => Scalar::Float(values[here].to_f64() - top - total.ln()),
+                    _ => Scalar::Float(values[here].to_f64() - top - total.ln()),
                 }
             }
         })

@@ -18,6 +18,8 @@ pub mod order;
 pub mod plan;
 mod primitive;
 mod program;
+pub mod recurrence;
+mod reducer;
 pub mod rewrite;
 pub mod sizes;
 pub mod slice;
@@ -31,8 +33,7 @@ pub use elaborate::{Signature, Typed, elaborate};
 pub use function::Op;
 pub use limit::Limit;
 pub use primitive::Primitive;
-pub use program::{
-    Along, Expr, Index, Mode, Program, Range, Reducer, Role, Statement, TensorDecl, Type,
-};
+pub use program::{Expr, Index, Mode, Program, Range, Role, Statement, TensorDecl, Type};
+pub use reducer::{Along, Reducer};
 pub use subscript::{Access, Atom, IndexId, Int, Subscript, TensorId, Term};
 pub use verify::verify;

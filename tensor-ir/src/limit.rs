@@ -14,11 +14,13 @@ pub struct Limit {
 
 /// The values of an integer type that is narrower than a number.
 pub(crate) fn range_of(dtype: DType) -> Option<RangeInclusive<i64>> {
-    match dtype {
-        DType::I8 => Some(i8::MIN.into()..=i8::MAX.into()),
-        DType::U8 => Some(0..=u8::MAX.into()),
-        DType::I32 => Some(i32::MIN.into()..=i32::MAX.into()),
-        _ => None,
+    let bits = u32::try_from(8 * dtype.size())
+        .ok()
+        .filter(|&bits| bits < i64::BITS)?;
+    match dtype.family() {
+        Family::Signed => Some(-1 << (bits - 1)..=(1 << (bits - 1)) - 1),
+        Family::Unsigned => Some(0..=(1 << bits) - 1),
+        Family::Float | Family::Half | Family::Bool => None,
     }
 }
 

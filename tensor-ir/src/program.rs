@@ -1,12 +1,12 @@
 //! The notation with its names resolved and its sums made explicit.
 
-use crate::{Access, DType, IndexId, Int, Limit, Op, Primitive, Scalar, TensorId};
+use crate::{Access, Along, DType, IndexId, Int, Limit, Op, Primitive, Reducer, Scalar, TensorId};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
     pub tensors: Vec<TensorDecl>,
-    /// Each index belongs to one statement.
+    /// Statements that share an index have the same range for it.
     pub indices: Vec<Index>,
     /// How many numbers the caller passes.
     pub numbers: usize,
@@ -96,42 +96,6 @@ pub enum Type {
     OfNumber(usize),
 }
 
-macro_rules! named {
-    ($(#[$doc:meta])* $Enum:ident { $($Variant:ident $name:literal),* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $Enum { $($Variant),* }
-
-        impl $Enum {
-            pub const ALL: &[Self] = &[$(Self::$Variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$Variant => $name),* }
-            }
-        }
-    };
-}
-
-named! {
-    /// An operation that binds indices and removes them.
-    Reducer {
-        Sum "sum", Mean "mean", Prod "prod", Max "max", Min "min", ArgMax "argmax", ArgMin "argmin",
-        Any "any", All "all", LogSumExp "logsumexp"
-    }
-}
-
-named! {
-    /// An operation along indices that stay in scope.
-    Along { Softmax "softmax", LogSoftmax "log_softmax", CumSum "cumsum" }
-}
-
-impl Reducer {
-    /// Whether reducing nothing is an error.
-    pub fn needs_elements(self) -> bool {
-        matches!(self, Self::Max | Self::Min | Self::ArgMax | Self::ArgMin)
-    }
-}
-
 impl Program {
     /// Copies its one operand, of any rank, and converts it to `dtype`.
     pub fn copy(dtype: DType) -> Self {
@@ -190,6 +154,25 @@ impl Statement {
     pub fn for_each_access<'a>(&'a self, visit: &mut dyn FnMut(&'a Access)) {
         self.value.for_each_access(visit);
         self.target.for_each_access(visit);
+    }
+
+    /// Visits every access but the target itself.
+    pub fn for_each_read<'a>(&'a self, visit: &mut dyn FnMut(&'a Access)) {
+        self.value.for_each_access(visit);
+        for subscript in &self.target.subscripts {
+            subscript.for_each_lookup(visit);
+        }
+    }
+
+    /// The indices on the left, and those that the right side binds.
+    pub fn indices(&self) -> BTreeSet<IndexId> {
+        let mut indices = self.target.indices();
+        self.value.walk(&mut |expr| match expr {
+            Expr::Reduce(_, bound, _) => indices.extend(bound),
+            Expr::Primitive(_, axes, _) => indices.extend(axes.iter().flatten()),
+            _ => {}
+        });
+        indices
     }
 }
 

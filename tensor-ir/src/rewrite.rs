@@ -51,6 +51,11 @@ pub trait Rewrite {
         indices.iter().map(|&index| self.index(index)).collect()
     }
 
+    /// The indices that a primitive binds for one operand.
+    fn axes(&self, indices: &[IndexId]) -> Vec<IndexId> {
+        self.indices(indices)
+    }
+
     fn expr(&mut self, expr: &Expr) -> Expr {
         match expr {
             Expr::Literal(_) | Expr::Number(_) | Expr::Index(_) => self.leaf(expr),
@@ -63,7 +68,7 @@ pub trait Rewrite {
             Expr::Primitive(primitive, axes, values) => primitive.of(axes
                 .iter()
                 .zip(values)
-                .map(|(axes, value)| (self.indices(axes), self.expr(value)))),
+                .map(|(axes, value)| (self.axes(axes), self.expr(value)))),
             Expr::Cast(to, inner) => Expr::Cast(*to, self.expr(inner).into()),
             Expr::Reduce(reducer, bound, body) => {
                 Expr::Reduce(*reducer, self.indices(bound), self.expr(body).into())

@@ -32,6 +32,13 @@ impl Int {
         }
     }
 
+    fn times(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Literal(1), factor) | (factor, Self::Literal(1)) => factor.clone(),
+            _ => Self::Product(vec![self.clone(), other.clone()]),
+        }
+    }
+
     /// The number of points that the indices span together.
     pub fn count(indices: &[IndexId]) -> Self {
         Self::Product(indices.iter().copied().map(Self::Size).collect())
@@ -79,6 +86,63 @@ impl Subscript {
             factor: position,
             atom: Atom::One,
         }])
+    }
+
+    /// `index + offset`.
+    pub fn shifted(index: IndexId, offset: i64) -> Self {
+        let term = |factor, atom| Term {
+            factor: Int::Literal(factor),
+            atom,
+        };
+        Self::Sum(vec![term(1, Atom::Index(index)), term(offset, Atom::One)])
+    }
+
+    /// The index and the offset, if the position is one index plus literals.
+    pub fn as_shifted(&self) -> Option<(IndexId, i64)> {
+        if let Self::Whole(index) = self {
+            return Some((*index, 0));
+        }
+        let mut index = None;
+        let mut offset = 0i64;
+        for term in self.terms() {
+            match (&term.factor, &term.atom) {
+                (Int::Literal(1), Atom::Index(only)) if index.is_none() => index = Some(*only),
+                (Int::Literal(part), Atom::One) => offset = offset.checked_add(*part)?,
+                _ => return None,
+            }
+        }
+        index.map(|index| (index, offset))
+    }
+
+    /// The position with a sum in place of an index, also inside lookups.
+    pub fn substituted(&self, index: IndexId, sum: &[Term]) -> Self {
+        let mut indices = BTreeSet::new();
+        self.collect_indices(&mut indices);
+        if !indices.contains(&index) {
+            return self.clone();
+        }
+        let inside = |inner: &Self| inner.substituted(index, sum);
+        let mut terms = Vec::new();
+        for Term { factor, atom } in self.as_terms(&Int::Size) {
+            let atom = match atom {
+                Atom::Index(found) if found == index => {
+                    terms.extend(sum.iter().map(|part| Term {
+                        factor: factor.times(&part.factor),
+                        atom: part.atom.clone(),
+                    }));
+                    continue;
+                }
+                Atom::Lookup(Access { tensor, subscripts }) => Atom::Lookup(Access {
+                    tensor,
+                    subscripts: subscripts.iter().map(inside).collect(),
+                }),
+                Atom::Quotient(inner, by) => Atom::Quotient(inside(&inner), by),
+                Atom::Remainder(inner, by) => Atom::Remainder(inside(&inner), by),
+                Atom::One | Atom::Index(_) => atom,
+            };
+            terms.push(Term { factor, atom });
+        }
+        Self::Sum(terms)
     }
 
     /// The position that an integer tensor holds.

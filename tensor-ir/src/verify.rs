@@ -23,7 +23,7 @@ pub fn verify(program: &Program) -> Verdict {
     let mut verifier = Verifier {
         program,
         exists,
-        owned: BTreeSet::new(),
+        used: BTreeSet::new(),
         sized: BTreeSet::new(),
         scope: vec![],
     };
@@ -40,6 +40,13 @@ pub fn verify(program: &Program) -> Verdict {
         verifier.exists.iter().all(|&exists| exists),
         "a tensor is never defined",
     )?;
+    let has_range = |index: &IndexId| {
+        matches!(program.indices[*index].range, Range::Given(_)) || verifier.sized.contains(index)
+    };
+    require(
+        verifier.used.iter().all(has_range),
+        "an index with no range",
+    )?;
     let is_defined = |&id: &TensorId| {
         program
             .tensors
@@ -55,9 +62,8 @@ pub fn verify(program: &Program) -> Verdict {
 struct Verifier<'a> {
     program: &'a Program,
     exists: Vec<bool>,
-    /// Indices that earlier statements used.
-    owned: BTreeSet<IndexId>,
-    /// Indices of this statement, seen standing alone on an existing axis.
+    used: BTreeSet<IndexId>,
+    /// The indices seen standing alone on an axis that is read.
     sized: BTreeSet<IndexId>,
     scope: Vec<IndexId>,
 }
@@ -79,29 +85,19 @@ impl Verifier<'_> {
             "a write to an input",
         )?;
 
-        let mut used = target.indices();
-        value.walk(&mut |expr| {
-            if let Expr::Reduce(_, bound, _) = expr {
-                used.extend(bound);
-            }
-            if let Expr::Primitive(_, axes, _) = expr {
-                used.extend(axes.iter().flatten());
-            }
-        });
+        let used = statement.indices();
         require(
             used.iter().all(|&index| index < self.program.indices.len()),
             "an unknown index",
         )?;
-        require(
-            used.is_disjoint(&self.owned),
-            "an index shared by two statements",
-        )?;
+
         self.scope = target.indices().into_iter().collect();
         self.expr(value)?;
 
         if *mode == Mode::Define {
             self.definition(target)?;
         } else {
+            require(self.exists[target.tensor], "a write before a definition")?;
             self.access(target)?;
             let known = matches!(
                 mode,
@@ -113,12 +109,7 @@ impl Verifier<'_> {
                 "a write that may repeat",
             )?;
         }
-        let has_range = |index: &IndexId| {
-            matches!(self.program.indices[*index].range, Range::Given(_))
-                || self.sized.contains(index)
-        };
-        require(used.iter().all(has_range), "an index with no range")?;
-        self.owned.extend(used);
+        self.used.extend(used);
         Ok(())
     }
 
@@ -167,11 +158,8 @@ impl Verifier<'_> {
             }
             Expr::Primitive(_, axes, _) => self.scope.extend(axes.iter().flatten()),
             Expr::Along(along, indices, _) => {
-                let single = *along == Along::CumSum;
-                require(
-                    !single || indices.len() == 1,
-                    "a running sum over several indices",
-                )?;
+                let single = along.running().is_some();
+                require(!single || indices.len() == 1, "a scan over several indices")?;
                 require(
                     indices.iter().collect::<BTreeSet<_>>().len() == indices.len(),
                     "a repeated index",
@@ -189,10 +177,7 @@ impl Verifier<'_> {
     }
 
     fn access(&mut self, access: &Access) -> Verdict {
-        require(
-            self.exists.get(access.tensor) == Some(&true),
-            "a tensor used before its definition",
-        )?;
+        require(access.tensor < self.exists.len(), "an unknown tensor")?;
         for (axis, subscript) in access.subscripts.iter().enumerate() {
             if let Subscript::Whole(index) = subscript {
                 self.sized.insert(*index);

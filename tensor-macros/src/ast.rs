@@ -6,12 +6,23 @@ use proc_macro2::{Span, TokenStream};
 /// The name under which `..` is treated like an index.
 pub const LEADING: &str = "..";
 
+#[derive(Default)]
 pub struct Block {
     pub hosts: Vec<Host>,
     pub statements: Vec<Statement>,
+    pub loops: Vec<ForLoop>,
     pub results: Vec<HostUse>,
     /// Whether the value is a tuple. No results make the empty one.
     pub is_tuple: bool,
+}
+
+/// `for t { … }`.
+pub struct ForLoop {
+    pub time: Name,
+    pub range: Option<Size>,
+    pub is_reversed: bool,
+    /// Positions in [`Block::statements`].
+    pub statements: std::ops::Range<usize>,
 }
 
 /// A piece of the caller's Rust: a path, `{expr}` or a type. Equal paths are one host.
@@ -120,7 +131,13 @@ pub enum Kind {
     Along(Along, Vec<Name>, Box<Expr>),
     /// Parentheses, which end a product.
     Group(Box<Expr>),
+    /// An argument of a user's function or a `let` in one: its value, and then the expression that uses it.
+    Let(VariableId, Box<[Expr; 2]>),
+    Variable(VariableId),
 }
+
+/// Unique within a block.
+pub type VariableId = usize;
 
 pub struct Reduction {
     pub reducer: Reducer,
@@ -191,9 +208,14 @@ fn visit_terms<'a>(terms: &'a [Term], visit: &mut dyn FnMut(Part<'a>)) {
 }
 
 macro_rules! children {
-    ($kind:expr, $one:path, $none:expr) => {
+    ($kind:expr, $one:path, $two:ident, $none:expr) => {
         match $kind {
-            Kind::Literal(_) | Kind::Number(_) | Kind::Index(_) | Kind::Read(_) => $none,
+            Kind::Literal(_)
+            | Kind::Number(_)
+            | Kind::Index(_)
+            | Kind::Read(_)
+            | Kind::Variable(_) => $none,
+            Kind::Let(_, both) => both.$two(),
             Kind::Call(_, arguments) => arguments,
             Kind::Pad(_, inner)
             | Kind::Cast(_, inner)
@@ -206,17 +228,25 @@ macro_rules! children {
 
 impl Expr {
     pub fn children(&self) -> &[Self] {
-        children!(&self.kind, std::slice::from_ref, &[])
+        children!(&self.kind, std::slice::from_ref, as_slice, &[])
     }
 
     pub fn children_mut(&mut self) -> &mut [Self] {
-        children!(&mut self.kind, std::slice::from_mut, &mut [])
+        children!(&mut self.kind, std::slice::from_mut, as_mut_slice, &mut [])
     }
 
     /// Visits this expression and then everything in it.
     pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
         visit(self);
         self.children().iter().for_each(|child| child.walk(visit));
+    }
+
+    /// Lets `change` rewrite this expression and then everything in it.
+    pub fn rewrite(&mut self, change: &mut dyn FnMut(&mut Self)) {
+        change(self);
+        self.children_mut()
+            .iter_mut()
+            .for_each(|child| child.rewrite(change));
     }
 
     /// The indices that this node itself uses, leaving out its children and what it binds.

@@ -15,11 +15,16 @@ use syn::{Error, Result};
 
 pub fn call(input: TokenStream) -> Result<TokenStream> {
     let mut input = input.into_iter();
-    let (root, may_fail) = (
-        input.next(),
-        input.next().is_some_and(|mode| mode.to_string() == "try"),
-    );
-    let mut block = parse::block(input.collect())?;
+    let root = input.next();
+    let mode = input.next();
+    let (definitions, notation) = parse::Definitions::take(input.collect());
+    parse::check_nesting(notation.clone())?;
+    if let Some(path) = definitions.first_missing(notation.clone()) {
+        let again = quote!(#root::__private::expand);
+        return Ok(definitions.fetch(&path, &again, &quote!(#root #mode), &notation));
+    }
+    let may_fail = mode.is_some_and(|mode| mode.to_string() == "try");
+    let mut block = parse::block(notation, definitions)?;
     resolve::elaborate(&mut block)?;
     let mut resolved = resolve::resolve(&block)?;
     let proof = check::prove(&block, &mut resolved)?;

@@ -1,4 +1,4 @@
-//! The procedural macros behind `tensor!`, `s!` and `#[derive(Module)]`. Use them through the `indicial` crate.
+//! The procedural macros behind `tensor!`, `function!`, `s!` and `#[derive(Module)]`. Use them through the `indicial` crate.
 //!
 //! `parse` reads the notation, `resolve` turns it into IR, `check` writes the code with which rustc
 //! proves shapes and element types, and `expand` puts the call together.
@@ -8,6 +8,7 @@ mod ast;
 mod bodies;
 mod check;
 mod expand;
+mod function;
 mod module;
 mod parse;
 mod resolve;
@@ -19,6 +20,22 @@ use proc_macro::TokenStream;
 #[proc_macro]
 pub fn expand(input: TokenStream) -> TokenStream {
     expand::call(input.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+/// Takes the path of the `indicial` crate, and then the items of `function!`.
+#[proc_macro]
+pub fn functions(input: TokenStream) -> TokenStream {
+    function::split(input.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+/// Takes the path of the `indicial` crate, and then one of those items.
+#[proc_macro]
+pub fn define_function(input: TokenStream) -> TokenStream {
+    function::define(input.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Array, Device, Error, ErrorKind, LaunchList, Result,
-    bind::{self, Code, Given},
+    bind::{self, Compiled, Given},
     list::ListCache,
     memo::Memo,
 };
@@ -14,7 +14,7 @@ pub struct Executable {
     places: usize,
     reports: Vec<Int>,
     hints: Box<dyn Any + Send + Sync>,
-    code: Memo<Device, Box<dyn Code>>,
+    code: Memo<Device, Compiled>,
     lists: ListCache,
 }
 
@@ -114,7 +114,7 @@ impl Executable {
         let backend = device.backend();
         let code = self.code.find(
             |known| *known == device,
-            || (device, backend.compile(&self.plan, &*self.hints)),
+            || (device, Compiled::new(backend, &self.plan, &*self.hints)),
         );
         let given = operands.iter().map(|operand| Given {
             strides: operand.layout.strides(),
@@ -122,9 +122,9 @@ impl Executable {
         });
         let bound = bind::bind(
             &self.plan,
-            &**code,
+            code,
             sizes,
-            given,
+            &Vec::from_iter(given),
             backend.alignment(),
             &self.reports,
         )?;

@@ -103,6 +103,10 @@ pub enum KernelKind {
     Copy,
     /// Sorting or searching.
     Sort,
+    /// An elementwise recurrence, with all of its steps.
+    Recurrence,
+    /// Any other recurrence: the kernels of all of its steps, which are not listed apart.
+    Loop,
 }
 
 impl fmt::Display for Trace {

@@ -11,13 +11,15 @@ use crate::{
 use indicial_shapes::{Dim, Dyn, Shape};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-/// Formats without names store a variant's position, so a new one goes last.
+/// Formats without names store a variant's position.
 macro_rules! data {
-    ($($Variant:ident $Type:ty),*) => {
+    (@carried Half $Type:ident) => { f32 };
+    (@carried $Family:ident $Type:ident) => { $Type };
+    ([] $($Variant:ident $Type:ident $Family:ident;)*) => {
         #[derive(Serialize, Deserialize)]
         #[serde(rename_all = "lowercase")]
         enum Data {
-            $($Variant(Vec<$Type>)),*
+            $($Variant(Vec<data!(@carried $Family $Type)>)),*
         }
 
         impl Data {
@@ -38,7 +40,7 @@ macro_rules! data {
     };
 }
 
-data!(F32 f32, F64 f64, F16 f32, BF16 f32, I8 i8, U8 u8, I32 i32, I64 i64, Bool bool);
+indicial_ir::element_types!(data);
 
 fn converted(tensor: RawTensor, dtype: DType) -> Result<RawTensor> {
     if tensor.dtype() == dtype {

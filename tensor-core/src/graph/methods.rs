@@ -1,5 +1,4 @@
-//! The methods of `Tensor`, each of which is called later. Functions of each element and reductions come from
-//! the tables that define them.
+//! The methods of `Tensor`, each of which is called later.  `tables.rs` has those that come from tables.
 
 use super::GraphTensor;
 use crate::{Element, Float, Integer, Numeric, Side, Slice, Tensor, operand::Subscripted};
@@ -22,7 +21,7 @@ macro_rules! deferred {
         }
     )*};
 }
-pub(crate) use deferred;
+pub(super) use deferred;
 
 impl<S: Shape, E: Element> GraphTensor<S, E> {
     deferred! {
@@ -191,6 +190,9 @@ impl<S: Shape, E: Numeric> GraphTensor<S, E> {
     deferred! {
         needs_values: false;
         cumsum[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
+        cumprod[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
+        cummax[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
+        cummin[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
     }
 
     /// [`Tensor::matmul`], deferred.

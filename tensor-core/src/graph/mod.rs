@@ -9,9 +9,9 @@ mod methods;
 mod operators;
 mod print;
 mod run;
+mod tables;
 mod tensor;
 
-pub(crate) use methods::deferred;
 pub use operators::GraphOperand;
 pub use tensor::GraphTensor;
 

@@ -98,103 +98,167 @@ impl Map {
     /// The result has the element type `dtype`. An operand that is owned alone lends it its memory.
     #[track_caller]
     pub fn apply(self, values: &mut [Value], dtype: DType) -> Result<RawTensor> {
-        let sizes = broadcast(self.name(), values.iter().filter_map(Value::shape))?;
+        let is_owned = |value: &Value| matches!(value, Value::Tensor(Cow::Owned(_), _));
         // A backward step may need the old values, and a leaf must not turn into a result.
-        let is_tracked = values
-            .iter()
-            .any(|value| matches!(value, Value::Tensor(tensor, _) if tensor.track.is_some()));
+        let is_tracked =
+            |value: &Value| matches!(value, Value::Tensor(tensor, _) if tensor.track.is_some());
+        if values.iter().any(is_owned) && !values.iter().any(is_tracked) {
+            return self.apply_in_lent_memory(values, dtype);
+        }
+        self.call(values, dtype, None, |call, write| call.value(write))
+    }
+
+    #[track_caller]
+    fn apply_in_lent_memory(self, values: &mut [Value], dtype: DType) -> Result<RawTensor> {
+        let sizes = broadcast(self.name(), values.iter().filter_map(Value::shape))?;
         let can_lend = |value: &mut Value| match value {
-            Value::Tensor(Cow::Owned(tensor), _) if !is_tracked => {
+            Value::Tensor(Cow::Owned(tensor), _) => {
                 tensor.dtype() == dtype && tensor.sizes() == &sizes[..] && tensor.is_writable()
             }
             _ => false,
         };
         let Some(position) = values.iter_mut().position(can_lend) else {
-            return Ok(self.run(values, &sizes, dtype, None)?.remove(0));
+            return self.call(values, dtype, None, |call, write| call.value(write));
         };
-        let Value::Tensor(lender, _) =
-            std::mem::replace(&mut values[position], Value::Number(Argument::new(0)))
-        else {
+        let stand_in = Value::Number(Argument::new(0));
+        let Value::Tensor(lender, dims) = std::mem::replace(&mut values[position], stand_in) else {
             unreachable!("only a tensor can lend");
         };
         let mut result = lender.into_owned();
-        self.run(values, &sizes, dtype, Some((position, &mut result)))?;
+        self.overwrite(
+            values,
+            Overwritten {
+                position,
+                tensor: &mut result,
+                dims,
+            },
+        )?;
         Ok(result)
     }
 
     /// Replaces `place` by the function of it and `other`, which must broadcast to its shape.
+    #[inline]
     #[track_caller]
-    pub fn update(self, place: &mut RawTensor, dims: Dims, other: Value) -> Result<()> {
-        let sizes = broadcast(
-            self.name(),
-            [(place.sizes(), dims)].into_iter().chain(other.shape()),
-        )?;
+    pub fn update(self, tensor: &mut RawTensor, dims: Dims, other: Value) -> Result<()> {
         let values = [Value::Number(Argument::new(0)), other];
-        self.run(&values, &sizes, place.dtype(), Some((0, place)))
-            .map(drop)
+        self.overwrite(
+            &values,
+            Overwritten {
+                position: 0,
+                tensor,
+                dims,
+            },
+        )
     }
 
-    /// With a place, the operand at its position is that place, whatever `values` holds there.
     #[track_caller]
-    fn run(
-        self,
-        values: &[Value],
-        sizes: &[usize],
-        dtype: DType,
-        place: Option<(usize, &mut RawTensor)>,
-    ) -> Result<crate::site::Results> {
-        const NUMBER: u8 = u8::MAX;
-        const PLACE: u8 = u8::MAX - 1;
-        let (mut inputs, mut arguments) = (SmallVec::<[_; 3]>::new(), SmallVec::<[_; 3]>::new());
-        let mut key = Key::from_slice(&[sizes.len() as u8, dtype as u8]);
-        let (own, place) = place.unzip();
-        for (position, value) in values.iter().enumerate() {
-            match value {
-                _ if own == Some(position) => key.extend([PLACE, 0]),
-                Value::Tensor(tensor, _) => {
-                    key.extend([tensor.sizes().len() as u8, stretched(tensor.sizes(), sizes)]);
-                    inputs.push(&**tensor);
-                }
-                Value::Number(number) => {
-                    key.extend([NUMBER, 0]);
-                    arguments.push(*number);
-                }
-            }
-        }
-        let call = Call {
-            name: self.name(),
-            key: key.clone(),
-            inputs: &inputs,
-            place,
-            arguments: &arguments,
-        };
-        call.run(|recipe: &mut Recipe| {
-            let indices = recipe.axes(sizes.len());
-            let (target, mut tensors, mut numbers) = (
-                Access::whole(inputs.len(), indices.iter().copied()),
-                0..,
-                0..,
-            );
-            let operand = |form: &[u8]| match form[0] {
-                PLACE => Expr::Read(target.clone()),
-                NUMBER => Expr::Number(numbers.next().expect("the range is endless")),
-                rank => {
-                    let tensor = tensors.next().expect("the range is endless");
-                    Expr::Read(Access {
-                        tensor,
-                        subscripts: subscripts(rank.into(), form[1], &indices),
-                    })
-                }
-            };
-            let operands = key[2..].chunks(2).map(operand).collect();
-            let value = match self {
-                Self::Op(op) => Expr::Call(op, operands),
-                Self::Formula(_, formula) => formula(operands),
-            };
-            match own {
-                Some(_) => recipe.write(target, Mode::Assign, value),
-                None => recipe.result(whole(&indices), value.cast(dtype)),
-            }
+    fn overwrite(self, values: &[Value], place: Overwritten) -> Result<()> {
+        let dtype = place.tensor.dtype();
+        self.call(values, dtype, Some(place), |call, write| {
+            call.run_into(write, drop)
         })
     }
+
+    /// Hands `run` the call, and the writer of its program.
+    #[inline(always)]
+    #[track_caller]
+    fn call<T>(
+        self,
+        values: &[Value],
+        dtype: DType,
+        place: Option<Overwritten>,
+        run: impl FnOnce(Call, &dyn Fn(&mut Recipe)) -> Result<T>,
+    ) -> Result<T> {
+        let own = place
+            .as_ref()
+            .map(|place| (place.tensor.sizes(), place.dims));
+        let shapes = own
+            .into_iter()
+            .chain(values.iter().filter_map(Value::shape));
+        let first = shapes.clone().next().map_or(&[][..], |(sizes, _)| sizes);
+        let broadcast = match shapes.clone().all(|(sizes, _)| sizes.iter().eq(first)) {
+            true => None,
+            false => Some(broadcast(self.name(), shapes)?),
+        };
+        let rank = broadcast.as_ref().map_or(first.len(), |sizes| sizes.len());
+
+        let mut inputs = SmallVec::<[_; 3]>::new();
+        let mut arguments = SmallVec::<[_; 3]>::new();
+        let mut key = [0; 24];
+        key[0] = rank as u8;
+        key[1] = dtype as u8;
+        for (position, value) in values.iter().enumerate() {
+            let form = match value {
+                _ if place
+                    .as_ref()
+                    .is_some_and(|place| place.position == position) =>
+                {
+                    [PLACE, 0]
+                }
+                Value::Tensor(tensor, _) => {
+                    inputs.push(&**tensor);
+                    let stretched = broadcast
+                        .as_ref()
+                        .map(|full| stretched(tensor.sizes(), full));
+                    [tensor.sizes().len() as u8, stretched.unwrap_or(0)]
+                }
+                Value::Number(number) => {
+                    arguments.push(*number);
+                    [NUMBER, 0]
+                }
+            };
+            key[2 + 2 * position..][..2].copy_from_slice(&form);
+        }
+        let len = 2 + 2 * values.len();
+        let call = Call {
+            name: self.name(),
+            key: Key::from_buf_and_len(key, len),
+            inputs: &inputs,
+            place: place.map(|place| place.tensor),
+            arguments: &arguments,
+        };
+        run(call, &|recipe| {
+            self.write(recipe, rank, dtype, &key[2..len])
+        })
+    }
+
+    /// Takes two bytes for each operand: its rank and the axes that stretch, or else its kind.
+    fn write(self, recipe: &mut Recipe, rank: usize, dtype: DType, forms: &[u8]) {
+        let indices = recipe.axes(rank);
+        let place = recipe
+            .program
+            .tensors
+            .iter()
+            .position(|tensor| tensor.role == Role::Place);
+        let target = place.map(|place| Access::whole(place, indices.iter().copied()));
+        let mut tensors = 0..;
+        let mut numbers = 0..;
+        let operand = |form: &[u8]| match form[0] {
+            PLACE => Expr::Read(target.clone().expect("the call has a place")),
+            NUMBER => Expr::Number(numbers.next().expect("the range is endless")),
+            rank => Expr::Read(Access {
+                tensor: tensors.next().expect("the range is endless"),
+                subscripts: subscripts(rank.into(), form[1], &indices),
+            }),
+        };
+        let operands = forms.chunks(2).map(operand).collect();
+        let value = match self {
+            Self::Op(op) => Expr::Call(op, operands),
+            Self::Formula(_, formula) => formula(operands),
+        };
+        match target {
+            Some(target) => recipe.write(target, Mode::Assign, value),
+            None => recipe.result(whole(&indices), value.cast(dtype)),
+        }
+    }
 }
+
+/// The operand that is overwritten. Whatever the list of operands holds at its position is ignored.
+struct Overwritten<'a> {
+    position: usize,
+    tensor: &'a mut RawTensor,
+    dims: Dims,
+}
+
+const NUMBER: u8 = u8::MAX;
+const PLACE: u8 = u8::MAX - 1;

@@ -1,7 +1,7 @@
 //! What the methods of `Tensor` do, on raw tensors, so that each is compiled once for all types.
 //!
 //! Views only compute strides. Everything that computes values writes a program and runs it as
-//! `tensor!` would, except for sorting and searching, which the notation cannot say.
+//! `tensor!` would.
 
 pub mod elementwise;
 pub mod index;
@@ -19,11 +19,9 @@ use crate::{
     site::{Argument, Results, Site},
 };
 use indicial_ir::*;
+use indicial_runtime::memo::Memo;
 use smallvec::SmallVec;
-use std::{
-    collections::HashMap,
-    sync::{LazyLock, PoisonError, RwLock},
-};
+use std::cell::Cell;
 
 /// Everything that decides the form of an operation's program. It holds no sizes, so there are few.
 pub type Key = SmallVec<[u8; 24]>;
@@ -41,57 +39,86 @@ pub struct Call<'a, 'b> {
 impl Call<'_, '_> {
     /// `write` is asked for the program once per name and key. The inputs are its first tensors, and
     /// the place comes next.
+    #[inline]
     #[track_caller]
     pub fn run(self, write: impl FnOnce(&mut Recipe)) -> Result<Results> {
-        type Sites = HashMap<(&'static str, Key), &'static Site>;
-        static SITES: LazyLock<RwLock<Sites>> = LazyLock::new(RwLock::default);
+        let mut results = Results::new();
+        self.run_into(write, |result| results.push(result))?;
+        Ok(results)
+    }
+
+    /// For a program with one result.
+    #[inline(always)]
+    #[track_caller]
+    pub fn value(self, write: impl FnOnce(&mut Recipe)) -> Result<RawTensor> {
+        let mut only = None;
+        self.run_into(write, |result| only = Some(result))?;
+        Ok(only.expect("the program has a result"))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn run_into(
+        mut self,
+        write: impl FnOnce(&mut Recipe),
+        result: impl FnMut(RawTensor),
+    ) -> Result<()> {
+        let write = Cell::new(Some(write));
+        let site = self.site(&|recipe| write.take().expect("a site is made once")(recipe));
+        let outcome = site.run_into(
+            self.inputs,
+            self.place.as_mut_slice(),
+            self.arguments,
+            result,
+        );
+        outcome.map_err(|error| Error::new(error.kind(), format!("`{}`: {error}", self.name)))
+    }
+
+    #[inline]
+    fn site(&self, write: &dyn Fn(&mut Recipe)) -> &'static Site {
+        /// The name's address and length, and the numbers of inputs, places and arguments.
+        type Counts = [usize; 5];
+        static SITES: [Memo<(Counts, Key), Site>; 256] = [const { Memo::new() }; 256];
 
         let Self {
             name,
-            mut key,
+            key,
             inputs,
             place,
             arguments,
         } = self;
-        key.extend([
-            inputs.len() as u8,
-            place.is_some().into(),
-            arguments.len() as u8,
-        ]);
-        let key = (name, key);
-        let known = SITES
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&key)
-            .copied();
-        let site = known.unwrap_or_else(|| {
-            let mut recipe = Recipe {
-                name,
-                program: Program {
-                    numbers: arguments.len(),
-                    ..Program::default()
-                },
-            };
-            ["input", "other", "third"][..inputs.len()]
-                .iter()
-                .for_each(|name| _ = recipe.program.add_tensor(*name, Role::Input));
-            place
-                .iter()
-                .for_each(|_| _ = recipe.program.add_tensor("self", Role::Place));
-            write(&mut recipe);
-            let mut sites = SITES.write().unwrap_or_else(PoisonError::into_inner);
-            sites
-                .entry(key)
-                .or_insert_with(|| Box::leak(Site::of(recipe.program, &[]).into()))
+        let counts = [
+            name.as_ptr().addr(),
+            name.len(),
+            inputs.len(),
+            place.iter().len(),
+            arguments.len(),
+        ];
+        let digest = key.iter().fold(counts[0], |digest, &byte| {
+            digest.wrapping_mul(33) ^ usize::from(byte)
         });
-        let outcome = site.run(inputs, { place }.as_mut_slice(), arguments);
-        outcome.map_err(|error| Error::new(error.kind(), format!("`{name}`: {error}")))
+        let matches = |known: &(Counts, Key)| known.0 == counts && known.1.iter().eq(key);
+        SITES[digest % SITES.len()].find(matches, || ((counts, key.clone()), self.new_site(write)))
     }
 
-    /// For a program with one result.
-    #[track_caller]
-    pub fn value(self, write: impl FnOnce(&mut Recipe)) -> Result<RawTensor> {
-        Ok(self.run(write)?.remove(0))
+    #[cold]
+    fn new_site(&self, write: &dyn Fn(&mut Recipe)) -> Site {
+        let mut program = Program {
+            numbers: self.arguments.len(),
+            ..Program::default()
+        };
+        for name in &["input", "other", "third"][..self.inputs.len()] {
+            program.add_tensor(*name, Role::Input);
+        }
+        if self.place.is_some() {
+            program.add_tensor("self", Role::Place);
+        }
+        let mut recipe = Recipe {
+            name: self.name,
+            program,
+        };
+        write(&mut recipe);
+        Site::of(recipe.program, &[])
     }
 }
 

@@ -112,9 +112,12 @@ pub fn reduce(
             return recipe.result(whole(&kept), root(read(square, &kept)));
         }
         recipe.result(whole(&row.kept), value);
-    })?;
-    let mut kept = (0..rank).filter(|axis| keeps_axes && is_reduced(axis));
-    kept.try_fold(result, |result, axis| view::unsqueeze(&result, axis))
+    });
+    if !keeps_axes {
+        return result;
+    }
+    let mut kept = (0..rank).filter(is_reduced);
+    kept.try_fold(result?, |result, axis| view::unsqueeze(&result, axis))
 }
 
 #[derive(Clone, Copy, PartialEq)]

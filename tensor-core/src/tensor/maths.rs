@@ -5,9 +5,8 @@ use super::{
     operand::{Fill, IntoValue, Operand, binary, map},
 };
 use crate::{
-    Element, Float, GraphTensor, Numeric,
+    Element, Float, Numeric,
     error::or_panic,
-    graph::deferred,
     ops::{self, elementwise::Map},
 };
 use indicial_ir::{DType, Expr, Op};
@@ -15,22 +14,19 @@ use indicial_shapes::{BroadcastTo, Dyn, Last2, Matmul, Shape};
 
 // Only methods that cannot fail to type-check come from a macro, which would lengthen the error.
 macro_rules! functions {
-    ($(#[$heading:meta])* $Class:ident: $($name:ident $Op:ident $doc:literal;)*) => {
-        $(#[$heading])*
-        impl<S: Shape, E: $Class> Tensor<S, E> {$(
+    ($($Class:ident $Op:ident $name:ident $doc:literal;)*) => {$(
+        impl<S: Shape, E: $Class> Tensor<S, E> {
             #[doc = $doc]
             #[track_caller]
             #[must_use]
             pub fn $name(&self) -> Self {
                 map(Map::Op(Op::$Op), [self.into_value()])
             }
-        )*}
-
-        impl<S: Shape, E: $Class> GraphTensor<S, E> {
-            deferred! { needs_values: false; $($name[]() -> (S, E);)* }
         }
-    };
+    )*};
 }
+
+indicial_ir::function_methods!(functions);
 
 fn parts<const N: usize>(operands: Vec<Expr>) -> [Expr; N] {
     operands
@@ -38,18 +34,7 @@ fn parts<const N: usize>(operands: Vec<Expr>) -> [Expr; N] {
         .expect("a formula gets as many operands as it was given")
 }
 
-functions! {
-    /// # Functions of any number
-    Numeric:
-    abs Abs "The absolute value.";
-    sign Sign "-1, 0 or 1.";
-    square Square "`x * x`.";
-    floor Floor "Rounds down.";
-    ceil Ceil "Rounds up.";
-    round Round "Rounds to the nearest integer, and a tie to the even one.";
-    relu Relu "`maximum(x, 0)`.";
-}
-
+/// # Functions of any number
 impl<S: Shape, E: Numeric> Tensor<S, E> {
     /// Raises each element to a power.
     ///
@@ -108,32 +93,9 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     }
 }
 
-functions! {
-    /// # Functions of floats
-    ///
-    /// Those of `f32` are within 4 ULP.
-    Float:
-    sqrt Sqrt "The square root.";
-    rsqrt Rsqrt "`1 / sqrt(x)`.";
-    recip Recip "`1 / x`.";
-    exp Exp "`e` to the power of each element.";
-    exp2 Exp2 "2 to the power of each element.";
-    expm1 Expm1 "`exp(x) - 1`, accurate near zero.";
-    ln Ln "The natural logarithm.";
-    log2 Log2 "The logarithm to base 2.";
-    ln_1p Ln1p "`ln(1 + x)`, accurate near zero.";
-    sin Sin "The sine.";
-    cos Cos "The cosine.";
-    tan Tan "The tangent.";
-    tanh Tanh "The hyperbolic tangent.";
-    erf Erf "The error function.";
-    sigmoid Sigmoid "`1 / (1 + exp(-x))`.";
-    swish Swish "`x * sigmoid(x)`, also called SiLU.";
-    softplus Softplus "`ln(1 + exp(x))`.";
-    gelu Gelu "`x` times the normal distribution function of `x`.";
-    gelu_tanh GeluTanh "The `tanh` approximation of [`gelu`](Self::gelu).";
-}
-
+/// # Functions of floats
+///
+/// Those of `f32` are within 4 ULP.
 impl<S: Shape, E: Float> Tensor<S, E> {
     /// Multiplies the negative elements by `slope`.
     #[track_caller]

@@ -10,7 +10,7 @@ mod join;
 mod maths;
 pub(crate) mod operand;
 pub(crate) mod operators;
-mod reduce;
+pub(crate) mod reduce;
 mod reduce_axis;
 mod reshape;
 mod slice;

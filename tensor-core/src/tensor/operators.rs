@@ -56,20 +56,28 @@ operators! {
 /// Negation, and the operators with a number on the left, for the type `$T`. `$map` applies an operation.
 macro_rules! one_sided {
     ($T:ident, $map:ident) => {
-        // Half types have no literals, so `f32` meets them too.
-        $crate::tensor::operators::one_sided!(
-            @numbers $T $map: f32 => f32, f64 => f64, f16 => f16, bf16 => bf16, f32 => f16, f32 => bf16,
-            i8 => i8, u8 => u8, i32 => i32, i64 => i64
-        );
+        indicial_ir::element_types!(crate::tensor::operators::one_sided, $T $map);
         $crate::tensor::operators::one_sided!(
             @unary $T $map: [E: Numeric] E, $T<S, E>, Neg neg; [E: Numeric] E, &$T<S, E>, Neg neg;
             [] bool, $T<S, bool>, Not not; [] bool, &$T<S, bool>, Not not;
         );
     };
-    (@numbers $T:ident $map:ident: $($Number:ty => $E:ty),*) => {$(
+    ([$T:ident $map:ident] $($Variant:ident $E:ident $Family:ident;)*) => {
+        $($crate::tensor::operators::one_sided!(@numbers $T $map $Family $E);)*
+    };
+    (@numbers $T:ident $map:ident Bool $E:ident) => {};
+    // Half types have no literals, so `f32` meets them too.
+    (@numbers $T:ident $map:ident Half $E:ident) => {
+        $crate::tensor::operators::one_sided!(@number $T $map $E, $E);
+        $crate::tensor::operators::one_sided!(@number $T $map f32, $E);
+    };
+    (@numbers $T:ident $map:ident $Family:ident $E:ident) => {
+        $crate::tensor::operators::one_sided!(@number $T $map $E, $E);
+    };
+    (@number $T:ident $map:ident $Number:ty, $E:ty) => {
         $crate::tensor::operators::one_sided!(@left $T $map $Number, $E, $T<S, $E>, Add add Sub sub Mul mul Div div Rem rem);
         $crate::tensor::operators::one_sided!(@left $T $map $Number, $E, &$T<S, $E>, Add add Sub sub Mul mul Div div Rem rem);
-    )*};
+    };
     (@left $T:ident $map:ident $Number:ty, $E:ty, $Right:ty, $($Trait:ident $method:ident)*) => {$(
         #[doc(hidden)]
         impl<S: Shape> $Trait<$Right> for $Number {

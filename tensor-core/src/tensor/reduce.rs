@@ -2,13 +2,12 @@
 
 use super::{Tensor, axis};
 use crate::{
-    Element, Float, GraphTensor, Numeric,
+    Element, Float, Numeric,
     error::or_panic,
-    graph::deferred,
     ops::reduce::{Mask, Reduction, Transform, reduce, transform},
 };
 use indicial_ir::{Along, Reducer};
-use indicial_shapes::{AllAxes, Axes, Axis, Kept, R0, Reduced, Shape, axes::AxisList};
+use indicial_shapes::{AllAxes, Axes, Axis, Kept, R0, Shape, axes::AxisList};
 
 /// The mask of some axes, or of all for `None`.
 fn mask<S: Shape>(axes: Option<&[i32]>) -> Mask {
@@ -57,20 +56,6 @@ macro_rules! reductions {
         impl<$($generics)*> Tensor<S, $E> {$(
             reductions!(@forms ($what, concat!($("\n# Panics\n", $panics)?)) [$($names)*] $arguments $Out, $reduction);
         )*}
-
-        impl<$($generics)*> GraphTensor<S, $E> {$(
-            reductions!(@deferred [$($names)*] $arguments $Out);
-        )*}
-    };
-    (@deferred [$one:ident $one_kept:ident $some:ident $some_kept:ident $($all:ident)?] $arguments:tt $Out:ty) => {
-        deferred! {
-            needs_values: false;
-            $one[const I: i32] $arguments -> (Reduced<S, I>, $Out) where [S: Axis<I>] = [I];
-            $one_kept[const I: i32] $arguments -> (Kept<S, I>, $Out) where [S: Axis<I>] = [I];
-            $some[A: AxisList + 'static] $arguments -> (<S as Axes<A>>::Reduced, $Out) where [S: Axes<A>] = [A];
-            $some_kept[A: AxisList + 'static] $arguments -> (<S as Axes<A>>::Kept, $Out) where [S: Axes<A>] = [A];
-            $($all[] $arguments -> (R0, $Out);)?
-        }
     };
     (@forms ($what:literal, $panics:expr) [$one:ident $one_kept:ident $some:ident $some_kept:ident $($all:ident)?] ($($name:ident: $Type:ty)?) $Out:ty, $reduction:expr) => {
         #[doc = concat!($what, " along axis `I`, which stays as a unit.\n", $panics)]
@@ -103,23 +88,50 @@ macro_rules! reductions {
     };
 }
 
-reductions! {
-    /// # Reductions of any number
-    ///
-    /// The result has the same element type, so integers wrap. NaN propagates. `argmax` and `argmin` give the
-    /// first NaN or else the first tie, and count in row-major order over several axes.
-    impl[S: Shape, E: Numeric] E;
-    "The sum" [sum sum_keepdim sum_axes sum_axes_keepdim sum_all] () -> E = Reduction::Plain(Reducer::Sum);
-    "The product" [prod prod_keepdim prod_axes prod_axes_keepdim prod_all] () -> E = Reduction::Plain(Reducer::Prod);
-    "The greatest element" panics "If there is none."
-        [max max_keepdim max_axes max_axes_keepdim max_all] () -> E = Reduction::Plain(Reducer::Max);
-    "The least element" panics "If there is none."
-        [min min_keepdim min_axes min_axes_keepdim min_all] () -> E = Reduction::Plain(Reducer::Min);
-    "The position of the greatest element" panics "If there is none."
-        [argmax argmax_keepdim argmax_axes argmax_axes_keepdim argmax_all] () -> i64 = Reduction::Plain(Reducer::ArgMax);
-    "The position of the least element" panics "If there is none."
-        [argmin argmin_keepdim argmin_axes argmin_axes_keepdim argmin_all] () -> i64 = Reduction::Plain(Reducer::ArgMin);
+/// Hands a macro the reductions of each class of element types.
+macro_rules! reduction_tables {
+    ($then:ident) => {
+        $then! {
+            /// # Reductions of any number
+            ///
+            /// The result has the same element type, so integers wrap. NaN propagates. `argmax` and `argmin` give the
+            /// first NaN or else the first tie, and count in row-major order over several axes.
+            impl[S: Shape, E: Numeric] E;
+            "The sum" [sum sum_keepdim sum_axes sum_axes_keepdim sum_all] () -> E = Reduction::Plain(Reducer::Sum);
+            "The product" [prod prod_keepdim prod_axes prod_axes_keepdim prod_all] () -> E = Reduction::Plain(Reducer::Prod);
+            "The greatest element" panics "If there is none."
+                [max max_keepdim max_axes max_axes_keepdim max_all] () -> E = Reduction::Plain(Reducer::Max);
+            "The least element" panics "If there is none."
+                [min min_keepdim min_axes min_axes_keepdim min_all] () -> E = Reduction::Plain(Reducer::Min);
+            "The position of the greatest element" panics "If there is none."
+                [argmax argmax_keepdim argmax_axes argmax_axes_keepdim argmax_all] () -> i64 = Reduction::Plain(Reducer::ArgMax);
+            "The position of the least element" panics "If there is none."
+                [argmin argmin_keepdim argmin_axes argmin_axes_keepdim argmin_all] () -> i64 = Reduction::Plain(Reducer::ArgMin);
+        }
+        $then! {
+            /// # Reductions and normalisations of floats
+            ///
+            /// `var` and `std` divide by the count less `correction`: 0 is NumPy's default, and 1 PyTorch's.
+            impl[S: Shape, E: Float] E;
+            "The mean" [mean mean_keepdim mean_axes mean_axes_keepdim mean_all] () -> E = Reduction::Plain(Reducer::Mean);
+            "The variance" [var var_keepdim var_axes var_axes_keepdim var_all] (correction: usize) -> E = Reduction::Variance(correction);
+            "The standard deviation"
+                [std std_keepdim std_axes std_axes_keepdim std_all] (correction: usize) -> E = Reduction::Deviation(correction);
+            "The Euclidean norm" [norm norm_keepdim norm_axes norm_axes_keepdim norm_all] () -> E = Reduction::Norm;
+            "The logarithm of the sum of exponentials"
+                [logsumexp logsumexp_keepdim logsumexp_axes logsumexp_axes_keepdim logsumexp_all] () -> E = Reduction::Plain(Reducer::LogSumExp);
+        }
+        $then! {
+            /// # Reductions of `bool`
+            impl[S: Shape] bool;
+            "Whether any element is true" [any_axis any_keepdim any_axes any_axes_keepdim] () -> bool = Reduction::Plain(Reducer::Any);
+            "Whether every element is true" [all_axis all_keepdim all_axes all_axes_keepdim] () -> bool = Reduction::Plain(Reducer::All);
+        }
+    };
 }
+
+pub(crate) use reduction_tables;
+reduction_tables!(reductions);
 
 impl<S: Shape, E: Numeric> Tensor<S, E> {
     /// The running sum along axis `I`.
@@ -131,20 +143,36 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     {
         self.transformed(Transform::Along(Along::CumSum), I, 0.0)
     }
-}
 
-reductions! {
-    /// # Reductions and normalisations of floats
-    ///
-    /// `var` and `std` divide by the count less `correction`: 0 is NumPy's default, and 1 PyTorch's.
-    impl[S: Shape, E: Float] E;
-    "The mean" [mean mean_keepdim mean_axes mean_axes_keepdim mean_all] () -> E = Reduction::Plain(Reducer::Mean);
-    "The variance" [var var_keepdim var_axes var_axes_keepdim var_all] (correction: usize) -> E = Reduction::Variance(correction);
-    "The standard deviation"
-        [std std_keepdim std_axes std_axes_keepdim std_all] (correction: usize) -> E = Reduction::Deviation(correction);
-    "The Euclidean norm" [norm norm_keepdim norm_axes norm_axes_keepdim norm_all] () -> E = Reduction::Norm;
-    "The logarithm of the sum of exponentials"
-        [logsumexp logsumexp_keepdim logsumexp_axes logsumexp_axes_keepdim logsumexp_all] () -> E = Reduction::Plain(Reducer::LogSumExp);
+    /// The running product along axis `I`.
+    #[track_caller]
+    #[must_use]
+    pub fn cumprod<const I: i32>(&self) -> Self
+    where
+        S: Axis<I>,
+    {
+        self.transformed(Transform::Along(Along::CumProd), I, 0.0)
+    }
+
+    /// The greatest element so far along axis `I`. From a NaN on, that is NaN.
+    #[track_caller]
+    #[must_use]
+    pub fn cummax<const I: i32>(&self) -> Self
+    where
+        S: Axis<I>,
+    {
+        self.transformed(Transform::Along(Along::CumMax), I, 0.0)
+    }
+
+    /// The least element so far along axis `I`. From a NaN on, that is NaN.
+    #[track_caller]
+    #[must_use]
+    pub fn cummin<const I: i32>(&self) -> Self
+    where
+        S: Axis<I>,
+    {
+        self.transformed(Transform::Along(Along::CumMin), I, 0.0)
+    }
 }
 
 impl<S: Shape, E: Float> Tensor<S, E> {
@@ -209,13 +237,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     {
         self.transformed(Transform::LayerNorm, I, eps)
     }
-}
-
-reductions! {
-    /// # Reductions of `bool`
-    impl[S: Shape] bool;
-    "Whether any element is true" [any_axis any_keepdim any_axes any_axes_keepdim] () -> bool = Reduction::Plain(Reducer::Any);
-    "Whether every element is true" [all_axis all_keepdim all_axes all_axes_keepdim] () -> bool = Reduction::Plain(Reducer::All);
 }
 
 impl<S: Shape> Tensor<S, bool> {

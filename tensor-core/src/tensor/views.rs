@@ -135,7 +135,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Axis<I>,
     {
         let (x, axis) = self.along(I);
-        Tensor::made(view::at(&x, axis, crate::private::position(position)))
+        Tensor::made(view::at(&x, axis, position.scalar().to_i64()))
     }
 
     /// Each position of axis `I` in turn, without that axis.
@@ -275,24 +275,24 @@ macro_rules! permutations {
                 Tensor::made(view::permute(&self.raw, &order.map(|number| axis(number, order.len()))))
             }
         }
-
-        impl<$($D: Dim,)* E: Element> crate::GraphTensor<($($D,)*), E> {
-            crate::graph::deferred! {
-                needs_values: false;
-                permute[$(const $I: i32),*]() -> (<($($D,)*) as Permute<($(Ax<$I>,)*)>>::Out, E)
-                    where [($($D,)*): Permute<($(Ax<$I>,)*)>] = [$($I),*];
-            }
-        }
     )*};
 }
 
-permutations! {
-    (A I)
-    (A I B J)
-    (A I B J C K)
-    (A I B J C K D L)
-    (A I B J C K D L F M)
-    (A I B J C K D L F M G N)
-    (A I B J C K D L F M G N H O)
-    (A I B J C K D L F M G N H O X P)
+/// Hands a macro names for the dims and for the axes of each rank.
+macro_rules! ranks {
+    ($then:ident) => {
+        $then! {
+            (A I)
+            (A I B J)
+            (A I B J C K)
+            (A I B J C K D L)
+            (A I B J C K D L F M)
+            (A I B J C K D L F M G N)
+            (A I B J C K D L F M G N H O)
+            (A I B J C K D L F M G N H O X P)
+        }
+    };
 }
+
+pub(crate) use ranks;
+ranks!(permutations);

@@ -188,7 +188,7 @@ impl<'a> Points<'a> {
             stride,
         };
         Some(match (combine, folder) {
-            (Combine::Scan, Some((folder, _))) => {
+            (Combine::Scan(_), Some((folder, _))) => {
                 segmented(folder.scan_segments, self.stride(element, |_| true)?)
             }
             (_, Some((folder, _))) => segmented(

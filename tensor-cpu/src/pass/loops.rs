@@ -16,8 +16,9 @@ pub struct Axis {
     pub len: usize,
 }
 
-/// The axes, innermost first. The first is the one that the vectors run along.
-pub fn arrange(forms: &[Form], extents: &[Extent]) -> SmallVec<[Axis; 4]> {
+/// The axes, innermost first. The first is the one that the vectors run along, which is not serial if the pass
+/// `is_ordered`.
+pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> SmallVec<[Axis; 4]> {
     let axis = |MergedAxis {
                     columns,
                     len,
@@ -30,18 +31,19 @@ pub fn arrange(forms: &[Form], extents: &[Extent]) -> SmallVec<[Axis; 4]> {
         len,
     };
     let mut axes: SmallVec<[Axis; 4]> = merge_axes(forms, extents).into_iter().map(axis).collect();
-    if axes.len() > 1 {
-        axes.sort_by_key(|axis| axis.shortest_stride(forms));
-        let cheapest =
-            (0..axes.len()).min_by(|&a, &b| axes[a].cost(forms).total_cmp(&axes[b].cost(forms)));
-        axes[..=cheapest.unwrap_or(0)].rotate_right(1);
-    } else if axes.is_empty() {
-        axes.push(Axis {
-            columns: SmallVec::new(),
-            steps: Cursor::from_elem(0, forms.len()),
-            is_serial: false,
-            len: 1,
-        });
+    axes.sort_by_key(|axis| axis.shortest_stride(forms));
+    let candidates = (0..axes.len()).filter(|&it| !(is_ordered && axes[it].is_serial));
+    match candidates.min_by(|&a, &b| axes[a].cost(forms).total_cmp(&axes[b].cost(forms))) {
+        Some(cheapest) => axes[..=cheapest].rotate_right(1),
+        None => {
+            let one_lane = Axis {
+                columns: SmallVec::new(),
+                steps: Cursor::from_elem(0, forms.len()),
+                is_serial: false,
+                len: 1,
+            };
+            axes.insert(0, one_lane);
+        }
     }
     axes
 }

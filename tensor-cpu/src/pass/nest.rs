@@ -11,7 +11,7 @@ use crate::{
 };
 use indicial_ir::{
     DType, IndexId, TensorId,
-    plan::{Combine, Fold, Input, Source},
+    plan::{Combine, Input, Source},
     sizes::Dims,
 };
 use indicial_runtime::{
@@ -35,6 +35,8 @@ pub struct Nest {
     pub(super) sinks: Vec<BoundSink>,
     /// Whether the formula writes straight over one of its inputs.
     pub(super) is_in_place: bool,
+    /// Whether a point may read what one before it along a serial index has written.
+    is_ordered: bool,
     /// The rest is set by [`Self::arrange`].
     pub(super) axes: SmallVec<[Axis; 4]>,
     /// For each axis of a block, its position in the pass's indices.
@@ -131,16 +133,17 @@ impl Nest {
         for sink in &pass.sinks {
             let (fold, purpose) = match sink.combine {
                 Combine::Fold(fold) => (Some(fold), Purpose::Result),
-                Combine::Scan => (Some(Fold::Sum), Purpose::Address),
+                Combine::Scan(fold) => (Some(fold), Purpose::Address),
                 Combine::Store | Combine::Add => (None, Purpose::Address),
             };
             let element = addressing.element(frame, locals, &sink.access, purpose);
             let states = sinks.iter().filter(|sink| sink.folder.is_some()).count();
             let folder = fold.map(|fold| {
-                (
-                    Folder::new(fold, element.dtype, routine.settings.isa),
-                    states,
-                )
+                let mut folder = Folder::new(fold, element.dtype, routine.settings.isa);
+                if sink.combine == Combine::Scan(fold) {
+                    folder.start = folder.start_scan;
+                }
+                (folder, states)
             });
             let is_read = pass.inputs.iter().any(
                 |input| matches!(input, Input::Load(read) if read.tensor == sink.access.tensor),
@@ -177,14 +180,20 @@ impl Nest {
             inputs,
             is_in_place: sinks.iter().any(|sink| sink.is_read && sink.may_be_direct),
             sinks,
+            is_ordered: false,
             axes: SmallVec::new(),
             slots: Dims::new(),
             streams: None,
         }
     }
 
+    /// Keeps the vectors from running along a serial index.
+    pub fn keep_steps_in_order(&mut self) {
+        self.is_ordered = true;
+    }
+
     pub fn preferred_order(&self) -> LoopOrder {
-        let axes = loops::arrange(&self.forms, &self.extents);
+        let axes = loops::arrange(&self.forms, &self.extents, self.is_ordered);
         let columns = axes.iter().flat_map(|axis| &axis.columns);
         LoopOrder {
             indices: columns.map(|&column| self.indices[column]).collect(),
@@ -210,7 +219,7 @@ impl Nest {
             extents[column].len = blocks.extents[axis].min(blocks.sizes[axis]);
             extents[column].is_cut = blocks.pieces(axis) > 1;
         }
-        self.axes = loops::arrange(&self.forms, &extents);
+        self.axes = loops::arrange(&self.forms, &extents, self.is_ordered);
 
         let steps = &self.axes[0].steps;
         for (

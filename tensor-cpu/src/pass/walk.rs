@@ -344,7 +344,7 @@ impl Walker<'_> {
         // SAFETY: see the type. A scan's result is a new tensor of the compute type, covered by its element.
         unsafe {
             match (sink.combine, &sink.folder) {
-                (Combine::Scan, Some((folder, state))) => {
+                (Combine::Scan(_), Some((folder, state))) => {
                     let (out, stride) = (self.first(element), self.lane_steps[element.form]);
                     (folder.scan)(
                         self.state(*state),

@@ -1,4 +1,4 @@
-//! Reductions and running sums.
+//! Reductions and scans.
 //!
 //! A sum has three levels: the lanes of one run, a short total in the compute type, and a long total
 //! in the widest type. So its error does not grow with its length.
@@ -50,7 +50,9 @@ pub struct Folder {
     /// [`Self::along`] for `count` runs that are `pitch` elements apart.
     pub rows: unsafe fn(state: *mut u8, lanes: *const u8, width: usize, pitch: isize, count: usize),
     pub finish: unsafe fn(state: *mut u8, width: usize, out: *mut u8, stride: isize),
-    /// Adds `len` lanes to the one running sum, or each to its own, and writes every total.
+    /// What a scan has in place of [`Self::start`].
+    pub start_scan: unsafe fn(state: *mut u8, width: usize),
+    /// Folds `len` lanes into the one running total, or each into its own, and writes every total.
     pub scan: unsafe fn(
         state: *mut u8,
         lanes: *const u8,
@@ -63,7 +65,7 @@ pub struct Folder {
     pub scan_segments: Segments,
 }
 
-/// Does a whole reduction or running sum for each `depth` of `len` lanes. The results are `stride` apart.
+/// Does a whole reduction or scan for each `depth` of `len` lanes. The results are `stride` apart.
 pub type Segments = unsafe fn(
     state: *mut u8,
     lanes: *const u8,
@@ -97,9 +99,10 @@ impl Folder {
             along: along::<S, F, T>,
             rows: rows::<S, F, T>,
             finish: finish::<F, T>,
-            scan: scan::<T>,
+            start_scan: start_scan::<F, T>,
+            scan: scan::<F, T>,
             segments: segments::<S, F, T>,
-            scan_segments: scan_segments::<T>,
+            scan_segments: scan_segments::<F, T>,
         }
     }
 }
@@ -327,7 +330,13 @@ unsafe fn finish<F: Function, T: Lane>(state: *mut u8, width: usize, out: *mut u
     }
 }
 
-unsafe fn scan<T: Lane>(
+unsafe fn start_scan<F: Function, T: Lane>(state: *mut u8, width: usize) {
+    // SAFETY: the promise of `Folder`.
+    let state = unsafe { State::<T>::at(state) };
+    state.long[..width].fill(identity::<F, T::Wide>());
+}
+
+unsafe fn scan<F: Function, T: Lane>(
     state: *mut u8,
     lanes: *const u8,
     len: usize,
@@ -343,7 +352,7 @@ unsafe fn scan<T: Lane>(
         )
     };
     let step = |total: &mut T::Wide, n: usize| {
-        *total = combine::<Add, _>(*total, convert(lanes[n]));
+        *total = combine::<F, _>(*total, convert(lanes[n]));
         // SAFETY: the promise of `Folder`.
         unsafe {
             out.cast::<T>()
@@ -410,7 +419,7 @@ fn fold_few<F: Function, T: Lane>(lanes: &[T]) -> T {
         .fold(total, |total, &lane| combine::<F, T>(total, lane))
 }
 
-unsafe fn scan_segments<T: Lane>(
+unsafe fn scan_segments<F: Function, T: Lane>(
     state: *mut u8,
     lanes: *const u8,
     len: usize,
@@ -421,9 +430,9 @@ unsafe fn scan_segments<T: Lane>(
     for first in (0..len).step_by(depth) {
         // SAFETY: the promise of `Folder`.
         unsafe {
-            start::<Add, T>(state, 1);
+            start_scan::<F, T>(state, 1);
             let out = out.cast::<T>().offset(first as isize * stride);
-            scan::<T>(
+            scan::<F, T>(
                 state,
                 lanes.cast::<T>().add(first).cast(),
                 depth,

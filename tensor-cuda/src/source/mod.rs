@@ -11,11 +11,13 @@ macro_rules! put {
     }};
 }
 
+mod recurrence;
 mod scalar;
 mod square;
 mod sweep;
 mod tile;
 
+pub use recurrence::Recurrence;
 pub use square::Square;
 pub use sweep::Sweep;
 pub use tile::{Panel, Tile};

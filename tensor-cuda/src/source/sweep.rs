@@ -5,7 +5,7 @@
 
 use super::{Blueprint, Printer, scalar};
 use crate::nest::*;
-use indicial_ir::plan::Combine;
+use indicial_ir::{DType, plan::Combine};
 
 #[derive(Hash)]
 pub struct Sweep<'a> {
@@ -99,12 +99,18 @@ impl Sweep<'_> {
         }
         out.close(3);
 
-        for (number, outlet) in body
-            .outlets
-            .iter()
-            .enumerate()
-            .filter(|it| it.1.combine == Combine::Scan)
-        {
+        for (number, outlet) in body.outlets.iter().enumerate() {
+            let Combine::Scan(fold) = outlet.combine else {
+                continue;
+            };
+            let wide = running_type(cells[outlet.cell].dtype);
+            let identity = scalar::constant(fold.identity(wide), wide);
+            let name = scalar::computed(wide);
+            let step = out.call(fold.op(), wide, &["x".into(), "y".into()]);
+            put!(
+                out,
+                "const auto fold{number} = []({name} x, {name} y) {{ return {step}; }};"
+            );
             put!(out, "UNROLL for (int r = 0; r < {}; r++) {{", self.repeats);
             put!(out, "auto& element = c{}[r].v[0];", outlet.cell);
             put!(
@@ -113,7 +119,7 @@ impl Sweep<'_> {
             );
             put!(
                 out,
-                "element = team.scan<decltype(t{number})>(counts ? element : 0, t{number});"
+                "element = team.scan<{name}>(counts ? ({name})element : {identity}, t{number}, {identity}, fold{number});"
             );
             out.close(1);
         }
@@ -146,16 +152,17 @@ impl Sweep<'_> {
                         "UNROLL for (int l = 0; l < {lanes}; l++) t{number}[l] = {start};"
                     );
                 }
-                Combine::Scan => {
-                    let start = outlet
-                        .carry
-                        .as_ref()
-                        .map_or("0".into(), |carry| out.place(carry) + ".read()");
-                    put!(
-                        out,
-                        "{} t{number} = {start};",
-                        if dtype.is_float() { "f64" } else { "u64" }
-                    );
+                Combine::Scan(fold) => {
+                    let wide = running_type(dtype);
+                    let identity = scalar::constant(fold.identity(wide), wide);
+                    put!(out, "{} t{number} = {identity};", scalar::computed(wide));
+                    if let Some(carry) = &outlet.carry {
+                        put!(
+                            out,
+                            "if (first > 0) t{number} = {}.read();",
+                            out.place(carry)
+                        );
+                    }
                 }
                 Combine::Store | Combine::Add => {}
             }
@@ -213,6 +220,15 @@ impl Sweep<'_> {
             out.store_all(body, lanes);
         }
         out.close(1);
+    }
+}
+
+/// A scan keeps its total in the widest type of its kind.
+fn running_type(dtype: DType) -> DType {
+    if dtype.is_float() {
+        DType::F64
+    } else {
+        DType::I64
     }
 }
 

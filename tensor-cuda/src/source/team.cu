@@ -39,27 +39,27 @@ struct Team {
         return x;
     }
 
-    // Gives `carry` plus the values up to this member's, and adds all values to `carry`.
-    template <class T> T scan(T x, T& carry) const {
+    // Gives the fold of `carry` and the values up to this member's, and folds all values into `carry`.
+    template <class T, class Combine> T scan(T x, T& carry, T identity, Combine combine) const {
         const u32 end = pitch * size;
         u32 step = pitch;
         T total = x;
         _Pragma("unroll 1") for (; step < end && step < 32; step *= 2) {
             const T other = exchange(total, step);
-            if (threadIdx.x & step) x += other;
-            total += other;
+            if (threadIdx.x & step) x = combine(x, other);
+            total = combine(total, other);
         }
         if (step < end) {
             const u32 own = threadIdx.x & (end - step);
             const T* const others = publish(total) + (threadIdx.x - own);
-            total = 0;
+            total = identity;
             _Pragma("unroll 1") for (u32 at = 0; at < end; at += step) {
-                if (at == own) x += total;
-                total += others[at];
+                if (at == own) x = combine(x, total);
+                total = combine(total, others[at]);
             }
         }
-        x += carry;
-        carry += total;
+        x = combine(x, carry);
+        carry = combine(carry, total);
         return x;
     }
 };

@@ -53,6 +53,7 @@ impl Chain {
         if statements
             .iter()
             .any(|statement| statement.mode != Mode::Define)
+            || recurrence::is_entangled(program)
         {
             return None;
         }

@@ -3,6 +3,7 @@
 //! Typing never fails here. The macro has already refused mixed types where the notation forbids them,
 //! so what is still mixed, as in a comparison, is promoted.
 
+mod foresee;
 mod numbers;
 
 use crate::{function::Class, *};
@@ -41,7 +42,8 @@ impl Typed {
         match expr {
             Expr::Literal(value) => value.dtype(),
             Expr::Number(slot) => widest(self.numbers[*slot]),
-            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => DType::I64,
+            Expr::Index(_) => DType::I64,
+            Expr::Reduce(reducer, ..) if let Some(dtype) = reducer.fixed_result() => dtype,
             Expr::Read(access) => self.dtypes[access.tensor].compute(),
             Expr::Cast(Type::Fixed(dtype), _) => dtype.compute(),
             Expr::Cast(Type::OfNumber(slot), _) => self.numbers[*slot].compute(),
@@ -77,15 +79,31 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
         ranks: vec![0; program.tensors.len()],
         leading: HashMap::new(),
         unrounded: HashSet::new(),
+        guesses: HashMap::new(),
+        read_early: recurrence::early_reads(program)
+            .iter()
+            .map(|it| it.0.tensor)
+            .collect(),
     };
     for (tensor, &(dtype, rank)) in program.operands().zip(&signature.operands) {
         (elaborator.typed.dtypes[tensor], elaborator.ranks[tensor]) = (dtype, rank);
+    }
+    if !elaborator.read_early.is_empty() {
+        elaborator.foresee(program)?;
     }
     program
         .statements
         .iter()
         .try_for_each(|statement| elaborator.statement(statement))?;
-    Ok(elaborator.typed)
+    let mut typed = elaborator.typed;
+    recurrence::arrange(&mut typed.program);
+    // With one index of time, all tensors of a cycle have the same number of steps.
+    let shares_time =
+        |cycle: &recurrence::Cycle| cycle.times.iter().all(|&it| it == cycle.times[0]);
+    match recurrence::cycles(&typed.program)?.iter().all(shares_time) {
+        true => Ok(typed),
+        false => Err("malformed program: a cycle has several indices of time".into()),
+    }
 }
 
 /// The widest type of a kind.
@@ -93,7 +111,7 @@ pub(crate) fn widest(dtype: DType) -> DType {
     Scalar::Int(0).cast(dtype).dtype()
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Kind {
     dtype: DType,
     /// A weak value takes the type that it meets; `dtype` is then what it is when it meets none.
@@ -102,12 +120,19 @@ struct Kind {
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Strength {
+    /// Of a tensor whose definition is still to come.
+    Unknown,
     Literal,
     Number,
     Strong,
 }
 
 impl Kind {
+    const UNKNOWN: Self = Self {
+        dtype: DType::F32,
+        strength: Strength::Unknown,
+    };
+
     fn strong(dtype: DType) -> Self {
         Self {
             dtype,
@@ -127,7 +152,7 @@ impl Kind {
         };
         let any_float = major.dtype.is_float() || minor.dtype.is_float();
         match (major.is_strong(), minor.is_strong()) {
-            _ if major.dtype == minor.dtype => major,
+            _ if major.dtype == minor.dtype || minor == Self::UNKNOWN => major,
             (true, true) => Self::strong(if any_float { DType::F64 } else { DType::I64 }),
             (true, false) if minor.dtype.is_float() => major.floating(),
             (true, false) => major.numeric(),
@@ -138,7 +163,7 @@ impl Kind {
 
     fn floating(self) -> Self {
         match self.strength {
-            _ if self.dtype.is_float() => self,
+            _ if self.dtype.is_float() && self != Self::UNKNOWN => self,
             Strength::Strong => Self::strong(DType::F64),
             _ => Self {
                 dtype: DType::F32,
@@ -172,6 +197,9 @@ struct Elaborator {
     leading: HashMap<IndexId, Vec<IndexId>>,
     /// The definitions whose values may have more digits than their element type.
     unrounded: HashSet<TensorId>,
+    /// What is known of each definition, while the types of those that are read early are being found.
+    guesses: HashMap<TensorId, Kind>,
+    read_early: HashSet<TensorId>,
 }
 
 impl Elaborator {
@@ -198,10 +226,12 @@ impl Elaborator {
         }
         accesses
             .into_iter()
-            .try_for_each(|access| self.match_rank(access))?;
+            .try_for_each(|access| self.check_access(access))?;
 
         let target = self.access(target);
-        if *mode == Mode::Define {
+        if self.read_early.contains(&target.tensor) {
+            self.match_axes(&target)?;
+        } else if *mode == Mode::Define {
             self.typed.dtypes[target.tensor] = self.kind(value).dtype;
             self.ranks[target.tensor] = target.subscripts.len();
         }
@@ -222,8 +252,9 @@ impl Elaborator {
     }
 
     /// Checks an access against its tensor's rank, which also tells what `..` stands for.
-    fn match_rank(&mut self, access: &Access) -> Result<(), String> {
-        let (program, rank) = (&mut self.typed.program, self.ranks[access.tensor]);
+    fn match_axes(&mut self, access: &Access) -> Result<(), String> {
+        let program = &mut self.typed.program;
+        let rank = self.ranks[access.tensor];
         let mut given = access.subscripts.len();
         if let Some(&Subscript::Whole(first)) = access.subscripts.first()
             && program.indices[first].range == Range::Leading
@@ -235,19 +266,26 @@ impl Elaborator {
             };
             given = given - 1 + self.leading.entry(first).or_insert_with(fresh).len();
         }
-        let mut integers = true;
-        for subscript in &access.subscripts {
-            subscript.for_each_lookup(&mut |lookup| {
-                integers &= self.typed.dtypes[lookup.tensor].is_integer()
-            });
-        }
         let name = &program.tensors[access.tensor].name;
-        match (given == rank, integers) {
-            (true, true) => Ok(()),
-            (false, _) => Err(format!(
+        match given == rank {
+            true => Ok(()),
+            false => Err(format!(
                 "`{name}` has {rank} axes but is given {given} subscripts"
             )),
-            (_, false) => Err(format!(
+        }
+    }
+
+    fn check_access(&mut self, access: &Access) -> Result<(), String> {
+        self.match_axes(access)?;
+        let mut integers = true;
+        for subscript in &access.subscripts {
+            subscript
+                .for_each_lookup(&mut |it| integers &= self.typed.dtypes[it.tensor].is_integer());
+        }
+        let name = &self.typed.program.tensors[access.tensor].name;
+        match integers {
+            true => Ok(()),
+            false => Err(format!(
                 "a subscript of `{name}` reads a tensor that does not hold integers"
             )),
         }
@@ -292,14 +330,20 @@ impl Elaborator {
                 strength
             },
         };
-        let element = |access: &Access| Kind::strong(self.typed.dtypes[access.tensor]);
+        let element = |access: &Access| match self.guesses.get(&access.tensor) {
+            Some(guess) => *guess,
+            None => Kind::strong(self.typed.dtypes[access.tensor]),
+        };
+        let of_class = |class, terms: Kind| match class {
+            Class::Float => terms.floating(),
+            Class::Logic => Kind::strong(DType::Bool),
+            _ => terms.numeric(),
+        };
         match expr {
             Expr::Literal(Scalar::Float(_)) => weak(DType::F32, Strength::Literal),
             Expr::Literal(value) => weak(value.dtype(), Strength::Literal),
             Expr::Number(slot) => weak(self.typed.numbers[*slot], Strength::Number),
-            Expr::Index(_) | Expr::Reduce(Reducer::ArgMax | Reducer::ArgMin, ..) => {
-                Kind::strong(DType::I64)
-            }
+            Expr::Index(_) => Kind::strong(DType::I64),
             Expr::Read(access) | Expr::Keep(access, _) => element(access),
             Expr::Pad(access, fill) => element(access).join(self.kind(fill)),
             Expr::Cast(Type::Fixed(dtype), _) => Kind::strong(*dtype),
@@ -313,12 +357,11 @@ impl Elaborator {
             Expr::Primitive(primitive, _, values) => primitive
                 .fixed_result()
                 .map_or(self.kind(&values[0]), Kind::strong),
-            Expr::Reduce(Reducer::Any | Reducer::All, ..) => Kind::strong(DType::Bool),
-            Expr::Reduce(Reducer::Mean | Reducer::LogSumExp, _, body)
-            | Expr::Along(Along::Softmax | Along::LogSoftmax, _, body) => {
-                self.kind(body).floating()
-            }
-            Expr::Reduce(_, _, body) | Expr::Along(_, _, body) => self.kind(body).numeric(),
+            Expr::Reduce(reducer, _, body) => match reducer.fixed_result() {
+                Some(dtype) => Kind::strong(dtype),
+                None => of_class(reducer.class(), self.kind(body)),
+            },
+            Expr::Along(along, _, body) => of_class(along.class(), self.kind(body)),
         }
     }
 
@@ -368,8 +411,7 @@ impl Elaborator {
                 Expr::Call(*op, arguments.iter().enumerate().map(argument).collect())
             }
             Expr::Reduce(reducer, bound, body) => {
-                let positions = matches!(reducer, Reducer::ArgMax | Reducer::ArgMin);
-                let inner = if positions {
+                let inner = if reducer.fixed_result().is_some() {
                     self.kind(body).numeric().unconstrained()
                 } else {
                     own

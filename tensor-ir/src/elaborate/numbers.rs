@@ -12,7 +12,7 @@ pub fn commutes_with_wrapping(expr: &Expr) -> bool {
         expr,
         Expr::Call(Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Select, _)
             | Expr::Reduce(Reducer::Sum | Reducer::Prod, ..)
-            | Expr::Along(Along::CumSum, ..)
+            | Expr::Along(Along::CumSum | Along::CumProd, ..)
     )
 }
 
@@ -123,7 +123,7 @@ impl Elaborator {
                 .map(|it| Op::Maximum.of([it, Expr::int(0)]))
         };
         let if_unsigned = |numbers: Vec<Expr>| {
-            if kind.dtype == DType::U8 {
+            if kind.dtype.family() == Family::Unsigned {
                 numbers
             } else {
                 vec![]
@@ -200,7 +200,8 @@ impl Elaborator {
                 Neg | Abs | Relu | Detach | Floor | Ceil | Round | Minimum | Maximum | Clamp,
                 _,
             )
-            | Expr::Reduce(Reducer::Max | Reducer::Min, ..) => are_rounded(expr.children()),
+            | Expr::Reduce(Reducer::Max | Reducer::Min, ..)
+            | Expr::Along(Along::CumMax | Along::CumMin, ..) => are_rounded(expr.children()),
             _ => false,
         };
         keeps_digits && self.kind(expr).is_strong()

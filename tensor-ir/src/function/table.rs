@@ -9,13 +9,14 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 ///
 /// One form serves both floats after `float:`, and all three types after `all:`. In the derivatives,
 /// `x()` is an argument and `result()` is the value; a missing one is zero. The last forms are CUDA C++,
-/// where `T` is the type at hand; a lone one serves every type.
+/// where `T` is the type at hand; a lone one serves every type. `method name "doc"` after that makes a function of one
+/// argument a method of tensors.
 macro_rules! operations {
     (
-        fused: $FMA:ident, result: $result:ident;
+        fused: $FMA:ident, result: $result:ident, dollar: $dollar:tt;
         $(
             $Op:ident $name:literal $class:ident ($($x:ident),+) { $($forms:tt)* } [$($slope:expr),*]
-            cuda($($cuda:literal),+);
+            cuda($($cuda:literal),+) $(method $method:ident $doc:literal)?;
         )*
     ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +62,12 @@ macro_rules! operations {
             }
         }
 
+        /// Hands a macro the class, the variant, the name and the documentation of each method.
+        #[macro_export]
+        macro_rules! function_methods {
+            ($dollar then:ident) => { $dollar then! { $($($class $Op $method $doc;)?)* } };
+        }
+
         $(pub struct $Op; operations!(@function $FMA $Op [$($x,)+ ..] $($forms)*);)*
     };
     (@function $FMA:ident $Op:ident $x:tt all: $form:expr) => {
@@ -90,7 +97,7 @@ macro_rules! operations {
 }
 
 operations! {
-    fused: FMA, result: result;
+    fused: FMA, result: result, dollar: $;
 
     Add "+" Numeric (x, y) { float: x + y, x.wrapping_add(y) } [one(), one()] cuda("x + y", "(u64)x + y");
     Sub "-" Numeric (x, y) { float: x - y, x.wrapping_sub(y) } [one(), -one()] cuda("x - y", "(u64)x - y");
@@ -115,29 +122,49 @@ operations! {
         [Expr::float(0.0), choose(c(), 1.0, 0.0), choose(c(), 0.0, 1.0)] cuda("c ? x : y");
 
     Abs "abs" Numeric (x) { float: x.abs(), x.wrapping_abs() } [Op::Sign.of([x()])]
-        cuda("fabs(x)", "x < 0 ? -(u64)x : x");
+        cuda("fabs(x)", "x < 0 ? -(u64)x : x")
+        method abs "The absolute value.";
     Sign "sign" Numeric (x) { float: if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() }, x.signum() } []
-        cuda("x > 0 ? 1 : x < 0 ? -1 : fabs(x)", "(x > 0) - (x < 0)");
-    Square "square" Numeric (x) { float: x * x, x.wrapping_mul(x) } [x() * 2.0] cuda("x * x", "(u64)x * x");
-    Sqrt "sqrt" Float (x) { float: x.sqrt() } [Expr::float(0.5) / result()] cuda("sqrt(x)");
+        cuda("x > 0 ? 1 : x < 0 ? -1 : fabs(x)", "(x > 0) - (x < 0)")
+        method sign "-1, 0 or 1.";
+    Square "square" Numeric (x) { float: x * x, x.wrapping_mul(x) } [x() * 2.0] cuda("x * x", "(u64)x * x")
+        method square "`x * x`.";
+    Sqrt "sqrt" Float (x) { float: x.sqrt() } [Expr::float(0.5) / result()] cuda("sqrt(x)")
+        method sqrt "The square root.";
     Rsqrt "rsqrt" Float (x) { float: 1.0 / x.sqrt() } [result() * result() * result() * -0.5]
-        cuda("1 / sqrt(x)");
-    Recip "recip" Float (x) { float: 1.0 / x } [-result() * result()] cuda("1 / x");
-    Exp "exp" Float (x) { approx::exp::<FMA>(x), x.exp() } [result()] cuda("exp(x)");
-    Exp2 "exp2" Float (x) { approx::exp2::<FMA>(x), x.exp2() } [result() * LN_2] cuda("exp2(x)");
-    Expm1 "expm1" Float (x) { approx::expm1::<FMA>(x), x.exp_m1() } [result() + 1.0] cuda("expm1(x)");
-    Ln "ln" Float (x) { approx::ln::<FMA>(x), x.ln() } [one() / x()] cuda("log(x)");
-    Log2 "log2" Float (x) { approx::log2::<FMA>(x), x.log2() } [one() / (x() * LN_2)] cuda("log2(x)");
-    Ln1p "ln_1p" Float (x) { approx::ln_1p::<FMA>(x), x.ln_1p() } [one() / (x() + 1.0)] cuda("log1p(x)");
-    Sin "sin" Float (x) { approx::sin::<FMA>(x), x.sin() } [Op::Cos.of([x()])] cuda("sin(x)");
-    Cos "cos" Float (x) { approx::cos::<FMA>(x), x.cos() } [-Op::Sin.of([x()])] cuda("cos(x)");
-    Tan "tan" Float (x) { approx::tan::<FMA>(x), x.tan() } [result() * result() + 1.0] cuda("tan(x)");
-    Tanh "tanh" Float (x) { approx::tanh::<FMA>(x), x.tanh() } [one() - result() * result()] cuda("tanh(x)");
+        cuda("1 / sqrt(x)")
+        method rsqrt "`1 / sqrt(x)`.";
+    Recip "recip" Float (x) { float: 1.0 / x } [-result() * result()] cuda("1 / x")
+        method recip "`1 / x`.";
+    Exp "exp" Float (x) { approx::exp::<FMA>(x), x.exp() } [result()] cuda("exp(x)")
+        method exp "`e` to the power of each element.";
+    Exp2 "exp2" Float (x) { approx::exp2::<FMA>(x), x.exp2() } [result() * LN_2] cuda("exp2(x)")
+        method exp2 "2 to the power of each element.";
+    Expm1 "expm1" Float (x) { approx::expm1::<FMA>(x), x.exp_m1() } [result() + 1.0] cuda("expm1(x)")
+        method expm1 "`exp(x) - 1`, accurate near zero.";
+    Ln "ln" Float (x) { approx::ln::<FMA>(x), x.ln() } [one() / x()] cuda("log(x)")
+        method ln "The natural logarithm.";
+    Log2 "log2" Float (x) { approx::log2::<FMA>(x), x.log2() } [one() / (x() * LN_2)] cuda("log2(x)")
+        method log2 "The logarithm to base 2.";
+    Ln1p "ln_1p" Float (x) { approx::ln_1p::<FMA>(x), x.ln_1p() } [one() / (x() + 1.0)] cuda("log1p(x)")
+        method ln_1p "`ln(1 + x)`, accurate near zero.";
+    Sin "sin" Float (x) { approx::sin::<FMA>(x), x.sin() } [Op::Cos.of([x()])] cuda("sin(x)")
+        method sin "The sine.";
+    Cos "cos" Float (x) { approx::cos::<FMA>(x), x.cos() } [-Op::Sin.of([x()])] cuda("cos(x)")
+        method cos "The cosine.";
+    Tan "tan" Float (x) { approx::tan::<FMA>(x), x.tan() } [result() * result() + 1.0] cuda("tan(x)")
+        method tan "The tangent.";
+    Tanh "tanh" Float (x) { approx::tanh::<FMA>(x), x.tanh() } [one() - result() * result()] cuda("tanh(x)")
+        method tanh "The hyperbolic tangent.";
     Erf "erf" Float (x) { approx::erf::<FMA>(x), libm::erf(x) } [Op::Exp.of([-x() * x()]) * FRAC_2_SQRT_PI]
-        cuda("erf(x)");
-    Floor "floor" Numeric (x) { float: x.floor(), x } [] cuda("floor(x)", "x");
-    Ceil "ceil" Numeric (x) { float: x.ceil(), x } [] cuda("ceil(x)", "x");
-    Round "round" Numeric (x) { float: x.round_ties_even(), x } [] cuda("rint(x)", "x");
+        cuda("erf(x)")
+        method erf "The error function.";
+    Floor "floor" Numeric (x) { float: x.floor(), x } [] cuda("floor(x)", "x")
+        method floor "Rounds down.";
+    Ceil "ceil" Numeric (x) { float: x.ceil(), x } [] cuda("ceil(x)", "x")
+        method ceil "Rounds up.";
+    Round "round" Numeric (x) { float: x.round_ties_even(), x } [] cuda("rint(x)", "x")
+        method round "Rounds to the nearest integer, and a tie to the even one.";
     Pow "pow" Numeric (x, y) { approx::pow::<FMA>(x, y), x.powf(y), integer_power(x, y) } [
         power_slope(y(), Op::Pow.of([x(), y() - 1.0])),
         choose(Op::And.of([Op::Eq.of([x(), 0.0.into()]), Op::Ge.of([y(), 0.0.into()])]), 0.0, result() * Op::Ln.of([x()]))
@@ -156,19 +183,24 @@ operations! {
         choose(Op::Or.of([Op::Gt.of([x(), high()]), Op::Lt.of([high(), low()])]), 1.0, 0.0)
     ] cuda("least(greatest(x, low), high)");
     Relu "relu" Numeric (x) { float: if x < 0.0 { 0.0 } else { x }, x.max(0) } [choose(positive(result()), 1.0, 0.0)]
-        cuda("x < 0 ? 0 : x");
+        cuda("x < 0 ? 0 : x")
+        method relu "`maximum(x, 0)`.";
     LeakyRelu "leaky_relu" Float (x, slope) { float: if x > 0.0 { x } else { x * slope } }
         [choose(positive(x()), 1.0, slope()), choose(positive(x()), 0.0, x())] cuda("x > 0 ? x : x * slope");
     Sigmoid "sigmoid" Float (x) { approx::sigmoid::<FMA>(x), logistic(x) } [result() * (one() - result())]
-        cuda("logistic(x)");
+        cuda("logistic(x)")
+        method sigmoid "`1 / (1 + exp(-x))`.";
     Swish "swish" Float (x) { approx::swish::<FMA>(x), x.max(f64::MIN) * logistic(x) } [gate_slope(x(), x(), None)]
-        cuda("gated(x, logistic(x))");
+        cuda("gated(x, logistic(x))")
+        method swish "`x * sigmoid(x)`, also called SiLU.";
     Softplus "softplus" Float (x) { approx::softplus::<FMA>(x), x.max(0.0) + (-x.abs()).exp().ln_1p() }
-        [Op::Sigmoid.of([x()])] cuda("fmax(x, T(0)) + log1p(exp(-fabs(x)))");
+        [Op::Sigmoid.of([x()])] cuda("fmax(x, T(0)) + log1p(exp(-fabs(x)))")
+        method softplus "`ln(1 + exp(x))`.";
     Gelu "gelu" Float (x) { approx::gelu::<FMA>(x), 0.5 * x.max(f64::MIN) * libm::erfc(-x * FRAC_1_SQRT_2) } [
         (Op::Erf.of([x() * FRAC_1_SQRT_2]) + 1.0) * 0.5
             + x() * Op::Exp.of([x() * x() * -0.5]) * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)
-    ] cuda("gated(x, T(0.5) * erfc(x * T(-0.7071067811865476)))");
+    ] cuda("gated(x, T(0.5) * erfc(x * T(-0.7071067811865476)))")
+        method gelu "`x` times the normal distribution function of `x`.";
     GeluTanh "gelu_tanh" Float (x) {
         approx::gelu_tanh::<FMA>(x),
         x.max(f64::MIN) * logistic(x * (approx::GELU_LINEAR + approx::GELU_CUBIC * x * x))
@@ -176,7 +208,8 @@ operations! {
         x(),
         x() * (x() * x() * approx::GELU_CUBIC + approx::GELU_LINEAR),
         Some(x() * x() * (3.0 * approx::GELU_CUBIC) + approx::GELU_LINEAR)
-    )] cuda("gated(x, logistic(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x)))");
+    )] cuda("gated(x, logistic(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x)))")
+        method gelu_tanh "The `tanh` approximation of [`gelu`](Self::gelu).";
     Detach "detach" Numeric (x) { all: x } [] cuda("x");
 }
 

@@ -3,7 +3,7 @@
 //! It shares the forward program's indices, whose ranges it gets as numbers. It runs no range checks: the
 //! forward call has passed them, and in a branch that was not taken, reads give zero and writes are lost.
 
-use super::{record::Record, rules::Flow};
+use super::{record::Record, rules::Flow, steps::OpenCycle};
 use crate::*;
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,6 +20,7 @@ pub struct Builder<'a> {
     pub reached: BTreeSet<TensorId>,
     /// For kept values that are no named tensors, the input with a gradient of their own.
     kept_seeds: HashMap<TensorId, TensorId>,
+    pub open_cycle: Option<OpenCycle>,
 }
 
 impl<'a> Builder<'a> {
@@ -44,6 +45,7 @@ impl<'a> Builder<'a> {
             gradients: HashMap::new(),
             reached: BTreeSet::new(),
             kept_seeds: HashMap::new(),
+            open_cycle: None,
         };
         sizes
             .iter()
@@ -81,6 +83,8 @@ impl<'a> Builder<'a> {
 
     /// New indices over the axes of a forward tensor.
     pub fn axes(&mut self, tensor: TensorId) -> Vec<IndexId> {
+        let original = self.open_cycle.as_ref().and_then(|it| it.original(tensor));
+        let tensor = original.unwrap_or(tensor);
         let rank = self.record.ranks[tensor];
         let axis = |axis| {
             let range = Range::Given(Int::Number(self.number(Int::Axis(tensor, axis))));
@@ -124,6 +128,17 @@ impl<'a> Builder<'a> {
         gradient
     }
 
+    /// A read of the gradient so far, at the subscripts of `at`.
+    pub fn gradient_so_far(&self, of: TensorId, at: &Access) -> Expr {
+        match self.gradients.get(&of) {
+            Some(&tensor) => Expr::Read(Access {
+                tensor,
+                ..at.clone()
+            }),
+            None => Expr::constant(0.0, self.typed.dtypes[of]),
+        }
+    }
+
     /// The gradient so far, in a tensor of this program's own.
     fn owned(&mut self, of: TensorId) -> TensorId {
         let known = self.gradients.get(&of).copied();
@@ -131,12 +146,7 @@ impl<'a> Builder<'a> {
             .filter(|&gradient| self.typed.program.tensors[gradient].role == Role::Defined)
             .unwrap_or_else(|| {
                 let all = Access::whole(of, self.axes(of));
-                let value = known.map_or(Expr::constant(0.0, self.typed.dtypes[of]), |tensor| {
-                    Expr::Read(Access {
-                        tensor,
-                        ..all.clone()
-                    })
-                });
+                let value = self.gradient_so_far(of, &all);
                 self.define_gradient(of, all.subscripts, value)
             })
     }

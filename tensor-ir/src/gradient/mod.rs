@@ -9,6 +9,7 @@ mod record;
 mod reducers;
 mod rules;
 mod sparse;
+mod steps;
 
 use crate::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,6 +51,10 @@ pub enum Kept {
 
 /// `tracked` says which operands need a gradient.
 pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
+    let mut arranged = typed.clone();
+    recurrence::arrange(&mut arranged.program);
+    let typed = &arranged;
+    let cycles = recurrence::cycles(&typed.program).expect("elaboration has checked the cycles");
     let operands: Vec<_> = typed.program.operands().collect();
     let sources = operands
         .iter()
@@ -76,8 +81,15 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
             .chain(kept)
             .for_each(|&tensor| builder.seed(tensor));
         for (number, statement) in record.typed.program.statements.iter().enumerate().rev() {
+            let cycle = cycles.iter().find(|it| it.statements.contains(&number));
+            if let Some(cycle) = cycle.filter(|it| it.statements.end == number + 1) {
+                builder.open(cycle);
+            }
             builder.statement(statement);
             builder.snapshots(number);
+            if cycle.is_some_and(|it| it.statements.start == number) {
+                builder.close();
+            }
         }
         let is_delivered =
             |&position: &usize| tracked[position] && builder.deliver(operands[position]);
@@ -157,12 +169,18 @@ fn positions(tensors: &[TensorId]) -> BTreeMap<TensorId, usize> {
 
 /// The tensors that depend on the sources at any point of the program.
 fn activity(typed: &Typed, mut active: BTreeSet<TensorId>) -> BTreeSet<TensorId> {
-    for statement in &typed.program.statements {
-        if is_active(typed, &statement.value, &|tensor| active.contains(&tensor)) {
-            active.insert(statement.target.tensor);
+    let is_cyclic = recurrence::reads_early(&typed.program);
+    loop {
+        let before = active.len();
+        for statement in &typed.program.statements {
+            if is_active(typed, &statement.value, &|tensor| active.contains(&tensor)) {
+                active.insert(statement.target.tensor);
+            }
+        }
+        if !is_cyclic || active.len() == before {
+            return active;
         }
     }
-    active
 }
 
 fn is_active(typed: &Typed, expr: &Expr, is_source: &dyn Fn(TensorId) -> bool) -> bool {
@@ -180,12 +198,23 @@ fn is_active(typed: &Typed, expr: &Expr, is_source: &dyn Fn(TensorId) -> bool) -
 /// Drops the statements that no result depends on, and returns the tensors that the rest use.
 fn drop_unused(program: &mut Program) -> BTreeSet<TensorId> {
     let mut used: BTreeSet<_> = program.results.iter().copied().collect();
-    for statement in std::mem::take(&mut program.statements).into_iter().rev() {
-        if used.contains(&statement.target.tensor) {
-            statement.for_each_access(&mut |access| _ = used.insert(access.tensor));
-            program.statements.push(statement);
+    let is_cyclic = recurrence::reads_early(program);
+    let mut is_needed = vec![false; program.statements.len()];
+    loop {
+        let before = used.len();
+        for (statement, is_needed) in program.statements.iter().zip(&mut is_needed).rev() {
+            if used.contains(&statement.target.tensor) {
+                statement.for_each_access(&mut |access| _ = used.insert(access.tensor));
+                *is_needed = true;
+            }
+        }
+        if !is_cyclic || used.len() == before {
+            break;
         }
     }
-    program.statements.reverse();
+    let mut is_needed = is_needed.into_iter();
+    program
+        .statements
+        .retain(|_| is_needed.next() == Some(true));
     used
 }

@@ -107,10 +107,22 @@ impl Builder<'_> {
 
     fn deposit(&mut self, access: &Access, flow: &Flow) {
         let flow = flow.with(self.converted(flow, self.typed.dtypes[access.tensor].compute()));
-        self.add(access, self.total(&flow, &access.indices()));
+        let redirected = self
+            .open_cycle
+            .as_ref()
+            .and_then(|it| it.redirected(access));
+        self.add(
+            redirected.as_ref().unwrap_or(access),
+            self.total(&flow, &access.indices()),
+        );
     }
 
-    fn padded(&mut self, access: &Access, fill: &Expr, flow: Flow) {
+    fn padded(&mut self, access: &Access, fill: &Expr, mut flow: Flow) {
+        let indices = &access.indices() | &fill.free_indices();
+        // Under the fill's guard, a sum of products would be no contraction.
+        if self.is_active(fill) && flow.scope.len() > indices.len() {
+            flow = self.gathered(flow, None, &indices);
+        }
         if self.is_active(&Expr::Read(access.clone())) {
             self.deposit(access, &flow);
         }
@@ -287,6 +299,12 @@ impl Builder<'_> {
         let adjoint = match along {
             Along::Softmax => value.clone() * (adjoint.clone() - total(adjoint * value)),
             Along::LogSoftmax => adjoint.clone() - Op::Exp.of([value]) * total(adjoint),
+            Along::CumProd => {
+                self.through_running_product(indices[0], recalled(body), value, &flow)
+            }
+            Along::CumMax | Along::CumMin => {
+                self.through_running_extreme(indices[0], recalled(body), value, &flow)
+            }
             // A running sum from the other end.
             Along::CumSum => {
                 let (index, size) = (indices[0], self.number(Int::Size(indices[0])));

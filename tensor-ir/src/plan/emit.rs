@@ -102,6 +102,7 @@ impl Emitter<'_> {
                     result: first.writes[0].access.tensor,
                 });
             }
+            StageKind::Loop(work, _) => return Work::Loop(work.clone()),
             StageKind::Pass => None,
             StageKind::Contraction(factors) => Some(Head::Contraction {
                 factors: factors.clone(),

@@ -1,6 +1,7 @@
 //! From an elaborated program to fused kernels.
 //!
-//! 1. `lower` breaks statements into stages: one loop nest each, with at most one reduction.
+//! 1. `lower` breaks statements into stages: one loop nest each, with at most one reduction. A recurrence is one
+//!    stage, whose body `cycle` writes as a program of its own.
 //! 2. `merge` joins stages over the same points, so that values pass in registers.
 //! 3. `product` recognises contractions and tiles.
 //! 4. `schedule` groups stages that can run one cache-sized block at a time into kernels.
@@ -12,6 +13,7 @@
 //! A plan holds for all sizes and strides. Every read in it is total: out of range it gives zero. What
 //! the notation calls an error is found by a [`Check`], which runs before the kernel that it protects.
 
+mod cycle;
 mod emit;
 mod lower;
 mod merge;
@@ -79,6 +81,30 @@ pub enum Work {
     View(Pass),
     Kernel(Kernel),
     Primitive(PrimitiveStep),
+    Loop(Box<Loop>),
+    /// Stores whose points must go in order along the one serial index. Only a loop's body has it.
+    Recurrence(Pass),
+}
+
+/// Runs another plan on some of this one's tensors.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// It has no results. Its numbers are this plan's, then the ranges of this plan's first indices, and then the step.
+    pub body: Plan,
+    /// The tensor for each of the body's operands. An input and a place may be the same one.
+    pub operands: Vec<TensorId>,
+    /// Those that the body writes. Over all steps it covers the ones that are new.
+    pub outputs: Vec<TensorId>,
+    /// How many ranges the body takes.
+    pub ranges: usize,
+    /// Without this the body runs once, and goes through the steps itself.
+    pub stepping: Option<Stepping>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stepping {
+    pub time: IndexId,
+    pub is_reversed: bool,
 }
 
 /// The operands are those that the primitive [uses](Primitive::used). They and the result have compute types.
@@ -216,8 +242,8 @@ pub enum Combine {
     Store,
     /// Reduces over the serial indices, into a new tensor of the compute type.
     Fold(Fold),
-    /// The running sum along the one serial index, into a new tensor of the compute type.
-    Scan,
+    /// The running fold along the one serial index, into a new tensor of the compute type.
+    Scan(Fold),
     /// Adds to an element that other points may hit too.
     Add,
 }
@@ -232,6 +258,17 @@ pub enum Fold {
 }
 
 impl Fold {
+    /// The fold that is this reducer, if one is.
+    pub fn of(reducer: Reducer) -> Option<Self> {
+        match reducer {
+            Reducer::Sum => Some(Self::Sum),
+            Reducer::Prod => Some(Self::Prod),
+            Reducer::Max | Reducer::Any => Some(Self::Max),
+            Reducer::Min | Reducer::All => Some(Self::Min),
+            _ => None,
+        }
+    }
+
     pub fn op(self) -> Op {
         match self {
             Self::Sum => Op::Add,

@@ -77,7 +77,7 @@ pub fn group(draft: &mut Draft) -> Vec<StageGroup> {
                 last_write[access.tensor] = Some(position);
             }
         }
-        if stage.is_check() {
+        if stage.may_fail() {
             last_check = Some(position);
         }
         groups[position].note_uses(&uses, &slots);
@@ -185,7 +185,10 @@ impl OpenGroup {
         let first = &self.members[0].0;
         let slots = self.slots().len();
         let joins = match first.kind {
-            StageKind::View | StageKind::Check(_) | StageKind::Primitive(..) => false,
+            StageKind::View
+            | StageKind::Check(_)
+            | StageKind::Primitive(..)
+            | StageKind::Loop(..) => false,
             StageKind::Contraction(_) | StageKind::Tile(_) => {
                 shared.len() == slots && stage.indices.len() == slots
             }

@@ -1,6 +1,6 @@
 //! The planner's working form of a program: a list of simple loop nests.
 
-use super::{Check, Combine, value::*};
+use super::{Check, Combine, Loop, value::*};
 use crate::{sizes::SizeRules, *};
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub enum StageKind {
     Tile(Vec<Value>),
     /// With the operands. The value of its write means nothing.
     Primitive(Primitive, Vec<Access>),
+    /// The same, and no access has subscripts.
+    Loop(Box<Loop>, Vec<Access>),
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +57,10 @@ impl Stage {
         matches!(self.kind, StageKind::Check(_))
     }
 
+    pub fn may_fail(&self) -> bool {
+        matches!(self.kind, StageKind::Check(_) | StageKind::Loop(..))
+    }
+
     pub fn kept(&self) -> impl Iterator<Item = IndexId> {
         self.indices
             .iter()
@@ -64,7 +70,7 @@ impl Stage {
 
     pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
         let mut reads = values.accesses(self.writes.iter().map(|write| write.value));
-        if let StageKind::Primitive(_, operands) = &self.kind {
+        if let StageKind::Primitive(_, operands) | StageKind::Loop(_, operands) = &self.kind {
             reads.extend(operands);
         }
         for subscript in self

@@ -54,7 +54,11 @@ pub fn expand(typed: &Typed, operands: &[(Option<Stored>, bool)]) -> Result<Expa
     let mut expander = Expander {
         typed: typed.clone(),
         stored: vec![],
-        tracked: BTreeSet::new(),
+        // A tensor that is read early may turn out to be tracked.
+        tracked: recurrence::early_reads(&typed.program)
+            .iter()
+            .map(|it| it.0.tensor)
+            .collect(),
         parts: vec![],
         name: String::new(),
     };

@@ -1,8 +1,11 @@
 //! Element types. They follow the rules by which the IR is elaborated, but refuse what it would promote.
 
-use super::{Checks, Complaint, Demand, Known, Var};
+use super::{
+    Checks, Complaint, Demand, Known, Var,
+    guess::{Guess, guesses},
+};
 use crate::{ast::*, resolve::Number};
-use indicial_ir::{Along, DType, Op, Reducer, Scalar, function::Class};
+use indicial_ir::{DType, Op, Reducer, Scalar, function::Class};
 use proc_macro2::Span;
 use quote::{format_ident, quote};
 use std::collections::{HashMap, HashSet};
@@ -22,12 +25,23 @@ pub(super) fn check(
         done: HashSet::new(),
         met: HashSet::new(),
         is_compared: false,
+        variables: HashMap::new(),
     };
-    block
-        .statements
-        .iter()
-        .filter_map(|statement| elements.statement(statement))
-        .collect()
+    let mut defined = Vec::new();
+    for (number, statement) in block.statements.iter().enumerate() {
+        let around = block
+            .loops
+            .iter()
+            .find(|it| it.statements.contains(&number));
+        if let Some(around) = around.filter(|it| it.statements.start == number) {
+            elements.foresee(&block.statements[around.statements.clone()]);
+        }
+        defined.extend(match around {
+            Some(_) => Some(elements.step(statement)),
+            None => elements.statement(statement),
+        });
+    }
+    defined
 }
 
 /// A value whose type is settled.
@@ -40,12 +54,14 @@ struct Typed {
 }
 
 /// What a value that takes the type it meets asks of that type.
+#[derive(Clone)]
 enum Wish {
     Number(HostUse),
     /// A class of types, who asks for it, and where.
     Class(Set, String, Span),
 }
 
+#[derive(Clone)]
 enum Value {
     Typed(Typed),
     Adaptable(Vec<Wish>),
@@ -70,9 +86,63 @@ struct Elements<'a> {
     met: HashSet<(Var, Var)>,
     /// Inside a comparison, types may mix.
     is_compared: bool,
+    variables: HashMap<VariableId, Value>,
+}
+
+impl Set {
+    fn of(class: Class) -> Self {
+        if class == Class::Float {
+            Self::Float
+        } else {
+            Self::Numeric
+        }
+    }
+}
+
+impl Wish {
+    fn asks_the_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Number(one), Self::Number(other)) => one.id == other.id,
+            (Self::Class(one, ..), Self::Class(other, ..)) => one == other,
+            _ => false,
+        }
+    }
 }
 
 impl Elements<'_> {
+    /// Gives the tensors of a loop their types before any is defined.
+    fn foresee(&mut self, statements: &[Statement]) {
+        let var = |guess: Guess| match guess.settled() {
+            Guess::Tensor(host) => self.tensors[&host],
+            Guess::SettledNumber(host) => self.number(host).var,
+            Guess::Cast(to) => self.cast(to, Span::call_site()).var,
+            _ => unreachable!("the guess has settled"),
+        };
+        let vars: Vec<_> = guesses(statements).into_iter().map(var).collect();
+        self.tensors
+            .extend(statements.iter().map(|it| it.target.operand.id).zip(vars));
+    }
+
+    /// A statement of a loop.
+    fn step(&mut self, Statement { target, value, .. }: &Statement) -> Var {
+        let foreseen = Value::Typed(self.tensor(target.operand));
+        let value = self.value(value);
+        let value = Value::Typed(self.settle(value));
+        let both = self.join(foreseen, value);
+        self.settle(both).var
+    }
+
+    fn cast(&mut self, to: Type, span: Span) -> Typed {
+        match to {
+            Type::Fixed(dtype) => self.fixed(dtype, "the cast gives", span),
+            Type::Named(host) => Typed {
+                var: self.known.of(Number::Type, host),
+                subject: "the cast gives".into(),
+                span,
+            },
+        }
+    }
+
     fn statement(
         &mut self,
         Statement {
@@ -166,30 +236,35 @@ impl Elements<'_> {
             Kind::Call(op, arguments) => return self.call(expr, *op, arguments),
             Kind::Cast(to, inner) => {
                 self.value(inner);
-                match *to {
-                    Type::Fixed(dtype) => self.fixed(dtype, "the cast gives", span),
-                    Type::Named(host) => Typed {
-                        var: self.known.of(Number::Type, host),
-                        subject: "the cast gives".into(),
-                        span,
-                    },
-                }
+                self.cast(*to, span)
             }
             Kind::Reduce(Reduction { reducer, .. }, body) => {
                 return self.reduce(*reducer, body, span);
             }
             Kind::Along(along, _, body) => {
-                let (set, body) = (
-                    if *along == Along::CumSum {
-                        Set::Numeric
-                    } else {
-                        Set::Float
-                    },
-                    self.value(body),
+                let body = self.value(body);
+                return self.ask(
+                    body,
+                    Set::of(along.class()),
+                    format!("`{}`", along.name()),
+                    span,
                 );
-                return self.ask(body, set, format!("`{}`", along.name()), span);
             }
             Kind::Group(inner) => return self.value(inner),
+            Kind::Let(variable, both) => {
+                let mut value = self.value(&both[0]);
+                if let Value::Adaptable(wishes) = &mut value {
+                    // Each use copies them, which would double them at every `let`.
+                    for wish in std::mem::take(wishes) {
+                        if !wishes.iter().any(|known| known.asks_the_same(&wish)) {
+                            wishes.push(wish);
+                        }
+                    }
+                }
+                self.variables.insert(*variable, value);
+                return self.value(&both[1]);
+            }
+            Kind::Variable(variable) => return self.variables[variable].clone(),
         };
         Value::Typed(typed)
     }
@@ -226,21 +301,15 @@ impl Elements<'_> {
     fn reduce(&mut self, reducer: Reducer, body: &Expr, span: Span) -> Value {
         let name = format!("`{}`", reducer.name());
         let gives = format!("{name} gives");
-        if let Reducer::Any | Reducer::All = reducer {
+        if reducer.class() == Class::Logic {
             self.condition(body, &name);
             return Value::Typed(self.fixed(DType::Bool, gives, span));
         }
-        let set = if let Reducer::Mean | Reducer::LogSumExp = reducer {
-            Set::Float
-        } else {
-            Set::Numeric
-        };
         let body = self.value(body);
-        let body = self.ask(body, set, name, span);
-        if let Reducer::ArgMax | Reducer::ArgMin = reducer {
-            Value::Typed(self.fixed(DType::I64, gives, span))
-        } else {
-            body
+        let body = self.ask(body, Set::of(reducer.class()), name, span);
+        match reducer.fixed_result() {
+            Some(dtype) => Value::Typed(self.fixed(dtype, gives, span)),
+            None => body,
         }
     }
 

@@ -4,6 +4,8 @@
 //! check is a local trait, because only a trait's own attribute can hold a message with the user's names.
 
 mod elements;
+mod foresee;
+mod guess;
 mod linear;
 mod ranges;
 mod shapes;
@@ -12,7 +14,7 @@ use crate::{
     ast::{Block, HostId},
     resolve::{Number, Resolved},
 };
-use indicial_ir::{IndexId, Role};
+use indicial_ir::IndexId;
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use std::collections::HashMap;
@@ -72,13 +74,9 @@ pub fn prove(block: &Block, resolved: &mut Resolved) -> Result<Proof> {
         .program
         .operands()
         .map(|tensor| (resolved.tensors[tensor].id, tensors[tensor].1));
-    let mut defined = elements::check(&mut checks, block, &known, callers.collect()).into_iter();
-    for (types, _) in tensors
-        .iter_mut()
-        .zip(&resolved.program.tensors)
-        .filter(|(_, it)| it.role == Role::Defined)
-    {
-        types.1 = defined.next().expect("each definition has an element type");
+    let defined = elements::check(&mut checks, block, &known, callers.collect());
+    for (tensor, element) in resolved.definitions().zip(defined) {
+        tensors[tensor].1 = element;
     }
     for (index, dim) in inferred {
         let slot = resolved.slot(Number::Inferred(index));

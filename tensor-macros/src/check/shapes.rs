@@ -34,9 +34,13 @@ pub(super) fn check(
         tensors,
         views: HashMap::new(),
         dims: HashMap::new(),
+        sources: HashMap::new(),
     };
     let mut inferred = Vec::new();
-    for statement in &resolved.statements {
+    for (number, statement) in resolved.statements.iter().enumerate() {
+        if let Some((time, range)) = resolved.loops.iter().find(|it| it.1.start == number) {
+            shapes.foresee(*time, &resolved.statements[range.clone()])?;
+        }
         let axes = shapes.axes(statement);
         shapes.agree(statement, &axes);
         inferred.extend(ranges::settle(
@@ -53,17 +57,19 @@ pub(super) fn check(
     Ok(inferred)
 }
 
-struct Shapes<'a> {
+pub(super) struct Shapes<'a> {
     checks: &'a mut Checks,
-    program: &'a Program,
+    pub program: &'a Program,
     known: &'a Known,
     tensors: &'a mut [(Var, Var)],
     /// A tensor's dims for a number of subscripts, with or without `..`.
-    views: HashMap<(TensorId, usize, bool), Vec<Var>>,
-    dims: HashMap<IndexId, Var>,
+    pub views: HashMap<(TensorId, usize, bool), Vec<Var>>,
+    pub dims: HashMap<IndexId, Var>,
+    /// The tensor that gave an index its dim.
+    pub sources: HashMap<IndexId, &'a str>,
 }
 
-fn view(used: &Use) -> (TensorId, usize, bool) {
+pub fn view(used: &Use) -> (TensorId, usize, bool) {
     let subscripts = &used.written.subscripts;
     (
         used.access.tensor,
@@ -79,7 +85,7 @@ fn counted(count: usize, one: &str, many: &str) -> String {
 }
 
 impl<'a> Shapes<'a> {
-    fn size(&mut self, size: Size) -> Var {
+    pub fn size(&mut self, size: Size) -> Var {
         match size {
             Size::Literal(size) => self.checks.constant(size.into()),
             Size::Value(host) => self.known.of(Number::Range, host),
@@ -94,11 +100,7 @@ impl<'a> Shapes<'a> {
             reach,
         } in &statement.uses
         {
-            let dims = self
-                .views
-                .get(&view(used))
-                .cloned()
-                .unwrap_or_else(|| self.split(used));
+            let dims = self.dims_of(used);
             let tensor = &self.program.tensors[access.tensor].name;
             for ((subscript, written), &dim) in
                 access.subscripts.iter().zip(&written.subscripts).zip(&dims)
@@ -111,9 +113,16 @@ impl<'a> Shapes<'a> {
                     reach: *reach,
                 });
             }
-            self.views.insert(view(used), dims);
         }
         axes
+    }
+
+    /// The dim of each subscript of a tensor that has its shape.
+    pub fn dims_of(&mut self, used: &Use) -> Vec<Var> {
+        let dims = self.views.get(&view(used)).cloned();
+        let dims = dims.unwrap_or_else(|| self.split(used));
+        self.views.insert(view(used), dims.clone());
+        dims
     }
 
     /// Checks the rank, which also yields a dim for each subscript.
@@ -167,8 +176,7 @@ impl<'a> Shapes<'a> {
         [shape].into_iter().chain(dims).collect()
     }
 
-    fn agree(&mut self, statement: &Located, axes: &[Axis]) {
-        let mut sources = HashMap::new();
+    fn agree(&mut self, statement: &Located, axes: &[Axis<'a>]) {
         for &(index, _, size) in &statement.indices {
             if let Some(size) = size {
                 let dim = self.size(size);
@@ -188,7 +196,7 @@ impl<'a> Shapes<'a> {
             };
             let Some(&first) = self.dims.get(&index) else {
                 self.dims.insert(index, *dim);
-                sources.insert(index, tensor);
+                self.sources.insert(index, tensor);
                 continue;
             };
             let name = &self.program.indices[index].name;
@@ -197,7 +205,7 @@ impl<'a> Shapes<'a> {
             } else {
                 format!("index `{name}`")
             };
-            let complaint = match sources.get(&index) {
+            let complaint = match self.sources.get(&index) {
                 Some(source) => Complaint::new(
                     written.span,
                     format!("{subject} is `#0` in `{source}` but `#1` in `{tensor}`"),
@@ -294,6 +302,19 @@ impl<'a> Shapes<'a> {
         } else {
             self.checks.tuple(&dims)
         };
-        self.views.insert(view(definition), dims);
+        let foreseen = self.views.insert(view(definition), dims.clone());
+        for ((read, dim), written) in foreseen
+            .into_iter()
+            .flatten()
+            .zip(dims)
+            .zip(&written.subscripts)
+        {
+            let message = format!("`{name}` is read with `#0` on this axis but defined with `#1`");
+            self.checks.agree_sizes(
+                read,
+                dim,
+                &Complaint::new(written.span, message, "sizes differ"),
+            );
+        }
     }
 }

@@ -45,6 +45,17 @@ fn is_integer_literal(expr: &Expr) -> bool {
     }
 }
 
+pub fn check_arity(name: &str, span: Span, arity: usize, given: usize) -> Result<()> {
+    if given != arity {
+        let plural = if arity == 1 { "" } else { "s" };
+        bail!(
+            span,
+            "`{name}` takes {arity} argument{plural} but is given {given}"
+        );
+    }
+    Ok(())
+}
+
 fn element_type(name: &str) -> Option<DType> {
     DType::ALL.into_iter().find(|dtype| dtype.name() == name)
 }
@@ -127,6 +138,9 @@ impl Parser {
         if input.peek(Token![if]) {
             return self.branches(input);
         }
+        if let Some(kind) = self.own_name(input)? {
+            return Ok(kind);
+        }
         if let Some(inner) = group(input, Delimiter::Parenthesis) {
             return Ok(Kind::Group(self.within(&inner, Self::expr)?.into()));
         }
@@ -170,7 +184,7 @@ impl Parser {
 
     fn branch(&mut self, input: ParseStream) -> Result<Expr> {
         match group(input, Delimiter::Brace) {
-            Some(braces) => self.within(&braces, Self::expr),
+            Some(braces) => self.within(&braces, Self::body),
             None if input.is_empty() || input.peek(Token![;]) => {
                 Err(input.error("expected a branch in braces"))
             }
@@ -193,15 +207,8 @@ impl Parser {
         if op.is_none() && name != "pad" {
             return Err(spelling::unknown_function(name, span, arguments));
         }
-        let (mut values, arity) = (self.list(arguments, Self::expr)?, op.map_or(2, Op::arity));
-        if values.len() != arity {
-            let plural = if arity == 1 { "" } else { "s" };
-            bail!(
-                span,
-                "`{name}` takes {arity} argument{plural} but is given {}",
-                values.len()
-            );
-        }
+        let mut values = self.list(arguments, Self::expr)?;
+        check_arity(name, span, op.map_or(2, Op::arity), values.len())?;
         if let Some(op) = op {
             return Ok(Kind::Call(op, values));
         }
@@ -266,8 +273,8 @@ impl Parser {
                 index.text
             );
         }
-        if along == Along::CumSum && (bound.len() > 1 || bound[0].0.text == LEADING) {
-            bail!(brackets.span(), "`cumsum` works along one index");
+        if along.running().is_some() && (bound.len() > 1 || bound[0].0.text == LEADING) {
+            bail!(brackets.span(), "`{name}` works along one index");
         }
         Ok(Kind::Along(
             along,

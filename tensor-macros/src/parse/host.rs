@@ -216,7 +216,8 @@ impl Parser {
                 id
             })
         };
-        if !(input.is_empty() || input.peek(Token![,]) || input.peek(Token![;])) {
+        let ends = input.peek(Token![,]) || input.peek(Token![;]) || input.peek(token::Brace);
+        if !(input.is_empty() || ends) {
             bail!(
                 input.span(),
                 "a range is a literal, a name or `{{expr}}`: put arithmetic in braces, as in `i < {{n - 1}}`"

@@ -1,12 +1,17 @@
 //! From tokens to the syntax tree. `a[i, k]` is no Rust expression, so the grammar has its own parser.
 
+mod definitions;
 mod expr;
+mod function;
 mod host;
 mod nesting;
 mod spelling;
 mod subscript;
 
+pub use definitions::Definitions;
+pub use function::function;
 pub use host::is_punct;
+pub use nesting::check as check_nesting;
 
 use crate::{ast::*, bail};
 use indicial_ir::Op;
@@ -17,16 +22,15 @@ use syn::{
     parse::{ParseStream, Parser as _},
 };
 
-pub fn block(tokens: TokenStream) -> Result<Block> {
-    nesting::check(tokens.clone())?;
-    let mut parser = Parser::default();
-    let (statements, results, is_tuple) =
-        parser.within(&Group::new(Delimiter::Parenthesis, tokens), Parser::block)?;
+pub fn block(tokens: TokenStream, definitions: Definitions) -> Result<Block> {
+    let mut parser = Parser {
+        definitions,
+        ..Parser::default()
+    };
+    let block = parser.within(&Group::new(Delimiter::Parenthesis, tokens), Parser::block)?;
     Ok(Block {
         hosts: parser.hosts,
-        statements,
-        results,
-        is_tuple,
+        ..block
     })
 }
 
@@ -34,10 +38,15 @@ pub fn block(tokens: TokenStream) -> Result<Block> {
 struct Parser {
     hosts: Vec<Host>,
     paths: HashMap<String, HostId>,
+    definitions: Definitions,
+    is_in_function: bool,
+    /// Those in scope, the innermost last.
+    variables: Vec<(String, VariableId)>,
+    variable_count: usize,
 }
 
 /// Takes the next token if it is a group with this delimiter.
-fn group(input: ParseStream, delimiter: Delimiter) -> Option<Group> {
+pub fn group(input: ParseStream, delimiter: Delimiter) -> Option<Group> {
     let (TokenTree::Group(group), _) = input.cursor().token_tree()? else {
         return None;
     };
@@ -84,42 +93,94 @@ impl Parser {
         })
     }
 
-    fn block(&mut self, input: ParseStream) -> Result<(Vec<Statement>, Vec<HostUse>, bool)> {
+    fn block(&mut self, input: ParseStream) -> Result<Block> {
         if input.is_empty() {
             bail!(
                 Span::call_site(),
                 "expected a statement, such as `c[i, j] = a[i, k] * b[k, j]`"
             );
         }
-        let mut statements = Vec::new();
+        let mut block = Block::default();
         while !input.is_empty() {
             let is_last = input
                 .cursor()
                 .token_tree()
                 .is_some_and(|(_, rest)| rest.eof());
             if is_last && input.peek(Ident) {
-                return Ok((statements, vec![self.host(input)?], false));
+                block.results.push(self.host(input)?);
+                return Ok(block);
             }
             if is_last && let Some(names) = group(input, Delimiter::Parenthesis) {
                 let has_comma = names
                     .stream()
                     .into_iter()
                     .any(|token| host::is_punct(&token, ','));
-                let results = self.list(&names, Self::host)?;
-                let is_tuple = has_comma || results.is_empty();
-                return Ok((statements, results, is_tuple));
+                block.results = self.list(&names, Self::host)?;
+                block.is_tuple = has_comma || block.results.is_empty();
+                return Ok(block);
             }
-            let statement = self.statement(input)?;
-            let value = (!statement.is_mut).then_some(statement.target.operand);
-            statements.push(statement);
+            let is_loop = input.peek(Token![for]);
+            if is_loop {
+                self.for_loop(input, &mut block)?;
+            } else {
+                block.statements.push(self.statement(input)?);
+            }
             if input.is_empty() {
-                return Ok((statements, value.into_iter().collect(), value.is_none()));
-            }
-            if input.parse::<Option<Token![;]>>()?.is_none() {
+                let last = block.statements.last().filter(|it| !it.is_mut);
+                block.results.extend(last.map(|it| it.target.operand));
+            } else if input.parse::<Option<Token![;]>>()?.is_none() && !is_loop {
                 return Err(spelling::unexpected(input));
             }
         }
-        Ok((statements, vec![], true))
+        block.is_tuple = block.results.is_empty();
+        Ok(block)
+    }
+
+    fn for_loop(&mut self, input: ParseStream, block: &mut Block) -> Result<()> {
+        const FORMS: &str =
+            "a loop starts with `for t`, `for t.rev()`, `for t < n` or `for t.rev() < n`";
+        input.parse::<Token![for]>()?;
+        if !input.peek(Ident) {
+            return Err(input.error(FORMS));
+        }
+        let time = self.name(input)?;
+        let is_reversed = input.parse::<Option<Token![.]>>()?.is_some();
+        if is_reversed {
+            let is_rev = input.parse::<Ident>().is_ok_and(|method| method == "rev");
+            if !is_rev
+                || group(input, Delimiter::Parenthesis).is_none_or(|it| !it.stream().is_empty())
+            {
+                bail!(time.span, "{FORMS}");
+            }
+        }
+        let range = self.size(input)?;
+        let braces = group(input, Delimiter::Brace).ok_or_else(|| input.error(FORMS))?;
+        let first = block.statements.len();
+        self.within(&braces, |this, input| {
+            while !input.is_empty() {
+                if input.peek(Token![for]) {
+                    return Err(input.error("loops do not nest"));
+                }
+                block.statements.push(this.statement(input)?);
+                if input.parse::<Option<Token![;]>>()?.is_none() {
+                    break;
+                }
+            }
+            Ok(())
+        })?;
+        if block.statements.len() == first {
+            bail!(
+                braces.span(),
+                "expected a statement, such as `h[t] = pad(h[t - 1], 0.0) + x[t]`"
+            );
+        }
+        block.loops.push(ForLoop {
+            time,
+            range,
+            is_reversed,
+            statements: first..block.statements.len(),
+        });
+        Ok(())
     }
 
     fn statement(&mut self, input: ParseStream) -> Result<Statement> {

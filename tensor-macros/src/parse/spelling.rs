@@ -48,10 +48,12 @@ pub fn unknown_function(name: &str, span: Span, arguments: &Group) -> Error {
             Some(ours) => format!("unknown function `{name}`; did you mean `{ours}`?"),
             // Rust can give a number, but it cannot be called for each element.
             None if has_subscripts(arguments) => {
-                format!("unknown function `{name}`; the documentation of `tensor!` lists them all")
+                format!(
+                    "unknown function `{name}`; the documentation of `tensor!` lists the built-in ones, and one that you define with `function!` is called as `{{{name}}}(…)`"
+                )
             }
             None => format!(
-                "unknown function `{name}`; to call Rust, put it in braces: `{{{name}(…)}}`"
+                "unknown function `{name}`; to call Rust, put it in braces: `{{{name}(…)}}`; one from `function!` is called as `{{{name}}}(…)`"
             ),
         },
     };

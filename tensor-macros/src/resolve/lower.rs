@@ -1,6 +1,6 @@
 //! One statement as IR, with the rules about its left side and its scopes.
 
-use super::{Located, Number, Reach, Resolver, Use};
+use super::{Located, Number, Reach, Resolver, Use, share};
 use crate::{ast::*, bail};
 use indicial_ir::{self as ir, IndexId, Int, Mode, Op, Range, Role, TensorId};
 use syn::Result;
@@ -20,6 +20,8 @@ impl<'a> Resolver<'a> {
             scope: vec![],
             shared: vec![],
             reach: Reach::Everywhere,
+            guards: vec![],
+            variables: vec![],
         };
         let lowered = lowering.lower()?;
         let located = lowering.located;
@@ -122,6 +124,9 @@ struct Lowering<'r, 'a> {
     /// The indices that are one throughout the statement: `..`, and those of implicit sums.
     shared: Vec<(&'a str, IndexId)>,
     reach: Reach,
+    /// See [`share::Surroundings::guards`].
+    guards: Vec<Option<ir::Expr>>,
+    variables: Vec<(VariableId, ir::Expr)>,
 }
 
 fn find(indices: &[(&str, IndexId)], name: &Name) -> Option<IndexId> {
@@ -141,6 +146,11 @@ impl<'a> Lowering<'_, 'a> {
             ranges,
             ..
         } = self.statement;
+        if let Some(open) = &self.resolver.open_loop {
+            let Name { text, span } = &open.written.time;
+            self.scope.push((text, open.time));
+            self.located.indices.push((open.time, *span, open.range));
+        }
         for name in written.indices() {
             if find(&self.scope, name).is_none() {
                 self.bind(name, None, true)?;
@@ -155,7 +165,18 @@ impl<'a> Lowering<'_, 'a> {
             (self.place(mode)?, self.expr(value)?)
         } else {
             let value = self.expr(value)?;
-            let tensor = self.resolver.add_tensor(written.operand, Role::Defined);
+            for Use {
+                access,
+                written,
+                reach,
+            } in &self.located.uses
+            {
+                self.resolver.check_step(access, written, *reach)?;
+            }
+            let tensor = match &mut self.resolver.open_loop {
+                Some(open) => open.define(),
+                None => self.resolver.add_tensor(written.operand, Role::Defined),
+            };
             let access = self.access(tensor, written);
             self.located.definition = Some(Use {
                 access: access.clone(),
@@ -186,6 +207,13 @@ impl<'a> Lowering<'_, 'a> {
         let tensor = self.resolver.tensor(written.operand);
         let access = self.used(tensor, written, Reach::Everywhere);
         let program = &mut self.resolver.out.program;
+        if self.resolver.of_loops.contains(&tensor) {
+            let name = &program.tensors[tensor].name;
+            bail!(
+                written.operand.span,
+                "a loop has defined `{name}`, so this block cannot change it: define another tensor from it"
+            );
+        }
         if program.tensors[tensor].role == Role::Input {
             program.tensors[tensor].role = Role::Place;
         }
@@ -221,7 +249,7 @@ impl<'a> Lowering<'_, 'a> {
             .filter(|_| is_shared)
             .unwrap_or_else(|| {
                 let range = match size.or(declared) {
-                    Some(size) => Range::Given(self.size(size)),
+                    Some(size) => Range::Given(self.resolver.size(size)),
                     None if text == LEADING => Range::Leading,
                     None => Range::Axis,
                 };
@@ -238,13 +266,6 @@ impl<'a> Lowering<'_, 'a> {
         find(&self.scope, name).expect("every index is on the left, bound or summed")
     }
 
-    fn size(&mut self, size: Size) -> Int {
-        match size {
-            Size::Literal(size) => Int::Literal(size),
-            Size::Value(host) => Int::Number(self.resolver.out.slot(Number::Range(host))),
-        }
-    }
-
     fn expr(&mut self, expr: &'a Expr) -> Result<ir::Expr> {
         Ok(match &expr.kind {
             Kind::Literal(value) => ir::Expr::Literal(*value),
@@ -258,26 +279,24 @@ impl<'a> Lowering<'_, 'a> {
             Kind::Number(host) => ir::Expr::Number(self.resolver.out.slot(Number::Value(host.id))),
             Kind::Index(name) => ir::Expr::Index(self.index(name)),
             Kind::Read(access) => ir::Expr::Read(self.read(access, self.reach)),
-            Kind::Pad(access, fill) => {
-                ir::Expr::Pad(self.read(access, Reach::Padded), self.guarded(fill)?.into())
+            Kind::Pad(access, fill) => ir::Expr::Pad(
+                self.read(access, Reach::Padded),
+                self.guarded(None, fill)?.into(),
+            ),
+            Kind::Call(op @ (Op::Select | Op::And | Op::Or), arguments) => {
+                let mut lowered = vec![self.expr(&arguments[0])?];
+                for (position, argument) in arguments.iter().enumerate().skip(1) {
+                    let guard = match position == 1 && *op != Op::Or {
+                        true => lowered[0].clone(),
+                        false => Op::Not.of([lowered[0].clone()]),
+                    };
+                    lowered.push(self.guarded(Some(guard), argument)?);
+                }
+                ir::Expr::Call(*op, lowered)
             }
             Kind::Call(op, arguments) => {
-                let is_lazy = matches!(op, Op::Select | Op::And | Op::Or);
-                let argument = |(position, argument)| {
-                    if is_lazy && position > 0 {
-                        self.guarded(argument)
-                    } else {
-                        self.expr(argument)
-                    }
-                };
-                ir::Expr::Call(
-                    *op,
-                    arguments
-                        .iter()
-                        .enumerate()
-                        .map(argument)
-                        .collect::<Result<_>>()?,
-                )
+                let arguments = arguments.iter().map(|argument| self.expr(argument));
+                ir::Expr::Call(*op, arguments.collect::<Result<_>>()?)
             }
             Kind::Cast(Type::Fixed(dtype), inner) => self.expr(inner)?.cast(*dtype),
             Kind::Cast(Type::Named(host), inner) => ir::Expr::Cast(
@@ -301,20 +320,56 @@ impl<'a> Lowering<'_, 'a> {
                 self.scope.truncate(outer);
                 ir::Expr::Reduce(*reducer, bound, body.into())
             }
-            Kind::Along(along, names, body) => ir::Expr::Along(
-                *along,
-                names.iter().map(|name| self.index(name)).collect(),
-                self.expr(body)?.into(),
-            ),
+            Kind::Along(along, names, body) => {
+                // The body is needed at other positions too, where the guards may fail.
+                let guards = self.guards.len();
+                self.guards.extend((guards > 0).then_some(None));
+                let body = self.expr(body)?;
+                self.guards.truncate(guards);
+                let indices = names.iter().map(|name| self.index(name));
+                ir::Expr::Along(*along, indices.collect(), body.into())
+            }
             Kind::Group(inner) => self.expr(inner)?,
+            Kind::Let(variable, both) => {
+                let [value, body] = &**both;
+                let mut uses = 0;
+                body.walk(&mut |it| {
+                    uses +=
+                        usize::from(matches!(it.kind, Kind::Variable(used) if used == *variable))
+                });
+                let value = self.expr(value)?;
+                let value = self.shared(value, uses);
+                self.variables.push((*variable, value));
+                self.expr(body)?
+            }
+            Kind::Variable(variable) => {
+                let known = self.variables.iter().rfind(|(known, _)| known == variable);
+                known.expect("a variable is in scope").1.clone()
+            }
         })
     }
 
-    fn guarded(&mut self, expr: &'a Expr) -> Result<ir::Expr> {
+    fn guarded(&mut self, guard: Option<ir::Expr>, expr: &'a Expr) -> Result<ir::Expr> {
         let outer = std::mem::replace(&mut self.reach, Reach::Guarded);
+        self.guards.push(guard);
         let lowered = self.expr(expr);
+        self.guards.pop();
         self.reach = outer;
         lowered
+    }
+
+    /// What stands for a value at each of its uses.
+    fn shared(&mut self, value: ir::Expr, uses: usize) -> ir::Expr {
+        let surroundings = share::Surroundings {
+            scope: self.scope.iter().map(|&(_, index)| index).collect(),
+            guards: &self.guards,
+            time: self.resolver.open_loop.as_ref().map(|open| open.time),
+        };
+        let out = &mut self.resolver.out;
+        let read = share::stored(&mut out.program, &value, uses, &surroundings);
+        out.tensors
+            .extend(read.iter().map(|_| self.statement.target.operand));
+        read.map_or(value, ir::Expr::Read)
     }
 
     fn read(&mut self, written: &'a Access, reach: Reach) -> ir::Access {
@@ -338,7 +393,7 @@ impl<'a> Lowering<'_, 'a> {
             Form::Whole(name) => ir::Subscript::Whole(self.index(name)),
             Form::Group(members, size) => ir::Subscript::Group(
                 members.iter().map(|name| self.index(name)).collect(),
-                size.map(|size| self.size(size)),
+                size.map(|size| self.resolver.size(size)),
             ),
             Form::Sum(terms) => self.sum(terms),
         };

@@ -1,7 +1,9 @@
 //! Gives every name its meaning, and writes the block as IR.
 
 mod bare;
+mod loops;
 mod lower;
+mod share;
 mod sums;
 
 use crate::{ast::*, bail};
@@ -12,6 +14,10 @@ use syn::Result;
 
 /// Makes bare indices and implicit sums explicit in the tree.
 pub fn elaborate(block: &mut Block) -> Result<()> {
+    block
+        .loops
+        .iter()
+        .try_for_each(|it| loops::check_left(it, &block.statements, &block.hosts))?;
     block.statements.iter_mut().try_for_each(|statement| {
         bare::classify(statement, &block.hosts)?;
         sums::insert(statement)
@@ -22,10 +28,12 @@ pub fn elaborate(block: &mut Block) -> Result<()> {
 #[derive(Default)]
 pub struct Resolved<'a> {
     pub program: Program,
-    /// The host that names each tensor.
+    /// The host that names each tensor. A value that a function shares has that of its statement.
     pub tensors: Vec<HostUse>,
     pub numbers: Vec<Number>,
     pub statements: Vec<Located<'a>>,
+    /// The index of each loop, and its positions in `statements`.
+    pub loops: Vec<(IndexId, std::ops::Range<usize>)>,
 }
 
 /// Where one of the program's numbers comes from.
@@ -62,6 +70,12 @@ pub enum Reach {
 }
 
 impl Resolved<'_> {
+    /// The tensors that the statements define, in order.
+    pub fn definitions(&self) -> impl Iterator<Item = TensorId> {
+        let definitions = self.statements.iter().flat_map(|it| &it.definition);
+        definitions.map(|it| it.access.tensor)
+    }
+
     pub fn slot(&mut self, number: Number) -> usize {
         if !self.numbers.contains(&number) {
             self.numbers.push(number);
@@ -81,11 +95,22 @@ pub fn resolve(block: &Block) -> Result<Resolved<'_>> {
         out: Resolved::default(),
         meaning: HashMap::new(),
         read: vec![],
+        open_loop: None,
+        of_loops: vec![],
     };
-    block
-        .statements
-        .iter()
-        .try_for_each(|statement| resolver.statement(statement))?;
+    for (number, statement) in block.statements.iter().enumerate() {
+        let around = block
+            .loops
+            .iter()
+            .find(|it| it.statements.contains(&number));
+        if let Some(around) = around.filter(|it| it.statements.start == number) {
+            resolver.open(around, &block.statements)?;
+        }
+        resolver.statement(statement)?;
+        if around.is_some_and(|it| it.statements.end == number + 1) {
+            resolver.open_loop = None;
+        }
+    }
     for result in &block.results {
         let Some(tensor) = resolver.defined(result.id) else {
             bail!(
@@ -106,6 +131,9 @@ struct Resolver<'a> {
     /// The tensor that each host names at this point of the block.
     meaning: HashMap<HostId, TensorId>,
     read: Vec<TensorId>,
+    open_loop: Option<loops::OpenLoop<'a>>,
+    /// The tensors that loops define.
+    of_loops: Vec<TensorId>,
 }
 
 impl Resolver<'_> {
@@ -161,19 +189,15 @@ impl Resolver<'_> {
         let Resolved {
             program, tensors, ..
         } = &self.out;
-        for (tensor, declaration) in program
-            .tensors
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.role == Role::Defined)
-        {
-            let (name, HostUse { id, span }) = (&declaration.name, tensors[tensor]);
+        for tensor in self.out.definitions() {
+            let name = &program.tensors[tensor].name;
+            let HostUse { id, span } = tensors[tensor];
             let hides = program.operands().any(|operand| tensors[operand].id == id);
             if hides && block.results.iter().all(|result| result.id != id) {
                 if self.looks_like_recurrence(tensor) {
                     bail!(
                         span,
-                        "a definition cannot read itself: for a recurrence, write `for t in 1..n {{ tensor!(mut {name}[{{t}}] = …) }}`"
+                        "a definition reads itself only in a loop: write `for t {{ {name}[t] = … pad({name}[t - 1], 0.0) … }}`"
                     );
                 }
                 bail!(

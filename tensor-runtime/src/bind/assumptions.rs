@@ -34,6 +34,20 @@ impl Assumptions {
         }
     }
 
+    /// The values that a number may have.
+    pub fn range(&self, slot: usize) -> RangeInclusive<i64> {
+        let known = self.ranges.iter().find(|(known, _)| *known == slot);
+        known.map_or(i64::MIN..=i64::MAX, |(_, range)| range.clone())
+    }
+
+    /// Takes over what a loop's body assumes, as far as that is about its first `shared` numbers or about none.
+    pub fn adopt(&mut self, inner: Self, shared: usize) {
+        for (slot, range) in inner.ranges.into_iter().filter(|it| it.0 < shared) {
+            self.restrict(slot, *range.start(), *range.end());
+        }
+        self.conditions.extend(inner.conditions);
+    }
+
     pub fn is_pinned(&self, slot: usize) -> bool {
         self.ranges
             .iter()

@@ -2,6 +2,7 @@
 
 use super::{
     assumptions::{Assumptions, Shift},
+    repeat::Repetition,
     uniforms::Uniforms,
 };
 use crate::{
@@ -35,6 +36,7 @@ pub enum Command {
     /// The buffers hold the least and the greatest value of a range check.
     Judge([usize; 2], Verdict),
     Fail(Error),
+    Repeat(Box<Repetition>),
     /// For a trace, the commands between these two are one kernel.
     StartClock,
     Record(Box<Label>),

@@ -21,8 +21,8 @@ use std::cell::RefCell;
 
 pub struct Frame<'a> {
     pub plan: &'a Plan,
-    sizes: Sizes<'a>,
-    alignment: usize,
+    pub(super) sizes: Sizes<'a>,
+    pub(super) alignment: usize,
     tensors: Vec<(DType, Option<Placement>)>,
     buffers: Vec<BufferUse>,
     /// The bytes of the tensors made so far.
@@ -79,15 +79,15 @@ struct Mover {
 }
 
 impl<'a> Frame<'a> {
-    pub(super) fn new<'b>(
+    pub(super) fn new(
         plan: &'a Plan,
         sizes: Sizes<'a>,
-        operands: impl Iterator<Item = Given<'b>>,
+        operands: &[Given],
         alignment: usize,
     ) -> Self {
         let mut tensors: Vec<_> = plan.dtypes.iter().map(|&dtype| (dtype, None)).collect();
         let mut buffers = Vec::new();
-        for (tensor, Given { strides, offset }) in plan.program.operands().zip(operands) {
+        for (tensor, &Given { strides, offset }) in plan.program.operands().zip(operands) {
             assert_eq!(strides.len(), sizes.shapes[tensor].len());
             tensors[tensor].1 = Some(Placement {
                 origin: Address::start_of(buffers.len()),
@@ -156,10 +156,14 @@ impl<'a> Frame<'a> {
 
     /// The greatest power of two, up to the device's alignment, that divides the address in every call.
     pub fn alignment_of(&self, address: Address) -> usize {
-        let offset = self.buffers[address.buffer as usize]
+        1 << (self.residue(address) as usize | self.alignment).trailing_zeros()
+    }
+
+    /// The bytes before an address in its buffer, up to a multiple of the alignment.
+    pub(super) fn residue(&self, address: Address) -> isize {
+        self.buffers[address.buffer as usize]
             .residue
-            .wrapping_add(address.offset);
-        1 << (offset as usize | self.alignment).trailing_zeros()
+            .wrapping_add(address.offset)
     }
 
     /// A uniform value, as an operand that does not vary along `indices` of them.

@@ -4,10 +4,11 @@ use super::{
     check::{self, Finding},
     command::{Bound, Command},
     frame::{Frame, Given},
+    repeat::repeat,
     uniforms::Uniforms,
 };
 use crate::{
-    Result,
+    Backend, Result,
     trace::{KernelKind, Label},
 };
 use indicial_ir::{
@@ -15,22 +16,56 @@ use indicial_ir::{
     plan::{Combine, Head, Input, Kernel, Pass, Plan, PrimitiveStep, Work},
     sizes::Sizes,
 };
-use std::ops::ControlFlow;
+use std::{any::Any, ops::ControlFlow};
 
 /// A plan, compiled for one device.
 pub trait Code: Send + Sync {
-    /// Adds the launches of one step: the probe of a check, the copy of a view, a kernel or a primitive.
+    /// Adds the launches of one step: the probe of a check, the copy of a view, a kernel, a recurrence or a primitive.
     fn bind(&self, frame: &mut Frame, step: usize) -> Result<()>;
 
     /// Whether some of the step is code made for its formula.
     fn is_compiled(&self, step: usize) -> bool;
 }
 
-pub fn bind<'a>(
+/// The code of a plan and of the bodies of its loops.
+pub struct Compiled {
+    code: Box<dyn Code>,
+    /// By step.
+    bodies: Vec<Option<Self>>,
+}
+
+impl Compiled {
+    pub fn new(backend: &'static dyn Backend, plan: &Plan, hints: &dyn Any) -> Self {
+        let body = |work: &Work| match work {
+            Work::Loop(inner) => Some(Self::new(backend, &inner.body, hints)),
+            _ => None,
+        };
+        Self {
+            code: backend.compile(plan, hints),
+            bodies: plan.steps.iter().map(|step| body(&step.work)).collect(),
+        }
+    }
+
+    fn bind(&self, frame: &mut Frame, step: usize) -> Result<()> {
+        match (&frame.plan.steps[step].work, &self.bodies[step]) {
+            (Work::Loop(inner), Some(body)) => repeat(frame, inner, body),
+            _ => self.code.bind(frame, step),
+        }
+    }
+
+    fn is_compiled(&self, step: usize) -> bool {
+        match &self.bodies[step] {
+            Some(body) => (0..body.bodies.len()).any(|step| body.is_compiled(step)),
+            None => self.code.is_compiled(step),
+        }
+    }
+}
+
+pub fn bind(
     plan: &Plan,
-    code: &dyn Code,
+    code: &Compiled,
     sizes: Sizes,
-    operands: impl Iterator<Item = Given<'a>>,
+    operands: &[Given],
     alignment: usize,
     reports: &[Int],
 ) -> Result<Bound> {
@@ -58,7 +93,7 @@ pub fn bind<'a>(
 }
 
 /// Breaks at a check that fails for these sizes.
-fn bind_step(frame: &mut Frame, code: &dyn Code, number: usize) -> Result<ControlFlow<()>> {
+fn bind_step(frame: &mut Frame, code: &Compiled, number: usize) -> Result<ControlFlow<()>> {
     let step = &frame.plan.steps[number];
     let traced = |frame: &mut Frame, kind, name: &str, sizes: Vec<usize>| -> Result<()> {
         let before = frame.allocated;
@@ -107,6 +142,18 @@ fn bind_step(frame: &mut Frame, code: &dyn Code, number: usize) -> Result<Contro
             &kernel.name,
             ranges(frame, &largest_loop(frame, kernel)),
         )?,
+        Work::Loop(inner) => {
+            let kind = inner
+                .stepping
+                .map_or(KernelKind::Recurrence, |_| KernelKind::Loop);
+            let names: Vec<_> = inner.outputs.iter().map(|&it| frame.name(it)).collect();
+            let sizes = inner
+                .outputs
+                .last()
+                .map_or(vec![], |&it| frame.shape(it).into());
+            traced(frame, kind, &names.join(", "), sizes)?;
+        }
+        Work::Recurrence(_) => code.bind(frame, number)?,
         Work::Primitive(PrimitiveStep {
             primitive,
             operands,

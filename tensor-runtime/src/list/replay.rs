@@ -3,7 +3,7 @@
 use crate::{
     Array, Device, Layout, Result,
     array::{allocate, out_of_memory},
-    bind::{Bound, Command, Outcome},
+    bind::{Bound, Command, Outcome, Repetition},
     launch::{Arguments, Location},
     storage::Buffer,
     trace::{CallSite, Stopwatch},
@@ -106,13 +106,8 @@ impl Replay {
         numbers: &[Scalar],
         site: CallSite,
     ) -> Result<()> {
-        let LaunchList {
-            device,
-            is_host,
-            bound,
-            ..
-        } = list;
-        if !is_host {
+        let LaunchList { device, bound, .. } = list;
+        if !list.is_host {
             for (operand, written) in operands.iter().zip(&bound.written) {
                 device
                     .backend()
@@ -122,6 +117,27 @@ impl Replay {
         operands
             .iter()
             .for_each(|operand| self.locations.push(operand.origin()));
+        let site = Stopwatch::is_wanted().then_some(site);
+        // SAFETY: the caller's promise.
+        unsafe { self.execute(list, bound, numbers, site) }
+    }
+
+    /// Runs the commands of the list, or of one of its loops. With a site, kernels are traced.
+    ///
+    /// # Safety
+    /// The locations must be those of operands that the commands were bound for, and their assumptions must hold.
+    #[inline(always)]
+    unsafe fn execute(
+        &mut self,
+        list: &LaunchList,
+        bound: &Bound,
+        numbers: &[Scalar],
+        site: Option<CallSite>,
+    ) -> Result<()> {
+        let LaunchList {
+            device, is_host, ..
+        } = list;
+        let operands = self.locations.len();
         self.shifts.push(0);
         for shift in &bound.shifts {
             self.shifts
@@ -130,7 +146,6 @@ impl Replay {
         let mut computed = SmallVec::new();
         let uniforms = bound.uniforms.values(numbers, &mut computed);
 
-        let is_traced = Stopwatch::is_wanted();
         let mut stopwatch = None;
         for command in &bound.commands {
             match command {
@@ -146,7 +161,7 @@ impl Replay {
                 }
                 Command::Free(buffer) => {
                     self.locations[*buffer] = Location::NOWHERE;
-                    self.owned[buffer - operands.len()] = None;
+                    self.owned[buffer - operands] = None;
                 }
                 Command::Launch(launch) => {
                     let arguments = Arguments {
@@ -158,17 +173,17 @@ impl Replay {
                     unsafe { launch.run(&arguments)? };
                 }
                 Command::Judge(extremes, verdict) => {
+                    let extremes = extremes.map(|buffer| self.owned(buffer - operands));
                     // SAFETY: the probe that writes them comes just before.
-                    unsafe {
-                        device.backend().judge(
-                            extremes.map(|buffer| self.buffer(operands, buffer)),
-                            verdict,
-                        )?
-                    };
+                    unsafe { device.backend().judge(extremes, verdict)? };
                 }
                 Command::Fail(error) => return Err(error.clone()),
-                Command::StartClock if is_traced => stopwatch = Stopwatch::start(),
-                Command::Record(label) if let Some(stopwatch) = stopwatch.take() => {
+                // SAFETY: the caller's promise.
+                Command::Repeat(repetition) => unsafe { self.repeat(list, repetition, numbers)? },
+                Command::StartClock if site.is_some() => stopwatch = Stopwatch::start(),
+                Command::Record(label)
+                    if let Some((stopwatch, site)) = stopwatch.take().zip(site) =>
+                {
                     device.backend().wait()?;
                     stopwatch.record(label, site);
                 }
@@ -178,12 +193,51 @@ impl Replay {
         Ok(())
     }
 
+    /// # Safety
+    /// That of [`Self::execute`], for the commands that the repetition is one of.
+    #[inline(never)]
+    unsafe fn repeat(
+        &self,
+        list: &LaunchList,
+        repetition: &Repetition,
+        numbers: &[Scalar],
+    ) -> Result<()> {
+        let arguments = Arguments {
+            buffers: &self.locations,
+            shifts: &self.shifts,
+            uniforms: &[],
+        };
+        let mut numbers = [&numbers[..repetition.shared_numbers], &repetition.ranges].concat();
+        let mut body = Self::new();
+        body.locations
+            .extend(repetition.operands.iter().map(|&it| arguments.locate(it)));
+        let mut step = repetition.first_step;
+        for (count, bound) in &repetition.runs {
+            for _ in 0..*count {
+                numbers.push(Scalar::Int(step));
+                // SAFETY: the body was bound for these tensors and for every step of the run. The list has taken over
+                // its other assumptions.
+                unsafe { body.execute(list, bound, &numbers, None)? };
+                numbers.pop();
+                body.locations.truncate(repetition.operands.len());
+                body.owned.clear();
+                body.shifts.clear();
+                step += repetition.direction;
+            }
+        }
+        Ok(())
+    }
+
+    fn owned(&self, position: usize) -> &Buffer {
+        self.owned[position]
+            .as_ref()
+            .expect("a buffer is freed after its last use")
+    }
+
     fn buffer<'a>(&'a self, operands: &[&'a Array], number: usize) -> &'a Buffer {
         match operands.get(number) {
             Some(operand) => &operand.buffer,
-            None => self.owned[number - operands.len()]
-                .as_ref()
-                .expect("a buffer is freed after its last use"),
+            None => self.owned(number - operands.len()),
         }
     }
 

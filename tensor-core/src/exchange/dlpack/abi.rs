@@ -1,6 +1,7 @@
 //! The C structures of DLPack 1.x.
 
 use crate::DType;
+use indicial_ir::Family;
 use std::ffi::c_void;
 
 pub const VERSION: [u32; 2] = [1, 0];
@@ -9,18 +10,16 @@ pub const CPU: i32 = 1;
 /// The kinds of memory that the host can address: its own, and that which CUDA or ROCm has pinned.
 pub const ON_HOST: [i32; 3] = [CPU, 3, 11];
 
-/// The code of each type's family. Its width tells the members apart.
-pub const CODES: [(DType, u8); 9] = [
-    (DType::I8, 0),
-    (DType::I32, 0),
-    (DType::I64, 0),
-    (DType::U8, 1),
-    (DType::F16, 2),
-    (DType::F32, 2),
-    (DType::F64, 2),
-    (DType::BF16, 4),
-    (DType::Bool, 6),
-];
+/// The code of a type's family. Its width tells the members apart.
+pub fn code_of(dtype: DType) -> u8 {
+    match dtype.family() {
+        _ if dtype == DType::BF16 => 4,
+        Family::Signed => 0,
+        Family::Unsigned => 1,
+        Family::Float | Family::Half => 2,
+        Family::Bool => 6,
+    }
+}
 
 /// `DLTensor`, with its device and data type spelled out.
 #[derive(Clone, Copy)]

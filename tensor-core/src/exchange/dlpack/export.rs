@@ -2,7 +2,7 @@
 
 use super::{
     DlPack, Managed,
-    abi::{CODES, CPU, Description, Legacy, VERSION, Versioned},
+    abi::{CPU, Description, Legacy, VERSION, Versioned, code_of},
 };
 use crate::{Result, exchange::require_host, raw::RawTensor, site};
 use std::{
@@ -66,10 +66,7 @@ fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
     let mut numbers: Vec<_> = sizes
         .chain(layout.sizes().iter().zip(layout.strides()).map(stride))
         .collect();
-    let (_, code) = CODES
-        .into_iter()
-        .find(|&(known, _)| known == dtype)
-        .expect("DLPack has every element type");
+    let code = code_of(dtype);
     let sizes = numbers.as_mut_ptr();
     let description = Description {
         data: if layout.is_empty() {

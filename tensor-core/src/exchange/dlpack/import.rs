@@ -2,7 +2,7 @@
 
 use super::{
     DlPack, Managed,
-    abi::{CODES, Description, ON_HOST, READ_ONLY, VERSION},
+    abi::{Description, ON_HOST, READ_ONLY, VERSION, code_of},
 };
 use crate::{DType, Error, ErrorKind, Layout, Result, exchange::strided::Strided, raw::RawTensor};
 
@@ -27,8 +27,8 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
         );
     }
     let is_it =
-        |&(dtype, known): &(DType, u8)| (known, 8 * dtype.size(), 1) == (code, bits.into(), lanes);
-    let Some((dtype, _)) = CODES.into_iter().find(is_it) else {
+        |&dtype: &DType| (code_of(dtype), 8 * dtype.size(), 1) == (code, bits.into(), lanes);
+    let Some(dtype) = DType::ALL.into_iter().find(is_it) else {
         let what =
             format!("has type code {code}, {bits} bits and {lanes} lanes, which is not supported");
         return refuse(ErrorKind::DType, what);

@@ -9,6 +9,7 @@ use crate::{
     },
     layout::Sizes,
 };
+use indicial_ir::Family;
 use std::io::Read;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -18,16 +19,17 @@ const MOST_AXES: usize = 8;
 /// The elements start at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-const CODES: [(&str, DType); 8] = [
-    ("f4", DType::F32),
-    ("f8", DType::F64),
-    ("f2", DType::F16),
-    ("i1", DType::I8),
-    ("u1", DType::U8),
-    ("i4", DType::I32),
-    ("i8", DType::I64),
-    ("b1", DType::Bool),
-];
+/// NumPy's name for a type, without the byte order.
+fn code_of(dtype: DType) -> Option<String> {
+    let kind = match dtype.family() {
+        _ if dtype == DType::BF16 => return None,
+        Family::Float | Family::Half => 'f',
+        Family::Signed => 'i',
+        Family::Unsigned => 'u',
+        Family::Bool => 'b',
+    };
+    Some(format!("{kind}{}", dtype.size()))
+}
 
 pub struct Header {
     /// NumPy's name for the type, such as `<f4`.
@@ -38,7 +40,7 @@ pub struct Header {
 
 impl Header {
     pub fn new(dtype: DType, sizes: &[usize], is_fortran: bool) -> Result<Self> {
-        let Some((code, _)) = CODES.iter().find(|&&(_, ours)| ours == dtype) else {
+        let Some(code) = code_of(dtype) else {
             let message =
                 format!("cannot be written: NumPy has no {dtype}; cast to f32, or use safetensors");
             return Err(Error::new(ErrorKind::Unsupported, message));
@@ -170,7 +172,8 @@ impl Header {
 
     pub fn dtype(&self) -> Result<DType> {
         let code = self.code();
-        if let Some(&(_, dtype)) = CODES.iter().find(|&&(known, _)| known == code) {
+        let has_the_code = |&dtype: &DType| code_of(dtype).is_some_and(|known| known == code);
+        if let Some(dtype) = DType::ALL.into_iter().find(has_the_code) {
             return Ok(dtype);
         }
         let (kind, advice) = match code.chars().next() {

@@ -11,7 +11,7 @@ use crate::{
     storage::Storage,
 };
 use memmap2::Mmap;
-use safetensors::{Dtype, tensor::Metadata};
+use safetensors::tensor::Metadata;
 use serde_json::{Map, json};
 use std::{
     fs::File,
@@ -25,18 +25,6 @@ use std::{
 const PREFIX: usize = 8;
 /// The limit that the format sets for a header.
 pub const MOST_HEADER_BYTES: u64 = 100_000_000;
-
-const STORED: [(Dtype, DType); 9] = [
-    (Dtype::F32, DType::F32),
-    (Dtype::F64, DType::F64),
-    (Dtype::F16, DType::F16),
-    (Dtype::BF16, DType::BF16),
-    (Dtype::I8, DType::I8),
-    (Dtype::U8, DType::U8),
-    (Dtype::I32, DType::I32),
-    (Dtype::I64, DType::I64),
-    (Dtype::BOOL, DType::Bool),
-];
 
 pub struct Shard {
     pub path: PathBuf,
@@ -84,7 +72,7 @@ impl Shard {
             .header
             .info(name)
             .ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
-        let Some((_, dtype)) = STORED.into_iter().find(|&(theirs, _)| theirs == info.dtype) else {
+        let Ok(dtype) = info.dtype.to_string().parse::<DType>() else {
             return Err(Error::new(
                 ErrorKind::DType,
                 format!("holds {}, which is not supported", info.dtype),
@@ -131,13 +119,9 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
             0usize,
         );
         for (name, tensor) in &tensors {
-            let (stored, start) = (
-                STORED
-                    .iter()
-                    .find(|(_, ours)| *ours == tensor.dtype())
-                    .map(|(stored, _)| stored),
-                end,
-            );
+            // The format's names are Rust's in capitals.
+            let stored = tensor.dtype().name().to_uppercase();
+            let start = end;
             end = end.saturating_add(bytes_of(tensor));
             let entry =
                 json!({ "dtype": stored, "shape": tensor.sizes(), "data_offsets": [start, end] });

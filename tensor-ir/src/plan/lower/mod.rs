@@ -1,6 +1,7 @@
 //! Breaks statements into stages.
 
 mod checks;
+mod loops;
 mod overflow;
 mod primitive;
 mod reduce;
@@ -10,14 +11,14 @@ use super::{Fault, stage::*, value::*};
 use crate::{elaborate::widest, sizes::SizeRules, *};
 use std::collections::{HashMap, HashSet};
 
-pub fn lower(
-    Typed {
+pub fn lower(mut typed: Typed) -> Draft {
+    let cycles = loops::prepare(&mut typed);
+    let Typed {
         mut program,
         dtypes,
         numbers,
         is_checked,
-    }: Typed,
-) -> Draft {
+    } = typed;
     let rules = SizeRules::new(&program);
     let statements = std::mem::take(&mut program.statements);
     let mutated = statements
@@ -43,7 +44,13 @@ pub fn lower(
         scope: vec![],
         guard: None,
     };
-    for statement in &statements {
+    let mut next = 0;
+    for (number, cycle) in cycles.iter().enumerate() {
+        if cycle.statements.start >= next {
+            next = lowering.through_cycle(&statements, next, &cycles[number..]);
+        }
+    }
+    for statement in &statements[next..] {
         lowering.statement(statement);
     }
     lowering.draft.program.statements = statements;
@@ -164,6 +171,21 @@ impl Lowering {
         self.draft.values.add(ValueNode::Call(op, values), dtype)
     }
 
+    /// A number plus literals, as a uniform value. A position would tie the launch to one value of the number.
+    fn near_a_number(&mut self, subscript: &Subscript) -> Option<Value> {
+        let mut parts = Vec::new();
+        for Term { factor, atom } in subscript.terms() {
+            parts.push(match (factor, atom) {
+                (Int::Literal(offset), Atom::One) => self.value(&Expr::int(*offset)),
+                (Int::Number(slot), Atom::One) => self.value(&Expr::Number(*slot).cast(DType::I64)),
+                _ => return None,
+            });
+        }
+        parts
+            .into_iter()
+            .reduce(|sum, part| self.call(Op::Add, [sum, part]))
+    }
+
     fn padded(&mut self, access: &Access, fill: &Expr) -> Value {
         let mut inside = self.constant(1.0, DType::Bool);
         for (axis, subscript) in access
@@ -174,10 +196,9 @@ impl Lowering {
         {
             subscript.for_each_lookup(&mut |lookup| self.check_range(lookup));
             self.check_overflow(subscript, false, access.tensor);
-            let (position, zero) = (
-                self.position(subscript.clone()),
-                self.constant(0.0, DType::I64),
-            );
+            let position = self.near_a_number(subscript);
+            let position = position.unwrap_or_else(|| self.position(subscript.clone()));
+            let zero = self.constant(0.0, DType::I64);
             let size = self
                 .draft
                 .values

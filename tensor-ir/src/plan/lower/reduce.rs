@@ -14,9 +14,7 @@ impl Lowering {
 
         match reducer {
             Reducer::Sum => self.sum(bound, body),
-            Reducer::Prod => self.fold(Fold::Prod, bound, body),
-            Reducer::Max | Reducer::Any => self.fold(Fold::Max, bound, body),
-            Reducer::Min | Reducer::All => self.fold(Fold::Min, bound, body),
+
             Reducer::ArgMax => self.first_best(Fold::Max, bound, body),
             Reducer::ArgMin => self.first_best(Fold::Min, bound, body),
             Reducer::Mean => {
@@ -41,6 +39,7 @@ impl Lowering {
                 let rest = self.ln_sum_exp(bound, shifted);
                 self.call(Op::Add, [shift, rest])
             }
+            _ => self.fold(Fold::of(reducer).expect("the rest are folds"), bound, body),
         }
     }
 
@@ -57,14 +56,14 @@ impl Lowering {
         let body = self.value(body);
         self.guard = outer;
 
-        if along == Along::CumSum {
+        if let Some(fold) = along.running().and_then(Fold::of) {
             let mut axes = self.draft.natural_order(body);
             axes.extend(
                 indices
                     .iter()
                     .filter(|index| !self.draft.values[body].indices.contains(index)),
             );
-            return self.accumulate(Combine::Scan, indices, axes, body);
+            return self.accumulate(Combine::Scan(fold), indices, axes, body);
         }
         let top = self.fold(Fold::Max, indices, body);
         let shifted = self.call(Op::Sub, [body, top]);

@@ -89,7 +89,7 @@ impl Merger {
                     .push(Placed::Open(Joint::new(stage, &draft.values)));
             }
         } else {
-            if stage.is_check() {
+            if stage.may_fail() {
                 self.last_check = position;
             }
             self.placed.push(Placed::Alone(stage));
@@ -151,7 +151,7 @@ impl Merger {
     }
 }
 
-fn drop_dead_writes(
+pub fn drop_dead_writes(
     Draft {
         program,
         values,
