@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -83,8 +84,23 @@ def mlp_step(x, *weights):
     return step
 
 
+def lstm_gradient(x: torch.Tensor, *weights: torch.Tensor) -> Callable[[], torch.Tensor]:
+    layer = torch.nn.LSTM(x.shape[2], weights[1].shape[1])
+    layer.load_state_dict(dict(zip(layer.state_dict(), weights)))
+
+    @torch.enable_grad()
+    def step() -> torch.Tensor:
+        leaf = x.detach().requires_grad_()
+        return torch.autograd.grad(layer(leaf)[0], [leaf, *layer.parameters()], x)[0]
+
+    return step
+
+
 MODELS = {
     "mlp_step": mlp_step,
+    "lstm_gradient": lstm_gradient,
+    "lstm_gradient_single": lstm_gradient,
+    "lstm_gradient_wide": lstm_gradient,
     "gpt2_decode": lambda ids: decode("distilbert/distilgpt2", ids),
     "gpt2_prefill": gpt2_prefill,
     "llama_decode": lambda ids: decode("HuggingFaceTB/SmolLM2-135M-Instruct", ids),

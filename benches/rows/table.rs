@@ -139,6 +139,9 @@ pub fn rows() -> Vec<Row> {
         more("llama_decode", Some(2.0), Read(67_300_000), |n| decode::<Llama>("HuggingFaceTB/SmolLM2-135M-Instruct", n)),
         more("bert", None, Steps(8 * 64 * 10_900_000), bert),
         more("resnet18", Some(0.9), Steps(1_814_000_000), resnet),
+        more("lstm_gradient", Some(1.0), Steps(3 * 800 * 32 * 4 * 128 * 256), lstm::<32, 128>),
+        more("lstm_gradient_single", Some(1.0), Steps(3 * 800 * 4 * 64 * 128), lstm::<1, 64>),
+        more("lstm_gradient_wide", Some(1.0), Steps(3 * 800 * 16 * 4 * 512 * 1024), lstm::<16, 512>),
     ]
 }
 
@@ -159,6 +162,27 @@ fn adam(multiple: usize) -> Result<Work> {
             mut w[..] -= 1e-3 * m[..] / (sqrt(v[..]) + 1e-8);
         }
         w.clone()
+    })
+}
+
+/// 800 steps, forward and backward, for the input and all weights. The result is the gradient of the input.
+fn lstm<const BATCH: usize, const WIDTH: usize>(multiple: usize) -> Result<Work> {
+    struct Export(Vec<Array>);
+
+    impl nn::Visitor for Export {
+        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &Tensor<S, E>) {
+            self.0.push(exported(&tensor.detach().cast()));
+        }
+    }
+
+    let width: Any = Dyn(WIDTH);
+    let layer = nn::Lstm::new(width, width, &mut Rng::new(0));
+    let x = random((Dyn::<'t'>(800 * multiple), Dyn::<'b'>(BATCH), width));
+    let mut inputs = Export(vec![exported(&x)]);
+    layer.visit("", &mut inputs);
+    work(inputs.0, move || {
+        let leaf = x.detach().requires_grad();
+        layer.forward(&leaf, None).0.backward_with(&x).of(&leaf)
     })
 }
 

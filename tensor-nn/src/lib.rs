@@ -28,6 +28,7 @@ pub use layers::{
     dense::{Dropout, Embedding, Linear},
     norm::{BatchNorm, LayerNorm, RmsNorm},
     pool::{avg_pool1d, avg_pool2d, max_pool1d, max_pool2d},
+    recurrent::{Gru, Lstm},
     window::Window,
 };
 pub use loss::{binary_cross_entropy_with_logits, cross_entropy, cross_entropy_ignoring, mse};

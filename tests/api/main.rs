@@ -3,13 +3,16 @@
 mod elements;
 mod errors;
 mod files;
+mod functions;
 mod fusion;
 mod generic;
 mod gradients;
 mod hygiene;
+mod lists;
 mod numbers;
 mod numerics;
 mod products;
+mod recurrences;
 mod reducers;
 mod shapes;
 mod subscripts;

@@ -24,7 +24,8 @@ pub fn spawn(folder: &Path, role: &str, variables: &[(&str, &OsStr)]) {
             "--exact",
             std::thread::current().name().unwrap(),
         ])
-        .env_remove("EMULATOR_SCARCE_MEMORY");
+        .env_remove("EMULATOR_SCARCE_MEMORY")
+        .env_remove("INDICIAL_CUDA_NO_POOL");
     let output = command
         .env(ROLE, role)
         .env("EMULATOR_LOG", folder.join("log"))

@@ -4,6 +4,7 @@ mod checkpoints;
 mod extremes;
 mod layers;
 mod models;
+mod recurrent;
 mod sharing;
 
 #[allow(dead_code)]

@@ -16,7 +16,7 @@ pub fn fixture(name: &str) -> PathBuf {
 }
 
 /// A tensor of a file, on the device under test.
-fn read<S: Shape, E: Element>(file: &Safetensors, name: &str) -> Tensor<S, E> {
+pub fn read<S: Shape, E: Element>(file: &Safetensors, name: &str) -> Tensor<S, E> {
     file.get(name).unwrap().to(&crate::support::device())
 }
 

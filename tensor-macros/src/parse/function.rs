@@ -10,7 +10,7 @@ pub struct Function {
     /// They are its first variables.
     parameters: usize,
     variables: usize,
-    /// The Rust behind each of its hosts.
+    /// The Rust behind each number in its body.
     pub constants: Vec<TokenStream>,
     body: Expr,
 }
@@ -28,10 +28,16 @@ pub fn function(definition: TokenStream) -> Result<Function> {
         ..Parser::default()
     };
     let parameters = parser.list(parameters, Parser::parameter)?.len();
-    let body = parser.within(body, Parser::body)?;
+    let mut body = parser.within(body, Parser::body)?;
+    let mut constants = Vec::new();
     let mut refusal = None;
-    body.walk(&mut |expr| {
-        let message = match expr.kind {
+    body.rewrite(&mut |expr| {
+        let message = match &mut expr.kind {
+            Kind::Number(host) => {
+                constants.push(parser.hosts[host.id].tokens.clone());
+                host.id = constants.len() - 1;
+                return;
+            }
             Kind::Read(_) | Kind::Pad(..) | Kind::Index(_) | Kind::Reduce(..) | Kind::Along(..) => {
                 "a function works on single values, so it has no subscripts, indices or reducers: pass this as an argument"
             }
@@ -43,7 +49,7 @@ pub fn function(definition: TokenStream) -> Result<Function> {
     let function = Function {
         parameters,
         variables: parser.variable_count,
-        constants: parser.hosts.into_iter().map(|host| host.tokens).collect(),
+        constants,
         body,
     };
     refusal.map_or(Ok(function), Err)

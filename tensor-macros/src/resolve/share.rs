@@ -67,7 +67,10 @@ pub fn stored(
         mode: Mode::Define,
         value,
     };
-    let statement = own_indices(program, &statement, at.time).statement(&statement);
+    let statement = match uses {
+        0 => statement,
+        _ => own_indices(program, &statement, at.time).statement(&statement),
+    };
     program.statements.push(statement);
     Some(read)
 }

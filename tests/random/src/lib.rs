@@ -552,7 +552,8 @@ impl Case {
                 let kind = if is_float {
                     self.pick(Along::ALL).unwrap()
                 } else {
-                    Along::CumSum
+                    self.pick(&[Along::CumSum, Along::CumProd, Along::CumMax, Along::CumMin])
+                        .unwrap()
                 };
                 Expr::Along(kind, vec![index], self.value(depth, false).into())
             }

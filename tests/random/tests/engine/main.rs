@@ -3,6 +3,7 @@
 
 mod attention;
 mod gradients;
+mod recurrences;
 
 use fastrand::Rng;
 use indicial_ir::{
