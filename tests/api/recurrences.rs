@@ -25,7 +25,7 @@ fn an_elementwise_recurrence_is_one_kernel_in_each_direction() {
                 }
             };
             let h = run();
-            let gradients = h.backward_with(&x.detach());
+            let (gradients, backward) = trace(|| h.backward_with(&x.detach()));
             let (gate, input) = (reader(&a), reader(&x));
             let mut states = vec![vec![0.0; width]];
             let mut flows = vec![vec![0.0; width]; steps + 1];
@@ -50,7 +50,12 @@ fn an_elementwise_recurrence_is_one_kernel_in_each_direction() {
             assert_matches(&gradients.of(&x), 1e-5, |[t, c]| flows[t][c]);
             assert_matches(&gradients.of(&a), 1e-5, |[t, c]| flows[t][c] * states[t][c]);
             assert_eq!(kinds(|| _ = run()), [KernelKind::Recurrence]);
-            assert!(!kinds(|| _ = h.backward_with(&x.detach())).contains(&KernelKind::Loop));
+            assert!(
+                backward
+                    .kernels()
+                    .iter()
+                    .all(|kernel| kernel.kind != KernelKind::Loop)
+            );
         }
     });
 }
@@ -191,11 +196,8 @@ fn a_loop_may_be_part_of_a_graph() {
         tensor! { for t { h[t, c] = doubled[t, c] + sum[k](pad(h[t - 1, k], 0.0)) where k < 2 } };
     let y = (h.cummax::<1>() + 1.0).retrieve();
     x.set(&Tensor::from([[1.0, 0.0], [0.0, 1.0], [2.0, 2.0]]));
-graph.execute().unwrap();
-    assert_eq!(
-        y.value().to_vec(),
-        [3.0, 3.0, 3.0, 5.0, 11.0, 11.0]
-    );
+    graph.execute().unwrap();
+    assert_eq!(y.value().to_vec(), [3.0, 3.0, 3.0, 5.0, 11.0, 11.0]);
 }
 
 #[test]

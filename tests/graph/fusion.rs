@@ -122,3 +122,11 @@ fn constants_are_folded() {
         (&w + w.matmul(&w).exp(), w.matmul(&w))
     );
 }
+
+#[test]
+fn sorting_is_a_step_of_the_plan() {
+    both!(
+        |x| (x * 2.0).argsort::<1>().cast::<f32>() + 1.0,
+        [Map, Sort, Map]
+    );
+}

@@ -134,7 +134,7 @@ fn nothing_of_the_matrix_s_full_size_is_made() {
     // A GPU also widens the factors and narrows the result.
     assert_eq!(
         trace.kernels().len(),
-        if x.device().is_cpu() { 1 } else { 4 },
+        if x.device().is_cpu() { 1 } else { 3 },
         "{trace}"
     );
 }

@@ -97,13 +97,8 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
         .try_for_each(|statement| elaborator.statement(statement))?;
     let mut typed = elaborator.typed;
     recurrence::arrange(&mut typed.program);
-    // With one index of time, all tensors of a cycle have the same number of steps.
-    let shares_time =
-        |cycle: &recurrence::Cycle| cycle.times.iter().all(|&it| it == cycle.times[0]);
-    match recurrence::cycles(&typed.program)?.iter().all(shares_time) {
-        true => Ok(typed),
-        false => Err("malformed program: a cycle has several indices of time".into()),
-    }
+    recurrence::cycles(&typed.program)?;
+    Ok(typed)
 }
 
 /// The widest type of a kind.

@@ -5,32 +5,57 @@
 
 use super::{adjoint::Builder, rules::Flow};
 use crate::{recurrence::Cycle, *};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The cycle whose statements are being walked.
 pub struct OpenCycle {
     cycle: Cycle,
-    /// By tensor and offset.
-    copies: BTreeMap<(TensorId, i64), ShiftedCopy>,
+    /// The tensors that are read early within one step, which makes an inner cycle along another axis.
+    read_early: BTreeSet<TensorId>,
+    copies: BTreeMap<Lag, ShiftedCopy>,
 }
 
-#[derive(Clone, Copy)]
+/// How a read looks at another step.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Lag {
+    tensor: TensorId,
+    axis: usize,
+    offset: i64,
+}
+
 struct ShiftedCopy {
     /// It only stands for the copy, which is never made.
     tensor: TensorId,
-    gradient: TensorId,
+    /// At each position.
+    gradient: Access,
 }
 
 impl OpenCycle {
+    fn lag(&self, access: &Access) -> Option<(Lag, IndexId)> {
+        let tensor = access.tensor;
+        let along = |axis: usize| {
+            let (index, offset) = access.subscripts[axis].as_shifted()?;
+            (offset != 0).then_some((
+                Lag {
+                    tensor,
+                    axis,
+                    offset,
+                },
+                index,
+            ))
+        };
+        let within_a_step = || (0..access.subscripts.len()).find_map(along);
+        along(*self.cycle.axes.get(&tensor)?)
+            .or_else(|| within_a_step().filter(|_| self.read_early.contains(&tensor)))
+    }
+
     /// For a read of another step, the read of its shifted copy.
     pub fn redirected(&self, access: &Access) -> Option<Access> {
-        let offset = self.cycle.offset(access)?;
-        let copy = self.copies.get(&(access.tensor, offset))?;
+        let (lag, index) = self.lag(access)?;
         let mut subscripts = access.subscripts.clone();
-        let time = &mut subscripts[self.cycle.axes[&access.tensor]];
-        *time = Subscript::Whole(time.as_shifted()?.0);
+        subscripts[lag.axis] = Subscript::Whole(index);
         Some(Access {
-            tensor: copy.tensor,
+            tensor: self.copies.get(&lag)?.tensor,
             subscripts,
         })
     }
@@ -38,52 +63,55 @@ impl OpenCycle {
     /// The tensor that a shifted copy is of.
     pub fn original(&self, copy: TensorId) -> Option<TensorId> {
         let found = self.copies.iter().find(|(_, it)| it.tensor == copy);
-        found.map(|(&(tensor, _), _)| tensor)
+        found.map(|(lag, _)| lag.tensor)
     }
 }
 
 impl Builder<'_> {
     /// Comes before the cycle's statements are walked.
     pub fn open(&mut self, cycle: &Cycle) {
+        let program = &self.record.typed.program;
         let mut reads = Vec::new();
-        for statement in &self.record.typed.program.statements[cycle.statements.clone()] {
+        for statement in &program.statements[cycle.statements.clone()] {
             statement.for_each_read(&mut |access| reads.push(access));
         }
-        let mut copies = BTreeMap::new();
+        let early = recurrence::early_reads(program).into_iter().map(|it| it.0);
+        let within_a_step = early.filter(|read| cycle.offset(read) == Some(0));
+        let mut open = OpenCycle {
+            cycle: cycle.clone(),
+            read_early: within_a_step.map(|read| read.tensor).collect(),
+            copies: BTreeMap::new(),
+        };
         for read in reads {
-            let tensor = read.tensor;
-            let Some(offset) = cycle.offset(read).filter(|&offset| offset != 0) else {
+            let Some((lag, index)) = open.lag(read) else {
                 continue;
             };
-            if copies.contains_key(&(tensor, offset)) || !self.is_active(&Expr::Read(read.clone()))
-            {
+            if open.copies.contains_key(&lag) || !self.is_active(&Expr::Read(read.clone())) {
                 continue;
             }
-            let name = self.typed.program.tensors[tensor].name.clone();
+            let mut axes = self.axes(lag.tensor);
+            axes[cycle.axes[&lag.tensor]] = cycle.time;
+            axes[lag.axis] = index;
+            let name = &program.tensors[lag.tensor].name;
+            let dtype = self.typed.dtypes[lag.tensor];
             let copy = ShiftedCopy {
-                tensor: self.declare(&name, self.typed.dtypes[tensor]),
-                gradient: self.declare("gradient", self.typed.dtypes[tensor]),
+                tensor: self.declare(name, dtype),
+                gradient: Access::whole(self.declare("gradient", dtype), axes.iter().copied()),
             };
-            let axes = self.axes(tensor);
-            let time = axes[cycle.axes[&tensor]];
-            let gradient = Access::whole(copy.gradient, axes.iter().copied());
-            let from_other_step = self.shifted(gradient, time, offset.wrapping_neg(), 0.0);
-            self.add(&Access::whole(tensor, axes), from_other_step);
-            copies.insert((tensor, offset), copy);
+            let from_other_step =
+                self.shifted(copy.gradient.clone(), index, lag.offset.wrapping_neg(), 0.0);
+            self.add(&Access::whole(lag.tensor, axes), from_other_step);
+            open.copies.insert(lag, copy);
         }
-        self.open_cycle = Some(OpenCycle {
-            cycle: cycle.clone(),
-            copies,
-        });
+        self.open_cycle = Some(open);
     }
 
     /// Comes after they have been walked.
     pub fn close(&mut self) {
-        let copies = self.open_cycle.take().into_iter().flat_map(|it| it.copies);
-        for ((original, _), copy) in copies {
-            let all = Access::whole(copy.gradient, self.axes(original));
-            let value = self.gradient_so_far(copy.tensor, &all);
-            self.define_declared(all, value);
+        let copies = self.open_cycle.take().into_iter();
+        for copy in copies.flat_map(|it| it.copies.into_values()) {
+            let value = self.gradient_so_far(copy.tensor, &copy.gradient);
+            self.define_declared(copy.gradient, value);
         }
     }
 

@@ -16,11 +16,13 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Debug)]
 pub struct Cycle {
     pub statements: std::ops::Range<usize>,
-    /// Each statement's index of time.
-    pub times: Vec<IndexId>,
+    /// All statements share it, and so have the same number of steps.
+    pub time: IndexId,
     /// The axis of time in each tensor that the statements write.
     pub axes: BTreeMap<TensorId, usize>,
     pub is_reversed: bool,
+    /// Whether some statements need each other within one step, as in the gradient of a scan. They form a cycle of the body.
+    is_nested: bool,
 }
 
 /// For each tensor, the statement that defines it.
@@ -75,7 +77,8 @@ pub fn cycles(program: &Program) -> Result<Vec<Cycle>, String> {
     }
     let cycle = |(range, first): (std::ops::Range<usize>, &Access)| {
         let along = |axis| Cycle::along(program, range.clone(), first.tensor, axis);
-        (0..first.subscripts.len()).find_map(along).ok_or_else(|| {
+        let candidates = (0..first.subscripts.len()).filter_map(along);
+        candidates.min_by_key(|it| it.is_nested).ok_or_else(|| {
             let name = &program.tensors[first.tensor].name;
             format!("malformed program: `{name}` needs itself along no axis of time")
         })
@@ -94,54 +97,52 @@ impl Cycle {
         let statements = &program.statements[range.clone()];
         let written: BTreeSet<_> = statements.iter().map(|it| it.target.tensor).collect();
         let mut axes = BTreeMap::from([(tensor, axis)]);
-        let mut times = vec![None; statements.len()];
-        while let Some(number) = (0..statements.len())
-            .find(|&it| times[it].is_none() && axes.contains_key(&statements[it].target.tensor))
-        {
-            let target = &statements[number].target;
-            let &Subscript::Whole(time) = target.subscripts.get(axes[&target.tensor])? else {
-                return None;
-            };
-            times[number] = Some(time);
-            for read in reads_among(&statements[number], &written) {
-                let follows_time = |it: &Subscript| it.as_shifted().is_some_and(|it| it.0 == time);
-                let first = read.subscripts.iter().position(follows_time)?;
-                let axis = *axes.entry(read.tensor).or_insert(first);
-                read.subscripts.get(axis).filter(|it| follows_time(it))?;
-            }
+        let writer = statements.iter().find(|it| it.target.tensor == tensor)?;
+        let &Subscript::Whole(time) = writer.target.subscripts.get(axis)? else {
+            return None;
+        };
+        let follows_time = |it: &Subscript| it.as_shifted().is_some_and(|it| it.0 == time);
+        for Statement { target, .. } in statements {
+            let found = target
+                .subscripts
+                .iter()
+                .position(|it| *it == Subscript::Whole(time))?;
+            (*axes.entry(target.tensor).or_insert(found) == found).then_some(())?;
         }
         let mut cycle = Self {
             statements: range,
-            times: times.into_iter().collect::<Option<_>>()?,
+            time,
             axes,
             is_reversed: false,
+            is_nested: false,
         };
-        cycle.is_reversed = cycle.direction(statements, &written)? > 0;
-        Some(cycle)
-    }
-
-    /// The sign of every offset in time, if they agree and nothing else looks at other steps.
-    fn direction(&self, statements: &[Statement], written: &BTreeSet<TensorId>) -> Option<i64> {
         let mut signs = BTreeSet::new();
-        for (number, (statement, time)) in statements.iter().zip(&self.times).enumerate() {
+        for (number, statement) in statements.iter().enumerate() {
             let mut is_sound = true;
             statement.value.walk(&mut |expr| {
-                is_sound &= !matches!(expr, Expr::Along(_, along, _) if along.contains(time));
+                is_sound &= !matches!(expr, Expr::Along(_, along, _) if along.contains(&time));
             });
-            for read in reads_among(statement, written) {
+            for read in reads_among(statement, &written) {
+                read.subscripts
+                    .get(cycle.axes[&read.tensor])
+                    .filter(|it| follows_time(it))?;
                 let writes_it = |it: &&Statement| it.target.tensor == read.tensor;
                 let defines = |it: &Statement| it.mode == Mode::Define;
-                is_sound &= match self.offset(read)? {
-                    0 => !statements[number..].iter().filter(writes_it).any(defines),
+                match cycle.offset(read)? {
+                    0 => {
+                        cycle.is_nested |=
+                            statements[number..].iter().filter(writes_it).any(defines)
+                    }
                     offset => {
                         signs.insert(offset.signum());
-                        statements.iter().filter(writes_it).all(defines)
+                        is_sound &= statements.iter().filter(writes_it).all(defines);
                     }
-                };
+                }
             }
             is_sound.then_some(())?;
         }
-        signs.pop_first().filter(|_| signs.is_empty())
+        cycle.is_reversed = signs.pop_first()? > 0;
+        signs.is_empty().then_some(cycle)
     }
 
     /// For an access to one of the cycle's tensors, how far it lies from the step at hand.

@@ -146,6 +146,11 @@ impl SizeRules {
             self.0
                 .extend(steps.map(|term| Rule::Step(term.factor.clone(), tensor)));
         }
+        statement.value.walk(&mut |expr| {
+            if let Expr::Keep(kept, _) = expr {
+                self.shape(kept);
+            }
+        });
         if *mode == Mode::Define {
             self.shape(target);
         }

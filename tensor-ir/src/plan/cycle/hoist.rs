@@ -4,7 +4,7 @@ use crate::{recurrence::Cycle, *};
 
 /// The new statements come last, so the program must be arranged again.
 pub fn hoist(typed: &mut Typed, cycle: &Cycle) {
-    for (number, &time) in cycle.statements.clone().zip(&cycle.times) {
+    for number in cycle.statements.clone() {
         let Statement { target, value, .. } = typed.program.statements[number].clone();
         if matches!(value, Expr::Primitive(..)) {
             continue;
@@ -12,7 +12,6 @@ pub fn hoist(typed: &mut Typed, cycle: &Cycle) {
         let mut hoister = Hoister {
             typed,
             cycle,
-            time,
             scope: target.ordered_indices(),
             reduced: vec![],
             guards: vec![],
@@ -24,7 +23,6 @@ pub fn hoist(typed: &mut Typed, cycle: &Cycle) {
 struct Hoister<'a> {
     typed: &'a mut Typed,
     cycle: &'a Cycle,
-    time: IndexId,
     scope: Vec<IndexId>,
     /// The part of the scope that the nearest reducer binds.
     reduced: Vec<IndexId>,
@@ -104,7 +102,7 @@ impl Hoister<'_> {
         subscript.collect_indices(&mut indices);
         let is_mixed =
             subscript.members().len().max(subscript.terms().len()) > 1 && indices.len() > 1;
-        indices.contains(&self.time) && (is_mixed || subscript.terms().iter().any(is_divided))
+        indices.contains(&self.cycle.time) && (is_mixed || subscript.terms().iter().any(is_divided))
     }
 
     /// Whether evaluating the expression where it is not asked for could raise an error.
@@ -143,7 +141,7 @@ impl Hoister<'_> {
         let is_reduced = |index: &IndexId| self.reduced.contains(index);
         let (summed, kept): (Vec<_>, Vec<_>) = indices.iter().copied().partition(is_reduced);
         let is_matrix = access.subscripts.iter().all(|it| it.terms().is_empty())
-            && !indices.contains(&self.time)
+            && !indices.contains(&self.cycle.time)
             && !kept.is_empty();
         let lies_across = indices.last().is_some_and(is_reduced);
         (is_matrix && lies_across && self.is_independent(&read)).then(|| {

@@ -23,7 +23,7 @@ pub fn pointwise(
 ) -> Option<(LoopBody, Plan)> {
     let statements = &outer.statements[range.clone()];
     let first = &outer.statements[cycle.statements.start];
-    let time = cycle.times[0];
+    let time = cycle.time;
     let timing = AllSteps {
         renamings: renamings(statements, first, time, cycle.is_reversed)?,
         statement: 0,

@@ -6,7 +6,7 @@ use crate::{recurrence::Cycle, *};
 pub fn stepwise(outer: Surroundings, cycle: &Cycle) -> LoopBody {
     let timing = OneStep {
         cycle,
-        time: cycle.times[0],
+
         slot: outer.step_slot(),
     };
     outer.body(cycle.statements.clone(), timing)
@@ -14,13 +14,12 @@ pub fn stepwise(outer: Surroundings, cycle: &Cycle) -> LoopBody {
 
 struct OneStep<'a> {
     cycle: &'a Cycle,
-    time: IndexId,
     slot: usize,
 }
 
 impl Timing for OneStep<'_> {
     fn local(&self, subscripts: &[Subscript]) -> Vec<Subscript> {
-        let is_time = |it: &Subscript| it.as_shifted() == Some((self.time, 0));
+        let is_time = |it: &Subscript| it.as_shifted() == Some((self.cycle.time, 0));
         let mut subscripts = subscripts.to_vec();
         if let Some(axis) = subscripts.iter().position(is_time) {
             subscripts.remove(axis);
@@ -30,7 +29,7 @@ impl Timing for OneStep<'_> {
 
     fn subscript(&self, subscript: Subscript) -> Subscript {
         let step = Subscript::constant(Int::Number(self.slot));
-        subscript.substituted(self.time, step.terms())
+        subscript.substituted(self.cycle.time, step.terms())
     }
 
     fn index(&self, index: IndexId) -> IndexId {
@@ -38,12 +37,12 @@ impl Timing for OneStep<'_> {
     }
 
     fn axes(&self, indices: &[IndexId]) -> Vec<IndexId> {
-        let others = indices.iter().filter(|&&index| index != self.time);
+        let others = indices.iter().filter(|&&index| index != self.cycle.time);
         others.copied().collect()
     }
 
     fn value(&self, index: IndexId) -> Expr {
-        match index == self.time {
+        match index == self.cycle.time {
             true => Expr::Number(self.slot),
             false => Expr::Index(index),
         }
@@ -53,7 +52,5 @@ impl Timing for OneStep<'_> {
         self.cycle.offset(access).is_some_and(|offset| offset != 0)
     }
 
-    fn enter(&mut self, statement: usize) {
-        self.time = self.cycle.times[statement];
-    }
+    fn enter(&mut self, _: usize) {}
 }

@@ -75,18 +75,14 @@ impl Lowering {
     fn step_by_step(&mut self, statements: &[Statement], cycle: &Cycle) {
         let body = cycle::stepwise(self.surroundings(statements), cycle);
         for output in &body.outputs {
-            if cycle.axes.contains_key(&output.tensor) {
-                continue;
-            }
-            // A kept value has no shape yet. If it does not vary with time, no step may come to write it.
-            self.draft.rules.shape(output);
-            if !cycle.times.iter().any(|it| output.indices().contains(it)) {
+            // A kept value may not vary with time, and there may be no step to write it.
+            if !output.indices().contains(&cycle.time) && !cycle.axes.contains_key(&output.tensor) {
                 let zero = self.constant(0.0, self.draft.dtypes[output.tensor]);
                 self.store(StageKind::Pass, output, zero);
             }
         }
         let stepping = Stepping {
-            time: cycle.times[0],
+            time: cycle.time,
             is_reversed: cycle.is_reversed,
         };
         self.push_loop(&body, Plan::new(body.typed.clone()), Some(stepping));
@@ -143,10 +139,7 @@ fn neighbourhood(
         statement.mode == Mode::Define
             && !reduces
             && target.subscripts.len() == statements[own.start].target.subscripts.len()
-            && cycles[0]
-                .times
-                .iter()
-                .any(|time| target.indices().contains(time))
+            && target.indices().contains(&cycles[0].time)
     };
     let start = own.start
         - statements[first..own.start]

@@ -116,7 +116,6 @@ impl Lowering {
             Expr::Primitive(..) => unreachable!("a primitive is the whole value of a definition"),
             Expr::Keep(access, inner) => {
                 let value = self.value(inner);
-                self.draft.rules.shape(access);
                 self.store(StageKind::Pass, access, value);
                 self.draft.load(access.clone())
             }
