@@ -1,0 +1,5 @@
+indicial::function! {
+    fn forever(x) { {forever}(x) }
+}
+
+fn main() {}

@@ -1,0 +1,5 @@
+indicial::function! {
+    fn scaled(x) { x * w[0] }
+}
+
+fn main() {}

@@ -1,0 +1,5 @@
+indicial::function! {
+    fn twice(x: f32) { x + x }
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case(a: &Tensor<R1<3>>) {
+    tensor! { for t.rev() { h[t] = a[t] + pad(h[t - 1], 0.0) } };
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use indicial::prelude::*;
+
+pub fn case(a: &Tensor<R1<3>>) {
+    tensor! { for t { h[t] = a[t] + h[t - 1] } };
+}
+
+fn main() {}
