@@ -22,8 +22,8 @@ pub use indicial_core::{
     AnyTensor, Captured, Concat, DType, Device, Element, Error, ErrorKind, Fill, Float, Gradients,
     Graph, GraphOperand, GraphTensor, Integer, Kernel, KernelKind, Layout, Npz, Numeric, Operand,
     Order, ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack, Tensor,
-    Tensors, Trace, bf16, einsum, f16, gradcheck, hessian_vector_product, jacobian, no_grad,
-    release_cached_memory, sparse, trace,
+    TensorRefs, Tensors, Trace, bf16, einsum, f16, gradcheck, hessian_vector_product, jacobian,
+    no_grad, recompute, release_cached_memory, sparse, trace,
 };
 #[doc(inline)]
 pub use indicial_nn as nn;

@@ -1,32 +1,10 @@
 //! Memory stays flat. This counts every allocation, so it is a program of its own with one test.
 
+mod live_bytes;
+
 use indicial::{nn::*, prelude::*};
-use std::{
-    alloc::{self, GlobalAlloc, System},
-    sync::atomic::{AtomicIsize, Ordering::Relaxed},
-};
-
-static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
-
-struct Counting;
-
-// SAFETY: every call goes unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: alloc::Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: alloc::Layout) {
-        LIVE_BYTES.fetch_sub(layout.size() as isize, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+use live_bytes::LIVE_BYTES;
+use std::sync::atomic::Ordering::Relaxed;
 
 #[test]
 fn ten_thousand_steps_leak_nothing() {

@@ -1,6 +1,7 @@
 //! What the commands share.
 
 use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
 use std::{io, path::Path, process::ExitCode};
 use tokenizers::Tokenizer;
 
@@ -30,4 +31,14 @@ pub fn tokenizer(path: &Path) -> Result<Tokenizer> {
         Ok(tokenizer)
     });
     plain.map_err(|error| anyhow!("cannot use {}: {error}", path.display()))
+}
+
+/// A bar on the terminal, if there is one, for a run that has done some of its steps already.
+pub fn progress(done: u64, steps: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?;
+    let bar = ProgressBar::new(steps)
+        .with_style(style)
+        .with_position(done);
+    bar.reset_eta();
+    Ok(bar)
 }

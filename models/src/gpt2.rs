@@ -8,34 +8,36 @@ use anyhow::Result;
 use indicial::prelude::*;
 use std::path::PathBuf;
 
-const WIDTH: usize = 768;
-const HEADS: usize = 12;
-const HEAD: usize = WIDTH / HEADS;
+pub(crate) const WIDTH: usize = 768;
+pub(crate) const HEADS: usize = 12;
+pub(crate) const HEAD: usize = WIDTH / HEADS;
 
 type Hidden = Tensor<(Tokens, Const<WIDTH>)>;
-type Norm = nn::LayerNorm<Const<WIDTH>>;
+type Norm<E> = nn::LayerNorm<Const<WIDTH>, E>;
 
-pub struct Gpt2 {
-    limits: Limits,
-    tokens: Tensor<(Dyn<'v'>, Const<WIDTH>)>,
-    positions: Tensor<(Dyn<'p'>, Const<WIDTH>)>,
-    blocks: Vec<Block>,
-    norm: Norm,
+pub struct Gpt2<E: Float = f32> {
+    pub limits: Limits,
+    pub(crate) tokens: Tensor<(Dyn<'v'>, Const<WIDTH>), E>,
+    pub(crate) positions: Tensor<(Dyn<'p'>, Const<WIDTH>), E>,
+    pub(crate) blocks: Vec<Block<E>>,
+    pub(crate) norm: Norm<E>,
 }
 
-struct Block {
-    attention_norm: Norm,
-    qkv: Linear<WIDTH, { 3 * WIDTH }>,
-    merge: Linear<WIDTH, WIDTH>,
-    mlp_norm: Norm,
-    up: Linear<WIDTH, { 4 * WIDTH }>,
-    down: Linear<{ 4 * WIDTH }, WIDTH>,
+#[derive(Clone)]
+pub(crate) struct Block<E: Float = f32> {
+    pub attention_norm: Norm<E>,
+    pub qkv: Linear<WIDTH, { 3 * WIDTH }, E>,
+    pub merge: Linear<WIDTH, WIDTH, E>,
+    pub mlp_norm: Norm<E>,
+    pub up: Linear<WIDTH, { 4 * WIDTH }, E>,
+    pub down: Linear<{ 4 * WIDTH }, WIDTH, E>,
 }
 
 /// GPT-2 stores its weights as inputs by outputs.
-struct Linear<const I: usize, const O: usize> {
-    w: Tensor<R2<I, O>>,
-    b: Tensor<R1<O>>,
+#[derive(Clone)]
+pub(crate) struct Linear<const I: usize, const O: usize, E: Float> {
+    pub w: Tensor<R2<I, O>, E>,
+    pub b: Tensor<R1<O>, E>,
 }
 
 impl Block {
@@ -97,6 +99,13 @@ impl Decoder for Gpt2 {
     }
 
     fn load(file: impl Fn(&str) -> Result<PathBuf>, device: &Device) -> Result<Self> {
+        Self::read(file, device)
+    }
+}
+
+impl<E: Float> Gpt2<E> {
+    /// [`Decoder::load`] with the weights rounded to any type.
+    pub fn read(file: impl Fn(&str) -> Result<PathBuf>, device: &Device) -> Result<Self> {
         let fixed = serde_json::json!({
             "model_type": "gpt2", "n_embd": WIDTH, "n_head": HEADS, "activation_function": "gelu_new",
             "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true,
@@ -118,8 +127,12 @@ impl Decoder for Gpt2 {
             })
         };
         Ok(Self {
-            tokens: weights.table("wte.weight", config.vocab_size)?,
-            positions: weights.table("wpe.weight", config.n_positions)?,
+            tokens: weights
+                .table::<_, _, f32>("wte.weight", config.vocab_size)?
+                .cast(),
+            positions: weights
+                .table::<_, _, f32>("wpe.weight", config.n_positions)?
+                .cast(),
             blocks: (0..config.n_layer)
                 .map(|n| block(weights.under(&format!("h.{n}"))))
                 .collect::<Result<_>>()?,
@@ -143,11 +156,11 @@ struct Config {
     layer_norm_epsilon: f64,
 }
 
-impl<const I: usize, const O: usize> Linear<I, O> {
+impl<const I: usize, const O: usize, E: Float> Linear<I, O, E> {
     fn load(weights: &Weights) -> Result<Self> {
         Ok(Self {
-            w: weights.get("weight")?,
-            b: weights.get("bias")?,
+            w: weights.get_as("weight")?,
+            b: weights.get_as("bias")?,
         })
     }
 }

@@ -37,6 +37,14 @@ impl Source {
         Ok(Self::Hub(model.into()))
     }
 
+    /// What [`new`](Self::new) takes to find the same model from any working directory.
+    pub fn name(&self) -> Result<String> {
+        Ok(match self {
+            Self::Folder(folder) => folder.canonicalize()?.display().to_string(),
+            Self::Hub(model) => model.clone(),
+        })
+    }
+
     pub fn file(&self, name: &str) -> Result<PathBuf> {
         let model = match self {
             Self::Folder(folder) if folder.join(name).is_file() => return Ok(folder.join(name)),

@@ -78,6 +78,11 @@ impl<'a> Weights<'a> {
             .to(self.device))
     }
 
+    /// [`get`](Self::get) for a tensor that the file holds in `f32`.
+    pub fn get_as<S: Shape, E: Float>(&self, name: &str) -> Result<Tensor<S, E>> {
+        Ok(self.get::<S, f32>(name)?.cast())
+    }
+
     /// A table with the number of rows that the configuration gives.
     pub fn table<Rows: Dim, C: Dim, E: Element>(
         &self,
@@ -102,13 +107,13 @@ impl<'a> Weights<'a> {
         })
     }
 
-    pub fn layer_norm<const C: usize>(
+    pub fn layer_norm<const C: usize, E: Float>(
         &self,
         name: &str,
         eps: f64,
-    ) -> Result<nn::LayerNorm<Const<C>>> {
+    ) -> Result<nn::LayerNorm<Const<C>, E>> {
         let (own, mut norm) = (self.under(name), nn::LayerNorm::new(Const));
-        (norm.weight, norm.bias, norm.eps) = (own.get("weight")?, own.get("bias")?, eps);
+        (norm.weight, norm.bias, norm.eps) = (own.get_as("weight")?, own.get_as("bias")?, eps);
         Ok(norm)
     }
 }

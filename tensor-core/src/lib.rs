@@ -28,7 +28,7 @@ pub mod private;
 
 use indicial_runtime::{error, layout, storage};
 
-pub use autograd::{Gradients, gradcheck, hessian_vector_product, jacobian};
+pub use autograd::{Gradients, TensorRefs, gradcheck, hessian_vector_product, jacobian, recompute};
 pub use capture::{Captured, Tensors};
 pub use device::Device;
 pub use einsum::einsum;

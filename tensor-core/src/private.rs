@@ -5,6 +5,7 @@ pub use crate::{
     element::Number,
     error::or_panic,
     ops::slice::Subscript,
+    random::{skipping_draws, skips_draws},
     raw::RawTensor,
     site::{Argument, Results, Site},
 };

@@ -1,6 +1,20 @@
 //! Random numbers from a seed.
 
 use crate::{Result, fallible};
+use indicial_runtime::ambient;
+
+/// The bit of the thread's mode that is set while random floats are not drawn. `raw::track` has the lowest.
+const SKIPS_DRAWS: u8 = 1 << 7;
+
+/// Runs `work` so that random tensors of floats are NaN and take the memory of one element.
+pub fn skipping_draws<T>(work: impl FnOnce() -> T) -> T {
+    ambient::with_mode(ambient::mode() | SKIPS_DRAWS, work)
+}
+
+/// Whether this thread is inside [`skipping_draws`].
+pub fn skips_draws() -> bool {
+    ambient::mode() & SKIPS_DRAWS != 0
+}
 
 /// A seeded generator. The same seed gives the same draws on every machine and in every release.
 ///
@@ -19,6 +33,18 @@ impl Rng {
     /// The seed of a generator that goes on from here, to store in a checkpoint.
     pub fn state(&self) -> u64 {
         self.state
+    }
+
+    /// A generator with draws of its own, seeded by one draw from this one.
+    ///
+    /// ```
+    /// # use indicial_core::Rng;
+    /// let mut rng = Rng::new(0);
+    /// assert_ne!(rng.split(), rng.split());
+    /// ```
+    #[must_use]
+    pub fn split(&mut self) -> Self {
+        Self::new(self.bits())
     }
 
     pub(crate) fn bits(&mut self) -> u64 {

@@ -48,7 +48,7 @@ pub fn subscripts(input: TokenStream) -> TokenStream {
         .into()
 }
 
-/// Implements `Module` for a struct of modules and tensors. The trait's documentation has the attributes.
+/// Implements `Module` for a struct or an enum of modules and tensors. The trait's documentation has the attributes.
 #[proc_macro_derive(Module, attributes(module))]
 pub fn derive_module(input: TokenStream) -> TokenStream {
     module::derive(input.into())

@@ -8,13 +8,17 @@ use std::collections::HashMap;
 
 /// Something that holds named tensors. Derive it; saving, loading and optimizers build on it.
 ///
-/// A field is named after itself, and the items of a `Vec` or an array by their positions, as in PyTorch:
-/// `blocks.0.weight`. A tied weight is one field, or clones of one leaf in several. On a field,
+/// A field is named after itself, and the items of a `Vec`, an array or a tuple by their positions, as in PyTorch:
+/// `blocks.0.weight`. An enum shows the fields of its current variant. `Option`, `Box`, `&mut` and a variant with one
+/// unnamed field add nothing to a name.
+///
+/// A tied weight is one field, or clones of one leaf in several. So `clone` and `vec![layer; 2]` tie weights, and
+/// [`deep_copy`] does not. On a field,
 /// - `#[module(buffer)]` marks a tensor that is saved but not trained;
 /// - `#[module(skip)]` leaves it out;
 /// - `#[module(rename = "…")]` names it, and an empty name lifts its contents into this module.
 ///
-/// If the dependency is renamed, put `#[module(nn = its_name::nn)]` on the struct.
+/// If the dependency is renamed, put `#[module(nn = its_name::nn)]` on the type.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a `Module`",
     label = "derive `Module` for it, or mark the field `#[module(skip)]` or `#[module(buffer)]`"
@@ -93,6 +97,83 @@ containers! {
     [const N: usize] [M; N], |list| list.iter().enumerate(), list.iter_mut().enumerate();
     [] Option<M>, |item| item.as_ref().map(|item| ("", item)), item.as_mut().map(|item| ("", item));
     [] Box<M>, |item| [("", &**item)], [("", &mut **item)];
+}
+
+#[diagnostic::do_not_recommend]
+impl<M: Module> Module for &mut M {
+    fn visit(&self, name: &str, visitor: &mut impl Visitor) {
+        M::visit(self, name, visitor);
+    }
+
+    fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
+        M::visit_mut(self, name, visitor);
+    }
+}
+
+macro_rules! tuples {
+    ($(($($M:ident $field:tt),*))*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($M: Module),*> Module for ($($M,)*) {
+            fn visit(&self, name: &str, visitor: &mut impl Visitor) {
+                $(self.$field.visit(&field_name(name, stringify!($field)), visitor);)*
+            }
+
+            fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
+                $(self.$field.visit_mut(&field_name(name, stringify!($field)), visitor);)*
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}
+
+/// A copy that trains on its own, where a clone's parameters are the same leaves as the original's.
+///
+/// What is frozen stays frozen, and fields that held one leaf hold one new leaf. The copy shares memory until either
+/// is written. A field marked `skip` is only cloned.
+#[must_use]
+pub fn deep_copy<M: Module + Clone>(module: &M) -> M {
+    /// What each leaf has become.
+    struct Renew(HashMap<Leaf, AnyTensor>);
+
+    impl VisitorMut for Renew {
+        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
+            let Some(leaf) = Leaf::of(tensor) else {
+                return self.buffer("", tensor);
+            };
+            let renewed = || tensor.detach().requires_grad().into();
+            let renewed = self.0.entry(leaf).or_insert_with(renewed).try_into_tensor();
+            *tensor = renewed
+                .expect("a leaf has one shape and type")
+                .__with_values(tensor.clone());
+        }
+
+        fn buffer<S: Shape, E: Element>(&mut self, _: &str, tensor: &mut Tensor<S, E>) {
+            *tensor = tensor.detach();
+        }
+    }
+
+    let mut copy = module.clone();
+    copy.visit_mut("", &mut Renew(HashMap::new()));
+    copy
+}
+
+/// Builds a model to [`load`](crate::load) into, without drawing its weights.
+///
+/// While `build` runs on this thread, `uniform` and `normal` give floats that are all NaN and take the memory of one
+/// element, and leave their generator as it is. That covers the layers here and your own. A weight that no file fills
+/// makes the model's results NaN, so build a new head outside the closure.
+pub fn skip_init<M>(build: impl FnOnce() -> M) -> M {
+    crate::__private::skipping_draws(build)
 }
 
 /// Moves every parameter and buffer to a device. Parameters that are tracked become leaves there, and fields that

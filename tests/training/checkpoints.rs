@@ -137,7 +137,7 @@ fn other_optimizers_later_formats_and_bad_paths_are_refused() {
     Safetensors::save(
         &path,
         &[("view", view.clone())],
-        &[("indicial.version", "2")],
+        &[("indicial.version", "3")],
     )
     .unwrap();
     assert!(
@@ -158,7 +158,7 @@ fn other_optimizers_later_formats_and_bad_paths_are_refused() {
         load(&mut model, &path)
             .unwrap_err()
             .to_string()
-            .contains("checkpoint format 2")
+            .contains("checkpoint format 3")
     );
     assert!(
         save(&model, folder.path().join("absent/model")).is_err()

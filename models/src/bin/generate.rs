@@ -9,6 +9,7 @@ use indicial_models::{
     gpt2::Gpt2,
     hub::Source,
     llama::Llama,
+    lora::{Lora, LoraConfig},
     sampling::{Sampler, top},
     stored,
 };
@@ -16,6 +17,7 @@ use serde::Serialize;
 use std::{
     io::{self, Write},
     num::NonZero,
+    path::PathBuf,
     process::ExitCode,
     time::Instant,
 };
@@ -28,8 +30,12 @@ struct Options {
     /// The text to continue
     prompt: String,
     /// A model on Hugging Face, or a folder with config.json, tokenizer.json and model.safetensors
-    #[arg(long, default_value = "distilbert/distilgpt2")]
-    model: String,
+    /// [default: distilbert/distilgpt2, or the one that --adapter was trained on]
+    #[arg(long)]
+    model: Option<String>,
+    /// A folder that `finetune` wrote
+    #[arg(long)]
+    adapter: Option<PathBuf>,
     /// How many tokens to add, unless the model ends the text sooner
     #[arg(long, default_value_t = 32)]
     tokens: usize,
@@ -71,20 +77,42 @@ fn run(options: &Options) -> Result<()> {
         !options.prompt.is_empty(),
         "the prompt is empty; give the model some text to continue"
     );
-    let source = Source::new(&options.model)?;
+    let source = Source::new(&match (&options.model, &options.adapter) {
+        (Some(model), _) => model.clone(),
+        (None, Some(adapter)) => LoraConfig::read(adapter)?.model,
+        (None, None) => "distilbert/distilgpt2".into(),
+    })?;
+    let file = |name: &str| source.file(name);
     let config: serde_json::Value =
         stored::config(&source.file("config.json")?, "", &serde_json::Value::Null)?;
     match config["model_type"].as_str() {
-        Some("gpt2") | None => generate::<Gpt2>(options, &source, sampler),
-        Some("llama") => generate::<Llama>(options, &source, sampler),
+        Some("gpt2") | None => {
+            let mut model = Gpt2::load(file, &options.device)?;
+            if let Some(adapter) = &options.adapter {
+                Lora::load(&model, adapter)?.merge_into(&mut model);
+            }
+            generate(&model, options, &source, sampler)
+        }
+        Some("llama") => {
+            ensure!(
+                options.adapter.is_none(),
+                "--adapter is for GPT-2, but the model is a Llama"
+            );
+            let model = Llama::load(file, &options.device)?;
+            generate(&model, options, &source, sampler)
+        }
         Some(other) => bail!(
             "`model_type` is \"{other}\", but only \"gpt2\" and \"llama\" are compiled in; add it to models/src"
         ),
     }
 }
 
-fn generate<M: Decoder>(options: &Options, source: &Source, mut sampler: Sampler) -> Result<()> {
-    let model = M::load(|name| source.file(name), &options.device)?;
+fn generate(
+    model: &impl Decoder,
+    options: &Options,
+    source: &Source,
+    mut sampler: Sampler,
+) -> Result<()> {
     let tokenizer = command::tokenizer(&source.file("tokenizer.json")?)?;
     let prompt_ids = encode(&tokenizer, options, model.limits().context)?;
 

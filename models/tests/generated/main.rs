@@ -1,5 +1,7 @@
 //! Llama, BERT and ResNet against transformers and timm. `fixtures.py` writes what those compute.
 
+mod finetune;
+
 use indicial::prelude::*;
 use indicial_models::{bert::Bert, decoder::Decoder, hub::Source, llama::Llama, resnet::ResNet};
 use serde::de::DeserializeOwned;

@@ -1,14 +1,15 @@
 //! The gradients of leaves.
 
 use crate::{
-    Float, Result, Tensor,
+    Element, Float, Result, Tensor,
     error::or_panic,
     ops::elementwise::{Map, Value},
     raw::RawTensor,
+    site::Argument,
     sparse::{Entries, RowSparse},
 };
 use indicial_ir::Op;
-use indicial_shapes::{Dim, Shape};
+use indicial_shapes::{Dim, Dyn, Shape};
 use std::{borrow::Cow, collections::HashMap, fmt, sync::Weak};
 
 /// What [`Tensor::backward`] found for each leaf. Those of half types add up in `f32`.
@@ -38,12 +39,57 @@ impl Gradients {
     /// The gradient of a tensor, if it is a leaf that the loss used.
     #[track_caller]
     pub fn get<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+        self.get_as(leaf)
+    }
+
+    /// [`get`](Self::get) in another type. As `f32`, the gradient of a half-precision leaf is not rounded.
+    #[track_caller]
+    pub fn get_as<T: Float, S: Shape>(&self, leaf: &Tensor<S, impl Float>) -> Option<Tensor<S, T>> {
         let stored = self.by_leaf.get(&leaf.raw().leaf_id()?)?;
         let raw =
             or_panic(Entries::behind(stored).map_or_else(|| Ok(stored.clone()), Entries::to_dense));
         Some(Tensor::from_raw(
-            crate::AnyTensor { raw }.cast(E::DTYPE).raw,
+            crate::AnyTensor { raw }.cast(T::DTYPE).raw,
         ))
+    }
+
+    /// Takes out the gradient of a leaf, if there is one. An optimizer then leaves that parameter alone.
+    #[track_caller]
+    pub fn remove<S: Shape, E: Float>(&mut self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+        let gradient = self.get(leaf)?;
+        self.by_leaf.remove(&id(leaf));
+        Some(gradient)
+    }
+
+    /// Multiplies every gradient by `factor`, as for the mean over several batches.
+    #[track_caller]
+    pub fn scale(&mut self, factor: f64) {
+        for stored in self.by_leaf.values_mut() {
+            *stored = or_panic(scaled(stored, factor));
+        }
+    }
+
+    /// For `indicial::nn`, and no stable interface: [`scale`](Self::scale) for one leaf.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn __scale_one<S, E>(&mut self, leaf: &Tensor<S, E>, factor: f64) {
+        let leaf = leaf.raw().leaf_id();
+        if let Some(stored) = leaf.and_then(|leaf| self.by_leaf.get_mut(&leaf)) {
+            *stored = or_panic(scaled(stored, factor));
+        }
+    }
+
+    /// Whether no gradient holds an infinity or NaN.
+    #[track_caller]
+    pub fn is_finite(&self) -> bool {
+        self.by_leaf.values().all(|stored| {
+            let values = Entries::behind(stored).map_or(stored, |entries| &entries.values);
+            // Zero times a number is zero, and times anything else is NaN.
+            let raw = or_panic(scaled(&values.detached(), 0.0));
+            let zeros = crate::AnyTensor { raw }.cast(f32::DTYPE);
+            let zeros = or_panic(zeros.reshape(&[values.layout().len()]));
+            Tensor::<(Dyn<'_'>,)>::from_raw(zeros.raw).sum_all().item() == 0.0
+        })
     }
 
     /// The gradient of a leaf that the loss used only through [`sparse::lookup`](crate::sparse::lookup), as
@@ -53,8 +99,18 @@ impl Gradients {
         &self,
         leaf: &Tensor<(R, C), E>,
     ) -> Option<RowSparse<(R, C), E>> {
+        self.__row_sparse_as(leaf)
+    }
+
+    /// For `indicial::nn`, and no stable interface: [`row_sparse`](Self::row_sparse) in another type.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn __row_sparse_as<R: Dim, C: Dim, T: Float>(
+        &self,
+        leaf: &Tensor<(R, C), impl Float>,
+    ) -> Option<RowSparse<(R, C), T>> {
         let entries = Entries::behind(self.by_leaf.get(&leaf.raw().leaf_id()?)?)?;
-        Some(RowSparse::made(entries.cast(E::DTYPE)))
+        Some(RowSparse::made(entries.cast(T::DTYPE)))
     }
 
     /// Replaces the gradient of a leaf by a row-sparse one.
@@ -115,6 +171,20 @@ impl<S, E> Tensor<S, E> {
     pub fn __leaf(&self) -> Option<Weak<dyn Send + Sync>> {
         self.raw().track.as_ref()?.weak_leaf()
     }
+
+    /// For `indicial::nn`, and no stable interface: the storage of `values`, as the leaf that this is, if it is one.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn __with_values(&self, mut values: Self) -> Self {
+        assert_eq!(
+            self.raw().sizes(),
+            values.raw().sizes(),
+            "a leaf keeps its sizes"
+        );
+        let leaf = self.raw().track.clone();
+        values.raw_mut().track = leaf.filter(|track| track.leaf_id().is_some());
+        values
+    }
 }
 
 #[track_caller]
@@ -125,6 +195,15 @@ fn id<S, E>(leaf: &Tensor<S, E>) -> u64 {
             panic!("only a leaf has a gradient, and this tensor did not come from `requires_grad`")
         }
     }
+}
+
+fn scaled(stored: &RawTensor, factor: f64) -> Result<RawTensor> {
+    let factor = Argument::new(factor);
+    if let Some(entries) = Entries::behind(stored) {
+        return entries.scale(factor)?.into_operand();
+    }
+    let dense = Value::Tensor(Cow::Borrowed(stored), &[None; 8][..stored.sizes().len()]);
+    Map::Op(Op::Mul).apply(&mut [dense, Value::Number(factor)], stored.dtype())
 }
 
 /// Adds in place where either side owns its memory.

@@ -12,15 +12,24 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// As [`backward`](Self::backward) does, and if `Dyn` sizes differ.
     #[track_caller]
     pub fn backward_with(&self, weights: &Self) -> Gradients {
+        let mut gradients = Gradients::new();
+        self.backward_with_into(weights, &mut gradients);
+        gradients
+    }
+
+    /// [`backward_with`](Self::backward_with), adding to the gradients so far.
+    ///
+    /// # Panics
+    /// As that does.
+    #[track_caller]
+    pub fn backward_with_into(&self, weights: &Self, gradients: &mut Gradients) {
         assert!(
             self.sizes() == weights.sizes(),
             "`backward_with`: the tensor is {:?}, but the weights are {:?}",
             self.sizes(),
             weights.sizes()
         );
-        let mut gradients = Gradients::new();
-        self.propagate(weights, &mut gradients, Walk::Freeing);
-        gradients
+        self.propagate(weights, gradients, Walk::Freeing);
     }
 
     #[track_caller]

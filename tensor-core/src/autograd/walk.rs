@@ -23,12 +23,30 @@ pub fn backward(
         .track
         .clone()
         .ok_or_else(|| Error::new(ErrorKind::Gradient, untracked))?;
+    let found = until(vec![(root, seed)], walk, |_| false)?;
+    with_pause(walk != Walk::Tracking, || {
+        found
+            .into_iter()
+            .try_for_each(|((leaf, _), flow)| gradients.add(leaf, flow))
+    })
+}
+
+/// A gradient, after the node and the output that it belongs to.
+pub type Arrival = ((u64, usize), RawTensor);
+
+/// Takes the gradients of `roots` back to the leaves, or to the first nodes that `is_end` holds for.
+#[track_caller]
+pub fn until(
+    roots: Vec<(Track, RawTensor)>,
+    walk: Walk,
+    is_end: impl Fn(&Track) -> bool,
+) -> Result<Vec<Arrival>> {
     let site = std::panic::Location::caller();
     let add = |earlier, flow| indicial_runtime::trace::caused_by(site, || sum(earlier, flow));
     with_pause(walk != Walk::Tracking, || {
         let mut pending = BTreeMap::<u64, (Track, Flows)>::new();
         let mut found = Vec::new();
-        let mut arriving = vec![(root, seed)];
+        let mut arriving = roots;
         loop {
             for (track, flow) in arriving.drain(..) {
                 let output = track.output();
@@ -38,18 +56,17 @@ pub fn backward(
                 flows.resize(flows.len().max(output + 1), None);
                 flows[output] = Some(add(flows[output].take(), flow)?);
             }
-            let Some((_, (track, mut flows))) = pending.pop_last() else {
-                break;
+            let Some((node, (track, flows))) = pending.pop_last() else {
+                return Ok(found);
             };
-            match track.leaf_id() {
-                Some(id) => found.extend(flows.remove(0).map(|flow| (id, flow))),
-                None => track.step_back(flows, walk, |_, input, flow| {
+            if track.leaf_id().is_some() || is_end(&track) {
+                let flows = flows.into_iter().enumerate();
+                found.extend(flows.filter_map(|(output, flow)| Some(((node, output), flow?))));
+            } else {
+                track.step_back(flows, walk, |_, input, flow| {
                     arriving.push((input.clone(), flow))
-                })?,
+                })?;
             }
         }
-        found
-            .into_iter()
-            .try_for_each(|(id, flow)| gradients.add(id, flow))
     })
 }

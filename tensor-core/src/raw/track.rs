@@ -18,7 +18,7 @@ use std::{
     },
 };
 
-/// The thread's mode while no gradients are tracked.
+/// The bit of the thread's mode that is set while no gradients are tracked.
 const PAUSED: u8 = 1;
 
 /// Runs `work` without tracking gradients on this thread. Only then may a tracked leaf be written.
@@ -27,12 +27,13 @@ pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub fn with_pause<T>(is_paused: bool, work: impl FnOnce() -> T) -> T {
-    ambient::with_mode(if is_paused { PAUSED } else { 0 }, work)
+    let others = ambient::mode() & !PAUSED;
+    ambient::with_mode(if is_paused { others | PAUSED } else { others }, work)
 }
 
 #[inline]
 pub fn is_paused() -> bool {
-    ambient::mode() == PAUSED
+    ambient::mode() & PAUSED != 0
 }
 
 /// Whether operations on this tensor are being recorded.
@@ -145,6 +146,13 @@ impl Track {
     /// Which of its node's outputs it is.
     pub fn output(&self) -> usize {
         self.output
+    }
+
+    /// The tracked inputs of its node. A leaf has none, nor has a node that a walk has freed.
+    pub fn inputs(&self) -> Vec<Self> {
+        let step = self.node.step(Walk::Keeping);
+        let inputs = step.iter().flat_map(|step| &step.inputs);
+        inputs.flatten().cloned().collect()
     }
 
     /// Runs the backward step of its node on the gradients of the outputs, and hands over those of the tracked inputs.

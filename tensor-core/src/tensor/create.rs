@@ -6,7 +6,7 @@ use crate::{
     error::or_panic,
     layout::Sizes,
     ops::{shape_error, view},
-    print,
+    print, random,
     raw::RawTensor,
     site,
 };
@@ -30,6 +30,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     fn created(outcome: Result<RawTensor>) -> Self {
         Self::made(outcome.and_then(placed))
+    }
+
+    /// Stands for a random tensor whose values are about to be loaded.
+    #[track_caller]
+    fn undrawn(shape: S) -> Self {
+        let nan = RawTensor::generate(&[], || E::from_scalar(Scalar::Float(f64::NAN)));
+        Self::created(nan.and_then(|nan| nan.view(shape.sizes().as_ref(), &[0; 8][..S::RANK], 0)))
     }
 }
 
@@ -302,6 +309,9 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
             low < high && (to.to_f64() - from.to_f64()).is_finite(),
             "`uniform`: cannot draw from {low}..{high}"
         );
+        if E::DTYPE.is_float() && random::skips_draws() {
+            return Self::undrawn(shape);
+        }
         Self::created(RawTensor::generate(shape.sizes().as_ref(), || {
             loop {
                 let value = E::from_scalar(match (from, to) {
@@ -345,6 +355,9 @@ impl<S: Shape, E: Float> Tensor<S, E> {
             deviation >= 0.0,
             "`normal`: the standard deviation is {deviation}"
         );
+        if random::skips_draws() {
+            return Self::undrawn(shape);
+        }
         let mut draws = std::iter::repeat_with(|| rng.normal_pair()).flatten();
         let draw = || {
             E::from_scalar(Scalar::Float(

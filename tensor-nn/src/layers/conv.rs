@@ -34,6 +34,17 @@ struct Geometry<I, const N: usize> {
     inputs: PhantomData<I>,
 }
 
+#[track_caller]
+pub(super) fn require_groups(groups: usize, channels: [usize; 2]) {
+    let divides = channels
+        .iter()
+        .all(|count| count.checked_rem(groups) == Some(0));
+    assert!(
+        divides,
+        "{groups} groups do not divide the channels {channels:?}"
+    );
+}
+
 /// What the two layers share. `$kernel` is the shape of the weight.
 macro_rules! constructors {
     ($N:literal, |$outputs:ident, $each:ident, $size:ident| $kernel:expr) => {
@@ -54,14 +65,7 @@ macro_rules! constructors {
             groups: usize,
             rng: &mut Rng,
         ) -> Self {
-            let channels = [inputs.size(), $outputs.size()];
-            let divides = channels
-                .iter()
-                .all(|count| count.checked_rem(groups) == Some(0));
-            assert!(
-                divides,
-                "{groups} groups do not divide the channels {channels:?}"
-            );
+            require_groups(groups, [inputs.size(), $outputs.size()]);
             let ($each, $size) = (Dyn(inputs.size() / groups), window.size.map(Dyn));
             let fan_in = $each.0 * window.size.iter().product::<usize>();
             let (weight, bias) = (

@@ -1,8 +1,11 @@
 pub mod attention;
 pub mod conv;
+pub mod conv_transpose;
 pub mod dense;
 pub mod norm;
+pub mod pad;
 pub mod pool;
 pub mod recurrent;
+pub mod resize;
 mod width;
 pub mod window;

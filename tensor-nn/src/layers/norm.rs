@@ -77,6 +77,63 @@ impl<C: Dim, E: Float> RmsNorm<C, E> {
     }
 }
 
+/// Standardises each sample over groups of its channels, which are axis 1, and over all later axes.
+#[derive(Clone, Debug, Module)]
+#[module(nn = crate)]
+pub struct GroupNorm<C: Dim, E: Float = f32> {
+    /// The scale of each channel, 1 at first.
+    pub weight: Tensor<(C,), E>,
+    /// The shift of each channel, 0 at first.
+    pub bias: Tensor<(C,), E>,
+    /// Added to the variance; 1e-5 at first.
+    #[module(skip)]
+    pub eps: f64,
+    #[module(skip)]
+    groups: usize,
+}
+
+impl<C: Dim, E: Float> GroupNorm<C, E> {
+    /// The layer for this many groups and channels.
+    ///
+    /// # Panics
+    /// If the groups do not divide the channels.
+    #[track_caller]
+    pub fn new(groups: usize, channels: C) -> Self {
+        assert!(
+            channels.size().checked_rem(groups) == Some(0),
+            "{groups} groups do not divide {} channels",
+            channels.size()
+        );
+        let LayerNorm { weight, bias, eps } = LayerNorm::new(channels);
+        Self {
+            weight,
+            bias,
+            eps,
+            groups,
+        }
+    }
+
+    /// Takes vectors, sequences or images.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn forward<S: Shape + HasWidth<1, C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
+        let flat = by_channel::<C, _, _>(x);
+        let groups = self.groups;
+        let (channels,) = self.weight.shape();
+        let each = channels.size() / groups;
+        let y = tensor! {
+            mu[b, g < groups] = mean[c < each, n](flat[b, (g, c), n]);
+            scale[b, g] = rsqrt(mean[c < each, n](square(flat[b, (g, c), n] - mu[b, g])) + self.eps);
+            y[b, (g, c) < channels, n] =
+                (flat[b, (g, c), n] - mu[b, g]) * scale[b, g] * self.weight[(g, c)] + self.bias[(g, c)]
+                where c < each
+        };
+        y.reshape_to(x.shape())
+    }
+}
+
 /// Standardises each channel, which is axis 1, over all other axes. It serves vectors, sequences and images.
 #[derive(Clone, Debug, Module)]
 #[module(nn = crate)]
@@ -125,7 +182,7 @@ impl<C: Dim, E: Float> BatchNorm<C, E> {
     /// If `Dyn` sizes differ.
     #[track_caller]
     pub fn forward<S: Shape + HasWidth<1, C>>(&self, x: &Tensor<S, E>) -> Tensor<S, E> {
-        let flat = Self::flattened(x);
+        let flat = by_channel::<C, _, _>(x);
         let y = tensor! {
             scale[c] = self.weight[c] * rsqrt(self.running_var[c] + self.eps);
             y[b, c, n] = (flat[b, c, n] - self.running_mean[c]) * scale[c] + self.bias[c]
@@ -139,7 +196,7 @@ impl<C: Dim, E: Float> BatchNorm<C, E> {
     /// If `Dyn` sizes differ, or a channel has fewer than two values.
     #[track_caller]
     pub fn forward_train<S: Shape + HasWidth<1, C>>(&mut self, x: &Tensor<S, E>) -> Tensor<S, E> {
-        let flat = Self::flattened(x);
+        let flat = by_channel::<C, _, _>(x);
         let count = flat.sizes()[0] * flat.sizes()[2];
         assert!(
             count > 1,
@@ -157,11 +214,12 @@ impl<C: Dim, E: Float> BatchNorm<C, E> {
         self.num_batches_tracked += 1;
         y.reshape_to(x.shape())
     }
+}
 
-    fn flattened<S: Shape>(x: &Tensor<S, E>) -> Tensor<(Dyn<'b'>, C, Dyn<'n'>), E> {
-        let sizes = x.sizes();
-        let (leading, rest) = sizes.as_ref().split_at(2);
-        let channels = C::from_size(leading[1]).expect("axis 1 has this dim");
-        x.reshape_to((Dyn(leading[0]), channels, Dyn(rest.iter().product())))
-    }
+/// Merges the axes after the channels.
+fn by_channel<C: Dim, S: Shape, E: Float>(x: &Tensor<S, E>) -> Tensor<(Dyn<'b'>, C, Dyn<'n'>), E> {
+    let sizes = x.sizes();
+    let (leading, rest) = sizes.as_ref().split_at(2);
+    let channels = C::from_size(leading[1]).expect("axis 1 has this dim");
+    x.reshape_to((Dyn(leading[0]), channels, Dyn(rest.iter().product())))
 }

@@ -20,6 +20,18 @@ fn positive<const N: usize>(what: &str, values: [usize; N]) -> [usize; N] {
     values
 }
 
+/// The size of an axis of a result, as the dim that the caller named.
+#[track_caller]
+pub(super) fn named_dim<D: Dim>(cause: &str, before: usize, after: usize) -> D {
+    match D::from_size(after) {
+        Some(dim) => dim,
+        None => panic!(
+            "{cause} turns an axis of {before} into {after}, not {}",
+            D::SIZE.unwrap_or(0)
+        ),
+    }
+}
+
 impl<const N: usize> Window<N> {
     /// A window of this size that moves one position at a time, with no padding.
     ///

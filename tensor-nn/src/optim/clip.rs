@@ -34,12 +34,11 @@ struct Measure<'a> {
 
 impl Visitor for Measure<'_> {
     fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
-        if self.seen.is_new(weights) {
-            self.squares += match rows::gradient(self.gradients, weights) {
-                Some((_, gradient)) => sum_of_squares(gradient.values()),
-                None => self.gradients.get(weights).map_or(0.0, sum_of_squares),
-            };
-        }
+        self.squares += match E::DTYPE {
+            _ if !self.seen.is_new(weights) => 0.0,
+            DType::F64 => squares::<f64>(self.gradients, weights),
+            _ => squares::<f32>(self.gradients, weights),
+        };
     }
 }
 
@@ -51,17 +50,19 @@ struct Scale<'a> {
 
 impl Visitor for Scale<'_> {
     fn parameter<S: Shape, E: Float>(&mut self, _: &str, weights: &Tensor<S, E>) {
-        if !self.seen.is_new(weights) {
-            return;
+        if self.seen.is_new(weights) {
+            no_grad(|| self.gradients.__scale_one(weights, self.factor));
         }
-        if let Some((table, gradient)) = rows::gradient(self.gradients, weights) {
-            self.gradients.set_row_sparse(
-                &table,
-                &gradient.with_values(&(gradient.values() * self.factor)),
-            );
-        } else if let Some(gradient) = self.gradients.get(weights) {
-            self.gradients.set(weights, &(gradient * self.factor));
-        }
+    }
+}
+
+/// `C` is the type that the gradient is kept in. In `f16`, a large one would overflow before it is clipped.
+fn squares<C: Float>(gradients: &Gradients, weights: &Tensor<impl Shape, impl Float>) -> f64 {
+    match rows::gradient::<C>(gradients, weights) {
+        Some(gradient) => sum_of_squares(gradient.values()),
+        None => gradients
+            .get_as::<C, _>(weights)
+            .map_or(0.0, sum_of_squares),
     }
 }
 

@@ -1,62 +1,45 @@
 //! Steps that touch only the rows of a row-sparse gradient.
 
-use super::{Memory, Rule};
+use super::{Rule, Step, memory::Working, stepper::update_dense};
 use crate::prelude::{sparse::RowSparse, *};
 
 pub type Table = (Any, Any);
 
-/// The parameter as a matrix, which is the same leaf, and its gradient, if that is row-sparse.
-pub fn gradient<S: Shape, E: Float>(
+/// The parameter's gradient in the type `C`, if it is row-sparse.
+pub fn gradient<C: Float>(
     gradients: &Gradients,
-    weights: &Tensor<S, E>,
-) -> Option<(Tensor<Table, E>, RowSparse<Table, E>)> {
-    let table = (S::RANK == 2).then(|| weights.try_into_shape().ok())??;
-    gradients
-        .row_sparse(&table)
-        .map(|gradient| (table, gradient))
+    weights: &Tensor<impl Shape, impl Float>,
+) -> Option<RowSparse<Table, C>> {
+    let is_matrix = weights.sizes().as_ref().len() == 2;
+    gradients.__row_sparse_as(&is_matrix.then(|| table(weights))?)
 }
 
-/// Runs the dense rule on copies of those rows of the weights and of each slot, and writes them back.
+/// Runs the dense rule on copies of those rows of the weights and of their memory, and writes them back.
 pub fn update<S: Shape, E: Float, C: Float>(
     rule: &impl Rule,
     weights: &mut Tensor<S, E>,
-    gradient: &RowSparse<Table, E>,
-    memory: &mut Memory,
+    gradient: &RowSparse<Table, C>,
+    working: &mut Working<S, C>,
+    step: Step,
 ) {
-    let (rows, device) = (gradient.row_indices(), weights.device());
-    let mut part = table::<E>(weights.detach().into()).index_select::<0, _>(&rows);
-    let slots: Vec<_> = memory
-        .slots
-        .drain(..)
-        .map(|slot| table::<C>(slot).to(&device))
-        .collect();
-    let parts = slots
-        .iter()
-        .map(|slot| slot.index_select::<0, _>(&rows).into())
-        .collect();
-    let mut remembered = Memory {
-        steps: memory.steps,
-        slots: parts,
-        owner: None,
+    let rows = gradient.row_indices();
+    let rows_of = |whole: &Tensor<S, C>| table(whole).index_select::<0, _>(&rows);
+    let mut part = table(weights).index_select::<0, _>(&rows);
+    let mut remembered = Working {
+        slots: working.slots.iter().map(rows_of).collect(),
+        master: working.master.as_ref().map(rows_of),
     };
-    rule.update::<Table, E, C>(&mut part, &gradient.values(), &mut remembered);
+    update_dense(rule, &mut part, &gradient.values(), &mut remembered, step);
 
-    gradient.with_values(&part).write_into(weights);
-    let mut slots = slots.into_iter();
-    for part in remembered.slots {
-        let mut slot = slots
-            .next()
-            .unwrap_or_else(|| Tensor::zeros_of(gradient.shape()).to(&device));
-        gradient
-            .cast::<C>()
-            .with_values(&table(part))
-            .write_into(&mut slot);
-        memory.slots.push(slot.into());
+    gradient.cast::<E>().with_values(&part).write_into(weights);
+    let wholes = working.slots.iter_mut().chain(&mut working.master);
+    let parts = remembered.slots.iter().chain(&remembered.master);
+    for (whole, part) in wholes.zip(parts) {
+        gradient.with_values(part).write_into(whole);
     }
 }
 
-fn table<E: Float>(tensor: AnyTensor) -> Tensor<Table, E> {
-    tensor
-        .try_into_tensor()
-        .expect("an optimizer serves one model, whose parameters keep their types")
+/// The same leaf. It shares the storage, so it must be dropped before that is written.
+fn table<E: Float>(matrix: &Tensor<impl Shape, E>) -> Tensor<Table, E> {
+    matrix.try_into_shape().expect("it has two axes")
 }

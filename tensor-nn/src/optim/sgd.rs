@@ -1,6 +1,6 @@
 //! Stochastic gradient descent.
 
-use super::{Memory, Optimizer, Rule, State};
+use super::{Optimizer, Rule, Step, accessors, group::ParameterGroup, memory::State};
 use crate::prelude::*;
 
 /// Stochastic gradient descent with momentum, as in PyTorch. The fields may change between steps.
@@ -10,18 +10,24 @@ pub struct Sgd {
     pub rate: f64,
     /// The share of the last direction that is kept.
     pub momentum: f64,
+    /// Whether to look one step of the momentum ahead; false at first.
+    pub nesterov: bool,
     /// This times each weight is added to its gradient; 0 at first.
     pub weight_decay: f64,
+    /// Parameters with a rate or a decay of their own.
+    pub groups: Vec<ParameterGroup>,
     state: State,
 }
 
 impl Sgd {
-    /// With a momentum of 0 it stores nothing per weight.
+    /// With a momentum of 0 it stores no moments.
     pub fn new(rate: f64, momentum: f64) -> Self {
         Self {
             rate,
             momentum,
+            nesterov: false,
             weight_decay: 0.0,
+            groups: Vec::new(),
             state: State::default(),
         }
     }
@@ -33,28 +39,29 @@ impl Rule for Sgd {
     const NAME: &'static str = "SGD";
     const SLOTS: &'static [&'static str] = &["momentum_buffer"];
 
-    fn state(&self) -> &State {
-        &self.state
+    accessors!();
+
+    fn uses_slots(&self) -> bool {
+        self.momentum != 0.0
     }
 
-    fn state_mut(&mut self) -> &mut State {
-        &mut self.state
-    }
-
-    fn update<S: Shape, E: Float, C: Float>(
+    fn update<S: Shape, C: Float>(
         &self,
-        w: &mut Tensor<S, E>,
-        g: &Tensor<S, E>,
-        memory: &mut Memory,
+        w: &mut Tensor<S, C>,
+        g: &Tensor<S, C>,
+        slots: &mut [Tensor<S, C>],
+        step: Step,
     ) {
-        if self.momentum == 0.0 {
-            return tensor!(mut w[..] -= self.rate * (g[..] + self.weight_decay * w[..]));
+        match slots {
+            [direction] if self.nesterov => tensor! {
+                mut direction[..] = self.momentum * direction[..] + g[..] + step.weight_decay * w[..];
+                mut w[..] -= step.rate * (g[..] + step.weight_decay * w[..] + self.momentum * direction[..]);
+            },
+            [direction] => tensor! {
+                mut direction[..] = self.momentum * direction[..] + g[..] + step.weight_decay * w[..];
+                mut w[..] = w[..] - step.rate * direction[..];
+            },
+            _ => tensor!(mut w[..] -= step.rate * (g[..] + step.weight_decay * w[..])),
         }
-        let [mut direction] = memory.take::<S, C, 1>(w.shape(), &w.device());
-        tensor! {
-            mut direction[..] = self.momentum * direction[..] + g[..] as C + self.weight_decay * w[..] as C;
-            mut w[..] = (w[..] as C - self.rate * direction[..]) as E;
-        }
-        memory.slots.push(direction.into());
     }
 }

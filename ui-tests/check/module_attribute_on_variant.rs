@@ -1,6 +1,9 @@
 use indicial::prelude::*;
 
 #[derive(Module)]
-pub enum Model {}
+pub enum Model {
+    #[module(skip)]
+    Rate(f32),
+}
 
 fn main() {}

@@ -1,0 +1,8 @@
+use indicial::prelude::*;
+
+#[derive(Module)]
+pub union Model {
+    pub bits: u32,
+}
+
+fn main() {}
