@@ -2,6 +2,7 @@
 
 pub use crate::{
     Tensor,
+    autograd::hooks,
     element::Number,
     error::or_panic,
     ops::slice::Subscript,

@@ -23,4 +23,4 @@ mod tile;
 
 pub use backend::open;
 pub use capture::Graph;
-pub use runtime::Gpu;
+pub use runtime::{Gpu, SideStream, count};

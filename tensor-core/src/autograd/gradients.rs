@@ -16,7 +16,7 @@ use std::{borrow::Cow, collections::HashMap, fmt, sync::Weak};
 #[derive(Clone, Default)]
 pub struct Gradients {
     /// A row-sparse gradient is here as a sparse operand.
-    by_leaf: HashMap<u64, RawTensor>,
+    pub(super) by_leaf: HashMap<u64, RawTensor>,
 }
 
 impl Gradients {

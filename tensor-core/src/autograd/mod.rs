@@ -4,6 +4,7 @@ mod custom;
 mod derivatives;
 mod expected;
 mod gradients;
+pub mod hooks;
 mod inputs;
 mod methods;
 mod recompute;

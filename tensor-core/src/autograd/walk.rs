@@ -50,11 +50,12 @@ pub fn until(
         loop {
             for (track, flow) in arriving.drain(..) {
                 let output = track.output();
-                let (_, flows) = pending
+                let (track, flows) = pending
                     .entry(track.node_id())
                     .or_insert((track, Flows::new()));
                 flows.resize(flows.len().max(output + 1), None);
                 flows[output] = Some(add(flows[output].take(), flow)?);
+                super::hooks::announce(track, flows[output].as_ref());
             }
             let Some((node, (track, flows))) = pending.pop_last() else {
                 return Ok(found);

@@ -10,7 +10,7 @@ use indicial_runtime::{Error, ErrorKind, Result};
 use std::{ffi::c_void, mem::MaybeUninit, ptr::null_mut};
 
 /// Words the driver's failure to do something.
-fn failed(action: &str) -> impl Fn(DriverError) -> Error {
+pub fn failed(action: &str) -> impl Fn(DriverError) -> Error {
     move |error| {
         let kind = match error.0 {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,

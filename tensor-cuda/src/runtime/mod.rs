@@ -23,9 +23,12 @@ mod recording;
 
 mod gpu;
 
+mod side;
+
 pub use blas::{Gemm, Matrix};
 pub use driver::{Executable, Function};
 pub use gpu::{Gpu, Grid};
 pub use lock::locked;
 pub use memory::Arena;
 pub use recording::{Loan, Recording};
+pub use side::{SideStream, count};

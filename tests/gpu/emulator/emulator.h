@@ -28,6 +28,9 @@ char* resolve(uint64_t address, size_t bytes);
 // Runs work now, or adds it to the stream's graph if that is being captured.
 void enqueue(void* stream, std::function<void()> work);
 
+// Runs work only when another stream waits for it. Its own stream must have waited for another since the last such work.
+void defer(void* stream, std::function<void()> work);
+
 void require_context();
 
 // The number in an environment variable, or else the usual one.
