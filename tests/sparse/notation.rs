@@ -131,10 +131,10 @@ fn nothing_of_the_matrix_s_full_size_is_made() {
     assert!(bytes < 2 << 20, "{bytes}");
 
     let (_, trace) = indicial::trace(|| no_grad(|| tensor!(y[i, c] = a[i, k] * x[k, c])));
-    // A GPU also widens the factors and narrows the result.
+    // A GPU clears the result, and then scatters into it.
     assert_eq!(
         trace.kernels().len(),
-        if x.device().is_cpu() { 1 } else { 3 },
+        if x.device().is_cpu() { 1 } else { 2 },
         "{trace}"
     );
 }

@@ -1,7 +1,7 @@
 use indicial::prelude::*;
 
 pub fn case(v: &Tensor<R1<3>>) {
-    tensor!(y[i] = acos(v[i]));
+    tensor!(y[i] = sinc(v[i]));
 }
 
 fn main() {}

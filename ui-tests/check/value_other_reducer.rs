@@ -1,7 +1,7 @@
 use indicial::prelude::*;
 
 pub fn case(v: &Tensor<R1<3>>) {
-    tensor!(y[i] = cumprod[i](v[i]));
+    tensor!(y[i] = nanprod[i](v[i]));
 }
 
 fn main() {}
