@@ -19,3 +19,7 @@ mod world;
 pub use batches::Share;
 pub use engine::Reduction;
 pub use world::World;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/distributed.md")]
+struct Manual;

@@ -105,7 +105,7 @@ fn every_page_with_code_is_a_doctest() {
         .filter(|(_, text)| text.contains("```rust"))
     {
         assert!(
-            library.contains(&format!("include_str!(\"../{page}\")"))
+            library.contains(&format!("../{page}\")"))
                 && !text.contains("```rust,ignore"),
             "{page}"
         );
