@@ -171,8 +171,8 @@ fn sort(
     frame.release(keys);
     let axes = frame.shape(result).len();
     let mut outer: Vec<_> = frame.shape(result)[..axes - 1]
-        .to_vec()
-        .into_iter()
+        .iter()
+        .copied()
         .map(|size| frame.add_index(size))
         .collect();
     let subscripts = vec![

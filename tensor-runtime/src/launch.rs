@@ -88,10 +88,11 @@ impl<'a> Arguments<'a> {
     /// # Safety
     /// The device must be the host, and `len` valid elements must start at the address and not be written meanwhile.
     pub unsafe fn slice<T>(&self, address: Address, len: usize) -> &'a [T] {
-        // SAFETY: the caller's promise. An empty tensor's origin may be anything.
+        // An empty tensor's origin may be anything.
         if len == 0 {
             &[]
         } else {
+            // SAFETY: the caller's promise.
             unsafe { std::slice::from_raw_parts(self.locate(address).pointer().cast(), len) }
         }
     }

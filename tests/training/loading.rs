@@ -44,7 +44,8 @@ fn each_allowance_is_needed_and_reported() {
         ("net.pooler", Tensor::from(1.0f32).into()),
     ];
     let path = file(&folder, &tensors);
-    let allowances: [(fn(Loader) -> Loader, &str); 5] = [
+    type Allowance = fn(Loader) -> Loader;
+    let allowances: [(Allowance, &str); 5] = [
         (|it| it.rename("net", "").rename("trunk", "body"), ""),
         (|it| it.allow_missing(), "`body.bias` is missing"),
         (|it| it.allow_unexpected(), "`net.pooler` is unexpected"),

@@ -55,7 +55,7 @@ fn check<M: Module>(
         .zip(["y", "end0", "end1"])
     {
         assert_recorded(output, &format!("{case}.{name}"));
-        loss = loss + output.sin().sum_all();
+        loss += output.sin().sum_all();
     }
     let gradients = loss.backward();
     assert_recorded(&gradients.of(&x), &format!("{case}.dx"));

@@ -85,10 +85,8 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If the shape differs.
     pub unsafe fn borrow_ndarray<D: Dimension>(view: ArrayView<'_, E, D>) -> Result<Self> {
         // SAFETY: the caller's promise.
-        AnyTensor {
-            raw: unsafe { described(&view).into_tensor(false, ())? },
-        }
-        .try_into_tensor()
+        let raw = unsafe { described(&view).into_tensor(false, ())? };
+        AnyTensor { raw }.try_into_tensor()
     }
 
     /// A view of the elements where they are, whatever the strides.

@@ -148,8 +148,8 @@ impl Schedule {
     ) -> Result<Results> {
         let program = &program.typed.program;
         let parts = match &self.how {
-            // SAFETY: the caller's promise.
             How::Blocks(blockwise) => {
+                // SAFETY: the caller's promise.
                 return unsafe { blockwise.run(inputs, self.points(&sizes), sizes) };
             }
             How::Parts(parts) => parts,

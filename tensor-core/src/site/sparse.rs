@@ -15,9 +15,11 @@ use indicial_ir::{
 };
 use indicial_runtime::memo::Memo;
 
-/// By how each operand is stored, if it is sparse, and whether it is tracked.
+/// How an operand is stored, if it is sparse, and whether it is tracked.
+type OperandKind = (Option<Stored>, bool);
+
 #[derive(Default)]
-pub struct Expansions(Memo<Vec<(Option<Stored>, bool)>, Result<Box<Expansion>>>);
+pub struct Expansions(Memo<Vec<OperandKind>, Result<Box<Expansion>>>);
 
 struct Expansion {
     /// Those of the program as it was written, whose errors name the matrices.

@@ -95,10 +95,10 @@ impl Run<'_> {
 
     #[inline(always)]
     unsafe fn position(self, position: &Position, lane: usize) -> i64 {
-        // SAFETY: see the type.
         if position.terms.is_empty() {
             self.at(position.form, lane)
         } else {
+            // SAFETY: see the type.
             unsafe { self.with_terms(position, lane) }
         }
     }
@@ -139,11 +139,10 @@ impl Run<'_> {
                 .iter_mut()
                 .for_each(|lane| (*lane, next) = (next, next.wrapping_add(step)));
         } else {
-            // SAFETY: see the type.
-            lanes
-                .iter_mut()
-                .enumerate()
-                .for_each(|(n, lane)| *lane = unsafe { self.position(position, n) });
+            for (n, lane) in lanes.iter_mut().enumerate() {
+                // SAFETY: see the type.
+                *lane = unsafe { self.position(position, n) };
+            }
         }
     }
 

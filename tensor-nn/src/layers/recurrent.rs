@@ -1,5 +1,10 @@
 //! Layers that carry a state along a sequence.
 
+#![expect(
+    clippy::type_complexity,
+    reason = "the signatures spell out their shapes"
+)]
+
 use crate::{Visitor, VisitorMut, field_name, prelude::*};
 
 type Sequence<T, B, C, E> = Tensor<(T, B, C), E>;
