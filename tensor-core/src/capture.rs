@@ -6,7 +6,7 @@ use crate::{
 use backend::Graph;
 use indicial_runtime::Array;
 use indicial_shapes::Shape;
-use sealed::Walk;
+use sealed::TensorVisit;
 use std::{cell::RefCell, fmt};
 
 #[cfg(all(feature = "cuda", any(unix, windows)))]
@@ -51,35 +51,35 @@ mod backend {
 }
 
 mod sealed {
-    pub trait Walk: Clone {
+    pub trait TensorVisit: Clone {
         fn walk(&mut self, visit: &mut dyn FnMut(&mut super::RawTensor));
     }
 }
 
 /// A tensor, or a tuple, array or `Vec` of such, as [`Device::capture`] takes them. `()` holds none.
-pub trait Tensors: Walk {}
+pub trait Tensors: TensorVisit {}
 
-impl<T: Walk> Tensors for T {}
+impl<T: TensorVisit> Tensors for T {}
 
-impl<S: Shape, E: Element> Walk for Tensor<S, E> {
+impl<S: Shape, E: Element> TensorVisit for Tensor<S, E> {
     fn walk(&mut self, visit: &mut dyn FnMut(&mut RawTensor)) {
         visit(self.raw_mut());
     }
 }
 
-impl Walk for AnyTensor {
+impl TensorVisit for AnyTensor {
     fn walk(&mut self, visit: &mut dyn FnMut(&mut RawTensor)) {
         visit(&mut self.raw);
     }
 }
 
-impl<T: Walk> Walk for Vec<T> {
+impl<T: TensorVisit> TensorVisit for Vec<T> {
     fn walk(&mut self, visit: &mut dyn FnMut(&mut RawTensor)) {
         self.iter_mut().for_each(|item| item.walk(visit));
     }
 }
 
-impl<T: Walk, const N: usize> Walk for [T; N] {
+impl<T: TensorVisit, const N: usize> TensorVisit for [T; N] {
     fn walk(&mut self, visit: &mut dyn FnMut(&mut RawTensor)) {
         self.iter_mut().for_each(|item| item.walk(visit));
     }
@@ -87,7 +87,7 @@ impl<T: Walk, const N: usize> Walk for [T; N] {
 
 macro_rules! tuples {
     ($(($($T:ident $field:tt),*))*) => {$(
-        impl<$($T: Walk),*> Walk for ($($T,)*) {
+        impl<$($T: TensorVisit),*> TensorVisit for ($($T,)*) {
             fn walk(&mut self, _visit: &mut dyn FnMut(&mut RawTensor)) {
                 $(self.$field.walk(_visit);)*
             }

@@ -1,4 +1,4 @@
-//! Lays passes over the threads of one kernel, which gives a [`Nest`] and its words.
+//! Lays passes over the threads of one kernel, which gives a [`ThreadNest`] and its words.
 
 use crate::{launch::Words, nest::*};
 use indicial_ir::{
@@ -91,22 +91,22 @@ impl Space {
 
 /// One or more indices that are walked with one stride.
 #[derive(Clone, Copy)]
-pub struct Axis {
+pub struct ThreadAxis {
     pub size: usize,
     /// Where its innermost index is in the binding's list.
     column: usize,
 }
 
-pub type Axes = SmallVec<[Axis; 4]>;
+pub type Axes = SmallVec<[ThreadAxis; 4]>;
 
-pub fn volume(axes: &[Axis]) -> usize {
+pub fn volume(axes: &[ThreadAxis]) -> usize {
     axes.iter()
         .fold(1usize, |volume, axis| volume.saturating_mul(axis.size))
         .min(i64::MAX as usize)
 }
 
 pub struct Binding<'a> {
-    pub nest: Nest<'a>,
+    pub nest: ThreadNest<'a>,
     pub words: Words,
     addressing: Addressing,
     /// For the form of each address, what its origin is a multiple of.
@@ -134,7 +134,7 @@ impl<'a> Binding<'a> {
             .filter(|tensor| !registers.contains(tensor))
             .try_for_each(|tensor| frame.allocate(tensor))?;
         let mut binding = Self {
-            nest: Nest::default(),
+            nest: ThreadNest::default(),
             words: Words::default(),
             addressing: Addressing::new(
                 space
@@ -192,7 +192,7 @@ impl<'a> Binding<'a> {
                         .indices()
                         .iter()
                         .any(|index| space.inner.contains(index));
-                this.nest.cells.push(Cell {
+                this.nest.cells.push(Register {
                     dtype: frame.dtype(access.tensor),
                     address,
                     is_wide,
@@ -204,7 +204,7 @@ impl<'a> Binding<'a> {
             this.accesses[number].1 |= is_written;
             number
         };
-        let mut body = Body {
+        let mut body = LaidPass {
             formula: &pass.formula,
             inputs: SmallVec::new(),
             outlets: SmallVec::new(),
@@ -212,11 +212,13 @@ impl<'a> Binding<'a> {
         };
         for input in &pass.inputs {
             body.inputs.push(match input {
-                Input::Load(access) => Operand::Cell(cell(self, access, false)),
+                Input::Load(access) => LaidInput::Cell(cell(self, access, false)),
                 Input::Position(subscript) => {
-                    Operand::Position(self.position(frame, &subscript.rename(&rename)))
+                    LaidInput::Position(self.position(frame, &subscript.rename(&rename)))
                 }
-                Input::Uniform(slot) => Operand::Uniform(self.words.origin(Origin::Uniform(*slot))),
+                Input::Uniform(slot) => {
+                    LaidInput::Uniform(self.words.origin(Origin::Uniform(*slot)))
+                }
             });
         }
         for sink in &pass.sinks {
@@ -243,7 +245,7 @@ impl<'a> Binding<'a> {
             !is_written
                 || (uses == 1 && access.is_affine() && !self.looked_up.contains(&access.tensor))
         };
-        let keeps_narrow = |body: &Body| {
+        let keeps_narrow = |body: &LaidPass| {
             let mut cells = body
                 .loads()
                 .chain(body.outlets.iter().map(|outlet| outlet.cell));
@@ -271,7 +273,7 @@ impl<'a> Binding<'a> {
         self.addressing.forms[form].step(column)
     }
 
-    pub fn address(&mut self, frame: &Frame, access: &Access) -> Address {
+    pub fn address(&mut self, frame: &Frame, access: &Access) -> LaidAddress {
         let element = self
             .addressing
             .element(frame, &[], access, Purpose::Address);
@@ -282,7 +284,7 @@ impl<'a> Binding<'a> {
         self.words_of_element(frame, &element)
     }
 
-    fn position(&mut self, frame: &Frame, subscript: &Subscript) -> Position {
+    fn position(&mut self, frame: &Frame, subscript: &Subscript) -> LaidPosition {
         let position = self.addressing.position(frame, &[], subscript);
         subscript.for_each_lookup(&mut |lookup| self.looked_up.push(lookup.tensor));
         self.words_of_position(frame, &position)
@@ -296,7 +298,7 @@ impl<'a> Binding<'a> {
             form,
             ref guards,
         }: &bind::Element,
-    ) -> Address {
+    ) -> LaidAddress {
         let Some((origin @ Origin::Tensor(address), _)) = self.addressing.forms[form].origin else {
             unreachable!("an access is to a tensor");
         };
@@ -305,13 +307,13 @@ impl<'a> Binding<'a> {
                          position,
                          size,
                          stride,
-                     }: &bind::Guard| Guard {
+                     }: &bind::Guard| LaidGuard {
             position: self.words_of_position(frame, position),
             size: self.word(*size as u64),
             stride: self.word(*stride as u64),
         };
         let guards = guards.iter().map(guard).collect();
-        Address {
+        LaidAddress {
             dtype,
             origin: self.words.origin(origin),
             form,
@@ -323,23 +325,23 @@ impl<'a> Binding<'a> {
         &mut self,
         frame: &Frame,
         &bind::Position { form, ref terms }: &bind::Position,
-    ) -> Position {
+    ) -> LaidPosition {
         let term = |(factor, computed): &(i64, bind::Computed)| {
             let computed = match computed {
                 bind::Computed::Lookup(element) => {
-                    Computed::Lookup(self.words_of_element(frame, element))
+                    LaidTerm::Lookup(self.words_of_element(frame, element))
                 }
                 bind::Computed::Quotient(inner, by) => {
-                    Computed::Quotient(self.words_of_position(frame, inner), self.word(*by as u64))
+                    LaidTerm::Quotient(self.words_of_position(frame, inner), self.word(*by as u64))
                 }
                 bind::Computed::Remainder(inner, by) => {
-                    Computed::Remainder(self.words_of_position(frame, inner), self.word(*by as u64))
+                    LaidTerm::Remainder(self.words_of_position(frame, inner), self.word(*by as u64))
                 }
             };
             (self.word(*factor as u64), computed)
         };
         let terms = terms.iter().map(term).collect();
-        Position {
+        LaidPosition {
             start: self.word(self.addressing.forms[form].start as u64),
             form,
             terms,
@@ -364,27 +366,27 @@ impl<'a> Binding<'a> {
     }
 
     /// How far apart the cells lie along an axis, in all. Threads should run along the least.
-    pub fn spread(&self, cells: &[usize], axis: Axis) -> u64 {
+    pub fn spread(&self, cells: &[usize], axis: ThreadAxis) -> u64 {
         let total = cells.iter().fold(0u64, |total, &cell| {
             total.saturating_add(self.distance(cell, axis.column))
         });
         if total == 0 { u64::MAX } else { total }
     }
 
-    fn varies(&self, position: &Position, column: usize) -> bool {
+    fn varies(&self, position: &LaidPosition, column: usize) -> bool {
         self.step(position.form, column) != 0 || self.terms_vary(position, column)
     }
 
-    fn terms_vary(&self, position: &Position, column: usize) -> bool {
+    fn terms_vary(&self, position: &LaidPosition, column: usize) -> bool {
         position.terms.iter().any(|(_, term)| match term {
-            Computed::Lookup(address) => {
+            LaidTerm::Lookup(address) => {
                 self.step(address.form, column) != 0
                     || address
                         .guards
                         .iter()
                         .any(|guard| self.varies(&guard.position, column))
             }
-            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => {
+            LaidTerm::Quotient(inner, _) | LaidTerm::Remainder(inner, _) => {
                 self.varies(inner, column)
             }
         })
@@ -404,7 +406,7 @@ impl<'a> Binding<'a> {
         );
         let mut axes: Axes = merged
             .iter()
-            .map(|axis| Axis {
+            .map(|axis| ThreadAxis {
                 size: axis.len,
                 column: axis.columns[0],
             })
@@ -414,7 +416,7 @@ impl<'a> Binding<'a> {
     }
 
     /// Whether neighbours along the axis are adjacent in memory, and inside or outside the tensor together.
-    pub fn is_adjacent(&self, cell: usize, axis: Axis) -> bool {
+    pub fn is_adjacent(&self, cell: usize, axis: ThreadAxis) -> bool {
         self.nest.cells[cell]
             .address
             .as_ref()
@@ -428,7 +430,13 @@ impl<'a> Binding<'a> {
     }
 
     /// Whether every vector of `lanes` elements along `axis` can move as one, wherever the `others` stand.
-    pub fn is_packed(&self, cell: usize, axis: Axis, lanes: usize, others: &[&[Axis]]) -> bool {
+    pub fn is_packed(
+        &self,
+        cell: usize,
+        axis: ThreadAxis,
+        lanes: usize,
+        others: &[&[ThreadAxis]],
+    ) -> bool {
         let Some(address) = &self.nest.cells[cell].address else {
             return false;
         };
@@ -452,7 +460,7 @@ impl<'a> Binding<'a> {
     }
 
     /// Settles the axes. `vector` names the group whose first axis has lanes, and their number.
-    pub fn arrange(&mut self, groups: &[&[Axis]], vector: Option<(usize, usize)>) {
+    pub fn arrange(&mut self, groups: &[&[ThreadAxis]], vector: Option<(usize, usize)>) {
         for (number, axes) in groups.iter().enumerate() {
             let (first, mut axes) = (self.nest.sizes.len(), Axes::from_slice(axes));
             if let Some((_, lanes)) = vector.filter(|&(group, _)| group == number) {

@@ -3,7 +3,7 @@
 //! A graph must not change what any tensor shows. So it writes only memory of its own, holds a share of
 //! every other tensor that it reads, and exchanges values with the outside by copies.
 
-use crate::runtime::{Arena, Executable, Gpu, Loan, Recording, locked};
+use crate::runtime::{CaptureArena, Gpu, GraphExecutable, Loan, Recording, locked};
 use indicial_runtime::{Array, Error, ErrorKind, Result, backend::judge_now, storage::Storage};
 use std::{ptr::NonNull, sync::Arc};
 
@@ -21,14 +21,14 @@ fn copy_to(gpu: &Gpu, array: &Array) -> Result<Array> {
 }
 
 /// A graph's own row-major copy of a tensor of its state or inputs.
-struct Slot(Array);
+struct CaptureSlot(Array);
 
-impl Slot {
+impl CaptureSlot {
     /// A tensor over the same memory, which the step may change in place.
     ///
     /// # Safety
     /// A slot may be lent once, and must not be used outside the capture while the loan lasts.
-    unsafe fn lend(&self, arena: &Arc<Arena>) -> Result<Array> {
+    unsafe fn lend(&self, arena: &Arc<CaptureArena>) -> Result<Array> {
         let start =
             NonNull::new(self.0.origin().pointer()).expect("device memory is not at address zero");
         let loan = Loan {
@@ -78,9 +78,9 @@ impl Slot {
 /// Recorded work, with all the memory that it uses.
 pub struct Graph {
     gpu: &'static Gpu,
-    executable: Executable,
-    state: Vec<Slot>,
-    inputs: Vec<Slot>,
+    executable: GraphExecutable,
+    state: Vec<CaptureSlot>,
+    inputs: Vec<CaptureSlot>,
     outputs: Vec<Array>,
     recording: Recording,
 }
@@ -116,14 +116,14 @@ impl Graph {
         let slots = |tensors: &[Array]| -> Result<Vec<_>> {
             tensors
                 .iter()
-                .map(|tensor| copy_to(gpu, tensor).map(Slot))
+                .map(|tensor| copy_to(gpu, tensor).map(CaptureSlot))
                 .collect()
         };
         let state = slots(state)?;
         let inputs = slots(inputs)?;
-        let arena = Arc::new(Arena::new(&gpu.memory));
+        let arena = Arc::new(CaptureArena::new(&gpu.memory));
         // SAFETY: each slot is lent once, and the graph is dropped below if a loan outlasts the capture.
-        let lend = |slot: &Slot| unsafe { slot.lend(&arena) };
+        let lend = |slot: &CaptureSlot| unsafe { slot.lend(&arena) };
         let mut lent_state = state.iter().map(lend).collect::<Result<Vec<_>>>()?;
         let lent_inputs = inputs.iter().map(lend).collect::<Result<Vec<_>>>()?;
 
@@ -165,7 +165,11 @@ impl Graph {
     ///
     /// # Safety
     /// The slots must be on this GPU.
-    unsafe fn keep_state(gpu: &'static Gpu, state: &[Slot], after: Vec<Array>) -> Result<()> {
+    unsafe fn keep_state(
+        gpu: &'static Gpu,
+        state: &[CaptureSlot],
+        after: Vec<Array>,
+    ) -> Result<()> {
         if after.len() != state.len() {
             let message = format!(
                 "the step turned a state of {} tensors into {}",

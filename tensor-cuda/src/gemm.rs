@@ -1,6 +1,6 @@
 //! The launch of a product by cuBLASLt.
 
-use crate::runtime::{Gemm, Gpu, Loan, Matrix};
+use crate::runtime::{BlasMatrix, BlasProduct, Gpu, Loan};
 use indicial_ir::{plan::Plan, *};
 use indicial_runtime::{
     Array, Executable, Layout, Result,
@@ -20,7 +20,7 @@ pub type Operands = ([Address; 3], Option<Address>);
 
 pub struct GemmLaunch {
     pub gpu: &'static Gpu,
-    pub gemm: Gemm,
+    pub gemm: BlasProduct,
     /// Each matrix lies inside its tensor, and the result is one that no factor shows.
     pub calls: Vec<Operands>,
 }
@@ -63,7 +63,7 @@ impl GemmLaunch {
     unsafe fn by_own_kernel(&self, [left, right, result, bias]: [u64; 4]) -> Result<()> {
         static PRODUCTS: Memo<([DType; 3], bool, bool), Executable> = Memo::new();
 
-        let Gemm {
+        let BlasProduct {
             sizes: [rows, columns, depth],
             count,
             matrices,
@@ -71,7 +71,7 @@ impl GemmLaunch {
             has_gelu,
         } = self.gemm;
         let matrix = |address,
-                      Matrix {
+                      BlasMatrix {
                           dtype,
                           is_transposed,
                           pitch,

@@ -2,7 +2,7 @@
 
 use crate::{
     nest::Word,
-    runtime::{Function, Gpu, Grid},
+    runtime::{Gpu, Grid, KernelFunction},
     source::Blueprint,
 };
 use indicial_runtime::{
@@ -65,7 +65,7 @@ impl Words {
 
 struct KernelLaunch {
     gpu: &'static Gpu,
-    function: Function,
+    function: KernelFunction,
     grid: Grid,
     words: Words,
 }

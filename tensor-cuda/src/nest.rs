@@ -15,9 +15,9 @@ use std::{
 ///
 /// The axes are outer or inner. What involves an inner axis is wide, and the rest is narrow.
 #[derive(Default, Hash)]
-pub struct Nest<'a> {
-    pub cells: Vec<Cell>,
-    pub bodies: Vec<Body<'a>>,
+pub struct ThreadNest<'a> {
+    pub cells: Vec<Register>,
+    pub bodies: Vec<LaidPass<'a>>,
     /// The size of each axis; for the vector axis, in vectors. Where the flat position fits 32 bits, a
     /// reciprocal comes with it, which saves a division.
     pub sizes: SmallVec<[(Word, Option<Word>); 4]>,
@@ -48,60 +48,60 @@ pub enum Stride {
 
 /// One access, which all passes of the kernel share through a register.
 #[derive(Hash)]
-pub struct Cell {
+pub struct Register {
     pub dtype: DType,
     /// A local that only ever lives in registers has none.
-    pub address: Option<Address>,
+    pub address: Option<LaidAddress>,
     pub is_wide: bool,
     /// Whether its lanes are adjacent and aligned.
     pub is_packed: bool,
 }
 
 #[derive(Hash)]
-pub struct Address {
+pub struct LaidAddress {
     pub dtype: DType,
     pub origin: Word,
     /// The offset from the subscripts that sizes alone prove to be in range.
     pub form: usize,
     /// The other subscripts, which are tested at each point.
-    pub guards: Vec<Guard>,
+    pub guards: Vec<LaidGuard>,
 }
 
 #[derive(Hash)]
-pub struct Guard {
-    pub position: Position,
+pub struct LaidGuard {
+    pub position: LaidPosition,
     pub size: Word,
     pub stride: Word,
 }
 
 #[derive(Hash)]
-pub struct Position {
+pub struct LaidPosition {
     pub start: Word,
     pub form: usize,
     /// The terms that are not linear, each with its factor.
-    pub terms: Vec<(Word, Computed)>,
+    pub terms: Vec<(Word, LaidTerm)>,
 }
 
 #[derive(Hash)]
-pub enum Computed {
-    Lookup(Address),
-    Quotient(Position, Word),
-    Remainder(Position, Word),
+pub enum LaidTerm {
+    Lookup(LaidAddress),
+    Quotient(LaidPosition, Word),
+    Remainder(LaidPosition, Word),
 }
 
 /// A pass, in terms of cells.
 #[derive(Hash)]
-pub struct Body<'a> {
+pub struct LaidPass<'a> {
     pub formula: &'a Formula,
-    pub inputs: SmallVec<[Operand; 3]>,
+    pub inputs: SmallVec<[LaidInput; 3]>,
     pub outlets: SmallVec<[Outlet; 1]>,
     pub is_wide: bool,
 }
 
-impl Body<'_> {
+impl LaidPass<'_> {
     pub fn loads(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().filter_map(|input| {
-            if let Operand::Cell(cell) = input {
+            if let LaidInput::Cell(cell) = input {
                 Some(*cell)
             } else {
                 None
@@ -111,9 +111,9 @@ impl Body<'_> {
 }
 
 #[derive(Hash)]
-pub enum Operand {
+pub enum LaidInput {
     Cell(usize),
-    Position(Position),
+    Position(LaidPosition),
     Uniform(Word),
 }
 
@@ -122,7 +122,7 @@ pub struct Outlet {
     pub combine: Combine,
     pub source: Source,
     /// What a scan starts from in each piece but the first.
-    pub carry: Option<Address>,
+    pub carry: Option<LaidAddress>,
 }
 
 impl Hash for Outlet {

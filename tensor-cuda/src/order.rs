@@ -170,9 +170,9 @@ fn sort(
     let [keys, positions] = sorted;
     frame.release(keys);
     let axes = frame.shape(result).len();
-    let mut outer: Vec<_> = frame.shape(result)[..axes - 1]
-        .iter()
-        .copied()
+    let sizes = frame.shape(result)[..axes - 1].to_vec();
+    let mut outer: Vec<_> = sizes
+        .into_iter()
         .map(|size| frame.add_index(size))
         .collect();
     let subscripts = vec![

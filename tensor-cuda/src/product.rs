@@ -2,13 +2,13 @@
 
 use crate::{
     gemm::{self, GemmLaunch, Operands},
-    runtime::{Gemm, Gpu, Matrix},
+    runtime::{BlasMatrix, BlasProduct, Gpu},
     sweep,
     tile::{self, without_target},
 };
 use indicial_ir::{
     Access, DType, IndexId, Op,
-    formula::Step,
+    formula::Instruction,
     plan::{Combine, Fold, Input, Local, Pass, Sink, Source},
     sizes::Dims,
 };
@@ -33,14 +33,14 @@ const MOST_CALLS: usize = 32;
 
 /// The passes that follow a contraction in its kernel.
 #[derive(Clone, Copy)]
-pub struct Epilogue<'a> {
+pub struct BlasEpilogue<'a> {
     pub gpu: &'static Gpu,
     pub uses_library: bool,
     pub passes: &'a [&'a Pass],
     pub locals: &'a [Local],
 }
 
-impl Multiplier for Epilogue<'_> {
+impl Multiplier for BlasEpilogue<'_> {
     fn transfer(&mut self, frame: &mut Frame, source: &Access, target: &Access) -> Result<()> {
         sweep::bind_alone(
             self.gpu,
@@ -100,7 +100,7 @@ struct Groups<'a> {
     depth: Dims,
 }
 
-impl Epilogue<'_> {
+impl BlasEpilogue<'_> {
     /// Binds the product and its epilogue, if cuBLASLt suits it. The first factor varies along the columns.
     fn by_library(
         &mut self,
@@ -276,15 +276,15 @@ impl Epilogue<'_> {
                 .map_or(index, |at| head.slots[at])
         };
         let steps = &pass.formula.steps;
-        let load = |step: &Step| match step {
-            Step::Input(input) => match &pass.inputs[*input] {
+        let load = |step: &Instruction| match step {
+            Instruction::Input(input) => match &pass.inputs[*input] {
                 Input::Load(access) => Some(access.rename(&rename)),
                 _ => None,
             },
             _ => None,
         };
         let mut step = match *source {
-            Source::Input(input) => &Step::Input(input),
+            Source::Input(input) => &Instruction::Input(input),
             Source::Output(output) => &steps[pass.formula.outputs[output]].0,
         };
         let mut fused = LibraryEpilogue {
@@ -292,17 +292,17 @@ impl Epilogue<'_> {
             bias: None,
             has_gelu: false,
         };
-        if let Step::Cast(to, inner) = step
+        if let Instruction::Cast(to, inner) = step
             && *to == dtype
         {
             step = &steps[*inner].0;
         }
-        if let Step::Call(Op::GeluTanh, arguments) = step
+        if let Instruction::Call(Op::GeluTanh, arguments) = step
             && dtype != dtype.compute()
         {
             (step, fused.has_gelu) = (&steps[arguments[0]].0, true);
         }
-        if let Step::Call(Op::Add, terms) = step {
+        if let Instruction::Call(Op::Add, terms) = step {
             let product = usize::from(load(&steps[terms[0]].0).as_ref() != Some(target));
             (step, fused.bias) = (
                 &steps[terms[product]].0,
@@ -325,7 +325,12 @@ impl Epilogue<'_> {
 }
 
 /// The access as a matrix whose rows and columns are these groups, if one of them has adjacent elements.
-fn matrix(frame: &Frame, access: &Access, rows: &[IndexId], columns: &[IndexId]) -> Option<Matrix> {
+fn matrix(
+    frame: &Frame,
+    access: &Access,
+    rows: &[IndexId],
+    columns: &[IndexId],
+) -> Option<BlasMatrix> {
     let indices = [rows, columns, &access.ordered_indices()].concat();
     let strided = frame.strided(access, &indices)?;
     let mut axes = indices
@@ -342,7 +347,7 @@ fn matrix(frame: &Frame, access: &Access, rows: &[IndexId], columns: &[IndexId])
     let pitch = usize::try_from(pitch)
         .ok()
         .filter(|&pitch| pitch >= frame.volume(least))?;
-    (down == 1 || across == 1).then_some(Matrix {
+    (down == 1 || across == 1).then_some(BlasMatrix {
         dtype: strided.dtype,
         is_transposed,
         pitch,
@@ -388,7 +393,7 @@ impl Groups<'_> {
         frame: &Frame,
         factors: [&Access; 2],
         fused: &LibraryEpilogue,
-    ) -> Option<(Gemm, Vec<Operands>)> {
+    ) -> Option<(BlasProduct, Vec<Operands>)> {
         let (
             Sides {
                 columns,
@@ -470,7 +475,7 @@ impl Groups<'_> {
             )
         };
         let sizes = [columns, rows, depth].map(|group| frame.volume(group));
-        let gemm = Gemm {
+        let gemm = BlasProduct {
             sizes,
             count,
             matrices,

@@ -1,6 +1,6 @@
 //! Hands each step of a plan to its driver.
 
-use crate::{order, product::Epilogue, recurrence, runtime::Gpu, sweep, tile};
+use crate::{order, product::BlasEpilogue, recurrence, runtime::Gpu, sweep, tile};
 use indicial_ir::plan::{Head, Pass, Work};
 use indicial_runtime::{
     Result,
@@ -32,7 +32,7 @@ impl Code for CudaCode {
                 frame,
                 factors,
                 target,
-                &mut Epilogue {
+                &mut BlasEpilogue {
                     gpu,
                     uses_library,
                     passes: &passes,

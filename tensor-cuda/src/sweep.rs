@@ -1,9 +1,9 @@
 //! Binds map, row and scatter kernels: it picks the axis that threads run along, the teams and the pieces.
 
 use crate::{
-    binding::{Axes, Axis, Binding, LEAST_SPECIALISED, Space, volume},
+    binding::{Axes, Binding, LEAST_SPECIALISED, Space, ThreadAxis, volume},
     runtime::{Gpu, Grid},
-    source::{Square, Sweep},
+    source::{Square, SweepSource},
     split::{self, Cut},
 };
 use indicial_ir::{
@@ -166,8 +166,8 @@ impl Threads {
             threads.pitch = threads.rows().min(32).next_power_of_two();
         }
         let wanted = threads.len().div_ceil(repeats).max(1);
-        let most = if wanted <= Sweep::MOST_THREADS / threads.pitch {
-            Sweep::MOST_THREADS
+        let most = if wanted <= SweepSource::MOST_THREADS / threads.pitch {
+            SweepSource::MOST_THREADS
         } else {
             BLOCK
         };
@@ -220,7 +220,7 @@ impl Threads {
 
     /// For a map, an outer axis along which some inputs are adjacent though the result is not, and those inputs.
     fn crossing(&self, binding: &Binding) -> Option<(usize, Dims)> {
-        let is_long = |axis: &Axis| axis.size >= Square::SIDE / 2;
+        let is_long = |axis: &ThreadAxis| axis.size >= Square::SIDE / 2;
         let is_large_map = !self.has_teams && volume(&self.outer) >= LEAST_SPECIALISED;
         let first = *self
             .outer
@@ -271,7 +271,7 @@ impl Threads {
             pieces: volume(&self.piece),
             threads: self.threads(),
         };
-        let sweep = Sweep {
+        let sweep = SweepSource {
             nest: &binding.nest,
             team,
             repeats: self.repeats,
@@ -284,7 +284,7 @@ impl Threads {
 }
 
 /// The lanes that make the widest of the adjacent elements 16 bytes, if some cell can then move as a vector.
-fn lanes(binding: &Binding, axis: Axis, groups: &[&[Axis]]) -> usize {
+fn lanes(binding: &Binding, axis: ThreadAxis, groups: &[&[ThreadAxis]]) -> usize {
     let cells = &binding.nest.cells;
     let adjacent = (0..cells.len()).filter(|&cell| binding.is_adjacent(cell, axis));
     let lanes = 16

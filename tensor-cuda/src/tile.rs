@@ -2,9 +2,9 @@
 
 use crate::{
     binding::{Binding, Space, volume},
-    nest::Operand,
+    nest::LaidInput,
     runtime::{Gpu, Grid},
-    source::{Panel, Tile},
+    source::{Panel, TileSource},
     split::{self, Cut},
     sweep,
 };
@@ -124,7 +124,7 @@ fn launch(
 
     let mut panels = Vec::<Panel>::new();
     for (number, input) in head.inputs.iter().enumerate() {
-        let (&Operand::Cell(cell), is_column) = (input, sides.inputs >> number & 1 == 1) else {
+        let (&LaidInput::Cell(cell), is_column) = (input, sides.inputs >> number & 1 == 1) else {
             continue;
         };
         let along = if is_column { columns[0] } else { rows[0] };
@@ -152,9 +152,9 @@ fn launch(
     let grid = Grid {
         blocks: count_squares(frame, sides, side),
         pieces: volume(&piece),
-        threads: Tile::THREADS,
+        threads: TileSource::THREADS,
     };
-    let tile = Tile {
+    let tile = TileSource {
         nest: &binding.nest,
         panels: &panels,
         side,

@@ -5,7 +5,7 @@
 
 use crate::{
     DType,
-    formula::{Formula, Step},
+    formula::{Formula, Instruction},
     plan::{Combine, Head, Plan, Work},
 };
 use std::{collections::HashSet, fmt::Write};
@@ -66,14 +66,14 @@ pub fn bodies(plans: &[Plan]) -> String {
 
 /// A single operation is already one loop in the interpreter, unless the body also reduces.
 fn is_worth_compiling(formula: &Formula, is_fused: bool) -> bool {
-    let is_plain = |(step, dtype): &(Step, DType)| {
+    let is_plain = |(step, dtype): &(Instruction, DType)| {
         matches!(dtype, DType::F32 | DType::Bool)
-            && !matches!(step, Step::Cast(DType::F16 | DType::BF16, _))
+            && !matches!(step, Instruction::Cast(DType::F16 | DType::BF16, _))
     };
     let calls = formula
         .steps
         .iter()
-        .filter(|(step, _)| matches!(step, Step::Call(..)))
+        .filter(|(step, _)| matches!(step, Instruction::Call(..)))
         .count();
     let ends_are_single = formula
         .input_types()
@@ -95,18 +95,18 @@ fn scalar(formula: &Formula) -> String {
             format!("{function}::single::<true>([{}])", padded.join(", "))
         };
         let value = match step {
-            Step::Input(slot) => format!("__inputs[{slot}]"),
-            Step::Const(value) => {
+            Instruction::Input(slot) => format!("__inputs[{slot}]"),
+            Instruction::Const(value) => {
                 format!(
                     "{LIBRARY}::Single::from_bits({}u32)",
                     (value.to_f64() as f32).to_bits()
                 )
             }
-            Step::Call(op, arguments) => {
+            Instruction::Call(op, arguments) => {
                 call(&format!("{op:?}"), arguments.iter().map(name).collect())
             }
-            Step::Cast(DType::Bool, from) => call("Ne", vec![name(from)]),
-            Step::Cast(_, from) => name(from),
+            Instruction::Cast(DType::Bool, from) => call("Ne", vec![name(from)]),
+            Instruction::Cast(_, from) => name(from),
         };
         let _ = write!(lets, "let {} = {value};", name(&position));
     }

@@ -5,15 +5,19 @@ use crate::{sizes::*, *};
 
 /// A row-major tensor.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Array {
+pub struct DenseValues {
     pub sizes: Vec<usize>,
     pub values: Vec<Scalar>,
 }
 
-type Outcome<T> = Result<T, String>;
+type Evaluation<T> = Result<T, String>;
 
 /// Runs the program and returns the final value of every tensor in it.
-pub fn evaluate(typed: &Typed, operands: &[Array], numbers: &[Scalar]) -> Outcome<Vec<Array>> {
+pub fn evaluate(
+    typed: &Typed,
+    operands: &[DenseValues],
+    numbers: &[Scalar],
+) -> Evaluation<Vec<DenseValues>> {
     let program = &typed.program;
     if recurrence::reads_early(program) {
         return Err("the evaluator takes a recurrence only unrolled".into());
@@ -23,7 +27,7 @@ pub fn evaluate(typed: &Typed, operands: &[Array], numbers: &[Scalar]) -> Outcom
         operands.iter().map(|array| &array.sizes[..]),
         numbers,
     )?;
-    let mut tensors = vec![Array::default(); program.tensors.len()];
+    let mut tensors = vec![DenseValues::default(); program.tensors.len()];
     for (tensor, array) in program.operands().zip(operands) {
         tensors[tensor] = array.clone();
     }
@@ -43,7 +47,7 @@ pub fn evaluate(typed: &Typed, operands: &[Array], numbers: &[Scalar]) -> Outcom
 struct Evaluator<'a> {
     typed: &'a Typed,
     sizes: Sizes<'a>,
-    tensors: Vec<Array>,
+    tensors: Vec<DenseValues>,
     point: Vec<i64>,
 }
 
@@ -55,11 +59,11 @@ impl Evaluator<'_> {
             mode,
             value,
         }: &Statement,
-    ) -> Outcome<()> {
+    ) -> Evaluation<()> {
         let dtype = self.typed.dtypes[target.tensor];
         if *mode == Mode::Define {
             let sizes = self.sizes.shapes[target.tensor].to_vec();
-            self.tensors[target.tensor] = Array {
+            self.tensors[target.tensor] = DenseValues {
                 values: vec![Scalar::Int(0); sizes.iter().product()],
                 sizes,
             };
@@ -82,8 +86,8 @@ impl Evaluator<'_> {
     fn each<T>(
         &mut self,
         indices: &[IndexId],
-        at: &mut dyn FnMut(&mut Self) -> Outcome<T>,
-    ) -> Outcome<Vec<T>> {
+        at: &mut dyn FnMut(&mut Self) -> Evaluation<T>,
+    ) -> Evaluation<Vec<T>> {
         let Some((&index, rest)) = indices.split_first() else {
             return Ok(vec![at(self)?]);
         };
@@ -102,7 +106,7 @@ impl Evaluator<'_> {
         })
     }
 
-    fn position(&self, subscript: &Subscript) -> Outcome<i64> {
+    fn position(&self, subscript: &Subscript) -> Evaluation<i64> {
         match subscript {
             Subscript::Whole(index) => Ok(self.point[*index]),
             Subscript::Group(members, _) => Ok(self.flat_position(members)),
@@ -125,7 +129,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn element(&self, access: &Access) -> Outcome<Option<usize>> {
+    fn element(&self, access: &Access) -> Evaluation<Option<usize>> {
         let mut flat = Some(0);
         for (subscript, &size) in access
             .subscripts
@@ -142,13 +146,13 @@ impl Evaluator<'_> {
         Ok(flat)
     }
 
-    fn required(&self, access: &Access) -> Outcome<usize> {
+    fn required(&self, access: &Access) -> Evaluation<usize> {
         let name = &self.typed.program.tensors[access.tensor].name;
         self.element(access)?
             .ok_or_else(|| format!("a subscript of `{name}` is out of range"))
     }
 
-    fn value(&mut self, expr: &Expr) -> Outcome<Scalar> {
+    fn value(&mut self, expr: &Expr) -> Evaluation<Scalar> {
         Ok(match expr {
             Expr::Literal(value) => *value,
             Expr::Keep(_, inner) => self.value(inner)?,
@@ -177,7 +181,7 @@ impl Evaluator<'_> {
                 let values = arguments
                     .iter()
                     .map(|argument| self.value(argument))
-                    .collect::<Outcome<Vec<_>>>()?;
+                    .collect::<Evaluation<Vec<_>>>()?;
                 apply(*op, self.typed.dtype(&arguments[0]), &values)?
             }
             Expr::Reduce(reducer, bound, body) => reduce(
@@ -211,7 +215,7 @@ impl Evaluator<'_> {
     }
 }
 
-fn apply(op: Op, dtype: DType, values: &[Scalar]) -> Outcome<Scalar> {
+fn apply(op: Op, dtype: DType, values: &[Scalar]) -> Evaluation<Scalar> {
     if matches!(op, Op::Div | Op::Rem) && values[1] == Scalar::Int(0) {
         return Err("integer division by zero".into());
     }
@@ -224,7 +228,7 @@ fn fold(op: Op, dtype: DType, start: Scalar, values: &[Scalar]) -> Scalar {
         .fold(start, |all, &value| op.apply(dtype, &[all, value]))
 }
 
-fn reduce(reducer: Reducer, dtype: DType, values: &[Scalar]) -> Outcome<Scalar> {
+fn reduce(reducer: Reducer, dtype: DType, values: &[Scalar]) -> Evaluation<Scalar> {
     if values.is_empty() && reducer.needs_elements() {
         return Err(format!("`{}` of an empty range", reducer.name()));
     }

@@ -8,12 +8,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Formula {
     /// Each step with the compute type of its value.
-    pub steps: Vec<(Step, DType)>,
+    pub steps: Vec<(Instruction, DType)>,
     pub outputs: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum Instruction {
     Input(usize),
     Const(Scalar),
     Call(Op, Vec<usize>),
@@ -25,7 +25,7 @@ impl Formula {
     pub fn input_types(&self) -> impl Iterator<Item = DType> {
         self.steps
             .iter()
-            .filter(|(step, _)| matches!(step, Step::Input(_)))
+            .filter(|(step, _)| matches!(step, Instruction::Input(_)))
             .map(|&(_, dtype)| dtype)
     }
 
@@ -45,10 +45,10 @@ impl Formula {
         let mut values = SmallVec::<[Scalar; 16]>::new();
         for (step, dtype) in &self.steps {
             let value = match step {
-                Step::Input(slot) => input(*slot),
-                Step::Const(value) => *value,
-                Step::Cast(to, from) => values[*from].cast(*to),
-                Step::Call(op, arguments) => {
+                Instruction::Input(slot) => input(*slot),
+                Instruction::Const(value) => *value,
+                Instruction::Cast(to, from) => values[*from].cast(*to),
+                Instruction::Call(op, arguments) => {
                     let operands: SmallVec<[Scalar; 3]> =
                         arguments.iter().map(|&step| values[step]).collect();
                     op.apply(self.steps[arguments[arguments.len() - 1]].1, &operands)

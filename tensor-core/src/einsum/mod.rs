@@ -4,7 +4,7 @@ mod parse;
 
 use crate::{AnyTensor, Error, ErrorKind, Result, site::Site};
 use indicial_ir::*;
-use parse::{Formula, Subscripts};
+use parse::{Equation, Subscripts};
 use std::{
     borrow::Borrow,
     collections::BTreeMap,
@@ -18,7 +18,7 @@ const CACHED: usize = 64;
 
 /// A letter, or an axis of `...`, counted from the last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Label {
+enum Letter {
     Letter(char),
     Batch(usize),
 }
@@ -42,7 +42,7 @@ enum Label {
 /// types or devices differ, or there are more than 64 operands or indices.
 pub fn einsum(formula: &str, operands: &[impl Borrow<AnyTensor>]) -> Result<AnyTensor> {
     let operands: Vec<&AnyTensor> = operands.iter().map(Borrow::borrow).collect();
-    let site = site(program(&Formula::parse(formula)?, &operands)?);
+    let site = site(program(&Equation::parse(formula)?, &operands)?);
     let results = site.run(
         &operands
             .iter()
@@ -70,24 +70,24 @@ fn site(program: Program) -> Arc<Site> {
 }
 
 /// The label of each axis, with the character that stands for it.
-fn labels(subscripts: &Subscripts, batch: usize) -> Vec<(Label, usize)> {
+fn labels(subscripts: &Subscripts, batch: usize) -> Vec<(Letter, usize)> {
     let mut labels: Vec<_> = subscripts
         .letters
         .iter()
-        .map(|&(letter, at)| (Label::Letter(letter), at))
+        .map(|&(letter, at)| (Letter::Letter(letter), at))
         .collect();
     if let Some(before) = subscripts.ellipsis {
         labels.splice(
             before..before,
             (0..batch)
                 .rev()
-                .map(|axis| (Label::Batch(axis), subscripts.start)),
+                .map(|axis| (Letter::Batch(axis), subscripts.start)),
         );
     }
     labels
 }
 
-fn program(formula: &Formula, operands: &[&AnyTensor]) -> Result<Program> {
+fn program(formula: &Equation, operands: &[&AnyTensor]) -> Result<Program> {
     let refuse = |kind, what: String| Err(Error::new(kind, format!("`einsum`: {what}")));
     if formula.operands.len() != operands.len() {
         let (named, given) = (formula.operands.len(), operands.len());
@@ -114,7 +114,7 @@ fn program(formula: &Formula, operands: &[&AnyTensor]) -> Result<Program> {
     }
     let batch = sizes
         .keys()
-        .filter(|label| matches!(label, Label::Batch(_)))
+        .filter(|label| matches!(label, Letter::Batch(_)))
         .count();
     if batch > 0 && formula.result.ellipsis.is_none() {
         let what = format!("`...` stands for {batch} axes, so the result needs it too");
@@ -122,11 +122,11 @@ fn program(formula: &Formula, operands: &[&AnyTensor]) -> Result<Program> {
     }
 
     let mut program = Program::default();
-    let indices: BTreeMap<Label, IndexId> = sizes
+    let indices: BTreeMap<Letter, IndexId> = sizes
         .keys()
         .map(|&label| (label, program.add_index("", Range::Axis)))
         .collect();
-    let read = |(number, (operand, axes)): (usize, (&&AnyTensor, &Vec<Label>))| {
+    let read = |(number, (operand, axes)): (usize, (&&AnyTensor, &Vec<Letter>))| {
         let subscript = |(label, &size)| match sizes[label] == size {
             true => Subscript::Whole(indices[label]),
             false => Subscript::constant(Int::Literal(0)),
@@ -165,11 +165,11 @@ fn program(formula: &Formula, operands: &[&AnyTensor]) -> Result<Program> {
     Ok(program)
 }
 
-type Labelled = (Vec<Vec<Label>>, BTreeMap<Label, usize>);
+type Labelled = (Vec<Vec<Letter>>, BTreeMap<Letter, usize>);
 
 /// The labels of each operand's axes, and the size of each label.
-fn match_sizes(formula: &Formula, operands: &[&AnyTensor]) -> Result<Labelled> {
-    let (mut all, mut sizes) = (Vec::new(), BTreeMap::<Label, (usize, usize)>::new());
+fn match_sizes(formula: &Equation, operands: &[&AnyTensor]) -> Result<Labelled> {
+    let (mut all, mut sizes) = (Vec::new(), BTreeMap::<Letter, (usize, usize)>::new());
     for (number, (subscripts, operand)) in formula.operands.iter().zip(operands).enumerate() {
         let (shape, count) = (operand.sizes(), subscripts.letters.len());
         let axes = labels(subscripts, shape.len().saturating_sub(count));
@@ -178,7 +178,7 @@ fn match_sizes(formula: &Formula, operands: &[&AnyTensor]) -> Result<Labelled> {
             return Err(formula.error(ErrorKind::Shape, subscripts.start, &what));
         }
         for (axis, (&(label, at), &size)) in axes.iter().zip(shape).enumerate() {
-            let name = if let Label::Letter(letter) = label {
+            let name = if let Letter::Letter(letter) = label {
                 format!("`{letter}`")
             } else {
                 "an axis of `...`".into()

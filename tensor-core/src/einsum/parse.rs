@@ -12,13 +12,13 @@ pub struct Subscripts {
     pub start: usize,
 }
 
-pub struct Formula<'a> {
+pub struct Equation<'a> {
     text: &'a str,
     pub operands: Vec<Subscripts>,
     pub result: Subscripts,
 }
 
-impl<'a> Formula<'a> {
+impl<'a> Equation<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         let mut formula = Self {
             text,

@@ -1,6 +1,6 @@
 //! The arrays and views of the `ndarray` crate.
 
-use super::{prepare_write, require_host, slices::take_vec, strided::Strided};
+use super::{prepare_write, require_host, slices::take_vec, strided::Foreign};
 use crate::{
     AnyTensor, Element, Error, Layout, Result, Tensor, error::or_panic, fallible, raw::RawTensor,
 };
@@ -60,9 +60,9 @@ impl<S: Shape, E: Element, D: Dimension> TryFrom<ArrayView<'_, E, D>> for Tensor
     }
 }
 
-fn described<'a, E: Element, D: Dimension>(view: &'a ArrayView<'_, E, D>) -> Strided<'a> {
+fn described<'a, E: Element, D: Dimension>(view: &'a ArrayView<'_, E, D>) -> Foreign<'a> {
     let origin = view.as_ptr().cast_mut().cast();
-    Strided {
+    Foreign {
         origin,
         dtype: E::DTYPE,
         sizes: view.shape(),

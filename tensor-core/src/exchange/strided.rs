@@ -4,14 +4,14 @@ use crate::{DType, Device, Error, ErrorKind, Layout, Result, raw::RawTensor, sto
 use std::{any::Any, ptr::NonNull};
 
 /// An array in host memory, described from its element at position zero. Strides count elements.
-pub struct Strided<'a> {
+pub struct Foreign<'a> {
     pub origin: *mut u8,
     pub dtype: DType,
     pub sizes: &'a [usize],
     pub strides: &'a [isize],
 }
 
-impl Strided<'_> {
+impl Foreign<'_> {
     /// # Safety
     /// While `owner` lives, each element must be a valid value that nothing else changes during a use of the
     /// tensor. If `is_writable`, nothing else may read it then either.

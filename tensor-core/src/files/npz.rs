@@ -2,7 +2,7 @@
 
 use super::{
     elements::failure,
-    npy::{self, Array, Check, Header},
+    npy::{self, Check, Header, NpyArray},
     source::{self, refusal},
     zip::write,
 };
@@ -256,9 +256,9 @@ impl fmt::Debug for Npz {
 pub(super) fn arrays<'a>(
     path: &Path,
     tensors: &'a [(impl AsRef<str>, AnyTensor)],
-) -> Result<Vec<(&'a str, Array)>> {
+) -> Result<Vec<(&'a str, NpyArray)>> {
     let array = |name, tensor| {
-        Array::new(tensor)
+        NpyArray::new(tensor)
             .map(|it| (name, it))
             .map_err(|it| it.of_tensor(path, name))
     };

@@ -2,7 +2,7 @@
 
 use super::{
     Npz,
-    npy::Array,
+    npy::NpyArray,
     npz,
     source::{self, quoted, refusal},
     zip,
@@ -93,7 +93,7 @@ fn save(
         )
     });
     let mut arrays = npz::arrays(path, &tensors)?;
-    arrays.push(("format", Array::of_text(format)?));
+    arrays.push(("format", NpyArray::of_text(format)?));
     zip::write(path, &arrays, CompressionMethod::DEFLATE)
 }
 

@@ -1,6 +1,6 @@
 //! Writes arrays as the members of a zip archive, under exactly their names.
 
-use super::{atomic, npy::Array, source::quoted};
+use super::{atomic, npy::NpyArray, source::quoted};
 use crate::Result;
 use flate2::{Compression, write::DeflateEncoder};
 use rawzip::{
@@ -17,7 +17,7 @@ use std::{
 const FLAGS_AT: [u64; 2] = [6, 8];
 const NAME_IS_UTF8: u16 = 1 << 11;
 
-pub fn write(path: &Path, arrays: &[(&str, Array)], method: CompressionMethod) -> Result<()> {
+pub fn write(path: &Path, arrays: &[(&str, NpyArray)], method: CompressionMethod) -> Result<()> {
     atomic::write(path, |out| {
         let mut archive = ZipArchiveWriter::new(&mut *out);
         let mut names = BTreeSet::new();
@@ -47,7 +47,7 @@ pub fn write(path: &Path, arrays: &[(&str, Array)], method: CompressionMethod) -
 fn write_member(
     archive: &mut ZipArchiveWriter<impl Write>,
     name: &str,
-    array: &Array,
+    array: &NpyArray,
     method: CompressionMethod,
 ) -> Result<(), rawzip::Error> {
     // rawzip would take any other kind of name for a path, and tidy its `:`, `\`, `//` and `..` away.

@@ -61,7 +61,7 @@ impl Shared {
 struct Nodes {
     /// Each uses only values that came before it.
     operations: Vec<Arc<Operation>>,
-    values: Vec<Value>,
+    values: Vec<GraphValue>,
 }
 
 struct Operation {
@@ -74,17 +74,17 @@ struct Operation {
 }
 
 #[derive(Clone)]
-struct Value {
-    origin: Origin,
+struct GraphValue {
+    origin: Producer,
     name: Option<String>,
-    form: Form,
+    form: ValueType,
     is_retrieved: bool,
     /// What was set, or what the last run found.
     tensor: Option<RawTensor>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
+enum Producer {
     Input,
     Constant,
     Computed,
@@ -92,13 +92,13 @@ enum Origin {
 
 /// What a value's type says.
 #[derive(Clone, Copy)]
-struct Form {
+struct ValueType {
     dims: &'static [Option<usize>],
     labels: &'static [Option<char>],
     dtype: DType,
 }
 
-impl Form {
+impl ValueType {
     const UNKNOWN: Self = Self {
         dims: &[],
         labels: &[],
@@ -115,14 +115,14 @@ impl Form {
 }
 
 /// A value as a deferred operand.
-struct Handle {
+struct NodeHandle {
     nodes: Shared,
     value: usize,
 }
 
 impl Nodes {
-    fn add(&mut self, origin: Origin, form: Form, tensor: Option<RawTensor>) -> usize {
-        self.values.push(Value {
+    fn add(&mut self, origin: Producer, form: ValueType, tensor: Option<RawTensor>) -> usize {
+        self.values.push(GraphValue {
             origin,
             name: None,
             form,
@@ -159,7 +159,7 @@ impl Shared {
         };
         raw::Value::Deferred(
             form.into(),
-            Arc::new(Handle {
+            Arc::new(NodeHandle {
                 nodes: self.clone(),
                 value,
             }),
@@ -176,20 +176,20 @@ impl Graph {
 
     /// Declares a tensor that is [`set`](GraphTensor::set) before a run.
     pub fn input<S: Shape, E: Element>(&self) -> GraphTensor<S, E> {
-        self.source(Origin::Input, None)
+        self.source(Producer::Input, None)
     }
 
     /// Adds a tensor's present values. An ordinary tensor that meets a [`GraphTensor`] becomes one by itself.
     pub fn constant<S: Shape, E: Element>(&self, tensor: &Tensor<S, E>) -> GraphTensor<S, E> {
-        self.source(Origin::Constant, Some(tensor.raw().detached()))
+        self.source(Producer::Constant, Some(tensor.raw().detached()))
     }
 
     fn source<S: Shape, E: Element>(
         &self,
-        origin: Origin,
+        origin: Producer,
         tensor: Option<RawTensor>,
     ) -> GraphTensor<S, E> {
-        let value = self.nodes.lock().add(origin, Form::UNKNOWN, tensor);
+        let value = self.nodes.lock().add(origin, ValueType::UNKNOWN, tensor);
         GraphTensor::typed(self.nodes.operand(value))
     }
 
@@ -220,7 +220,7 @@ fn record(
 ) -> Result<Results> {
     let mut graphs = inputs
         .iter()
-        .filter_map(|input| input.value.downcast::<Handle>())
+        .filter_map(|input| input.value.downcast::<NodeHandle>())
         .map(|handle| &handle.nodes);
     let shared = graphs.next().expect("an operand is deferred");
     if graphs.any(|other| !Arc::ptr_eq(&other.0, &shared.0)) {
@@ -239,15 +239,19 @@ fn record(
         ));
     }
     let mut nodes = shared.lock();
-    let value = |input: &&RawTensor| match input.value.downcast::<Handle>() {
+    let value = |input: &&RawTensor| match input.value.downcast::<NodeHandle>() {
         Some(handle) => handle.value,
-        None => nodes.add(Origin::Constant, Form::UNKNOWN, Some(input.detached())),
+        None => nodes.add(
+            Producer::Constant,
+            ValueType::UNKNOWN,
+            Some(input.detached()),
+        ),
     };
     let inputs = inputs.iter().map(value).collect();
     let outputs = nodes.values.len()..nodes.values.len() + outputs;
     outputs
         .clone()
-        .for_each(|_| _ = nodes.add(Origin::Computed, Form::UNKNOWN, None));
+        .for_each(|_| _ = nodes.add(Producer::Computed, ValueType::UNKNOWN, None));
     nodes.operations.push(
         Operation {
             name,
@@ -261,7 +265,7 @@ fn record(
     Ok(outputs.map(|value| shared.operand(value)).collect())
 }
 
-impl Deferred for Handle {
+impl Deferred for NodeHandle {
     fn defer(
         &self,
         name: String,

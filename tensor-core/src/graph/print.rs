@@ -1,14 +1,14 @@
 //! A graph as text and as Graphviz.
 
-use super::{Graph, Nodes, Origin};
+use super::{Graph, Nodes, Producer};
 use std::fmt::{self, Write};
 
 impl Nodes {
     pub(super) fn name(&self, number: usize) -> String {
         let kind = match self.values[number].origin {
-            Origin::Input => "input",
-            Origin::Constant => "constant",
-            Origin::Computed => "t",
+            Producer::Input => "input",
+            Producer::Constant => "constant",
+            Producer::Computed => "t",
         };
         let rank = || {
             self.values[..number]
@@ -29,7 +29,7 @@ impl Nodes {
             size.map_or(label.unwrap_or('_').into(), |size| size.to_string())
         };
         let (dtype, dims): (_, Vec<String>) = match &value.tensor {
-            Some(tensor) if value.origin == Origin::Constant => (
+            Some(tensor) if value.origin == Producer::Constant => (
                 tensor.dtype(),
                 tensor.sizes().iter().map(usize::to_string).collect(),
             ),

@@ -2,7 +2,7 @@
 //!
 //! An operation that looks at elements, such as `masked_select`, cuts the graph into stages. Each stage is one program.
 
-use super::{Nodes, Operation, Origin, Shared, fuse::Fusion};
+use super::{Nodes, Operation, Producer, Shared, fuse::Fusion};
 use crate::{
     Device, Error, ErrorKind, Result, layout::Sizes, raw::RawTensor, site::Specialised,
     storage::Reserve,
@@ -15,11 +15,11 @@ const KEPT_PLANS: usize = 8;
 pub struct Plans {
     /// The numbers of values and of results when the stages were found.
     version: (usize, usize),
-    stages: Vec<Stage>,
+    stages: Vec<Leg>,
 }
 
 #[derive(Default)]
-struct Stage {
+struct Leg {
     fused: Vec<Arc<Operation>>,
     /// These run after the program, one by one.
     apart: Vec<Arc<Operation>>,
@@ -27,10 +27,10 @@ struct Stage {
     inputs: Vec<usize>,
     outputs: Vec<usize>,
     /// The most recently used comes first.
-    plans: Vec<Plan>,
+    plans: Vec<Agenda>,
 }
 
-struct Plan {
+struct Agenda {
     key: (Device, Vec<Sizes>),
     program: Specialised,
     /// The operands that follow the stage's inputs.
@@ -48,7 +48,7 @@ impl Plans {
             nodes
                 .values
                 .iter_mut()
-                .filter(|it| it.origin == Origin::Computed)
+                .filter(|it| it.origin == Producer::Computed)
                 .for_each(|it| it.tensor = None);
             nodes.clone()
         };
@@ -69,7 +69,7 @@ impl Plans {
             .iter_mut()
             .try_for_each(|stage| stage.run(&mut nodes, &device, &mut letters))?;
         for (value, found) in shared.lock().values.iter_mut().zip(nodes.values) {
-            if value.is_retrieved && value.origin == Origin::Computed {
+            if value.is_retrieved && value.origin == Producer::Computed {
                 value.tensor = found.tensor;
             }
         }
@@ -106,7 +106,7 @@ fn check_sources(nodes: &Nodes, live: &[bool], letters: &mut Letters) -> Result<
         .values
         .iter()
         .enumerate()
-        .filter(|&(number, it)| live[number] && it.origin != Origin::Computed)
+        .filter(|&(number, it)| live[number] && it.origin != Producer::Computed)
     {
         let Some(tensor) = &value.tensor else {
             return Err(Error::new(
@@ -115,7 +115,7 @@ fn check_sources(nodes: &Nodes, live: &[bool], letters: &mut Letters) -> Result<
             ));
         };
         letters.learn(nodes, number, tensor.sizes())?;
-        if value.origin == Origin::Constant {
+        if value.origin == Producer::Constant {
             of_constants.get_or_insert(tensor.device());
             continue;
         }
@@ -136,10 +136,10 @@ fn check_sources(nodes: &Nodes, live: &[bool], letters: &mut Letters) -> Result<
         .unwrap_or_default())
 }
 
-fn stages(nodes: &Nodes, live: &[bool]) -> Vec<Stage> {
+fn stages(nodes: &Nodes, live: &[bool]) -> Vec<Leg> {
     // For each value, the first stage that can use it and the stage whose program computes it.
     let (mut ready, mut home) = (vec![0; live.len()], vec![None; live.len()]);
-    let mut stages: Vec<Stage> = Vec::new();
+    let mut stages: Vec<Leg> = Vec::new();
     for operation in nodes
         .operations
         .iter()
@@ -151,7 +151,7 @@ fn stages(nodes: &Nodes, live: &[bool]) -> Vec<Stage> {
             .map(|&input| ready[input])
             .max()
             .unwrap_or(0);
-        stages.resize_with(stages.len().max(number + 1), Stage::default);
+        stages.resize_with(stages.len().max(number + 1), Leg::default);
         for &input in &operation.inputs {
             let is_inside = home[input] == Some(number) && !operation.needs_values;
             if let Some(home) = home[input].filter(|_| !is_inside) {
@@ -159,7 +159,7 @@ fn stages(nodes: &Nodes, live: &[bool]) -> Vec<Stage> {
             }
             if !is_inside
                 && !operation.needs_values
-                && nodes.values[input].origin != Origin::Constant
+                && nodes.values[input].origin != Producer::Constant
             {
                 stages[number].inputs.push(input);
             }
@@ -201,7 +201,7 @@ fn tensor(nodes: &Nodes, value: usize) -> &RawTensor {
         .expect("a value is computed before it is used")
 }
 
-impl Stage {
+impl Leg {
     fn run(&mut self, nodes: &mut Nodes, device: &Device, letters: &mut Letters) -> Result<()> {
         let key = (
             device.clone(),
@@ -254,7 +254,7 @@ impl Stage {
         nodes: &Nodes,
         key: (Device, Vec<Sizes>),
         letters: &mut Letters,
-    ) -> Result<Plan> {
+    ) -> Result<Agenda> {
         let (fusion, mut known, mut sizes) =
             (Fusion::new(key.0.clone()), BTreeMap::new(), Vec::new());
         for &input in &self.inputs {
@@ -283,7 +283,7 @@ impl Stage {
         }
         let (program, constants) =
             fusion.finish(self.outputs.iter().map(|output| &known[output]))?;
-        Ok(Plan {
+        Ok(Agenda {
             key,
             program,
             constants,

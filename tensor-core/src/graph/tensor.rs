@@ -1,6 +1,6 @@
 //! The typed handle of a value in a graph.
 
-use super::{Form, Handle, Origin, Value, record};
+use super::{GraphValue, NodeHandle, Producer, ValueType, record};
 use crate::{
     Element, Tensor,
     error::or_panic,
@@ -26,11 +26,11 @@ pub struct GraphTensor<S, E = f32> {
 }
 
 impl<S, E> GraphTensor<S, E> {
-    fn handle(&self) -> &Handle {
+    fn handle(&self) -> &NodeHandle {
         self.raw.value.downcast().expect("it is deferred")
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Value) -> T) -> T {
+    fn with<T>(&self, work: impl FnOnce(&mut GraphValue) -> T) -> T {
         work(&mut self.handle().nodes.lock().values[self.handle().value])
     }
 }
@@ -41,7 +41,7 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
             raw,
             types: PhantomData,
         };
-        tensor.with(|value| value.form = Form::of::<S, E>());
+        tensor.with(|value| value.form = ValueType::of::<S, E>());
         tensor
     }
 
@@ -66,7 +66,7 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     #[track_caller]
     pub fn set(&self, tensor: &Tensor<S, E>) {
         assert!(
-            self.with(|value| value.origin == Origin::Input),
+            self.with(|value| value.origin == Producer::Input),
             "only an input can be set, and {self:?} is none"
         );
         self.with(|value| value.tensor = Some(tensor.raw().detached()));
@@ -81,7 +81,7 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         match self.with(|value| {
             (
                 value.tensor.clone(),
-                value.is_retrieved || value.origin == Origin::Input,
+                value.is_retrieved || value.origin == Producer::Input,
             )
         }) {
             (Some(raw), _) => Tensor::from_raw(raw),
@@ -176,20 +176,20 @@ impl<S, E> fmt::Debug for GraphTensor<S, E> {
     }
 }
 
-pub struct Deferred;
+pub struct InGraph;
 
 #[diagnostic::do_not_recommend]
 impl<S, E> Subscripted for GraphTensor<S, E> {
     type Shape = S;
     type Element = E;
-    type Timing = Deferred;
+    type Timing = InGraph;
 
     fn raw(&self) -> &RawTensor {
         &self.raw
     }
 }
 
-impl<Rest> Timings for (PhantomData<Deferred>, Rest) {
+impl<Rest> Timings for (PhantomData<InGraph>, Rest) {
     type Tensor<S, E> = GraphTensor<S, E>;
 
     fn typed<S: Shape, E: Element>(raw: RawTensor) -> GraphTensor<S, E> {

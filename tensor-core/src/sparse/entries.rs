@@ -3,7 +3,7 @@
 //! Positions are worked out on the host. Values move only by the library's own gathers and scatters, so every
 //! operation here has a gradient and runs on any device.
 
-use super::pattern::{ENTRIES, Pattern, Placement, cached, reserved};
+use super::pattern::{Arrangement, ENTRIES, Pattern, cached, reserved};
 use crate::{
     DType, Device, Result, fallible,
     layout::{Layout, Sizes},
@@ -56,9 +56,9 @@ impl Entries {
     ) -> Result<Self> {
         let (pattern, placement) = Pattern::of_positions(sizes, positions)?;
         let values = match placement {
-            Placement::InOrder => values.clone(),
-            Placement::Gather(sources) => picked(values, &sources)?,
-            Placement::Scatter(places) => {
+            Arrangement::InOrder => values.clone(),
+            Arrangement::Gather(sources) => picked(values, &sources)?,
+            Arrangement::Scatter(places) => {
                 let totals = spread(
                     &cast(values, values.dtype().compute())?,
                     &places,

@@ -25,7 +25,7 @@ pub struct Pattern {
 }
 
 /// How values that came with some positions become those of the pattern of these positions.
-pub enum Placement {
+pub enum Arrangement {
     InOrder,
     /// Each entry's place among the given ones.
     Gather(RawTensor),
@@ -41,7 +41,7 @@ impl Pattern {
     pub fn of_positions(
         sizes: [usize; 2],
         positions: impl Iterator<Item = [i64; 2]>,
-    ) -> Result<(Arc<Self>, Placement)> {
+    ) -> Result<(Arc<Self>, Arrangement)> {
         Layout::row_major(&sizes)?;
         let mut keys = reserved(positions.size_hint().0)?;
         for (number, position) in positions.enumerate() {
@@ -60,7 +60,7 @@ impl Pattern {
             )?;
         }
         if keys.is_sorted_by(|earlier, later| earlier < later) {
-            return Ok((Self::of_keys(sizes, &keys)?, Placement::InOrder));
+            return Ok((Self::of_keys(sizes, &keys)?, Arrangement::InOrder));
         }
 
         let mut numbered = reserved(keys.len())?;
@@ -75,7 +75,7 @@ impl Pattern {
         keys.extend(runs().map(|run| run[0].0));
         let count = numbered.len();
         let placement = if keys.len() == count {
-            Placement::Gather(indices(
+            Arrangement::Gather(indices(
                 count,
                 count,
                 numbered.iter().map(|&(_, source)| source),
@@ -85,7 +85,7 @@ impl Pattern {
             for (place, run) in runs().enumerate() {
                 run.iter().for_each(|&(_, source)| places[source] = place);
             }
-            Placement::Scatter(indices(count, count, places.into_iter())?)
+            Arrangement::Scatter(indices(count, count, places.into_iter())?)
         };
         Ok((Self::of_keys(sizes, &keys)?, placement))
     }
@@ -225,7 +225,7 @@ impl Pattern {
             let flipped = self.positions().map(|[row, column]| [column, row]);
             Ok(
                 match Self::of_positions([self.sizes[1], self.sizes[0]], flipped)? {
-                    (pattern, Placement::Gather(sources)) => (pattern, sources),
+                    (pattern, Arrangement::Gather(sources)) => (pattern, sources),
                     (pattern, _) => (pattern, indices(self.len(), self.len(), 0..)?),
                 },
             )

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 /// Indices that one loop walks as if they were one.
 #[derive(Clone)]
-pub struct Axis {
+pub struct LoopAxis {
     /// Positions in the pass's indices, innermost first.
     pub columns: SmallVec<[usize; 4]>,
     pub steps: Cursor,
@@ -18,25 +18,26 @@ pub struct Axis {
 
 /// The axes, innermost first. The first is the one that the vectors run along, which is not serial if the pass
 /// `is_ordered`.
-pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> SmallVec<[Axis; 4]> {
+pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> SmallVec<[LoopAxis; 4]> {
     let axis = |MergedAxis {
                     columns,
                     len,
                     is_serial,
                     ..
-                }: MergedAxis| Axis {
+                }: MergedAxis| LoopAxis {
         steps: forms.iter().map(|form| form.step(columns[0])).collect(),
         columns,
         is_serial,
         len,
     };
-    let mut axes: SmallVec<[Axis; 4]> = merge_axes(forms, extents).into_iter().map(axis).collect();
+    let mut axes: SmallVec<[LoopAxis; 4]> =
+        merge_axes(forms, extents).into_iter().map(axis).collect();
     axes.sort_by_key(|axis| axis.shortest_stride(forms));
     let candidates = (0..axes.len()).filter(|&it| !(is_ordered && axes[it].is_serial));
     match candidates.min_by(|&a, &b| axes[a].cost(forms).total_cmp(&axes[b].cost(forms))) {
         Some(cheapest) => axes[..=cheapest].rotate_right(1),
         None => {
-            let one_lane = Axis {
+            let one_lane = LoopAxis {
                 columns: SmallVec::new(),
                 steps: Cursor::from_elem(0, forms.len()),
                 is_serial: false,
@@ -48,7 +49,7 @@ pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> SmallVec
     axes
 }
 
-impl Axis {
+impl LoopAxis {
     fn strides<'a>(&'a self, forms: &'a [Form]) -> impl Iterator<Item = i64> {
         forms
             .iter()

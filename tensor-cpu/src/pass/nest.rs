@@ -2,7 +2,7 @@
 
 use super::{
     job::{Job, allocate_outputs},
-    loops::{self, Axis},
+    loops::{self, LoopAxis},
     routine::{REGISTER_BYTES, Routine},
 };
 use crate::{
@@ -38,7 +38,7 @@ pub struct Nest {
     /// Whether a point may read what one before it along a serial index has written.
     is_ordered: bool,
     /// The rest is set by [`Self::arrange`].
-    pub(super) axes: SmallVec<[Axis; 4]>,
+    pub(super) axes: SmallVec<[LoopAxis; 4]>,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
     /// What to prefetch during each run: a form, and how many elements ahead of it. The two may be the same.

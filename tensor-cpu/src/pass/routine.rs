@@ -8,7 +8,7 @@ use crate::simd::{
 };
 use indicial_ir::DType;
 use indicial_ir::{
-    formula::{Formula, Step},
+    formula::{Formula, Instruction},
     function::Class,
 };
 use smallvec::SmallVec;
@@ -23,7 +23,7 @@ pub struct Routine {
     pub sum: Option<BodyLoop>,
     /// The loop of the only instruction, if that takes the inputs as they come.
     lone: Option<MapLoop>,
-    instructions: Vec<Instruction>,
+    instructions: Vec<Invocation>,
     constants: Vec<[u64; WIDTH]>,
     /// For each input, whether it may be given as a ramp.
     takes_ramp: Vec<bool>,
@@ -40,7 +40,7 @@ enum Slot {
     Output(usize),
 }
 
-struct Instruction {
+struct Invocation {
     run: MapLoop,
     /// What it does if an argument is a ramp.
     threshold: Option<Threshold>,
@@ -50,8 +50,8 @@ struct Instruction {
 
 impl Routine {
     pub fn new(formula: &Formula, body: Option<BodyLoop>, settings: Settings) -> Self {
-        let cost = |(step, _): &(Step, _)| match step {
-            Step::Call(op, _) if op.class() == Class::Float => 8,
+        let cost = |(step, _): &(Instruction, _)| match step {
+            Instruction::Call(op, _) if op.class() == Class::Float => 8,
             _ => 1,
         };
         let mut routine = Self {
@@ -77,10 +77,10 @@ impl Routine {
     }
 
     fn assemble(&mut self, formula: &Formula, isa: Isa) {
-        let operands = |step: &Step| match step {
-            Step::Call(_, arguments) => arguments.clone(),
-            Step::Cast(_, from) => vec![*from],
-            Step::Input(_) | Step::Const(_) => vec![],
+        let operands = |step: &Instruction| match step {
+            Instruction::Call(_, arguments) => arguments.clone(),
+            Instruction::Cast(_, from) => vec![*from],
+            Instruction::Input(_) | Instruction::Const(_) => vec![],
         };
         let mut last_use = vec![0; formula.steps.len()];
         for (position, (step, _)) in formula.steps.iter().enumerate() {
@@ -101,16 +101,16 @@ impl Routine {
                 .last()
                 .map_or(*dtype, |&operand| formula.steps[operand].1);
             let run = match step {
-                Step::Call(op, _) => op_loop(*op, operand_type, isa),
-                Step::Cast(to, _) => cast_loop(operand_type, *to, isa),
-                Step::Input(input) => {
+                Instruction::Call(op, _) => op_loop(*op, operand_type, isa),
+                Instruction::Cast(to, _) => cast_loop(operand_type, *to, isa),
+                Instruction::Input(input) => {
                     slots.push(self.leaf(
                         Slot::Input(*input),
                         output.map(|to| (to, cast_loop(*dtype, *dtype, isa))),
                     ));
                     continue;
                 }
-                Step::Const(value) => {
+                Instruction::Const(value) => {
                     self.constants.push(lane::splat(*value, *dtype));
                     let slot = Slot::Constant(self.constants.len() - 1);
                     slots.push(
@@ -124,14 +124,14 @@ impl Routine {
                 self.registers += 1;
                 Slot::Register(self.registers - 1)
             });
-            let threshold = if let Step::Call(op, _) = step
+            let threshold = if let Instruction::Call(op, _) = step
                 && operand_type == DType::I64
             {
                 Threshold::of(*op)
             } else {
                 None
             };
-            self.instructions.push(Instruction {
+            self.instructions.push(Invocation {
                 run,
                 threshold,
                 arguments: operands.iter().map(|&n| slots[n]).collect(),
@@ -159,7 +159,7 @@ impl Routine {
             .map(is_only_compared)
             .collect();
         if let [
-            Instruction {
+            Invocation {
                 run,
                 threshold: None,
                 arguments,
@@ -178,7 +178,7 @@ impl Routine {
     /// An input or constant needs an instruction only to be copied to an output.
     fn leaf(&mut self, slot: Slot, copy: Option<(Slot, MapLoop)>) -> Slot {
         self.instructions
-            .extend(copy.map(|(result, run)| Instruction {
+            .extend(copy.map(|(result, run)| Invocation {
                 run,
                 threshold: None,
                 arguments: [slot][..].into(),

@@ -29,12 +29,20 @@ pub fn bind(frame: &mut Frame, step: &PrimitiveStep, settings: Settings) -> Resu
                 Primitive::Disorder { may_fall } => {
                     order::disorder(frame, operands[0], result, may_fall)
                 }
-                Primitive::SparseProduct { .. } => {
-                    sparse::bind(frame, sparse::Loop::Product, operands, result, settings)
-                }
-                Primitive::Sampled => {
-                    sparse::bind(frame, sparse::Loop::Sampled, operands, result, settings)
-                }
+                Primitive::SparseProduct { .. } => sparse::bind(
+                    frame,
+                    sparse::SparseKind::Product,
+                    operands,
+                    result,
+                    settings,
+                ),
+                Primitive::Sampled => sparse::bind(
+                    frame,
+                    sparse::SparseKind::Sampled,
+                    operands,
+                    result,
+                    settings,
+                ),
             }
             Ok(())
         },

@@ -64,7 +64,7 @@ macro_rules! reals {
 reals!(f32, f64);
 
 #[derive(Clone, Copy)]
-pub enum Loop {
+pub enum SparseKind {
     Product,
     Sampled,
 }
@@ -72,7 +72,7 @@ pub enum Loop {
 /// The pointers must rise from zero to the number of entries, and each column must be a row of the dense operand.
 pub(super) fn bind(
     frame: &mut Frame,
-    kind: Loop,
+    kind: SparseKind,
     operands: &[TensorId],
     result: TensorId,
     settings: Settings,
@@ -83,8 +83,8 @@ pub(super) fn bind(
     let len = |tensor| frame.shape(tensor).iter().product::<usize>();
     let width: usize = frame.shape(dense)[1..].iter().product();
     let (by_rows, by_entries) = match kind {
-        Loop::Product => (result, first),
-        Loop::Sampled => (first, result),
+        SparseKind::Product => (result, first),
+        SparseKind::Sampled => (first, result),
     };
     let dtype = frame.dtype(result);
     assert!(len(by_entries) == len(columns) && len(by_rows) == (len(pointers) - 1) * width);
@@ -110,7 +110,7 @@ pub(super) fn bind(
 
 /// Each operand is row-major, and comes with its number of elements.
 struct SparseLaunch {
-    kind: Loop,
+    kind: SparseKind,
     dtype: DType,
     dense: (Address, usize),
     first: (Address, usize),
@@ -166,7 +166,7 @@ struct SparseJob<'a, T> {
 unsafe impl<T: Sync> Sync for SparseJob<'_, T> {}
 
 impl<T: Real> SparseJob<'_, T> {
-    fn run(&self, kind: Loop, settings: Settings) -> Result<()> {
+    fn run(&self, kind: SparseKind, settings: Settings) -> Result<()> {
         // Rows count as entries do, so that tasks are even however the entries are spread.
         let steps = self.columns.len() + self.pointers.len() - 1;
         let work = settings.weighed(steps.saturating_mul(self.width + ENTRY_WORK));
@@ -177,9 +177,9 @@ impl<T: Real> SparseJob<'_, T> {
             // SAFETY: the rows exist, and no other task has them.
             with_target!(settings.isa, S => unsafe {
                 match kind {
-                    Loop::Product if self.width == 1 => self.times_vector::<S>(rows),
-                    Loop::Product => self.times_matrix::<S>(rows),
-                    Loop::Sampled => self.dots::<S>(rows),
+                    SparseKind::Product if self.width == 1 => self.times_vector::<S>(rows),
+                    SparseKind::Product => self.times_matrix::<S>(rows),
+                    SparseKind::Sampled => self.dots::<S>(rows),
                 }
             });
         })

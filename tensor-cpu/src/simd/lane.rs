@@ -36,14 +36,14 @@ pub trait Lane: Copy + Default + PartialEq + 'static {
 }
 
 /// The Rust type of an element, and the type that the loops use for it.
-pub trait Stored {
+pub trait HasLane {
     type Lane: Lane;
 }
 
 macro_rules! lanes {
     ([] $($Variant:ident $Type:ident $Family:ident;)*) => { $(lanes!(@ $Family $Type);)* };
     (@ Bool $Type:ident) => {
-        impl Stored for bool {
+        impl HasLane for bool {
             type Lane = Flag;
         }
     };
@@ -51,7 +51,7 @@ macro_rules! lanes {
     (@ Half $Type:ident) => { lanes!(@ $Type: f32, f64); };
     (@ $Integer:ident $Type:ident) => { lanes!(@ $Type: Self, Self); };
     (@ $Type:ident: $Compute:ty, $Wide:ty) => {
-        impl Stored for $Type {
+        impl HasLane for $Type {
             type Lane = Self;
         }
 
@@ -96,7 +96,7 @@ macro_rules! with_lane {
     ([$dtype:expr, $T:ident, $value:expr] $($Variant:ident $Type:ident $Family:ident;)*) => {
         match $dtype {
             $(indicial_ir::DType::$Variant => {
-                type $T = <indicial_ir::types::$Type as crate::simd::lane::Stored>::Lane;
+                type $T = <indicial_ir::types::$Type as crate::simd::lane::HasLane>::Lane;
                 $value
             })*
             _ => unreachable!("the table has every type"),

@@ -1,7 +1,7 @@
 //! Matrix products by cuBLASLt.
 
 use super::{
-    driver::{Entered, Handle, Stream},
+    driver::{DriverHandle, Entered, Stream},
     library::{self, Version},
 };
 use cudarc::cublaslt::{
@@ -26,7 +26,7 @@ const MOST_PREPARED: usize = 4096;
 
 /// A batch of column-major matrices. Distances are in elements.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Matrix {
+pub struct BlasMatrix {
     pub dtype: DType,
     pub is_transposed: bool,
     pub pitch: usize,
@@ -35,12 +35,12 @@ pub struct Matrix {
 
 /// `result = gelu(left * right + bias)`, with one bias per row.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Gemm {
+pub struct BlasProduct {
     /// The result's rows and columns, and the depth.
     pub sizes: [usize; 3],
     pub count: usize,
     /// Left, right and result.
-    pub matrices: [Matrix; 3],
+    pub matrices: [BlasMatrix; 3],
     pub has_bias: bool,
     pub has_gelu: bool,
 }
@@ -48,13 +48,13 @@ pub struct Gemm {
 /// All that the choice of an algorithm depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Problem {
-    gemm: Gemm,
+    gemm: BlasProduct,
     alignments: [u32; 3],
     allows_tf32: bool,
 }
 
 /// One call of the library.
-pub struct Part {
+pub struct BlasOperand {
     problem: Problem,
     /// Left, right and result.
     addresses: [u64; 3],
@@ -62,7 +62,7 @@ pub struct Part {
 }
 
 pub struct Blas {
-    handle: Handle<sys::cublasLtHandle_t>,
+    handle: DriverHandle<sys::cublasLtHandle_t>,
     /// The address of [`WORKSPACE_BYTES`] of device memory, once there has been a product.
     pub workspace: Option<u64>,
     /// `None` where the library has no algorithm, or has refused its own.
@@ -86,7 +86,7 @@ fn failed(CublasError(status): CublasError) -> Error {
 /// Declares the owner of one of the library's descriptors.
 macro_rules! descriptor {
     ($Name:ident($handle:ident), $Attribute:ty, $set:ident, $destroy:ident) => {
-        struct $Name(Handle<sys::$handle>);
+        struct $Name(DriverHandle<sys::$handle>);
 
         impl $Name {
             /// # Safety
@@ -164,7 +164,7 @@ impl Operation {
             (true, true) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS,
         };
         let scale = element_type(left.dtype.compute());
-        let operation = Self(Handle(
+        let operation = Self(DriverHandle(
             result::create_matmul_desc(compute, scale).map_err(failed)?,
         ));
         // SAFETY: each value has its attribute's type.
@@ -179,7 +179,7 @@ impl Operation {
 }
 
 impl Layout {
-    fn new(matrix: Matrix, [rows, columns]: [usize; 2], count: usize) -> Result<Self> {
+    fn new(matrix: BlasMatrix, [rows, columns]: [usize; 2], count: usize) -> Result<Self> {
         use LayoutAttribute::*;
         let (down, across) = if matrix.is_transposed {
             (columns, rows)
@@ -189,7 +189,7 @@ impl Layout {
         let dtype = element_type(matrix.dtype);
         let handle =
             result::create_matrix_layout(dtype, down as u64, across as u64, matrix.pitch as i64);
-        let layout = Self(Handle(handle.map_err(failed)?));
+        let layout = Self(DriverHandle(handle.map_err(failed)?));
         // SAFETY: each value has its attribute's type.
         unsafe {
             layout.set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count as i32)?;
@@ -205,7 +205,7 @@ impl Layout {
 impl Preference {
     fn new([left, right, result]: [u32; 3]) -> Result<Self> {
         use PreferenceAttribute::*;
-        let preference = Self(Handle(result::create_matmul_pref().map_err(failed)?));
+        let preference = Self(DriverHandle(result::create_matmul_pref().map_err(failed)?));
         // Partial sums must not be rounded to a half type.
         let in_full = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
         // SAFETY: each value has its attribute's type.
@@ -225,7 +225,7 @@ impl Preference {
 }
 
 /// Cuts the products into batches that the library can take.
-fn parts(gemm: Gemm, allows_tf32: bool, calls: &[[u64; 4]]) -> Vec<Part> {
+fn parts(gemm: BlasProduct, allows_tf32: bool, calls: &[[u64; 4]]) -> Vec<BlasOperand> {
     let bytes = |n: usize, elements: usize| (elements * gemm.matrices[n].dtype.size()) as u64;
     let mut parts = Vec::new();
     for call in calls {
@@ -233,18 +233,18 @@ fn parts(gemm: Gemm, allows_tf32: bool, calls: &[[u64; 4]]) -> Vec<Part> {
             let addresses =
                 [0, 1, 2].map(|n| call[n] + bytes(n, first * gemm.matrices[n].batch_stride));
             let alignments = [0, 1, 2].map(|n| {
-                let Matrix {
+                let BlasMatrix {
                     pitch,
                     batch_stride,
                     ..
                 } = gemm.matrices[n];
                 1 << (addresses[n] | bytes(n, pitch) | bytes(n, batch_stride) | 16).trailing_zeros()
             });
-            let gemm = Gemm {
+            let gemm = BlasProduct {
                 count: MOST_BATCH.min(gemm.count - first),
                 ..gemm
             };
-            parts.push(Part {
+            parts.push(BlasOperand {
                 problem: Problem {
                     gemm,
                     alignments,
@@ -276,7 +276,7 @@ impl Blas {
             );
             return Err(Error::new(ErrorKind::Device, message));
         }
-        let handle = Handle(result::create_handle().map_err(failed)?);
+        let handle = DriverHandle(result::create_handle().map_err(failed)?);
         Ok(Self {
             handle,
             workspace: None,
@@ -284,8 +284,8 @@ impl Blas {
         })
     }
 
-    fn prepare(&self, Part { problem, bias, .. }: &Part) -> Result<Option<Prepared>> {
-        let Gemm {
+    fn prepare(&self, BlasOperand { problem, bias, .. }: &BlasOperand) -> Result<Option<Prepared>> {
+        let BlasProduct {
             sizes: [rows, columns, depth],
             count,
             matrices: [left, right, product],
@@ -328,10 +328,10 @@ impl Blas {
     pub fn prepared_parts(
         &mut self,
         _: &Entered,
-        gemm: Gemm,
+        gemm: BlasProduct,
         allows_tf32: bool,
         calls: &[[u64; 4]],
-    ) -> Result<Option<Vec<Part>>> {
+    ) -> Result<Option<Vec<BlasOperand>>> {
         if gemm
             .sizes
             .into_iter()
@@ -365,7 +365,7 @@ impl Blas {
         &mut self,
         entered: &Entered,
         stream: Stream,
-        gemm: Gemm,
+        gemm: BlasProduct,
         allows_tf32: bool,
         calls: &[[u64; 4]],
     ) -> Result<bool> {
@@ -389,7 +389,7 @@ impl Blas {
     ///
     /// # Safety
     /// That of [`Self::multiply`].
-    unsafe fn start(&self, part: &Part, workspace: u64, stream: Stream) -> Result<bool> {
+    unsafe fn start(&self, part: &BlasOperand, workspace: u64, stream: Stream) -> Result<bool> {
         let Prepared {
             operation,
             layouts,

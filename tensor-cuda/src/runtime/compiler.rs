@@ -3,7 +3,7 @@
 use super::{
     cache::Cache,
     library::{self, Version},
-    nvrtc::{Format, Nvrtc},
+    nvrtc::{ImageFormat, Nvrtc},
 };
 use indicial_runtime::{Error, ErrorKind, Result};
 
@@ -15,14 +15,18 @@ const OLDEST_ARCHITECTURE: i32 = 60;
 
 pub struct Compiler {
     nvrtc: Nvrtc,
-    format: Format,
+    format: ImageFormat,
     options: String,
     cache: Option<Cache>,
 }
 
 /// What this NVRTC can make for the GPU, or why it cannot. Machine code comes first, since a driver refuses the PTX of
 /// a later minor release.
-fn target(nvrtc: &Nvrtc, architecture: i32, driver: Version) -> Result<(Format, String), String> {
+fn target(
+    nvrtc: &Nvrtc,
+    architecture: i32,
+    driver: Version,
+) -> Result<(ImageFormat, String), String> {
     let version = nvrtc.version;
     if version.major > driver.major {
         return Err(format!(
@@ -38,8 +42,10 @@ fn target(nvrtc: &Nvrtc, architecture: i32, driver: Version) -> Result<(Format, 
             .filter(|&known| known >= OLDEST_ARCHITECTURE)
     };
     match known().filter(|&known| known <= architecture).max() {
-        Some(nearest) if nearest == architecture => Ok((Format::Cubin, format!("sm_{nearest}"))),
-        Some(nearest) if version <= driver => Ok((Format::Ptx, format!("compute_{nearest}"))),
+        Some(nearest) if nearest == architecture => {
+            Ok((ImageFormat::Cubin, format!("sm_{nearest}")))
+        }
+        Some(nearest) if version <= driver => Ok((ImageFormat::Ptx, format!("compute_{nearest}"))),
         Some(_) => Err(format!(
             "NVRTC {version} does not know sm_{architecture}, and a driver for CUDA {driver} cannot read its PTX"
         )),

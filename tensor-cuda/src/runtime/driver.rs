@@ -29,16 +29,16 @@ pub fn failed(action: &str) -> impl Fn(DriverError) -> Error {
 
 /// An object of the driver or of cuBLASLt.
 #[derive(Clone, Copy)]
-pub struct Handle<T>(pub T);
+pub struct DriverHandle<T>(pub T);
 
 // SAFETY: both libraries let any thread use their objects.
-unsafe impl<T> Send for Handle<*mut T> {}
+unsafe impl<T> Send for DriverHandle<*mut T> {}
 // SAFETY: the driver locks its objects, and those of cuBLASLt are kept behind a lock.
-unsafe impl<T> Sync for Handle<*mut T> {}
+unsafe impl<T> Sync for DriverHandle<*mut T> {}
 
 /// A stream that is never destroyed.
 #[derive(Clone, Copy)]
-pub struct Stream(Handle<sys::CUstream>);
+pub struct Stream(DriverHandle<sys::CUstream>);
 
 impl Stream {
     pub fn handle(self) -> sys::CUstream {
@@ -48,15 +48,15 @@ impl Stream {
 
 /// A kernel that is never unloaded.
 #[derive(Clone, Copy)]
-pub struct Function(Handle<sys::CUfunction>);
+pub struct KernelFunction(DriverHandle<sys::CUfunction>);
 
 /// A device's primary context, which is kept until the process ends.
 #[derive(Clone, Copy)]
-pub struct Context(Handle<sys::CUcontext>);
+pub struct DriverContext(DriverHandle<sys::CUcontext>);
 
 /// Keeps a context current on this thread, and then puts back the one that other libraries left there.
 pub struct Entered {
-    context: Context,
+    context: DriverContext,
     /// Null if the thread had none.
     previous: sys::CUcontext,
 }
@@ -68,7 +68,7 @@ pub struct Properties {
     pub architecture: i32,
 }
 
-impl Context {
+impl DriverContext {
     pub fn open(ordinal: usize) -> Result<(Self, Properties)> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Device, message));
         if !library::has_driver() {
@@ -106,7 +106,7 @@ impl Context {
         // SAFETY: the driver has just named the device.
         let context = unsafe { primary_ctx::retain(device) }.map_err(failed("open the GPU"))?;
         Ok((
-            Self(Handle(context)),
+            Self(DriverHandle(context)),
             Properties {
                 driver,
                 processors,
@@ -143,7 +143,7 @@ impl Entered {
     pub fn new_stream(&self) -> Result<Stream> {
         let stream =
             stream::create(stream::StreamKind::NonBlocking).map_err(failed("make a stream"))?;
-        Ok(Stream(Handle(stream)))
+        Ok(Stream(DriverHandle(stream)))
     }
 
     pub fn synchronize(&self, stream: Stream) -> Result<()> {
@@ -207,13 +207,15 @@ impl Entered {
 
     /// # Safety
     /// The image must be a whole cubin, or PTX with its closing zero byte, as the driver is not told its length.
-    pub unsafe fn load(&self, image: &[u8]) -> Result<Function> {
+    pub unsafe fn load(&self, image: &[u8]) -> Result<KernelFunction> {
         // SAFETY: the caller's promise, and the module is never unloaded.
         let function = unsafe {
             module::load_data(image.as_ptr().cast())
                 .and_then(|module| module::get_function(module, ENTRY.into()))
         };
-        Ok(Function(Handle(function.map_err(failed("load a kernel"))?)))
+        Ok(KernelFunction(DriverHandle(
+            function.map_err(failed("load a kernel"))?,
+        )))
     }
 
     /// # Safety
@@ -221,7 +223,7 @@ impl Entered {
     pub unsafe fn launch(
         &self,
         stream: Stream,
-        function: Function,
+        function: KernelFunction,
         [x, y, threads]: [u32; 3],
         words: &[u64],
     ) -> Result<()> {
@@ -247,14 +249,14 @@ impl Entered {
         unsafe { stream::begin_capture(stream.handle(), mode) }.map_err(failed("begin a capture"))
     }
 
-    pub fn end_capture(&self, stream: Stream) -> Result<Executable> {
+    pub fn end_capture(&self, stream: Stream) -> Result<GraphExecutable> {
         // SAFETY: streams are never destroyed, and the executable does not need the graph that it was made from.
         unsafe {
             let recorded = stream::end_capture(stream.handle()).map_err(failed("end a capture"))?;
             let outcome = graph::instantiate(recorded, sys::CUgraphInstantiate_flags_enum(0));
             _ = graph::destroy(recorded);
-            let handle = Handle(outcome.map_err(failed("prepare a captured step"))?);
-            Ok(Executable {
+            let handle = DriverHandle(outcome.map_err(failed("prepare a captured step"))?);
+            Ok(GraphExecutable {
                 context: self.context,
                 handle,
             })
@@ -263,7 +265,7 @@ impl Entered {
 
     /// # Safety
     /// All memory that the recorded work uses must still be reserved for it.
-    pub unsafe fn replay(&self, stream: Stream, executable: &mut Executable) -> Result<()> {
+    pub unsafe fn replay(&self, stream: Stream, executable: &mut GraphExecutable) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { graph::launch(executable.handle.0, stream.handle()) }
             .map_err(failed("replay a step"))
@@ -271,12 +273,12 @@ impl Entered {
 }
 
 /// Recorded work, ready to run.
-pub struct Executable {
-    context: Context,
-    handle: Handle<sys::CUgraphExec>,
+pub struct GraphExecutable {
+    context: DriverContext,
+    handle: DriverHandle<sys::CUgraphExec>,
 }
 
-impl Drop for Executable {
+impl Drop for GraphExecutable {
     fn drop(&mut self) {
         let _entered = self.context.enter();
         // SAFETY: this is the only owner. The driver lets a launch that is under way finish.

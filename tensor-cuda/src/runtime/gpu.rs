@@ -1,9 +1,9 @@
 //! Opens a GPU, and sends work to its stream or to the capture under way.
 
 use super::{
-    blas::{self, Blas, Gemm},
+    blas::{self, Blas, BlasProduct},
     compiler::Compiler,
-    driver::{Context, Entered, Function, Stream},
+    driver::{DriverContext, Entered, KernelFunction, Stream},
     kernels::Kernels,
     lock::locked,
     memory::Memory,
@@ -44,7 +44,7 @@ pub struct Grid {
 
 impl Gpu {
     pub(crate) fn new(ordinal: usize) -> Result<Self> {
-        let (context, properties) = Context::open(ordinal)?;
+        let (context, properties) = DriverContext::open(ordinal)?;
         let compiler = Compiler::new(properties.architecture, properties.driver)?;
         let entered = context.enter()?;
         let blas = Blas::new(&entered, properties.driver)?;
@@ -108,7 +108,11 @@ impl Gpu {
     }
 
     /// The kernel for launches with this many words. It is compiled if it is new.
-    pub(crate) fn function(&self, blueprint: &impl Blueprint, words: usize) -> Result<Function> {
+    pub(crate) fn function(
+        &self,
+        blueprint: &impl Blueprint,
+        words: usize,
+    ) -> Result<KernelFunction> {
         self.kernels.get(blueprint, words, |source| {
             self.load(&self.queue.enter()?, source)
         })
@@ -119,7 +123,7 @@ impl Gpu {
     /// that is allocated now, and write only what no other tensor shows.
     pub(crate) unsafe fn launch(
         &self,
-        function: Function,
+        function: KernelFunction,
         words: &[u64],
         grid: &Grid,
     ) -> Result<()> {
@@ -139,7 +143,7 @@ impl Gpu {
         }
     }
 
-    fn load(&self, entered: &Entered, source: &str) -> Result<Function> {
+    fn load(&self, entered: &Entered, source: &str) -> Result<KernelFunction> {
         let image = self.compiler.image(source)?;
         // SAFETY: it comes from NVRTC, or from a cache entry whose checksum holds.
         let load = || unsafe { entered.load(&image) };
@@ -152,7 +156,7 @@ impl Gpu {
     }
 
     /// Whether cuBLASLt has an algorithm for the product, at addresses that are aligned as these are.
-    pub(crate) fn offers(&self, gemm: Gemm, calls: &[[u64; 4]]) -> Result<bool> {
+    pub(crate) fn offers(&self, gemm: BlasProduct, calls: &[[u64; 4]]) -> Result<bool> {
         let entered = self.queue.enter()?;
         let parts = locked(&self.blas).prepared_parts(
             &entered,
@@ -168,7 +172,7 @@ impl Gpu {
     ///
     /// # Safety
     /// The matrices must lie in allocated memory, and no other tensor may show the results.
-    pub(crate) unsafe fn multiply(&self, gemm: Gemm, calls: &[[u64; 4]]) -> Result<bool> {
+    pub(crate) unsafe fn multiply(&self, gemm: BlasProduct, calls: &[[u64; 4]]) -> Result<bool> {
         let entered = self.queue.enter()?;
         let mut blas = locked(&self.blas);
         if blas.workspace.is_none() {

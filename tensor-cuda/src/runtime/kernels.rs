@@ -1,6 +1,6 @@
 //! The kernels that a GPU has loaded.
 
-use super::driver::Function;
+use super::driver::KernelFunction;
 use crate::source::Blueprint;
 use indicial_runtime::Result;
 use std::{
@@ -11,7 +11,7 @@ use std::{
 };
 
 #[derive(Default)]
-pub struct Kernels(RwLock<HashMap<Vec<u8>, Function>>);
+pub struct Kernels(RwLock<HashMap<Vec<u8>, KernelFunction>>);
 
 impl Kernels {
     /// The kernel for launches with this many words. If it is new, `load` makes it from its source.
@@ -19,8 +19,8 @@ impl Kernels {
         &self,
         blueprint: &B,
         words: usize,
-        load: impl FnOnce(&str) -> Result<Function>,
-    ) -> Result<Function> {
+        load: impl FnOnce(&str) -> Result<KernelFunction>,
+    ) -> Result<KernelFunction> {
         let mut key = Key(Vec::with_capacity(512));
         (type_name::<B>(), words, blueprint).hash(&mut key);
         if let Some(&function) = self

@@ -12,13 +12,13 @@ static IS_POOLED: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("INDICIAL_CUDA_NO_POOL").is_none());
 
 /// Memory from the driver. Whoever has this value may use it, on the GPU's one stream.
-pub struct Allocation {
+pub struct DeviceAllocation {
     address: u64,
     /// The pooled size that it has. Without one, it was cut to fit its first tensor, and serves no other.
     class: Option<usize>,
 }
 
-impl Allocation {
+impl DeviceAllocation {
     pub fn address(&self) -> u64 {
         self.address
     }
@@ -32,21 +32,21 @@ fn size_class(bytes: usize) -> Option<usize> {
 
 /// Allocations that no tensor has, by size class.
 #[derive(Default)]
-struct Pool(Mutex<HashMap<Option<usize>, Vec<Allocation>>>);
+struct Pool(Mutex<HashMap<Option<usize>, Vec<DeviceAllocation>>>);
 
 impl Pool {
-    fn take(&self, bytes: usize) -> Option<Allocation> {
+    fn take(&self, bytes: usize) -> Option<DeviceAllocation> {
         locked(&self.0).get_mut(&Some(size_class(bytes)?))?.pop()
     }
 
-    fn put(&self, allocation: Allocation) {
+    fn put(&self, allocation: DeviceAllocation) {
         locked(&self.0)
             .entry(allocation.class)
             .or_default()
             .push(allocation);
     }
 
-    fn drain(&self) -> impl Iterator<Item = Allocation> + use<> {
+    fn drain(&self) -> impl Iterator<Item = DeviceAllocation> + use<> {
         std::mem::take(&mut *locked(&self.0))
             .into_values()
             .flatten()
@@ -68,13 +68,17 @@ impl Memory {
     }
 
     /// Memory with unspecified contents, or `None` if there is too little.
-    pub fn block(&'static self, bytes: usize, arena: Option<Arc<Arena>>) -> Result<Option<Block>> {
+    pub fn block(
+        &'static self,
+        bytes: usize,
+        arena: Option<Arc<CaptureArena>>,
+    ) -> Result<Option<DeviceBlock>> {
         let mut allocation = arena.as_ref().and_then(|arena| arena.pool.take(bytes));
         allocation = allocation.or_else(|| self.pool.take(bytes));
         if allocation.is_none() {
             allocation = self.allocate_anew(bytes)?;
         }
-        Ok(allocation.is_some().then(|| Block {
+        Ok(allocation.is_some().then(|| DeviceBlock {
             memory: self,
             allocation,
             arena,
@@ -82,7 +86,7 @@ impl Memory {
     }
 
     /// Neither the pool nor its rounding is a reason to fail: each is given up in turn.
-    pub fn allocate_anew(&self, bytes: usize) -> Result<Option<Allocation>> {
+    pub fn allocate_anew(&self, bytes: usize) -> Result<Option<DeviceAllocation>> {
         let Some(pooled_size) = size_class(bytes) else {
             return Ok(None);
         };
@@ -94,7 +98,7 @@ impl Memory {
                 address = entered.allocate(pooled_size)?;
             }
             if let Some(address) = address {
-                return Ok(Some(Allocation {
+                return Ok(Some(DeviceAllocation {
                     address,
                     class: Some(pooled_size),
                 }));
@@ -102,13 +106,13 @@ impl Memory {
         }
         // Kernels change a byte through the word around it.
         let address = entered.allocate(bytes.max(1).next_multiple_of(4))?;
-        Ok(address.map(|address| Allocation {
+        Ok(address.map(|address| DeviceAllocation {
             address,
             class: None,
         }))
     }
 
-    fn give_back(&self, allocation: Allocation) {
+    fn give_back(&self, allocation: DeviceAllocation) {
         let was_scarce = allocation.class.is_none();
         self.pool.put(allocation);
         if was_scarce {
@@ -127,12 +131,12 @@ impl Memory {
 }
 
 /// The memory of one captured graph. Its blocks serve nothing else until the graph is gone.
-pub struct Arena {
+pub struct CaptureArena {
     memory: &'static Memory,
     pool: Pool,
 }
 
-impl Arena {
+impl CaptureArena {
     pub fn new(memory: &'static Memory) -> Self {
         Self {
             memory,
@@ -145,7 +149,7 @@ impl Arena {
     }
 }
 
-impl Drop for Arena {
+impl Drop for CaptureArena {
     fn drop(&mut self) {
         self.pool
             .drain()
@@ -154,14 +158,14 @@ impl Drop for Arena {
 }
 
 /// The owner of a tensor's storage.
-pub struct Block {
+pub struct DeviceBlock {
     memory: &'static Memory,
     /// Taken when the block is dropped.
-    allocation: Option<Allocation>,
-    arena: Option<Arc<Arena>>,
+    allocation: Option<DeviceAllocation>,
+    arena: Option<Arc<CaptureArena>>,
 }
 
-impl Block {
+impl DeviceBlock {
     pub fn address(&self) -> u64 {
         self.allocation
             .as_ref()
@@ -169,14 +173,14 @@ impl Block {
             .address
     }
 
-    pub fn is_in(&self, arena: &Arc<Arena>) -> bool {
+    pub fn is_in(&self, arena: &Arc<CaptureArena>) -> bool {
         self.arena
             .as_ref()
             .is_some_and(|own| Arc::ptr_eq(own, arena))
     }
 }
 
-impl Drop for Block {
+impl Drop for DeviceBlock {
     fn drop(&mut self) {
         let allocation = self.allocation.take().expect("a block is dropped once");
         match &self.arena {

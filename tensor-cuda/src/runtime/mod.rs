@@ -25,10 +25,10 @@ mod gpu;
 
 mod side;
 
-pub use blas::{Gemm, Matrix};
-pub use driver::{Executable, Function};
+pub use blas::{BlasMatrix, BlasProduct};
+pub use driver::{GraphExecutable, KernelFunction};
 pub use gpu::{Gpu, Grid};
 pub use lock::locked;
-pub use memory::Arena;
+pub use memory::CaptureArena;
 pub use recording::{Loan, Recording};
 pub use side::{SideStream, count};

@@ -12,12 +12,12 @@ use std::{
 };
 
 type Status = c_int;
-type Program = *mut c_void;
+type NvrtcProgram = *mut c_void;
 type Texts = *const *const c_char;
 
 /// The form of a compiled kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Format {
+pub enum ImageFormat {
     /// Machine code for one kind of GPU.
     Cubin,
     /// Text, which the driver translates for that GPU or any later one.
@@ -26,8 +26,8 @@ pub enum Format {
 
 /// The two functions that fetch one of a program's results.
 struct Output {
-    size: unsafe extern "C" fn(Program, *mut usize) -> Status,
-    fetch: unsafe extern "C" fn(Program, *mut u8) -> Status,
+    size: unsafe extern "C" fn(NvrtcProgram, *mut usize) -> Status,
+    fetch: unsafe extern "C" fn(NvrtcProgram, *mut u8) -> Status,
 }
 
 pub struct Nvrtc {
@@ -35,15 +35,15 @@ pub struct Nvrtc {
     /// Those that it compiles for, such as 90 for `sm_90`.
     pub architectures: Vec<i32>,
     create: unsafe extern "C" fn(
-        *mut Program,
+        *mut NvrtcProgram,
         *const c_char,
         *const c_char,
         c_int,
         Texts,
         Texts,
     ) -> Status,
-    compile: unsafe extern "C" fn(Program, c_int, Texts) -> Status,
-    destroy: unsafe extern "C" fn(*mut Program) -> Status,
+    compile: unsafe extern "C" fn(NvrtcProgram, c_int, Texts) -> Status,
+    destroy: unsafe extern "C" fn(*mut NvrtcProgram) -> Status,
     describe: unsafe extern "C" fn(Status) -> *const c_char,
     log: Output,
     cubin: Output,
@@ -124,7 +124,7 @@ impl Nvrtc {
 
     /// # Safety
     /// The program and the output must be this library's, and the program not yet destroyed.
-    unsafe fn read(&self, program: Program, output: &Output) -> Result<Vec<u8>> {
+    unsafe fn read(&self, program: NvrtcProgram, output: &Output) -> Result<Vec<u8>> {
         let mut len = 0;
         // SAFETY: the caller's promise, and the buffer has the length that NVRTC asked for.
         unsafe {
@@ -136,14 +136,14 @@ impl Nvrtc {
     }
 
     /// Takes options with spaces between them. PTX comes with its closing zero byte.
-    pub fn compile(&self, source: &str, options: &str, format: Format) -> Result<Vec<u8>> {
+    pub fn compile(&self, source: &str, options: &str, format: ImageFormat) -> Result<Vec<u8>> {
         let text = |text: &str| CString::new(text).expect("generated text has no zero byte");
         let source = text(source);
         let words: Vec<_> = options.split(' ').map(text).collect();
         let words: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         let output = match format {
-            Format::Cubin => &self.cubin,
-            Format::Ptx => &self.ptx,
+            ImageFormat::Cubin => &self.cubin,
+            ImageFormat::Ptx => &self.ptx,
         };
         let mut program = null_mut();
         // SAFETY: the strings outlive the calls, and the program is made first and destroyed last.

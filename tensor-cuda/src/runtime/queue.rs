@@ -1,7 +1,7 @@
 //! The stream on which a GPU's work runs, and the copies between it and the host.
 
 use super::{
-    driver::{Context, Entered, Stream},
+    driver::{DriverContext, Entered, Stream},
     lock::locked,
 };
 use indicial_runtime::Result;
@@ -20,13 +20,13 @@ struct Staged {
 }
 
 pub struct Queue {
-    context: Context,
+    context: DriverContext,
     stream: Stream,
     staged: Mutex<Staged>,
 }
 
 impl Queue {
-    pub fn new(context: Context) -> Result<Self> {
+    pub fn new(context: DriverContext) -> Result<Self> {
         Ok(Self {
             context,
             stream: context.enter()?.new_stream()?,

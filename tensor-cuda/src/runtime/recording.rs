@@ -2,14 +2,14 @@
 
 use super::{
     driver::Stream,
-    memory::{Arena, Block, Memory},
+    memory::{CaptureArena, DeviceBlock, Memory},
 };
 use indicial_runtime::{launch::Verdict, storage::Buffer};
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 pub struct Recording {
     pub stream: Stream,
-    pub arena: Arc<Arena>,
+    pub arena: Arc<CaptureArena>,
     pub checks: Vec<([Buffer; 2], Verdict)>,
     /// The buffers from outside that the work reads, each once.
     constants: BTreeMap<usize, Buffer>,
@@ -18,7 +18,7 @@ pub struct Recording {
 /// The owner of storage through which the recorded work may write memory that is the graph's own.
 pub struct Loan {
     pub _lender: Option<Buffer>,
-    pub arena: Option<Arc<Arena>>,
+    pub arena: Option<Arc<CaptureArena>>,
 }
 
 thread_local! {
@@ -26,7 +26,7 @@ thread_local! {
 }
 
 impl Recording {
-    pub fn start(stream: Stream, arena: Arc<Arena>) {
+    pub fn start(stream: Stream, arena: Arc<CaptureArena>) {
         RECORDING.set(Some(Self {
             stream,
             arena,
@@ -67,7 +67,7 @@ impl Recording {
     /// Whether the recorded work made the buffer. One that escaped an earlier capture has another arena.
     pub fn has_made(&self, buffer: &Buffer) -> bool {
         buffer
-            .owner::<Block>()
+            .owner::<DeviceBlock>()
             .is_some_and(|block| block.is_in(&self.arena))
     }
 

@@ -19,8 +19,8 @@ mod tile;
 
 pub use recurrence::Recurrence;
 pub use square::Square;
-pub use sweep::Sweep;
-pub use tile::{Panel, Tile};
+pub use sweep::SweepSource;
+pub use tile::{Panel, TileSource};
 
 use super::nest::*;
 use indicial_ir::plan::{Combine, Source};
@@ -70,7 +70,7 @@ impl fmt::Display for Word {
 }
 
 struct Printer<'a> {
-    nest: &'a Nest<'a>,
+    nest: &'a ThreadNest<'a>,
     /// The definitions of the scalar functions used so far.
     functions: BTreeSet<String>,
     text: String,
@@ -78,7 +78,7 @@ struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    fn new(nest: &'a Nest<'a>) -> Self {
+    fn new(nest: &'a ThreadNest<'a>) -> Self {
         Self {
             nest,
             functions: BTreeSet::new(),
@@ -162,15 +162,15 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn position(&self, position: &Position) -> String {
+    fn position(&self, position: &LaidPosition) -> String {
         let mut sum = format!("{} + {}", position.start, self.linear(position.form));
         for (factor, term) in &position.terms {
             let term = match term {
-                Computed::Lookup(address) => format!("(u64)widen({}.read())", self.place(address)),
-                Computed::Quotient(inner, by) => {
+                LaidTerm::Lookup(address) => format!("(u64)widen({}.read())", self.place(address)),
+                LaidTerm::Quotient(inner, by) => {
                     format!("floor_quotient({}, {by})", self.position(inner))
                 }
-                Computed::Remainder(inner, by) => {
+                LaidTerm::Remainder(inner, by) => {
                     format!("floor_remainder({}, {by})", self.position(inner))
                 }
             };
@@ -179,14 +179,14 @@ impl<'a> Printer<'a> {
         sum
     }
 
-    fn place(&self, address: &Address) -> String {
+    fn place(&self, address: &LaidAddress) -> String {
         let mut place = format!(
             "Place<{}>({}, {})",
             stored(address.dtype),
             address.origin,
             self.linear(address.form)
         );
-        for Guard {
+        for LaidGuard {
             position,
             size,
             stride,
@@ -245,13 +245,13 @@ impl<'a> Printer<'a> {
     }
 
     /// Computes a formula from the elements that `element` names, and returns each outlet's value.
-    fn evaluate(&mut self, body: &Body, element: &dyn Fn(usize) -> String) -> Vec<String> {
+    fn evaluate(&mut self, body: &LaidPass, element: &dyn Fn(usize) -> String) -> Vec<String> {
         let inputs = self.steps(
             body.formula,
             &|printer, input, dtype| match &body.inputs[input] {
-                Operand::Cell(cell) => format!("widen({})", element(*cell)),
-                Operand::Position(position) => printer.position(position),
-                Operand::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
+                LaidInput::Cell(cell) => format!("widen({})", element(*cell)),
+                LaidInput::Position(position) => printer.position(position),
+                LaidInput::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
             },
         );
         let value = |outlet: &Outlet| match outlet.source {
@@ -270,7 +270,7 @@ impl<'a> Printer<'a> {
     }
 
     /// Runs a pass at one point, for one thread. `held` says which cells are in their registers already.
-    fn point(&mut self, body: &Body, lanes: usize, held: &mut [bool]) {
+    fn point(&mut self, body: &LaidPass, lanes: usize, held: &mut [bool]) {
         self.hold(body.loads(), lanes, held);
         put!(self, "UNROLL for (int l = 0; l < {lanes}; l++) {{");
         let element = |cell| format!("c{cell}.v[l]");
@@ -290,7 +290,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn store_all(&mut self, body: &Body, lanes: usize) {
+    fn store_all(&mut self, body: &LaidPass, lanes: usize) {
         body.outlets
             .iter()
             .for_each(|outlet| self.store(outlet, lanes, &format!("c{}", outlet.cell)));

@@ -1,12 +1,12 @@
 //! The kernel of an elementwise recurrence. Each thread takes its position through all steps.
 
 use super::{Blueprint, Printer};
-use crate::nest::Nest;
+use crate::nest::ThreadNest;
 
 #[derive(Hash)]
 pub struct Recurrence<'a> {
     /// Its groups are the other axes and time.
-    pub nest: &'a Nest<'a>,
+    pub nest: &'a ThreadNest<'a>,
 }
 
 impl Recurrence<'_> {

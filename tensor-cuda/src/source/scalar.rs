@@ -4,7 +4,7 @@ use super::Printer;
 use indicial_ir::DType;
 use indicial_ir::{
     Op, Scalar,
-    formula::{Formula, Step},
+    formula::{Formula, Instruction},
     function::Class,
 };
 
@@ -91,13 +91,15 @@ impl Printer<'_> {
         let mut inputs = vec![0; formula.input_types().count()];
         for (number, (step, dtype)) in formula.steps.iter().enumerate() {
             let value = match step {
-                Step::Input(slot) => {
+                Instruction::Input(slot) => {
                     inputs[*slot] = number;
                     input(self, *slot, *dtype)
                 }
-                Step::Const(value) => constant(*value, *dtype),
-                Step::Cast(to, from) => cast(&format!("v{from}"), formula.steps[*from].1, *to),
-                Step::Call(op, arguments) => {
+                Instruction::Const(value) => constant(*value, *dtype),
+                Instruction::Cast(to, from) => {
+                    cast(&format!("v{from}"), formula.steps[*from].1, *to)
+                }
+                Instruction::Call(op, arguments) => {
                     let names: Vec<_> = arguments.iter().map(|step| format!("v{step}")).collect();
                     self.call(*op, formula.steps[arguments[arguments.len() - 1]].1, &names)
                 }

@@ -3,12 +3,12 @@
 //! The crosswise inputs pass through a square in shared memory, so that all accesses are coalesced.
 
 use super::{Blueprint, Printer, scalar::stored};
-use crate::nest::Nest;
+use crate::nest::ThreadNest;
 
 #[derive(Hash)]
 pub struct Square<'a> {
     /// It has one pass. Its groups are the axis of writing, the axis of reading, and the rest.
-    pub nest: &'a Nest<'a>,
+    pub nest: &'a ThreadNest<'a>,
     pub crosswise: &'a [usize],
 }
 

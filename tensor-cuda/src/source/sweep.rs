@@ -8,9 +8,9 @@ use crate::nest::*;
 use indicial_ir::{DType, plan::Combine};
 
 #[derive(Hash)]
-pub struct Sweep<'a> {
+pub struct SweepSource<'a> {
     /// Its groups are the outer axes, the inner ones, and the piece.
-    pub nest: &'a Nest<'a>,
+    pub nest: &'a ThreadNest<'a>,
     /// The logarithms of a team's pitch and size, and the inner vectors of one piece. A map has no teams.
     pub team: Option<[Word; 3]>,
     /// The vectors that a thread has in flight.
@@ -19,7 +19,7 @@ pub struct Sweep<'a> {
     pub is_resident: bool,
 }
 
-impl Sweep<'_> {
+impl SweepSource<'_> {
     pub const MOST_THREADS: usize = 512;
 
     /// The lanes of narrow cells and of wide ones.
@@ -53,7 +53,7 @@ impl Sweep<'_> {
         out.locate(1, "at");
     }
 
-    fn wide_pass(&self, out: &mut Printer, body: &Body, held: &mut [bool]) {
+    fn wide_pass(&self, out: &mut Printer, body: &LaidPass, held: &mut [bool]) {
         let (cells, (narrow, lanes)) = (&self.nest.cells, self.lanes());
         out.hold(
             body.loads().filter(|&cell| !cells[cell].is_wide),
@@ -139,7 +139,7 @@ impl Sweep<'_> {
         out.close(1);
     }
 
-    fn start_totals(&self, out: &mut Printer, body: &Body) {
+    fn start_totals(&self, out: &mut Printer, body: &LaidPass) {
         let lanes = self.lanes().1;
         for (number, outlet) in body.outlets.iter().enumerate() {
             let dtype = self.nest.cells[outlet.cell].dtype;
@@ -169,7 +169,7 @@ impl Sweep<'_> {
         }
     }
 
-    fn finish_totals(&self, out: &mut Printer, body: &Body, held: &mut [bool]) {
+    fn finish_totals(&self, out: &mut Printer, body: &LaidPass, held: &mut [bool]) {
         let (narrow, lanes) = self.lanes();
         for (number, outlet) in body.outlets.iter().enumerate() {
             let Combine::Fold(fold) = outlet.combine else {
@@ -232,7 +232,7 @@ fn running_type(dtype: DType) -> DType {
     }
 }
 
-impl Blueprint for Sweep<'_> {
+impl Blueprint for SweepSource<'_> {
     fn source(&self, words: usize) -> String {
         let mut out = Printer::new(self.nest);
         let Some([pitch, size, span]) = self.team else {

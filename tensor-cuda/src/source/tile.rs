@@ -7,7 +7,7 @@ use super::{Blueprint, Printer, scalar};
 use crate::nest::*;
 use indicial_ir::{
     Op,
-    formula::Step,
+    formula::Instruction,
     plan::{Combine, Fold, Source},
 };
 
@@ -22,9 +22,9 @@ pub struct Panel {
 }
 
 #[derive(Hash)]
-pub struct Tile<'a> {
+pub struct TileSource<'a> {
     /// The reduction, then its epilogue. The groups are columns, rows, batch, depth and piece.
-    pub nest: &'a Nest<'a>,
+    pub nest: &'a ThreadNest<'a>,
     pub panels: &'a [Panel],
     /// The side of a block's square: 64 or 128.
     pub side: usize,
@@ -34,7 +34,7 @@ pub struct Tile<'a> {
     pub span: Word,
 }
 
-impl Tile<'_> {
+impl TileSource<'_> {
     pub const THREADS: usize = 256;
 
     /// The side of a thread's square. Its rows and columns come in fours, 64 apart.
@@ -125,7 +125,7 @@ impl Tile<'_> {
             _ => None,
         };
         let total = match last {
-            Some(Step::Call(Op::Mul | Op::Square, factors)) => {
+            Some(Instruction::Call(Op::Mul | Op::Square, factors)) => {
                 format!(
                     "fma(v{}, v{}, totals[i][j])",
                     factors[0],
@@ -184,7 +184,7 @@ impl Tile<'_> {
     }
 }
 
-impl Blueprint for Tile<'_> {
+impl Blueprint for TileSource<'_> {
     fn source(&self, words: usize) -> String {
         let (
             mut out,

@@ -27,7 +27,7 @@ pub struct Backward {
     pub wiring: Wiring,
 }
 
-struct Shift<'a> {
+struct BlockShift<'a> {
     cut: Vec<&'a Class>,
     inner: Vec<TensorId>,
     /// The slots of the first whole range and of the first start.
@@ -35,7 +35,7 @@ struct Shift<'a> {
     starts: usize,
 }
 
-impl Shift<'_> {
+impl BlockShift<'_> {
     fn start(&self, index: IndexId) -> Option<usize> {
         self.cut
             .iter()
@@ -44,7 +44,7 @@ impl Shift<'_> {
     }
 }
 
-impl Rewrite for Shift<'_> {
+impl Rewrite for BlockShift<'_> {
     fn access(&mut self, access: &Access) -> Access {
         if self.inner.contains(&access.tensor) {
             return access.clone();
@@ -122,7 +122,7 @@ impl Blocked {
             .copied()
             .collect();
         last.target = Access::whole(last.target.tensor, axes.iter().copied());
-        let mut shift = Shift {
+        let mut shift = BlockShift {
             cut: chain.slots.iter().chain([&chain.depth]).collect(),
             inner: program
                 .statements

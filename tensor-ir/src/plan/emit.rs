@@ -169,7 +169,7 @@ impl Emitter<'_> {
             let step = builder.step(*value);
             // With several stores, one could overwrite the input that another still needs.
             let source = match builder.formula.steps[step].0 {
-                formula::Step::Input(input)
+                formula::Instruction::Input(input)
                     if *combine != Combine::Store || stage.writes.len() == 1 =>
                 {
                     Source::Input(input)
@@ -289,13 +289,13 @@ impl<'a> FormulaBuilder<'a> {
         let step = match &facts.node {
             _ if (self.is_input)(facts) => {
                 self.inputs.push(value);
-                formula::Step::Input(self.inputs.len() - 1)
+                formula::Instruction::Input(self.inputs.len() - 1)
             }
-            ValueNode::Const(constant) => formula::Step::Const(*constant),
+            ValueNode::Const(constant) => formula::Instruction::Const(*constant),
             ValueNode::Call(op, arguments) => {
-                formula::Step::Call(*op, arguments.iter().map(|it| self.steps[it]).collect())
+                formula::Instruction::Call(*op, arguments.iter().map(|it| self.steps[it]).collect())
             }
-            ValueNode::Cast(to, inner) => formula::Step::Cast(*to, self.steps[inner]),
+            ValueNode::Cast(to, inner) => formula::Instruction::Cast(*to, self.steps[inner]),
             _ => unreachable!("every other leaf is an input"),
         };
         self.steps.insert(value, self.formula.steps.len());

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use indicial_ir::{
     Access, Op,
-    formula::{Formula, Step},
+    formula::{Formula, Instruction},
     plan::{Combine, Fold, Input, Pass, Sink, Source},
 };
 
@@ -11,7 +11,7 @@ use indicial_ir::{
 pub fn improvised(frame: &Frame, sources: &[&Access], target: &Access, fold: Fold) -> Pass {
     let dtype = frame.dtype(target.tensor).compute();
     let steps = (0..sources.len())
-        .map(|input| (Step::Input(input), dtype))
+        .map(|input| (Instruction::Input(input), dtype))
         .collect();
     let mut formula = Formula {
         steps,
@@ -19,7 +19,9 @@ pub fn improvised(frame: &Frame, sources: &[&Access], target: &Access, fold: Fol
     };
     let mut source = Source::Input(0);
     if sources.len() == 2 {
-        formula.steps.push((Step::Call(Op::Mul, vec![0, 1]), dtype));
+        formula
+            .steps
+            .push((Instruction::Call(Op::Mul, vec![0, 1]), dtype));
         formula.outputs.push(2);
         source = Source::Output(0);
     }

@@ -2,7 +2,7 @@
 
 use indicial_ir::{
     DType, Int, Scalar,
-    formula::{Formula, Step},
+    formula::{Formula, Instruction},
     plan::{Host, Plan},
 };
 use smallvec::SmallVec;
@@ -44,9 +44,9 @@ impl Uniforms {
             return Self::Known(evaluate(formula, &hosts, &[]).to_vec());
         }
         let converted = |&output: &usize| match formula.steps[output] {
-            (Step::Input(input), dtype) => Some((hosts[input], [dtype; 2])),
-            (Step::Cast(to, from), dtype)
-                if let (Step::Input(input), own) = formula.steps[from] =>
+            (Instruction::Input(input), dtype) => Some((hosts[input], [dtype; 2])),
+            (Instruction::Cast(to, from), dtype)
+                if let (Instruction::Input(input), own) = formula.steps[from] =>
             {
                 (to == dtype).then_some((hosts[input], [own, to]))
             }

@@ -11,7 +11,7 @@ use std::{
 };
 
 /// What a description points into.
-struct Context {
+struct Lender {
     _tensor: RawTensor,
     _sizes_and_strides: Vec<i64>,
 }
@@ -57,7 +57,7 @@ fn exclusive(mut tensor: RawTensor) -> Result<RawTensor> {
     }
 }
 
-/// The description, and a boxed [`Context`].
+/// The description, and a boxed [`Lender`].
 fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
     let (layout, dtype, rank) = (tensor.layout(), tensor.dtype(), tensor.sizes().len());
     let sizes = layout.sizes().iter().map(|&size| size as i64);
@@ -86,7 +86,7 @@ fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
     };
     (
         description,
-        Box::into_raw(Box::new(Context {
+        Box::into_raw(Box::new(Lender {
             _tensor: tensor,
             _sizes_and_strides: numbers,
         }))
@@ -99,7 +99,7 @@ fn describe(tensor: RawTensor) -> (Description, *mut c_void) {
 unsafe extern "C" fn delete_versioned(managed: *mut Versioned) {
     if !managed.is_null() {
         // SAFETY: both came from boxes of these types.
-        drop(unsafe { Box::from_raw(Box::from_raw(managed).context.cast::<Context>()) });
+        drop(unsafe { Box::from_raw(Box::from_raw(managed).context.cast::<Lender>()) });
     }
 }
 
@@ -108,6 +108,6 @@ unsafe extern "C" fn delete_versioned(managed: *mut Versioned) {
 unsafe extern "C" fn delete_legacy(managed: *mut Legacy) {
     if !managed.is_null() {
         // SAFETY: both came from boxes of these types.
-        drop(unsafe { Box::from_raw(Box::from_raw(managed).context.cast::<Context>()) });
+        drop(unsafe { Box::from_raw(Box::from_raw(managed).context.cast::<Lender>()) });
     }
 }

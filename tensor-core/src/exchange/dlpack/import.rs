@@ -4,7 +4,7 @@ use super::{
     DlPack, Managed,
     abi::{Description, ON_HOST, READ_ONLY, VERSION, code_of},
 };
-use crate::{DType, Error, ErrorKind, Layout, Result, exchange::strided::Strided, raw::RawTensor};
+use crate::{DType, Error, ErrorKind, Layout, Result, exchange::strided::Foreign, raw::RawTensor};
 
 const MOST_AXES: usize = 8;
 
@@ -63,7 +63,7 @@ pub fn tensor(managed: DlPack) -> Result<RawTensor> {
     let origin = data.cast::<u8>().wrapping_add(byte_offset as usize);
     // SAFETY: whoever made the `DlPack` vouched for the memory, which its deleter frees.
     unsafe {
-        Strided {
+        Foreign {
             origin,
             dtype,
             sizes: &sizes,

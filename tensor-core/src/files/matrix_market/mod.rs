@@ -11,10 +11,10 @@ use crate::{
     sparse::{Coo, Csr, Entries},
 };
 use indicial_shapes::Dim;
-use read::{Matrix, read};
+use read::{Loaded, read};
 use std::path::Path;
 
-fn load<R: Dim, C: Dim, E: Numeric>(path: &Path) -> Result<Matrix> {
+fn load<R: Dim, C: Dim, E: Numeric>(path: &Path) -> Result<Loaded> {
     let (file, _) = source::open(path)?;
     read::<E>(file, source::expect_shape::<(R, C)>).map_err(|error| error.of_file(path))
 }
@@ -30,8 +30,8 @@ macro_rules! sparse_files {
             /// If the file cannot be read, is damaged, has another shape, or has values that `E` cannot hold.
             pub fn load_matrix_market(path: impl AsRef<Path>) -> Result<Self> {
                 Self::new(match load::<R, C, E>(path.as_ref())? {
-                    Matrix::Sparse(entries) => entries,
-                    Matrix::Dense(dense) => Entries::of_dense::<E>(&dense, false)?,
+                    Loaded::Sparse(entries) => entries,
+                    Loaded::Dense(dense) => Entries::of_dense::<E>(&dense, false)?,
                 })
             }
 
@@ -59,8 +59,8 @@ impl<R: Dim, C: Dim, E: Numeric> Tensor<(R, C), E> {
     pub fn load_matrix_market(path: impl AsRef<Path>) -> Result<Self> {
         const MOST_BYTES: u128 = 4 << 30;
         let entries = match load::<R, C, E>(path.as_ref())? {
-            Matrix::Dense(dense) => return Ok(Self::from_raw(dense)),
-            Matrix::Sparse(entries) => entries,
+            Loaded::Dense(dense) => return Ok(Self::from_raw(dense)),
+            Loaded::Sparse(entries) => entries,
         };
         let sizes = entries.sizes();
         let bytes = sizes[0] as u128 * sizes[1] as u128 * size_of::<E>() as u128;

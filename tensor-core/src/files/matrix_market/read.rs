@@ -24,12 +24,12 @@ use std::{
 
 const MOST_LINE_BYTES: usize = 1 << 20;
 
-pub enum Matrix {
+pub enum Loaded {
     Dense(RawTensor),
     Sparse(Entries),
 }
 
-pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> Result<Matrix> {
+pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> Result<Loaded> {
     let mut lines = Lines {
         source: BufReader::new(file),
         bytes: Vec::new(),
@@ -86,10 +86,10 @@ pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> 
         return Err(line.fault(format!("there are more entries than the {count} announced")));
     }
     let matrix = match banner.is_array {
-        true => unpack(values, sizes, banner.symmetry).map(Matrix::Dense),
+        true => unpack(values, sizes, banner.symmetry).map(Loaded::Dense),
         false => RawTensor::from_vec(values, &[positions.len()])
             .and_then(|values| Entries::of_positions(sizes, positions.into_iter(), &values))
-            .map(Matrix::Sparse),
+            .map(Loaded::Sparse),
     };
     matrix.map_err(|error| error.because("cannot be read"))
 }

@@ -1,6 +1,6 @@
 //! What a `.npy` file says about its array. Errors are the rest of a sentence that starts with its name.
 
-use super::literal::Literal;
+use super::literal::PythonLiteral;
 use crate::{
     DType, Error, ErrorKind, Result,
     files::{
@@ -112,7 +112,7 @@ impl Header {
                 quoted(text.trim())
             ))
         };
-        let Some(Literal::Dictionary(fields)) = Literal::parse(text) else {
+        let Some(PythonLiteral::Dictionary(fields)) = PythonLiteral::parse(text) else {
             return Err(damaged("no Python dictionary"));
         };
         let field = |name: &str| {
@@ -122,26 +122,26 @@ impl Header {
                 .map(|(_, value)| value)
         };
         let descr = match field("descr") {
-            Some(Literal::Text(descr)) => descr.to_string(),
-            Some(Literal::Sequence(_)) => {
+            Some(PythonLiteral::Text(descr)) => descr.to_string(),
+            Some(PythonLiteral::Sequence(_)) => {
                 let message =
                     "holds a structured type, which is not supported; save each field by itself";
                 return Err(Error::new(ErrorKind::DType, message));
             }
             _ => return Err(damaged("no valid `descr`")),
         };
-        let Some(&Literal::Flag(is_fortran)) = field("fortran_order") else {
+        let Some(&PythonLiteral::Flag(is_fortran)) = field("fortran_order") else {
             return Err(damaged("no valid `fortran_order`"));
         };
-        let size = |item: &Literal| {
-            if let &Literal::Count(size) = item {
+        let size = |item: &PythonLiteral| {
+            if let &PythonLiteral::Count(size) = item {
                 Some(size)
             } else {
                 None
             }
         };
         let sizes: Option<Sizes> = match field("shape") {
-            Some(Literal::Sequence(items)) => items.iter().map(size).collect(),
+            Some(PythonLiteral::Sequence(items)) => items.iter().map(size).collect(),
             _ => None,
         };
         let sizes = sizes.ok_or_else(|| damaged("no valid `shape`"))?;

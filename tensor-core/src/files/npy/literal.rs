@@ -3,16 +3,16 @@
 /// Deeper nesting is refused, so that the parser cannot overflow the stack.
 const MOST_DEPTH: usize = 16;
 
-pub enum Literal<'a> {
+pub enum PythonLiteral<'a> {
     Text(&'a str),
     Flag(bool),
     Count(usize),
     /// A tuple or a list.
-    Sequence(Vec<Literal<'a>>),
-    Dictionary(Vec<(&'a str, Literal<'a>)>),
+    Sequence(Vec<PythonLiteral<'a>>),
+    Dictionary(Vec<(&'a str, PythonLiteral<'a>)>),
 }
 
-impl<'a> Literal<'a> {
+impl<'a> PythonLiteral<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut rest = Rest(text);
         rest.literal(0).filter(|_| rest.0.trim().is_empty())
@@ -31,26 +31,26 @@ impl<'a> Rest<'a> {
             .is_some()
     }
 
-    fn literal(&mut self, depth: usize) -> Option<Literal<'a>> {
+    fn literal(&mut self, depth: usize) -> Option<PythonLiteral<'a>> {
         let inner = |rest: &mut Self| rest.literal(depth + 1);
         if depth > MOST_DEPTH {
             None
         } else if self.eat("{") {
             let field =
                 |rest: &mut Self| Some((rest.text().filter(|_| rest.eat(":"))?, inner(rest)?));
-            self.items("}", field).map(Literal::Dictionary)
+            self.items("}", field).map(PythonLiteral::Dictionary)
         } else if self.eat("(") {
-            self.items(")", inner).map(Literal::Sequence)
+            self.items(")", inner).map(PythonLiteral::Sequence)
         } else if self.eat("[") {
-            self.items("]", inner).map(Literal::Sequence)
+            self.items("]", inner).map(PythonLiteral::Sequence)
         } else if self.eat("True") {
-            Some(Literal::Flag(true))
+            Some(PythonLiteral::Flag(true))
         } else if self.eat("False") {
-            Some(Literal::Flag(false))
+            Some(PythonLiteral::Flag(false))
         } else {
             self.count()
-                .map(Literal::Count)
-                .or_else(|| self.text().map(Literal::Text))
+                .map(PythonLiteral::Count)
+                .or_else(|| self.text().map(PythonLiteral::Text))
         }
     }
 

@@ -47,12 +47,12 @@ pub fn read(source: &mut dyn Read, len: u64, check: Check) -> Result<RawTensor> 
 }
 
 /// A tensor that NumPy has a type for.
-pub struct Array {
+pub struct NpyArray {
     header: Header,
     elements: RawTensor,
 }
 
-impl Array {
+impl NpyArray {
     /// Errors are the rest of a sentence.
     pub fn new(tensor: &RawTensor) -> Result<Self> {
         let (layout, mut elements) = (tensor.layout(), tensor.detached());
@@ -94,7 +94,7 @@ fn load(path: &Path, check: Check) -> Result<RawTensor> {
 }
 
 fn save(path: &Path, tensor: &RawTensor) -> Result<()> {
-    let array = Array::new(tensor).map_err(|error| error.of_file(path))?;
+    let array = NpyArray::new(tensor).map_err(|error| error.of_file(path))?;
     atomic::write(path, |out| array.write(out))
 }
 

@@ -19,7 +19,7 @@ use std::{
 };
 
 #[derive(Clone)]
-pub struct Fusion(Arc<Mutex<Builder>>);
+pub struct Fusion(Arc<Mutex<Fuser>>);
 
 /// One of the joint program's tensors, as a symbol.
 struct Fused {
@@ -29,28 +29,28 @@ struct Fused {
 
 /// A view of one of the joint program's tensors.
 #[derive(Clone, PartialEq)]
-struct Source {
+struct Provenance {
     tensor: TensorId,
     layout: Layout,
 }
 
-struct Builder {
+struct Fuser {
     typed: Typed,
     device: Device,
     shapes: Vec<Vec<usize>>,
     constants: Vec<(RawTensor, TensorId)>,
     /// The positions in `constants` of those that start at an address.
     constants_at: HashMap<usize, Vec<usize>>,
-    calls: HashMap<CallKey, Vec<Call>>,
+    calls: HashMap<CallKey, Vec<InlinedCall>>,
 }
 
 /// The tensor and offset of each operand, and the numbers. Few calls share these.
 type CallKey = (Vec<(TensorId, usize)>, Vec<Scalar>);
 
 /// A call that has been added, so that its like need not be.
-struct Call {
+struct InlinedCall {
     program: Program,
-    operands: Vec<Source>,
+    operands: Vec<Provenance>,
     /// Its results, and then its places.
     outputs: Vec<TensorId>,
 }
@@ -64,7 +64,7 @@ impl Fusion {
             is_checked: true,
         };
         Self(Arc::new(
-            Builder {
+            Fuser {
                 typed,
                 device,
                 shapes: vec![],
@@ -76,7 +76,7 @@ impl Fusion {
         ))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Builder> {
+    fn lock(&self) -> MutexGuard<'_, Fuser> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -87,7 +87,7 @@ impl Fusion {
         self.symbol(&builder, tensor)
     }
 
-    fn symbol(&self, builder: &Builder, tensor: TensorId) -> Result<RawTensor> {
+    fn symbol(&self, builder: &Fuser, tensor: TensorId) -> Result<RawTensor> {
         let layout = Layout::row_major(&builder.shapes[tensor])?;
         let form = Form {
             layout,
@@ -104,10 +104,10 @@ impl Fusion {
         .into())
     }
 
-    fn source(&self, builder: &mut Builder, operand: &RawTensor) -> Result<Source> {
+    fn source(&self, builder: &mut Fuser, operand: &RawTensor) -> Result<Provenance> {
         if let Some(symbol) = operand.value.downcast::<Fused>() {
             return match Arc::ptr_eq(&symbol.fusion.0, &self.0) {
-                true => Ok(Source {
+                true => Ok(Provenance {
                     tensor: symbol.tensor,
                     layout: operand.layout().clone(),
                 }),
@@ -141,7 +141,7 @@ impl Fusion {
             builder.constants.push((operand.detached(), tensor));
             tensor
         });
-        Ok(Source {
+        Ok(Provenance {
             tensor,
             layout: Layout::row_major(operand.sizes())?,
         })
@@ -211,14 +211,15 @@ impl Symbol for Fused {
                 .collect(),
             numbers.to_vec(),
         );
-        let is_alike = |call: &&Call| call.operands == operands && call.program == typed.program;
+        let is_alike =
+            |call: &&InlinedCall| call.operands == operands && call.program == typed.program;
         let known = builder
             .calls
             .get(&key)
             .and_then(|calls| calls.iter().find(is_alike));
         let outputs = known.map(|call| call.outputs.clone()).unwrap_or_else(|| {
             let outputs = builder.append(typed, &sizes, &operands);
-            builder.calls.entry(key).or_default().push(Call {
+            builder.calls.entry(key).or_default().push(InlinedCall {
                 program: typed.program.clone(),
                 operands,
                 outputs: outputs.clone(),
@@ -237,7 +238,7 @@ impl Symbol for Fused {
     }
 }
 
-impl Builder {
+impl Fuser {
     fn add(&mut self, name: &str, role: Role, dtype: DType, sizes: &[usize]) -> TensorId {
         self.shapes.push(sizes.into());
         self.typed.add_tensor(name, role, dtype)
@@ -251,7 +252,7 @@ impl Builder {
     }
 
     /// Returns the call's results, and then its places.
-    fn append(&mut self, typed: &Typed, sizes: &Sizes, operands: &[Source]) -> Vec<TensorId> {
+    fn append(&mut self, typed: &Typed, sizes: &Sizes, operands: &[Provenance]) -> Vec<TensorId> {
         let (program, first_index) = (&typed.program, self.typed.program.indices.len());
         program
             .indices
@@ -325,10 +326,10 @@ impl Builder {
 }
 
 struct Inliner<'a> {
-    builder: &'a mut Builder,
+    builder: &'a mut Fuser,
     sizes: &'a Sizes<'a>,
     /// What each tensor of the call has become: one of its own, or a view that it only reads.
-    tensors: Vec<Result<TensorId, &'a Source>>,
+    tensors: Vec<Result<TensorId, &'a Provenance>>,
     first_index: IndexId,
 }
 

@@ -1,18 +1,18 @@
 //! Turns strides back into subscripts, so that a view does not stand between two statements that could fuse.
 
-use super::{Builder, Source};
+use super::{Fuser, Provenance};
 use crate::Layout;
 use indicial_ir::*;
 
 /// The position on an axis of a tensor: a start, and a step for each of some axes of the view.
 #[derive(Default)]
-struct Position {
+struct Digits {
     start: i64,
     steps: Vec<(usize, i64)>,
 }
 
 /// The positions that a non-empty layout reaches in a row-major tensor, unless it runs across the end of an axis.
-fn positions(layout: &Layout, shape: &[usize]) -> Option<Vec<Position>> {
+fn positions(layout: &Layout, shape: &[usize]) -> Option<Vec<Digits>> {
     let digits = |mut rest: usize| {
         let mut digits = vec![0; shape.len()];
         digits
@@ -24,7 +24,7 @@ fn positions(layout: &Layout, shape: &[usize]) -> Option<Vec<Position>> {
     };
     let mut positions: Vec<_> = digits(layout.offset())
         .into_iter()
-        .map(|start| Position {
+        .map(|start| Digits {
             start,
             steps: vec![],
         })
@@ -44,7 +44,7 @@ fn positions(layout: &Layout, shape: &[usize]) -> Option<Vec<Position>> {
                 .extend((next != position.start).then_some((axis, next - position.start)));
         }
     }
-    let stays_inside = |(position, &size): (&Position, &usize)| {
+    let stays_inside = |(position, &size): (&Digits, &usize)| {
         let spans = position
             .steps
             .iter()
@@ -63,8 +63,8 @@ fn positions(layout: &Layout, shape: &[usize]) -> Option<Vec<Position>> {
         .then_some(positions)
 }
 
-impl Builder {
-    pub(super) fn is_whole(&self, Source { tensor, layout }: &Source) -> bool {
+impl Fuser {
+    pub(super) fn is_whole(&self, Provenance { tensor, layout }: &Provenance) -> bool {
         layout.sizes() == self.shapes[*tensor] && layout.is_row_major()
     }
 
@@ -72,11 +72,11 @@ impl Builder {
     /// unchanged, or it would be tested against other bounds.
     pub(super) fn compose(
         &self,
-        source: &Source,
+        source: &Provenance,
         subscripts: &[Subscript],
         fit: &[bool],
     ) -> Option<Access> {
-        let (Source { tensor, layout }, shape) = (source, &self.shapes[source.tensor]);
+        let (Provenance { tensor, layout }, shape) = (source, &self.shapes[source.tensor]);
         if self.is_whole(source) {
             return Some(Access {
                 tensor: *tensor,
@@ -92,7 +92,7 @@ impl Builder {
             )
         };
         let mut is_safe = fit.to_vec();
-        let subscript = |(Position { start, steps }, &len): (Position, &usize)| {
+        let subscript = |(Digits { start, steps }, &len): (Digits, &usize)| {
             if let [(axis, 1)] = steps[..]
                 && layout.sizes()[axis] == len
             {
@@ -121,7 +121,7 @@ impl Builder {
     }
 
     /// Defines a tensor with a view's values. Unless it `is_fresh`, the planner may make it a view again.
-    pub(super) fn copy(&mut self, source: &Source, is_fresh: bool) -> TensorId {
+    pub(super) fn copy(&mut self, source: &Provenance, is_fresh: bool) -> TensorId {
         let (sizes, dtype) = (source.layout.sizes(), self.typed.dtypes[source.tensor]);
         let subscripts: Vec<_> = sizes
             .iter()
@@ -132,7 +132,7 @@ impl Builder {
             Some(access) => Expr::Read(access),
             None if source.layout.is_empty() => Expr::constant(0.0, dtype),
             None => {
-                let flat = Source {
+                let flat = Provenance {
                     tensor: self.flattened(source.tensor),
                     ..source.clone()
                 };

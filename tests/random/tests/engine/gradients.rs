@@ -4,7 +4,7 @@ use crate::{array, class_sizes, lowered, operand, passed, seeds, site_of};
 use fastrand::Rng;
 use indicial_ir::{
     DType, Expr, Role, Scalar,
-    evaluate::{Array, evaluate},
+    evaluate::{DenseValues, evaluate},
 };
 use indicial_random_tests::{CLASSES, Case};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -147,7 +147,7 @@ pub fn check_case(case: &Case, classes: [usize; CLASSES], mut rng: Rng) -> bool 
         return false;
     }
     let moved = |by: f64| -> f64 {
-        let mut arrays: Vec<Array> = arrays.clone();
+        let mut arrays: Vec<DenseValues> = arrays.clone();
         for (leaf, position, direction) in &leaves {
             arrays[*position].values = (direction * by + leaf.detach())
                 .to_vec()

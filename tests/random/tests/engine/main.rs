@@ -8,7 +8,7 @@ mod recurrences;
 use fastrand::Rng;
 use indicial_ir::{
     DType, Expr, IndexId, Program, Role, Scalar,
-    evaluate::{Array, evaluate},
+    evaluate::{DenseValues, evaluate},
 };
 use indicial_random_tests::{CLASSES, Case, POSITIONS};
 use std::{
@@ -155,7 +155,7 @@ fn passed(case: &Case, tensor: usize, dense: &RawTensor) -> RawTensor {
 }
 
 /// Reads element by element, so that the engine's own copy has no part in it.
-fn array(tensor: &RawTensor) -> Array {
+fn array(tensor: &RawTensor) -> DenseValues {
     let (sizes, tensor) = (tensor.sizes().to_vec(), tensor.to(&Device::cpu()).unwrap());
     let mut position = vec![0; sizes.len()];
     let element = |mut rest: usize| {
@@ -166,13 +166,13 @@ fn array(tensor: &RawTensor) -> Array {
             .for_each(|(at, size)| (*at, rest) = (rest % size, rest / size));
         with_element!(tensor.dtype(), E => tensor.get::<E>(&position).unwrap().scalar())
     };
-    Array {
+    DenseValues {
         values: (0..sizes.iter().product()).map(element).collect(),
         sizes,
     }
 }
 
-fn compare(found: &Array, expected: &Array, case: &Case) -> Result<(), String> {
+fn compare(found: &DenseValues, expected: &DenseValues, case: &Case) -> Result<(), String> {
     let dtype = case.dtype;
     let tolerance = match dtype {
         _ if case.is_at_edges => 0.0,

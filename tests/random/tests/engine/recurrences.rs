@@ -7,7 +7,7 @@ use crate::{
 };
 use fastrand::Rng;
 use indicial_ir::{
-    evaluate::{Array, evaluate},
+    evaluate::{DenseValues, evaluate},
     *,
 };
 use std::collections::HashSet;
@@ -206,14 +206,14 @@ impl Generator {
 
     /// Runs the statements once for each step. Reads of other steps see what the round before has made, so each round
     /// settles one more step.
-    fn unrolled(&self, inputs: &[RawTensor], sizes: [usize; 3]) -> Vec<Array> {
+    fn unrolled(&self, inputs: &[RawTensor], sizes: [usize; 3]) -> Vec<DenseValues> {
         let mut program = self.program.clone();
         let earlier = program.tensors.len();
         let mut operands: Vec<_> = inputs.iter().map(array).collect();
         for tensor in 0..self.count {
             program.add_tensor("earlier", Role::Input);
             let sizes = self.shape(tensor, sizes);
-            operands.push(Array {
+            operands.push(DenseValues {
                 values: vec![Scalar::Float(0.0); sizes.iter().product()],
                 sizes,
             });
