@@ -18,30 +18,33 @@
 
 #[cfg(feature = "dlpack")]
 pub use indicial_core::DlPack;
+#[cfg(feature = "linalg")]
+pub use indicial_core::RightSide;
 pub use indicial_core::{
-    AnyTensor, Captured, Concat, DType, Device, Element, Error, ErrorKind, Fill, Float, Gradients,
-    Graph, GraphOperand, GraphTensor, Integer, Kernel, KernelKind, Layout, Npz, Numeric, Operand,
-    Order, ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack, Tensor,
-    TensorRefs, Tensors, Trace, bf16, einsum, f16, gradcheck, hessian_vector_product, jacobian,
-    no_grad, recompute, release_cached_memory, sparse, trace,
+    AnyTensor, Arithmetic, Bitwise, Captured, Complex, ComplexAbs, ComplexPart, Concat, DType,
+    Device, Element, Error, ErrorKind, Field, Fill, Float, Gradients, Graph, GraphOperand,
+    GraphTensor, Inexact, Integer, Iter, Kernel, KernelKind, Layout, Npz, Numeric, Operand, Order,
+    ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack, Tensor, TensorRefs,
+    Tensors, Trace, bf16, einsum, f16, gradcheck, hessian_vector_product, jacobian, no_grad,
+    recompute, release_cached_memory, sparse, trace,
 };
 #[doc(inline)]
 pub use indicial_nn as nn;
 pub use indicial_shapes::{
     Aligned, AllAxes, Ax, Axes, Axis, Broadcast, BroadcastTo, Const, ConstShape, Diagonal, Dim,
-    DimAdd, DimDiv, DimMul, DimOf, DimWindow, Dyn, Flatten, Insert, Joined, Kept, Last, Last2,
-    Lead, Lead2, Matmul, One, Padded, Permute, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced,
-    Reshape, Reverse, Shape, Sliced, Squeeze, Transpose, WithAxis, WithLast,
+    DimAdd, DimDiv, DimMin, DimMul, DimOf, DimWindow, Dyn, Flatten, Insert, Joined, Kept, Last,
+    Last2, Lead, Lead2, Matmul, One, Padded, Permute, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced,
+    Reshape, Reverse, Shape, Sliced, Square, Squeeze, Transpose, WithAxis, WithLast,
 };
 
 /// The names that most programs need. It leaves out [`Result`] and [`Error`], which would hide others.
 pub mod prelude {
     pub use crate::{
-        AllAxes, AnyTensor, Ax, Axis, Broadcast, Concat, Const, ConstShape, DType, Device, Dim,
-        DimAdd, DimDiv, DimMul, DimOf, DimWindow, Dyn, Element, Float, Gradients, Graph,
-        GraphTensor, Integer, Kept, Last, Last2, Layout, Lead, Lead2, Npz, Numeric, One, Order, R0,
-        R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors, Shape, Side, Stack, Tensor,
-        WithAxis, WithLast, bf16, f16,
+        AllAxes, AnyTensor, Ax, Axis, Broadcast, ComplexAbs as _, Concat, Const, ConstShape, DType,
+        Device, Dim, DimAdd, DimDiv, DimMul, DimOf, DimWindow, Dyn, Element, Float, Gradients,
+        Graph, GraphTensor, Integer, Kept, Last, Last2, Layout, Lead, Lead2, Npz, Numeric, One,
+        Order, R0, R1, R2, R3, R4, R5, R6, R7, R8, Reduced, Rng, Safetensors, Shape, Side, Stack,
+        Tensor, WithAxis, WithLast, bf16, f16,
         nn::{self, Module, Optimizer},
         no_grad, s,
         sparse::{self, Coo, Csr, RowSparse},
@@ -150,4 +153,5 @@ macro_rules! s {
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/sparse.md")]
 #[cfg_attr(all(feature = "dlpack", feature = "image", feature = "ndarray", feature = "serde"), doc = include_str!("../docs/files.md"))]
+#[cfg_attr(all(feature = "fft", feature = "linalg"), doc = include_str!("../docs/numerical.md"))]
 struct Manual;

@@ -3,13 +3,20 @@
 
 mod autograd;
 mod capture;
+mod complex;
 mod device;
 mod einsum;
 mod element;
 mod exchange;
 mod fallible;
+#[cfg(feature = "fft")]
+mod fft;
 mod files;
 mod graph;
+#[cfg(any(feature = "fft", feature = "linalg"))]
+mod host;
+#[cfg(feature = "linalg")]
+mod linalg;
 #[allow(missing_docs)]
 mod operand;
 #[allow(missing_docs)]
@@ -30,9 +37,12 @@ use indicial_runtime::{error, layout, storage};
 
 pub use autograd::{Gradients, TensorRefs, gradcheck, hessian_vector_product, jacobian, recompute};
 pub use capture::{Captured, Tensors};
+pub use complex::Complex;
 pub use device::Device;
 pub use einsum::einsum;
-pub use element::{Element, Float, Integer, Numeric, Position};
+pub use element::{
+    Arithmetic, Bitwise, ComplexPart, Element, Field, Float, Inexact, Integer, Numeric, Position,
+};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "dlpack")]
 pub use exchange::DlPack;
@@ -42,8 +52,10 @@ pub use half::{bf16, f16};
 pub use indicial_ir::{DType, ParseDTypeError};
 pub use indicial_runtime::trace::{Kernel, KernelKind, Trace, trace};
 pub use layout::{Layout, Order};
+#[cfg(feature = "linalg")]
+pub use linalg::RightSide;
 pub use ops::order::Side;
 pub use random::Rng;
 pub use raw::track::no_grad;
 pub use storage::release_cached_memory;
-pub use tensor::{AnyTensor, Concat, Fill, Operand, Slice, Stack, Tensor};
+pub use tensor::{AnyTensor, ComplexAbs, Concat, Fill, Iter, Operand, Slice, Stack, Tensor};

@@ -1,7 +1,7 @@
 //! What the expansion of `tensor!` and this workspace's tests need. None of it is a stable interface.
 
 pub use crate::{
-    Tensor,
+    Complex, Tensor,
     autograd::hooks,
     element::Number,
     error::or_panic,
@@ -19,8 +19,8 @@ pub use indicial_ir::{function, types};
 pub use indicial_shapes::{Const, expression, rules, slice};
 
 use crate::{
-    Element, Float, Integer, Numeric,
-    element::Fits,
+    Arithmetic, Bitwise, Element, Float, Inexact, Integer, Numeric,
+    element::{Concrete, Fits, HasRealPart},
     operand::{Subscripted, Timings},
 };
 use indicial_shapes::{Shape, rules::Rule};
@@ -36,8 +36,24 @@ impl<E: Numeric> Rule<(E,)> for IsNumeric {}
 pub struct IsInteger;
 impl<E: Integer> Rule<(E,)> for IsInteger {}
 
+pub struct IsArithmetic;
+impl<E: Arithmetic> Rule<(E,)> for IsArithmetic {}
+pub struct IsInexact;
+impl<E: Inexact> Rule<(E,)> for IsInexact {}
+pub struct IsComplex;
+impl<T> Rule<(Complex<T>,)> for IsComplex {}
+pub struct IsBitwise;
+impl<E: Bitwise> Rule<(E,)> for IsBitwise {}
 pub struct IsBool;
 impl Rule<(bool,)> for IsBool {}
+
+pub fn real_part<E: HasRealPart<RealPart = T>, T>(_: PhantomData<E>) -> PhantomData<T> {
+    PhantomData
+}
+
+pub fn complex_of<E: HasRealPart<RealPart = T>, T>(_: PhantomData<E>) -> PhantomData<Complex<T>> {
+    PhantomData
+}
 
 /// `(N, E)`: the number converts to the element type.
 pub struct Meets;
@@ -46,7 +62,7 @@ impl<N: Number<Kind: Fits<E>>, E> Rule<(N, E)> for Meets {}
 /// The traits whose methods an expansion calls.
 pub mod methods {
     pub use super::{
-        Place as _,
+        AnyNumber as _, Place as _,
         rules::{Undecided as _, Unranked as _},
     };
 }
@@ -71,9 +87,31 @@ pub fn range<R: rules::Range<Dim = D>, D>(range: R) -> (Argument, PhantomData<D>
     (Argument::new(range.count()), PhantomData)
 }
 
-/// A number, and the element type that it has when it meets no other.
-pub fn number<N: Number<Alone = E>, E>(number: &N) -> (Argument, PhantomData<E>) {
-    (Argument::new(*number), PhantomData)
+/// Gives a number, and the element type that it has when it meets no other.
+///
+/// Method lookup prefers the inherent method, which a generic type lacks, and otherwise falls back to [`AnyNumber`].
+pub struct Lone<'a, N>(pub &'a N);
+
+impl<N: Concrete<Lone = E>, E: Element> Lone<'_, N> {
+    #[inline(always)]
+    pub fn __indicial_number(self) -> (Argument, PhantomData<E>) {
+        (Argument::lone::<E>(self.0.scalar()), PhantomData)
+    }
+}
+
+pub trait AnyNumber<N> {
+    fn __indicial_number<E>(self) -> (Argument, PhantomData<E>)
+    where
+        N: Number<Alone = E>;
+}
+
+impl<N> AnyNumber<N> for Lone<'_, N> {
+    fn __indicial_number<E>(self) -> (Argument, PhantomData<E>)
+    where
+        N: Number<Alone = E>,
+    {
+        (Argument::new(*self.0), PhantomData)
+    }
 }
 
 /// Passes an element type, as a number of that type.
@@ -115,5 +153,11 @@ pub fn result<T: Timings, S: Shape, E: Element>(
     _: PhantomData<S>,
     _: PhantomData<E>,
 ) -> T::Tensor<S, E> {
-    T::typed(raw)
+    // Only a definition that meets no tensor can have another type: that of a huge `u64`, or a complex number's `abs`.
+    let is_typed = raw.dtype() == E::DTYPE || raw.dense().is_none();
+    T::typed(if is_typed {
+        raw
+    } else {
+        or_panic(crate::site::copy(&raw, E::DTYPE))
+    })
 }

@@ -30,10 +30,10 @@ use Parameter::{Number, Tensor};
 pub fn bind(gpu: &'static Gpu, frame: &mut Frame, step: &PrimitiveStep) -> Result<()> {
     // These order as the elements do.
     let widened = |dtype: DType| {
-        if dtype.is_float() {
-            DType::F64
-        } else {
+        if dtype == DType::Bool {
             DType::I64
+        } else {
+            dtype.widest()
         }
     };
     let copy = |frame: &mut Frame, source: &Access, target: &Access| {
@@ -106,17 +106,7 @@ unsafe fn launch(
         threads: THREADS,
     };
     // SAFETY: the caller's promise.
-    unsafe {
-        words.launch(
-            gpu,
-            frame,
-            &Ordering {
-                function,
-                is_float: dtype.is_float(),
-            },
-            grid,
-        )
-    }
+    unsafe { words.launch(gpu, frame, &Ordering { function, dtype }, grid) }
 }
 
 fn sort(

@@ -216,7 +216,8 @@ impl Evaluator<'_> {
 }
 
 fn apply(op: Op, dtype: DType, values: &[Scalar]) -> Evaluation<Scalar> {
-    if matches!(op, Op::Div | Op::Rem) && values[1] == Scalar::Int(0) {
+    if matches!(op, Op::Div | Op::Rem) && matches!(values[1], Scalar::Int(0) | Scalar::Unsigned(0))
+    {
         return Err("integer division by zero".into());
     }
     Ok(op.apply(dtype, values))

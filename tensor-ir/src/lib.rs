@@ -7,6 +7,7 @@
 
 pub mod body;
 pub mod chain;
+pub mod complex;
 mod dtype;
 mod elaborate;
 pub mod evaluate;

@@ -12,15 +12,13 @@ pub struct Limit {
     pub value: Expr,
 }
 
-/// The values of an integer type that is narrower than a number.
+/// The values of `i64` that an integer type holds, unless that is all of them.
 pub(crate) fn range_of(dtype: DType) -> Option<RangeInclusive<i64>> {
-    let bits = u32::try_from(8 * dtype.size())
-        .ok()
-        .filter(|&bits| bits < i64::BITS)?;
+    let spare_bits = 64usize.checked_sub(8 * dtype.size())?;
     match dtype.family() {
-        Family::Signed => Some(-1 << (bits - 1)..=(1 << (bits - 1)) - 1),
-        Family::Unsigned => Some(0..=(1 << bits) - 1),
-        Family::Float | Family::Half | Family::Bool => None,
+        Family::Signed if spare_bits > 0 => Some(i64::MIN >> spare_bits..=i64::MAX >> spare_bits),
+        Family::Unsigned => Some(0..=i64::try_from(u64::MAX >> spare_bits).unwrap_or(i64::MAX)),
+        _ => None,
     }
 }
 

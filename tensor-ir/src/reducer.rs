@@ -33,9 +33,9 @@ macro_rules! table {
 table! {
     /// An operation that binds indices and removes them.
     Reducer (Gives, OfNothing)
-    Sum "sum" Numeric (Gives::Value, OfNothing::Value);
-    Mean "mean" Float (Gives::Value, OfNothing::Value);
-    Prod "prod" Numeric (Gives::Value, OfNothing::Value);
+    Sum "sum" Arithmetic (Gives::Value, OfNothing::Value);
+    Mean "mean" Inexact (Gives::Value, OfNothing::Value);
+    Prod "prod" Arithmetic (Gives::Value, OfNothing::Value);
     Max "max" Numeric (Gives::Value, OfNothing::Error);
     Min "min" Numeric (Gives::Value, OfNothing::Error);
     ArgMax "argmax" Numeric (Gives::Position, OfNothing::Error);
@@ -50,8 +50,8 @@ table! {
     Along (Option<Reducer>,)
     Softmax "softmax" Float (None,);
     LogSoftmax "log_softmax" Float (None,);
-    CumSum "cumsum" Numeric (Some(Reducer::Sum),);
-    CumProd "cumprod" Numeric (Some(Reducer::Prod),);
+    CumSum "cumsum" Arithmetic (Some(Reducer::Sum),);
+    CumProd "cumprod" Arithmetic (Some(Reducer::Prod),);
     CumMax "cummax" Numeric (Some(Reducer::Max),);
     CumMin "cummin" Numeric (Some(Reducer::Min),);
 }

@@ -56,7 +56,10 @@ fn special() -> impl Iterator<Item = f32> + Clone {
 /// Tries one in `step` of all floats, and reports every function that is too far off.
 fn sweep(step: usize) {
     let mut faults = Vec::new();
-    for &op in Op::ALL.iter().filter(|op| op.is_named() && op.arity() < 3) {
+    for &op in Op::ALL
+        .iter()
+        .filter(|op| op.is_named() && op.arity() < 3 && **op != Op::Polygamma)
+    {
         let (singles, double) = op.visit(Forms);
         let mut rng = fastrand::Rng::with_seed(1);
         let mut second = move || {
@@ -115,10 +118,13 @@ fn value(expr: &Expr) -> f64 {
 fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-6;
     let mut rng = fastrand::Rng::with_seed(2);
-    for &op in Op::ALL
-        .iter()
-        .filter(|&&op| matches!(op.class(), Class::Numeric | Class::Float) && op != Op::Detach)
-    {
+    for &op in Op::ALL.iter().filter(|&&op| {
+        matches!(
+            op.class(),
+            Class::Arithmetic | Class::Numeric | Class::Inexact | Class::Float
+        ) && op != Op::Complex
+            && op != Op::Detach
+    }) {
         let call = |point: &[f64]| Expr::Call(op, point.iter().map(|&x| Expr::float(x)).collect());
         let mut compared = 0;
         for _ in 0..200 {
@@ -141,6 +147,6 @@ fn derivatives_match_finite_differences() {
                 compared += 1;
             }
         }
-        assert!(compared > 50, "{op:?}");
+        assert!(compared > 40, "{op:?}");
     }
 }

@@ -20,7 +20,8 @@ pub fn likely(program: &Program) -> String {
         operands: program.operands().map(|tensor| tensors[tensor]).collect(),
         numbers: vec![DType::F32; program.numbers],
     };
-    let Ok(typed) = elaborate(program, &signature) else {
+    let typed = elaborate(program, &signature).ok();
+    let Some(typed) = typed.filter(|typed| !complex::is_used(typed)) else {
         return "&[]".into();
     };
     // A write to the caller's tensor is seldom differentiated.

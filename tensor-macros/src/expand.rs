@@ -101,7 +101,9 @@ fn numbers(block: &Block, resolved: &Resolved, proof: &Proof) -> (TokenStream, V
         };
         let (tokens, span) = (&block.hosts[host].tokens, span_of(&block.hosts[host]));
         let value = match number {
-            Number::Value(_) => quote_spanned!(blame(span)=> __indicial::number(&#tokens)),
+            Number::Value(_) => {
+                quote_spanned!(blame(span)=> __indicial::Lone(&#tokens).__indicial_number())
+            }
             Number::Range(_) => quote_spanned!(blame(span)=> __indicial::range(#tokens)),
             _ => quote_spanned!(blame(span)=> __indicial::element_type::<#tokens>()),
         };

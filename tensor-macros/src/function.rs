@@ -88,7 +88,7 @@ pub fn define(input: TokenStream) -> Result<TokenStream> {
         body,
     } = syn::parse2(tokens.clone())?;
     if let Some(path) = definitions.first_missing(body.stream()) {
-        if *name == path.to_string() {
+        if name == path.to_string() {
             bail!(name.span(), "`{name}` is inlined, so it cannot call itself");
         }
         let again = quote!(#root::__private::define_function);

@@ -114,6 +114,46 @@ impl Array {
         })
     }
 
+    /// A complex array as a real one over the same memory, with the two parts along a new last axis.
+    pub fn as_pairs(&self) -> Result<Self> {
+        assert!(self.dtype.is_complex());
+        let sizes = [self.layout.sizes(), &[2]].concat();
+        // Only the stride of an axis that takes no step can overflow.
+        let doubled = self
+            .layout
+            .strides()
+            .iter()
+            .map(|stride| stride.wrapping_mul(2));
+        let strides: Vec<_> = doubled.chain([1]).collect();
+        let layout = Layout::new(&sizes, &strides, self.layout.offset().wrapping_mul(2))?;
+        Ok(Self {
+            device: self.device,
+            buffer: self.buffer.clone(),
+            layout,
+            dtype: self.dtype.real(),
+        })
+    }
+
+    /// The reverse of [`Self::as_pairs`], if the parts are adjacent and lie where complex numbers would.
+    pub fn as_complex(&self) -> Option<Self> {
+        let (&parts, sizes) = self.layout.sizes().split_last()?;
+        assert!(parts == 2 && self.dtype.complex().real() == self.dtype);
+        let (&step, strides) = self.layout.strides().split_last()?;
+        let is_even = |(&size, stride): (&usize, &isize)| size < 2 || stride % 2 == 0;
+        let fits = step == 1
+            && self.layout.offset().is_multiple_of(2)
+            && sizes.iter().zip(strides).all(is_even);
+        (fits || self.layout.is_empty()).then_some(())?;
+        let halved: Vec<_> = strides.iter().map(|stride| stride / 2).collect();
+        let layout = Layout::new(sizes, &halved, self.layout.offset() / 2).ok()?;
+        Some(Self {
+            device: self.device,
+            buffer: self.buffer.clone(),
+            layout,
+            dtype: self.dtype.complex(),
+        })
+    }
+
     #[inline]
     pub fn device(&self) -> Device {
         self.device

@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Syntax,
     /// The request is understood, but the library or the format has no way to do it.
     Unsupported,
+    /// A matrix is singular or not positive definite where it must not be, or its factorisation did not converge.
+    Linalg,
 }
 
 impl Error {

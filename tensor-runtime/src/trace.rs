@@ -107,6 +107,10 @@ pub enum KernelKind {
     Recurrence,
     /// Any other recurrence: the kernels of all of its steps, which are not listed apart.
     Loop,
+    /// A factorisation of matrices, or a solve with one.
+    Linalg,
+    /// A Fourier transform.
+    Fft,
 }
 
 impl fmt::Display for Trace {

@@ -11,6 +11,13 @@ impl Array {
     pub fn copy(&self) -> Result<Self> {
         static COPIES: Memo<(DType, usize), Executable> = Memo::new();
 
+        if self.dtype.is_complex() {
+            return Ok(self
+                .as_pairs()?
+                .copy()?
+                .as_complex()
+                .expect("a copy is row-major"));
+        }
         let form = (self.dtype, self.layout.sizes().len());
         let make = || {
             let signature = Signature {

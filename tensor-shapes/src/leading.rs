@@ -3,7 +3,7 @@
 //! The round trips are stated as bounds on the associated types, so one bound on `S` is all that
 //! generic code needs.
 
-use crate::{Axis, Broadcast, Dim, Shape, Transpose};
+use crate::{Axis, Broadcast, Dim, Shape, Transpose, expression::Same};
 
 /// A shape with room for one more axis.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not known to have room for another axis")]
@@ -47,6 +47,16 @@ pub trait Last2:
     /// The last axis.
     type Cols: Dim;
 }
+
+/// A shape whose last two axes have the same dim: a batch of square matrices.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a square matrix, nor a batch of them",
+    label = "the last two dims must be the same"
+)]
+pub trait Square: Last2 {}
+
+#[diagnostic::do_not_recommend]
+impl<S: Last2<Rows: Same<S::Cols>>> Square for S {}
 
 type Swapped<S> = <<S as Last2>::Batch as Lead2>::Push2<<S as Last2>::Cols, <S as Last2>::Rows>;
 

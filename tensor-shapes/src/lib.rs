@@ -24,7 +24,7 @@ pub mod slice;
 #[allow(missing_docs)]
 mod table;
 
-pub use arithmetic::{DimAdd, DimDiv, DimMul, DimOf, DimWindow};
+pub use arithmetic::{DimAdd, DimDiv, DimMin, DimMul, DimOf, DimWindow};
 pub use axes::{AllAxes, Ax, Axes, Diagonal, Permute};
 pub use axis::{
     Axis, Flatten, Insert, Kept, Padded, Reduced, Reshape, Reverse, Squeeze, Transpose, WithAxis,
@@ -32,7 +32,7 @@ pub use axis::{
 pub use broadcast::{Broadcast, BroadcastTo};
 pub use combine::{Aligned, Joined, Matmul};
 pub use dim::{Const, Dim, Dyn, One};
-pub use leading::{Last, Last2, Lead, Lead2, WithLast};
+pub use leading::{Last, Last2, Lead, Lead2, Square, WithLast};
 pub use shape::{ConstShape, R0, R1, R2, R3, R4, R5, R6, R7, R8, Shape};
 pub use slice::Sliced;
 

@@ -5,7 +5,7 @@ use super::{
     inputs::{TensorRefs, listed},
 };
 use crate::{
-    AnyTensor, Float, Tensor,
+    AnyTensor, Inexact, Tensor,
     raw::{
         RawTensor,
         track::{self, is_paused},
@@ -14,7 +14,7 @@ use crate::{
 use indicial_shapes::Shape;
 
 /// # Gradients of one's own
-impl<S: Shape, E: Float> Tensor<S, E> {
+impl<S: Shape, E: Inexact> Tensor<S, E> {
     /// The values of this tensor as a function of `inputs`, whose gradient `backward` gives.
     ///
     /// `backward` takes the gradient of the result and returns that of each input, arranged as they are. Whatever
@@ -67,6 +67,7 @@ fn as_flow(gradient: RawTensor) -> Option<RawTensor> {
         gradient
     };
     dtype
+        .real()
         .is_float()
         .then(|| AnyTensor { raw }.cast(dtype.compute()).raw)
 }

@@ -1,7 +1,7 @@
 //! The gradients of leaves.
 
 use crate::{
-    Element, Float, Result, Tensor,
+    Element, Float, Inexact, Result, Tensor,
     error::or_panic,
     ops::elementwise::{Map, Value},
     raw::RawTensor,
@@ -10,7 +10,7 @@ use crate::{
 };
 use indicial_ir::Op;
 use indicial_shapes::{Dim, Dyn, Shape};
-use std::{borrow::Cow, collections::HashMap, fmt, sync::Weak};
+use std::{collections::HashMap, fmt, sync::Weak};
 
 /// What [`Tensor::backward`] found for each leaf. Those of half types add up in `f32`.
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ impl Gradients {
     /// # Panics
     /// If the tensor is not a leaf, which [`Tensor::requires_grad`] makes.
     #[track_caller]
-    pub fn of<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Tensor<S, E> {
+    pub fn of<S: Shape, E: Inexact>(&self, leaf: &Tensor<S, E>) -> Tensor<S, E> {
         id(leaf);
         self.get(leaf)
             .unwrap_or_else(|| Tensor::zeros_of(leaf.shape()).to(&leaf.device()))
@@ -38,13 +38,16 @@ impl Gradients {
 
     /// The gradient of a tensor, if it is a leaf that the loss used.
     #[track_caller]
-    pub fn get<S: Shape, E: Float>(&self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+    pub fn get<S: Shape, E: Inexact>(&self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
         self.get_as(leaf)
     }
 
     /// [`get`](Self::get) in another type. As `f32`, the gradient of a half-precision leaf is not rounded.
     #[track_caller]
-    pub fn get_as<T: Float, S: Shape>(&self, leaf: &Tensor<S, impl Float>) -> Option<Tensor<S, T>> {
+    pub fn get_as<T: Inexact, S: Shape>(
+        &self,
+        leaf: &Tensor<S, impl Inexact>,
+    ) -> Option<Tensor<S, T>> {
         let stored = self.by_leaf.get(&leaf.raw().leaf_id()?)?;
         let raw =
             or_panic(Entries::behind(stored).map_or_else(|| Ok(stored.clone()), Entries::to_dense));
@@ -55,7 +58,7 @@ impl Gradients {
 
     /// Takes out the gradient of a leaf, if there is one. An optimizer then leaves that parameter alone.
     #[track_caller]
-    pub fn remove<S: Shape, E: Float>(&mut self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+    pub fn remove<S: Shape, E: Inexact>(&mut self, leaf: &Tensor<S, E>) -> Option<Tensor<S, E>> {
         let gradient = self.get(leaf)?;
         self.by_leaf.remove(&id(leaf));
         Some(gradient)
@@ -86,9 +89,9 @@ impl Gradients {
             let values = Entries::behind(stored).map_or(stored, |entries| &entries.values);
             // Zero times a number is zero, and times anything else is NaN.
             let raw = or_panic(scaled(&values.detached(), 0.0));
-            let zeros = crate::AnyTensor { raw }.cast(f32::DTYPE);
+            let zeros = crate::AnyTensor { raw }.cast(bool::DTYPE);
             let zeros = or_panic(zeros.reshape(&[values.layout().len()]));
-            Tensor::<(Dyn<'_'>,)>::from_raw(zeros.raw).sum_all().item() == 0.0
+            !Tensor::<(Dyn<'_'>,), bool>::from_raw(zeros.raw).any()
         })
     }
 
@@ -142,7 +145,7 @@ impl Gradients {
     /// # Panics
     /// If the tensor is not a leaf, or `Dyn` sizes differ.
     #[track_caller]
-    pub fn set<S: Shape, E: Float>(&mut self, leaf: &Tensor<S, E>, gradient: &Tensor<S, E>) {
+    pub fn set<S: Shape, E: Inexact>(&mut self, leaf: &Tensor<S, E>, gradient: &Tensor<S, E>) {
         assert!(
             leaf.sizes() == gradient.sizes(),
             "the leaf is {:?}, but the gradient is {:?}",
@@ -202,7 +205,7 @@ fn scaled(stored: &RawTensor, factor: f64) -> Result<RawTensor> {
     if let Some(entries) = Entries::behind(stored) {
         return entries.scale(factor)?.into_operand();
     }
-    let dense = Value::Tensor(Cow::Borrowed(stored), &[None; 8][..stored.sizes().len()]);
+    let dense = Value::of(stored);
     Map::Op(Op::Mul).apply(&mut [dense, Value::Number(factor)], stored.dtype())
 }
 
@@ -216,9 +219,8 @@ pub(super) fn sum(earlier: Option<RawTensor>, flow: RawTensor) -> Result<RawTens
         (Some(sparse), None) => (sparse, flow),
         (None, Some(sparse)) => (sparse, earlier),
         (None, None) => {
-            let (dtype, dims) = (flow.dtype(), &[None; 8][..flow.sizes().len()]);
-            let mut both = [earlier, flow].map(|part| Value::Tensor(Cow::Owned(part), dims));
-            return Map::Op(Op::Add).apply(&mut both, dtype);
+            let dtype = flow.dtype();
+            return Map::Op(Op::Add).apply(&mut [earlier, flow].map(Value::owned), dtype);
         }
     };
     // A tracked flow may be a leaf, which must not be written.

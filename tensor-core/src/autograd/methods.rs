@@ -1,11 +1,11 @@
 //! The methods that start a walk back.
 
 use super::{gradients::Gradients, walk};
-use crate::{AnyTensor, Float, Tensor, error::or_panic, raw::track::Walk};
+use crate::{AnyTensor, Float, Inexact, Tensor, error::or_panic, raw::track::Walk};
 use indicial_shapes::{R0, Shape};
 
 /// # The backward pass
-impl<S: Shape, E: Float> Tensor<S, E> {
+impl<S: Shape, E: Inexact> Tensor<S, E> {
     /// The gradients of the sum of this tensor's elements, each times its element of `weights`.
     ///
     /// # Panics

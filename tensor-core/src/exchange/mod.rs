@@ -4,6 +4,8 @@
 mod dlpack;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+#[cfg(feature = "num-complex")]
+mod num_complex;
 #[cfg(feature = "serde")]
 mod serde;
 mod slices;
@@ -28,7 +30,7 @@ fn require_host(tensor: &RawTensor) -> Result<()> {
 }
 
 /// Gives a tensor memory of its own, for a write that the graph of gradients will not see.
-fn prepare_write(tensor: &mut RawTensor) -> Result<()> {
+pub fn prepare_write(tensor: &mut RawTensor) -> Result<()> {
     require_host(tensor)?;
     if track::is_recorded(tensor) {
         let message = "a tracked tensor lends its memory for writing only inside `no_grad`";

@@ -4,7 +4,7 @@
 //! `{"shape": [2], "data": {"f32": [1.0, 2.0]}}`. Half types travel as `f32`, which holds them exactly.
 
 use crate::{
-    AnyTensor, DType, Element, Numeric, Result, Tensor, fallible,
+    AnyTensor, Arithmetic, DType, Element, Result, Tensor, fallible,
     raw::RawTensor,
     sparse::{Coo, Csr, Entries, RowSparse},
 };
@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 /// Formats without names store a variant's position.
 macro_rules! data {
     (@carried Half $Type:ident) => { f32 };
-    (@carried $Family:ident $Type:ident) => { $Type };
+    (@carried $Family:ident $Type:ident) => { crate::element::element_of!($Family $Type) };
     ([] $($Variant:ident $Type:ident $Family:ident;)*) => {
         #[derive(Serialize, Deserialize)]
         #[serde(rename_all = "lowercase")]
@@ -123,7 +123,7 @@ fn indices<T: Serializer>(entries: &Entries, axis: usize) -> Result<Vec<i64>, T:
     fallible::collected(all, "sparse indices").map_err(ser::Error::custom)
 }
 
-impl<R: Dim, C: Dim, E: Numeric> Serialize for Coo<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> Serialize for Coo<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
         let [rows, columns] = [
             indices::<T>(self.entries(), 0)?,
@@ -139,7 +139,7 @@ impl<R: Dim, C: Dim, E: Numeric> Serialize for Coo<(R, C), E> {
     }
 }
 
-impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Coo<(R, C), E> {
+impl<'de, R: Dim, C: Dim, E: Arithmetic> Deserialize<'de> for Coo<(R, C), E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
         let Coordinates {
             shape: [height, width],
@@ -158,19 +158,19 @@ impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Coo<(R, C), E> {
     }
 }
 
-impl<R: Dim, C: Dim, E: Numeric> Serialize for Csr<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> Serialize for Csr<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
         self.to_coo().serialize(serializer)
     }
 }
 
-impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for Csr<(R, C), E> {
+impl<'de, R: Dim, C: Dim, E: Arithmetic> Deserialize<'de> for Csr<(R, C), E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
         Coo::deserialize(deserializer).map(|matrix| matrix.to_csr())
     }
 }
 
-impl<R: Dim, C: Dim, E: Numeric> Serialize for RowSparse<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> Serialize for RowSparse<(R, C), E> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
         let rows = indices::<T>(self.entries(), 0)?;
         Rows {
@@ -182,7 +182,7 @@ impl<R: Dim, C: Dim, E: Numeric> Serialize for RowSparse<(R, C), E> {
     }
 }
 
-impl<'de, R: Dim, C: Dim, E: Numeric> Deserialize<'de> for RowSparse<(R, C), E> {
+impl<'de, R: Dim, C: Dim, E: Arithmetic> Deserialize<'de> for RowSparse<(R, C), E> {
     fn deserialize<T: Deserializer<'de>>(deserializer: T) -> Result<Self, T::Error> {
         let Rows {
             shape: [height, width],

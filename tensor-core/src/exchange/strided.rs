@@ -50,7 +50,9 @@ impl Foreign<'_> {
         let bytes =
             bytes.ok_or_else(|| refuse(format!("strides {strides:?} reach beyond any memory")))?;
         let start = NonNull::new(origin.wrapping_sub(offset * dtype.size()))
-            .filter(|start| !origin.is_null() && start.addr().get().is_multiple_of(dtype.size()))
+            .filter(|start| {
+                !origin.is_null() && start.addr().get().is_multiple_of(dtype.real().size())
+            })
             .ok_or_else(|| {
                 refuse(format!(
                     "the address {origin:p} is null or not aligned for {dtype}"

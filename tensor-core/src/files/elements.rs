@@ -31,7 +31,7 @@ pub fn read(
             part.iter_mut()
                 .for_each(|byte| *byte = u8::from(*byte != 0));
         } else if is_big_endian != cfg!(target_endian = "big") {
-            part.chunks_exact_mut(dtype.size())
+            part.chunks_exact_mut(dtype.real().size())
                 .for_each(<[u8]>::reverse);
         }
     }
@@ -62,7 +62,7 @@ pub fn write(out: &mut dyn Write, tensor: &RawTensor) -> io::Result<()> {
         return out.write_all(bytes);
     }
     bytes
-        .chunks(tensor.dtype().size())
+        .chunks(tensor.dtype().real().size())
         .flat_map(|element| element.iter().rev())
         .try_for_each(|&byte| out.write_all(&[byte]))
 }

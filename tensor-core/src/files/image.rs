@@ -5,7 +5,7 @@ use super::{
     source::{self, refusal},
 };
 use crate::files::source::Blame;
-use crate::{Result, Tensor, fallible, raw::RawTensor};
+use crate::{DType, Element, Result, Tensor, fallible, raw::RawTensor};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use indicial_shapes::{Dim, Shape};
 use std::{
@@ -22,23 +22,38 @@ impl<H: Dim, W: Dim, C: Dim> Tensor<(H, W, C), u8> {
     /// Decodes a JPEG or PNG file, whatever its extension, to rows, columns and channels.
     ///
     /// A `Const` number of channels converts the image: 1 is grey, 2 grey and alpha, 3 RGB and 4 RGBA. A `Dyn`
-    /// takes the file's own. Samples of 16 bits are scaled to 8, so their low bits are lost. Grey has the weights
+    /// takes the file's own. Samples of 16 bits are scaled to 8; [`load_image16`](Tensor::load_image16) keeps them.
+    /// Grey has the weights
     /// of Rec. 709, not Pillow's. The image is turned as its Exif orientation says.
     ///
     /// # Errors
     /// If the file cannot be read, is damaged or of another format, decodes to more than 512 MiB, or has
     /// another size than the type fixes.
     pub fn load_image(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let (file, len) = source::open(path)?;
-        let decoded = decode(file, len, <(H, W, C)>::DIMS[2]);
-        decoded
-            .and_then(source::typed)
-            .map_err(|error| error.of_file(path))
+        load(path.as_ref())
     }
 }
 
-fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor> {
+impl<H: Dim, W: Dim, C: Dim> Tensor<(H, W, C), u16> {
+    /// [`load_image`](Tensor::load_image) with samples of 16 bits, which a PNG may have. Those of 8 bits are scaled up, so
+    /// 255 becomes 65535.
+    ///
+    /// # Errors
+    /// As that has.
+    pub fn load_image16(path: impl AsRef<Path>) -> Result<Self> {
+        load(path.as_ref())
+    }
+}
+
+fn load<S: Shape, E: Element>(path: &Path) -> Result<Tensor<S, E>> {
+    let (file, len) = source::open(path)?;
+    let decoded = decode(file, len, S::DIMS[2], E::DTYPE);
+    decoded
+        .and_then(source::typed)
+        .map_err(|error| error.of_file(path))
+}
+
+fn decode(mut file: File, len: u64, channels: Option<usize>, dtype: DType) -> Result<RawTensor> {
     if len > MOST_BYTES {
         return Err(refusal(format!(
             "has {len} bytes; the limit for an image is {MOST_BYTES}"
@@ -73,7 +88,8 @@ fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor
         return claim(format!("take {needed} bytes; the limit is {MOST_BYTES}"));
     }
     // The image crate aborts if it cannot get its buffers: the decoded one, and a turned or converted copy.
-    let most_used = needed + needed.max(4 * u64::from(width) * u64::from(height));
+    let most_used =
+        needed + needed.max(4 * dtype.size() as u64 * u64::from(width) * u64::from(height));
     fallible::reserved::<u8>(most_used as usize, "bytes of pixels")
         .map_err(|error| error.because("cannot be read"))?;
     let orientation = decoder.orientation().map_err(damaged)?;
@@ -82,16 +98,20 @@ fn decode(mut file: File, len: u64, channels: Option<usize>) -> Result<RawTensor
 
     let (height, width) = (image.height() as usize, image.width() as usize);
     let own = image.color().channel_count().into();
-    let (samples, channels) = match channels
+    let channels = channels
         .filter(|count| (1..=4).contains(count))
-        .unwrap_or(own)
-    {
-        1 => (image.into_luma8().into_raw(), 1),
-        2 => (image.into_luma_alpha8().into_raw(), 2),
-        3 => (image.into_rgb8().into_raw(), 3),
-        _ => (image.into_rgba8().into_raw(), 4),
-    };
-    RawTensor::from_vec(samples, &[height, width, channels])
+        .unwrap_or(own);
+    let sizes = &[height, width, channels];
+    match (channels, dtype) {
+        (1, DType::U8) => RawTensor::from_vec(image.into_luma8().into_raw(), sizes),
+        (2, DType::U8) => RawTensor::from_vec(image.into_luma_alpha8().into_raw(), sizes),
+        (3, DType::U8) => RawTensor::from_vec(image.into_rgb8().into_raw(), sizes),
+        (_, DType::U8) => RawTensor::from_vec(image.into_rgba8().into_raw(), sizes),
+        (1, _) => RawTensor::from_vec(image.into_luma16().into_raw(), sizes),
+        (2, _) => RawTensor::from_vec(image.into_luma_alpha16().into_raw(), sizes),
+        (3, _) => RawTensor::from_vec(image.into_rgb16().into_raw(), sizes),
+        _ => RawTensor::from_vec(image.into_rgba16().into_raw(), sizes),
+    }
 }
 
 /// Whether a JPEG has its end marker. The decoder would fill the rest of a cut one with grey.

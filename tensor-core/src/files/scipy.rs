@@ -9,7 +9,7 @@ use super::{
 };
 use crate::files::source::Blame;
 use crate::{
-    AnyTensor, DType, Error, ErrorKind, Numeric, Result, fallible,
+    AnyTensor, Arithmetic, DType, Error, ErrorKind, Result, fallible,
     ops::reshape::reshape,
     raw::RawTensor,
     site,
@@ -22,7 +22,7 @@ use std::path::Path;
 macro_rules! scipy_files {
     ($($Format:ident $name:literal),*) => {$(
         /// # SciPy's files
-        impl<R: Dim, C: Dim, E: Numeric> $Format<(R, C), E> {
+        impl<R: Dim, C: Dim, E: Arithmetic> $Format<(R, C), E> {
             /// Reads a file of `scipy.sparse.save_npz`, in any of its formats: CSR, CSC, COO, BSR or DIA. A matrix
             /// of `bool` loads as ones and zeros of any type.
             ///
@@ -97,7 +97,7 @@ fn save(
     zip::write(path, &arrays, CompressionMethod::DEFLATE)
 }
 
-fn load<S: Shape, E: Numeric>(file: &Npz) -> Result<Entries> {
+fn load<S: Shape, E: Arithmetic>(file: &Npz) -> Result<Entries> {
     let path = file.path();
     if !file.contains("format") {
         return Err(refusal("is not a sparse matrix of SciPy's: it has no `format`").of_file(path));
@@ -229,7 +229,7 @@ fn of_blocks(
 }
 
 /// `data[d, column]` lies on the diagonal `offsets[d]`. As in SciPy, its zeros are not entries.
-fn of_diagonals<E: Numeric>(
+fn of_diagonals<E: Arithmetic>(
     sizes: [usize; 2],
     offsets: &[i64],
     data: &RawTensor,

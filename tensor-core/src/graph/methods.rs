@@ -1,7 +1,10 @@
 //! The methods of `Tensor`, each of which is called later.  `tables.rs` has those that come from tables.
 
 use super::GraphTensor;
-use crate::{Element, Float, Integer, Numeric, Side, Slice, Tensor, operand::Subscripted};
+use crate::{
+    Arithmetic, Complex, ComplexAbs, ComplexPart, Element, Float, Inexact, Integer, Numeric, Side,
+    Slice, Tensor, operand::Subscripted,
+};
 use indicial_shapes::*;
 
 type Any = Dyn<'_'>;
@@ -50,6 +53,8 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
         sort_descending[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         argsort[const I: i32]() -> (S, i64) where [S: Axis<I>] = [I];
         argsort_descending[const I: i32]() -> (S, i64) where [S: Axis<I>] = [I];
+        roll[const I: i32](shift: isize) -> (S, E) where [S: Axis<I>] = [I];
+        repeat[const I: i32](count: usize) -> (WithAxis<S, I, Any>, E) where [S: Axis<I>] = [I];
     }
 
     /// [`Tensor::slice`], deferred.
@@ -189,10 +194,19 @@ impl<N: Dim, E: Element> GraphTensor<(N,), E> {
 impl<S: Shape, E: Numeric> GraphTensor<S, E> {
     deferred! {
         needs_values: false;
-        cumsum[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
-        cumprod[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
+        abs[]() -> (S, E);
         cummax[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         cummin[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
+    }
+}
+
+impl<S: Shape, E: Arithmetic> GraphTensor<S, E> {
+    deferred! {
+        needs_values: false;
+        re[]() -> (S, E::RealPart);
+        im[]() -> (S, E::RealPart);
+        cumsum[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
+        cumprod[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
     }
 
     /// [`Tensor::matmul`], deferred.
@@ -213,13 +227,30 @@ impl<S: Shape, E: Float> GraphTensor<S, E> {
         needs_values: false;
         leaky_relu[](slope: f64) -> (S, E);
         inv_pow[](base: f64) -> (S, E);
-        is_nan[]() -> (S, bool);
         softmax[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         log_softmax[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         mean_norm[const I: i32]() -> (S, E) where [S: Axis<I>] = [I];
         std_norm[const I: i32](eps: f64) -> (S, E) where [S: Axis<I>] = [I];
         rms_norm[const I: i32](eps: f64) -> (S, E) where [S: Axis<I>] = [I];
         layer_norm[const I: i32](eps: f64) -> (S, E) where [S: Axis<I>] = [I];
+    }
+}
+
+impl<S: Shape, E: Inexact> GraphTensor<S, E> {
+    deferred! {
+        needs_values: false;
+        angle[]() -> (S, E::RealPart);
+        is_nan[]() -> (S, bool);
+        is_finite[]() -> (S, bool);
+    }
+}
+
+impl<S: Shape, T: ComplexPart> ComplexAbs for GraphTensor<S, Complex<T>> {
+    type Real = GraphTensor<S, T>;
+
+    #[track_caller]
+    fn abs(&self) -> Self::Real {
+        self.unary("abs", false, ComplexAbs::abs)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{GraphTensor, record};
 use crate::{
-    Element, Numeric, Tensor, bf16,
+    Arithmetic, Bitwise, Complex, Element, Float, Integer, Numeric, Tensor, bf16,
     element::{Fits, Number},
     error::or_panic,
     f16,
@@ -73,7 +73,8 @@ fn map<S: Shape, E: Element, const N: usize>(map: Map, values: [Value; N]) -> Gr
     if inputs.len() < values.len() {
         let shown = |form: &Result<Dims, Argument>| match form.map_err(|number| number.value) {
             Ok(_) => "_".into(),
-            Err(Scalar::Int(value)) => value.to_string(),
+            Err(value @ (Scalar::Int(_) | Scalar::Unsigned(_))) => value.to_i128().to_string(),
+            Err(Scalar::Complex(re, im)) => Complex::new(re, im).to_string(),
             Err(value) => value.to_f64().to_string(),
         };
         name = format!(
@@ -126,8 +127,16 @@ impl<S: Shape, E: Element> GraphTensor<S, E> {
     }
 }
 
+impl<S: Shape, E: Arithmetic> GraphTensor<S, E> {
+    two_sided!(E: pow Pow);
+}
+
+impl<S: Shape, E: Float> GraphTensor<S, E> {
+    two_sided!(E: atan2 Atan2, hypot Hypot);
+}
+
 impl<S: Shape, E: Numeric> GraphTensor<S, E> {
-    two_sided!(E: pow Pow, minimum Minimum, maximum Maximum);
+    two_sided!(E: minimum Minimum, maximum Maximum);
 
     /// [`Tensor::clamp`], deferred.
     #[track_caller]
@@ -185,14 +194,22 @@ macro_rules! operators {
     )*};
 }
 operators! {
-    [E: Numeric] E:
-    Add add AddAssign add_assign Add, Sub sub SubAssign sub_assign Sub, Mul mul MulAssign mul_assign Mul,
-    Div div DivAssign div_assign Div, Rem rem RemAssign rem_assign Rem
+    [E: Arithmetic] E:
+    Add add AddAssign add_assign Add,
+    Sub sub SubAssign sub_assign Sub,
+    Mul mul MulAssign mul_assign Mul,
+    Div div DivAssign div_assign Div
 }
+
+operators! { [E: Numeric] E: Rem rem RemAssign rem_assign Rem }
+
 operators! {
-    [] bool:
-    BitAnd bitand BitAndAssign bitand_assign And, BitOr bitor BitOrAssign bitor_assign Or,
-    BitXor bitxor BitXorAssign bitxor_assign Ne
+    [E: Bitwise] E:
+    BitAnd bitand BitAndAssign bitand_assign BitAnd,
+    BitOr bitor BitOrAssign bitor_assign BitOr,
+    BitXor bitxor BitXorAssign bitxor_assign BitXor
 }
+
+operators! { [E: Integer] E: Shl shl ShlAssign shl_assign Shl, Shr shr ShrAssign shr_assign Shr }
 
 crate::tensor::operators::one_sided!(GraphTensor, map);

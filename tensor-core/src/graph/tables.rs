@@ -2,7 +2,7 @@
 
 use super::{GraphTensor, methods::deferred};
 use crate::{
-    Element, Float, Numeric,
+    Arithmetic, Element, Float, Inexact, Numeric,
     tensor::{reduce::reduction_tables, views::ranks},
 };
 use indicial_shapes::{axes::AxisList, *};

@@ -15,7 +15,23 @@ pub enum Value<'a> {
     Number(Argument),
 }
 
-impl Value<'_> {
+/// The dims of a shape whose type fixes no size. The parts of complex numbers may add a ninth axis.
+pub fn unknown_dims(rank: usize) -> Dims {
+    &[None; 9][..rank]
+}
+
+impl<'a> Value<'a> {
+    /// A tensor that does not stretch.
+    pub fn of(tensor: &'a RawTensor) -> Self {
+        Self::Tensor(Cow::Borrowed(tensor), unknown_dims(tensor.sizes().len()))
+    }
+
+    /// The same, which may lend its memory.
+    pub fn owned(tensor: RawTensor) -> Self {
+        let dims = unknown_dims(tensor.sizes().len());
+        Self::Tensor(Cow::Owned(tensor), dims)
+    }
+
     fn shape(&self) -> Option<(&[usize], &[Option<usize>])> {
         match self {
             Self::Tensor(tensor, dims) => Some((tensor.sizes(), dims)),

@@ -2,10 +2,13 @@
 
 use super::{
     Call, Key,
+    join::concat,
     order::{Side, search},
     read,
     reshape::reshape,
-    shape_error, whole,
+    shape_error,
+    view::View,
+    whole,
 };
 use crate::{Result, fallible, raw::RawTensor, site::Argument};
 use indicial_ir::*;
@@ -150,7 +153,7 @@ pub fn masked_select(x: &RawTensor, mask: &RawTensor) -> Result<RawTensor> {
 
 /// The positions where a vector is true.
 #[track_caller]
-fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
+pub fn set_positions(mask: &RawTensor) -> Result<RawTensor> {
     if mask.device().is_cpu() {
         let set = (0i64..)
             .zip(mask.to_vec::<bool>()?)
@@ -218,5 +221,37 @@ pub fn triangle(x: &RawTensor, diagonal: isize, keeps_lower: bool) -> Result<Raw
             whole(&indices),
             Op::Select.of([is_kept, read(0, &indices), Expr::int(0).cast(dtype)]),
         );
+    })
+}
+
+/// Moves each element `shift` positions on along an axis. Those that leave it come back at its start.
+#[track_caller]
+pub fn roll(x: &RawTensor, axis: usize, shift: isize) -> Result<RawTensor> {
+    let size = x.sizes()[axis];
+    let moved = shift.checked_rem_euclid(size as isize).unwrap_or(0) as usize;
+    let part = |start, len| View::narrowed("roll", x.sizes(), axis, start, len)?.of(x);
+    concat(
+        "roll",
+        &[&part(size - moved, moved)?, &part(0, size - moved)?],
+        axis,
+    )
+}
+
+/// Each position of an axis `count` times in a row.
+#[track_caller]
+pub fn repeat(x: &RawTensor, axis: usize, count: usize) -> Result<RawTensor> {
+    let rank = x.sizes().len();
+    let call = Call {
+        name: "repeat",
+        key: Key::from_slice(&[rank as u8, axis as u8]),
+        inputs: &[x],
+        place: None,
+        arguments: &[Argument::new(count)],
+    };
+    call.value(|recipe| {
+        let indices = recipe.axes(rank);
+        let mut target = whole(&indices);
+        target[axis] = Subscript::Group(vec![indices[axis], recipe.ranged(0)], None);
+        recipe.result(target, read(0, &indices));
     })
 }

@@ -1,8 +1,13 @@
 //! Sorting and searching. They only find positions; a gather then moves the values.
 
-use super::{Call, Key, read, shape_error, view, whole};
+use super::{
+    Call, Key,
+    elementwise::{Map, Value},
+    index::{Positions, gather},
+    read, shape_error, view, whole,
+};
 use crate::{Error, ErrorKind, Result, raw::RawTensor, site::Argument};
-use indicial_ir::Primitive;
+use indicial_ir::{Op, Primitive};
 
 /// Which end of a run of equal values a search lands at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +27,18 @@ pub fn argsort(x: &RawTensor, axis: usize, count: usize, is_descending: bool) ->
             "`topk`: cannot take {count} elements from axis {axis} of {:?}",
             x.sizes()
         ));
+    }
+    if x.dtype().is_complex() {
+        // Sorting is stable, so the imaginary parts settle the ties of the real ones.
+        let part = |op| Map::Op(op).apply(&mut [Value::owned(x.detached())], x.dtype().real());
+        let first = argsort(&part(Op::Im)?, axis, x.sizes()[axis], is_descending)?;
+        let re = gather(&part(Op::Re)?, axis, &first, Positions::PerElement)?;
+        return gather(
+            &first,
+            axis,
+            &argsort(&re, axis, count, is_descending)?,
+            Positions::PerElement,
+        );
     }
     let key = Key::from_slice(&[rank as u8, axis as u8, is_descending.into()]);
     let call = Call {
@@ -53,6 +70,12 @@ pub fn search(
     side: Side,
     may_fall: bool,
 ) -> Result<RawTensor> {
+    if edges.dtype().is_complex() {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("`{name}` needs real numbers, not {}", edges.dtype()),
+        ));
+    }
     if edges.device() != values.device() {
         let (one, other) = (edges.device(), values.device());
         let message = format!(

@@ -69,6 +69,49 @@ impl Row {
     }
 }
 
+/// Where the squares would overflow or lose their digits, the elements are first scaled by a power of two.
+fn norm(recipe: &mut Recipe, rank: usize, mask: Mask, result: DType) {
+    let is_double = result == DType::F64;
+    let exponents = if is_double {
+        [-600, -900, 600]
+    } else {
+        [-70, -100, 90]
+    };
+    let [shrink, tiny, grow] = exponents.map(|exponent| Expr::float(2f64.powi(exponent)));
+    let squares = |recipe: &mut Recipe, scale: Option<TensorId>| {
+        let row = Row::new(recipe, rank, mask);
+        let element = row.centred(None).cast(result.compute());
+        let scaled = scale.map_or(Op::Detach.of([element.clone()]), |scale| {
+            element * read(scale, &row.kept)
+        });
+        recipe.temporary(
+            whole(&row.kept),
+            over(Reducer::Sum, &row.bound, Op::Square.of([scaled])),
+        )
+    };
+    let plain = squares(recipe, None);
+    let kept = recipe.axes(rank - mask.count_ones() as usize);
+    let is_huge = Op::Eq.of([read(plain, &kept), Expr::float(f64::INFINITY)]);
+    let otherwise = Op::Select.of([
+        Op::Lt.of([read(plain, &kept), tiny]),
+        grow,
+        Expr::float(1.0),
+    ]);
+
+    let scale = recipe.temporary(
+        whole(&kept),
+        Op::Select
+            .of([is_huge, shrink, otherwise])
+            .cast(result.compute()),
+    );
+    let scaled = squares(recipe, Some(scale));
+    let kept = recipe.axes(kept.len());
+    recipe.result(
+        whole(&kept),
+        (root(read(scaled, &kept)) / read(scale, &kept)).cast(result),
+    );
+}
+
 #[track_caller]
 pub fn reduce(
     reduction: Reduction,
@@ -89,24 +132,27 @@ pub fn reduce(
         Reduction::Norm => ("norm", 0),
     };
     let arguments = [Argument::new(count.saturating_sub(correction))];
+
     let call = Call {
         name,
-        key: Key::from_slice(&[rank as u8, mask]),
+        key: Key::from_slice(&[rank as u8, mask, x.dtype() as u8]),
         inputs: &[x],
         place: None,
         arguments: &arguments,
     };
     let result = call.value(|recipe| {
+        if let Reduction::Norm = reduction {
+            return norm(recipe, rank, mask, x.dtype());
+        }
         let is_spread = matches!(reduction, Reduction::Variance(_) | Reduction::Deviation(_));
         let mean = is_spread.then(|| Row::moment(recipe, rank, mask, None));
         let row = Row::new(recipe, rank, mask);
         let squares = over(Reducer::Sum, &row.bound, Op::Square.of([row.centred(mean)]));
         let value = match reduction {
             Reduction::Plain(reducer) => over(reducer, &row.bound, row.centred(None)),
-            Reduction::Variance(_) | Reduction::Deviation(_) => squares / Expr::Number(0),
-            Reduction::Norm => squares,
+            _ => squares / Expr::Number(0),
         };
-        if matches!(reduction, Reduction::Deviation(_) | Reduction::Norm) {
+        if matches!(reduction, Reduction::Deviation(_)) {
             let square = recipe.temporary(whole(&row.kept), value);
             let kept = recipe.axes(row.kept.len());
             return recipe.result(whole(&kept), root(read(square, &kept)));

@@ -57,6 +57,19 @@ fn text(tensor: &RawTensor, precision: Option<usize>, shows_all: bool, indent: u
     if axes.is_empty() && precision.is_none() && tensor.dtype().is_float() {
         return floats::alone(values[0].to_f64(), tensor.dtype());
     }
+    if axes.is_empty() && precision.is_none() && tensor.dtype().is_complex() {
+        let part = |part| {
+            floats::alone(part, tensor.dtype().real())
+                .trim_end_matches(".0")
+                .to_owned()
+        };
+        let (re, im) = (part(values[0].to_f64()), part(values[0].imaginary()));
+        return if re == "0" {
+            format!("{im}j")
+        } else {
+            format!("({re}{}j)", signed(&im))
+        };
+    }
     let mut cells = cells(&values, tensor.dtype(), precision);
     if axes.is_empty() {
         return cells.remove(0);
@@ -93,19 +106,57 @@ fn cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<Strin
             dtype,
             precision,
         ),
+        _ if dtype.is_complex() => complex_cells(values, dtype.real(), precision),
         DType::Bool => values
             .iter()
             .map(|value| value.to_bool().to_string())
             .collect(),
         _ => values
             .iter()
-            .map(|value| value.to_i64().to_string())
+            .map(|value| value.to_i128().to_string())
             .collect(),
     };
     let width = words.iter().map(String::len).max().unwrap_or(0);
     words
         .into_iter()
         .map(|word| format!("{word:>width$}"))
+        .collect()
+}
+
+fn signed(number: &str) -> String {
+    if number.starts_with('-') {
+        number.into()
+    } else {
+        format!("+{number}")
+    }
+}
+
+/// The real parts have one notation, and the imaginary parts another.
+fn complex_cells(values: &[Scalar], part: DType, precision: Option<usize>) -> Vec<String> {
+    let column = |of: fn(Scalar) -> f64| {
+        floats::aligned(
+            &Vec::from_iter(values.iter().copied().map(of)),
+            part,
+            precision,
+        )
+    };
+    let imaginary: Vec<_> = column(Scalar::imaginary)
+        .iter()
+        .map(|word| signed(word))
+        .collect();
+    let width = imaginary.iter().map(String::len).max().unwrap_or(0);
+    let cell = |(re, im): (&String, &String)| {
+        let (digits, padding) = im.split_at(im.trim_end().len());
+        format!(
+            "{re}{:>width$}j{padding}",
+            digits,
+            width = width - padding.len()
+        )
+    };
+    column(Scalar::to_f64)
+        .iter()
+        .zip(&imaginary)
+        .map(cell)
         .collect()
 }
 

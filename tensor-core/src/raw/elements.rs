@@ -53,12 +53,67 @@ impl RawTensor {
         Some(unsafe { self.element_at::<E>(address).read() })
     }
 
+    #[inline]
+    fn address(&self, position: &[usize]) -> Result<usize> {
+        self.layout().address(position).ok_or_else(|| {
+            let message = format!(
+                "position {position:?} is outside a tensor of shape {:?}",
+                self.sizes()
+            );
+            Error::new(ErrorKind::OutOfRange, message)
+        })
+    }
+
+    /// Refuses a tensor that is elsewhere, for work that only the CPU does.
+    #[inline]
+    pub(crate) fn require_cpu(&self, name: &str) -> Result<()> {
+        if self.is_on_host() {
+            return Ok(());
+        }
+        self.array()?;
+        let message = format!(
+            "`{name}` runs only on the CPU, but the tensor is on {}; move it with `to(&Device::cpu())`",
+            self.device()
+        );
+        Err(Error::new(ErrorKind::Device, message))
+    }
+
+    #[inline]
+    pub(crate) fn element<E: Element>(&self, position: &[usize]) -> Result<&E> {
+        assert_eq!(self.dtype(), E::DTYPE);
+        self.require_cpu("[…]")?;
+        // SAFETY: an address of the layout holds a valid, aligned `E`. A write would take a mutable borrow of the
+        // buffer's only array.
+        Ok(unsafe { &*self.element_at(self.address(position)?) })
+    }
+
+    /// Takes a writable tensor on the host.
+    pub(crate) fn element_mut<E: Element>(&mut self, position: &[usize]) -> Result<&mut E> {
+        assert!(self.dtype() == E::DTYPE && self.is_on_host() && self.is_writable());
+        // SAFETY: the address holds a valid, aligned `E`, which only this tensor can reach.
+        Ok(unsafe { &mut *self.element_at(self.address(position)?) })
+    }
+
+    /// The element with this number in row-major order, for a tensor on the host.
+    #[inline]
+    pub(crate) fn nth<E: Element>(&self, mut number: usize) -> Option<&E> {
+        assert!(self.dtype() == E::DTYPE && self.is_on_host());
+        let mut address = self.layout().offset();
+        for (&size, &stride) in self.sizes().iter().zip(self.layout().strides()).rev() {
+            address = address
+                .wrapping_add_signed((number.checked_rem(size)? as isize).wrapping_mul(stride));
+            number /= size;
+        }
+        // SAFETY: as in `element`; each digit lies within its axis.
+        (number == 0).then(|| unsafe { &*self.element_at(address) })
+    }
+
     /// The element at `position`, whatever its type.
     pub(crate) fn scalar(&self, position: &[usize]) -> Option<Scalar> {
         macro_rules! read {
             ([] $($Variant:ident $Type:ident $Family:ident;)*) => {
                 match self.dtype() {
-                    $(DType::$Variant => self.get::<indicial_ir::types::$Type>(position).map(Number::scalar),)*
+                    $(DType::$Variant => self.get::<crate::element::element_of!($Family $Type)>(position).map(Number::scalar),)*
                     _ => unreachable!("the table has every type"),
                 }
             };
@@ -73,13 +128,7 @@ impl RawTensor {
         if self.layout().address(position).is_some() {
             self.make_writable("self")?;
         }
-        let Some(address) = self.layout().address(position) else {
-            let message = format!(
-                "position {position:?} is outside a tensor of shape {:?}",
-                self.sizes()
-            );
-            return Err(Error::new(ErrorKind::OutOfRange, message));
-        };
+        let address = self.address(position)?;
         // SAFETY: the address is in the storage, which this tensor now owns alone and may write.
         unsafe { self.element_at::<E>(address).write(value) };
         forget_history(self);

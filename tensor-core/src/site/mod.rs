@@ -5,12 +5,14 @@
 //! only makes other programs. All of them end in `plain`, which hands dense arrays to the runtime.
 
 mod chain;
+mod complex;
 mod plain;
 mod reverse;
 mod sparse;
 mod specialised;
 
 pub use crate::raw::Results;
+pub(crate) use complex::parts;
 pub use specialised::Specialised;
 
 use crate::{
@@ -39,6 +41,25 @@ impl Argument {
         Self {
             value: number.scalar(),
             dtype: N::Alone::DTYPE,
+        }
+    }
+
+    /// A number that counts as an `E`, unless it is a `u64` that no other type holds.
+    #[inline(always)]
+    pub(crate) fn lone<E: Element>(value: Scalar) -> Self {
+        match value {
+            Scalar::Unsigned(huge) if i64::try_from(huge).is_err() => Self {
+                value,
+                dtype: DType::U64,
+            },
+            Scalar::Unsigned(_) => Self {
+                value: Scalar::Int(value.to_i64()),
+                dtype: E::DTYPE,
+            },
+            _ => Self {
+                value,
+                dtype: E::DTYPE,
+            },
         }
     }
 }
@@ -238,4 +259,14 @@ pub fn copy(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
     Ok(SITES[dtype as usize]
         .run(&[tensor], &mut [], &[])?
         .remove(0))
+}
+
+/// The tensor as `dtype`. It copies only if that is another type.
+#[track_caller]
+pub fn cast(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
+    if tensor.dtype() == dtype {
+        Ok(tensor.clone())
+    } else {
+        copy(tensor, dtype)
+    }
 }

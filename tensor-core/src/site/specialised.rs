@@ -2,12 +2,13 @@
 
 use super::{
     chain::Schedule,
+    complex::Split,
     plain::{self, operand_name, operands},
     reverse::Reverse,
     sparse::Expansions,
 };
 use crate::{
-    Result,
+    Error, Result,
     raw::{RawTensor, Results, Value, track},
 };
 use indicial_cpu::Hints;
@@ -25,11 +26,14 @@ pub struct Specialised {
     /// By which operands need a gradient.
     tracked: Memo<Vec<bool>, Arc<Reverse>>,
     sparse: Expansions,
+    /// Only for a program with complex numbers.
+    complex: Option<OnceLock<Result<Box<Split>>>>,
 }
 
 impl Specialised {
     pub fn new(typed: Typed, hints: Hints) -> Self {
         Self {
+            complex: indicial_ir::complex::is_used(&typed).then(OnceLock::new),
             typed,
             hints,
             plain: OnceLock::new(),
@@ -84,6 +88,7 @@ impl Specialised {
         unsafe {
             if inputs.iter().all(|input| is_plain(input))
                 && places.iter().all(|place| is_plain(place))
+                && self.complex.is_none()
                 && self.chain().is_none()
             {
                 return self.run_untracked(inputs, places, numbers, result);
@@ -139,6 +144,13 @@ impl Specialised {
             let symbol = operands(inputs, places).find_map(symbol);
             if let Some(symbol) = symbol {
                 return symbol.inline(&self.typed, inputs, places, numbers);
+            }
+            if let Some(split) = &self.complex {
+                let split = split.get_or_init(|| Split::new(self).map(Box::new));
+                return split
+                    .as_ref()
+                    .map_err(Error::clone)?
+                    .run(self, inputs, places, numbers);
             }
             match self
                 .chain()

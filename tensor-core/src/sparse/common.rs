@@ -5,7 +5,7 @@ use super::{
     formats::{Coo, Count, Csr, RowSparse},
 };
 use crate::{
-    Device, Element, Float, Numeric, Result, Tensor,
+    Arithmetic, Device, Element, Inexact, Result, Tensor,
     error::or_panic,
     operand::{Eager, Subscripted},
     ops::shape_error,
@@ -29,7 +29,7 @@ macro_rules! common {
             }
         }
 
-        impl<R: Dim, C: Dim, E: Numeric> $Format<(R, C), E> {
+        impl<R: Dim, C: Dim, E: Arithmetic> $Format<(R, C), E> {
             /// Takes entries of this format and element type.
             pub(crate) fn new(entries: Entries) -> Result<Self> {
                 assert_eq!(entries.values.dtype(), E::DTYPE);
@@ -86,7 +86,7 @@ macro_rules! common {
 
             /// Converts each stored value as [`Tensor::cast`] does.
             #[track_caller]
-            pub fn cast<T: Numeric>(&self) -> $Format<(R, C), T> {
+            pub fn cast<T: Arithmetic>(&self) -> $Format<(R, C), T> {
                 $Format::made(self.entries().cast(T::DTYPE))
             }
 
@@ -130,7 +130,7 @@ macro_rules! common {
             }
         }
 
-        impl<R: Dim, C: Dim, E: Float> $Format<(R, C), E> {
+        impl<R: Dim, C: Dim, E: Inexact> $Format<(R, C), E> {
             /// Makes the stored values a leaf, whose gradient is `gradients.of(&matrix.values())`.
             #[must_use]
             pub fn requires_grad(self) -> Self {
@@ -176,7 +176,7 @@ macro_rules! common {
     )*};
     (@operators $Format:ident, $Left:ty) => {
         /// Scales the stored values.
-        impl<R: Dim, C: Dim, E: Numeric> Mul<E> for $Left {
+        impl<R: Dim, C: Dim, E: Arithmetic> Mul<E> for $Left {
             type Output = $Format<(R, C), E>;
 
             #[track_caller]
@@ -185,7 +185,7 @@ macro_rules! common {
             }
         }
 
-        impl<R: Dim, C: Dim, E: Numeric> Neg for $Left {
+        impl<R: Dim, C: Dim, E: Arithmetic> Neg for $Left {
             type Output = $Format<(R, C), E>;
 
             #[track_caller]
@@ -199,7 +199,7 @@ macro_rules! common {
     };
     (@sums $Format:ident, $Left:ty, $Right:ty) => {
         /// Stores each position that either side stores. It panics if `Dyn` sizes differ.
-        impl<R: Dim, C: Dim, E: Numeric> Add<$Right> for $Left {
+        impl<R: Dim, C: Dim, E: Arithmetic> Add<$Right> for $Left {
             type Output = $Format<(R, C), E>;
 
             #[track_caller]
@@ -208,7 +208,7 @@ macro_rules! common {
             }
         }
 
-        impl<R: Dim, C: Dim, E: Numeric> Sub<$Right> for $Left {
+        impl<R: Dim, C: Dim, E: Arithmetic> Sub<$Right> for $Left {
             type Output = $Format<(R, C), E>;
 
             #[track_caller]

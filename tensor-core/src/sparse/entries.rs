@@ -19,7 +19,7 @@ use crate::{
     },
     raw::track,
     raw::{self, Form, RawTensor},
-    site::{self, Argument},
+    site::{Argument, cast},
 };
 use indicial_ir::{Op, Reducer};
 use std::{
@@ -261,19 +261,15 @@ impl Entries {
             // A scatter adds one term after another, so a long sum needs the extra digits.
             (false, _) => cast(
                 &self.values,
-                if dtype.is_float() { DType::F64 } else { dtype },
+                if dtype.is_integer() {
+                    dtype
+                } else {
+                    dtype.widest()
+                },
             )?,
         };
         let places = &self.pattern.indices_on(&terms.device())?[kept];
         cast(&spread(&terms, places, self.sizes()[kept])?, dtype)
-    }
-}
-
-pub fn cast(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
-    if tensor.dtype() == dtype {
-        Ok(tensor.clone())
-    } else {
-        site::copy(tensor, dtype)
     }
 }
 

@@ -1,13 +1,9 @@
 //! The three sparse types, and what is particular to each.
 
-use super::{
-    create::one_each,
-    entries::{Entries, cast},
-    pattern::Pattern,
-};
+use super::{create::one_each, entries::Entries, pattern::Pattern};
 use crate::{
-    DType, Float, Numeric, Position, Result, Rng, Tensor, error::or_panic, fallible,
-    ops::shape_error, raw::RawTensor,
+    Arithmetic, DType, Float, Position, Result, Rng, Tensor, error::or_panic, fallible,
+    ops::shape_error, raw::RawTensor, site::cast,
 };
 use indicial_shapes::{Dim, Dyn};
 use std::marker::PhantomData;
@@ -46,7 +42,7 @@ fn exposed(indices: Result<&RawTensor>, entries: &Entries) -> Tensor<(Count,), i
     ))
 }
 
-impl<R: Dim, C: Dim, E: Numeric> Csr<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> Csr<(R, C), E> {
     /// Row `r` has the entries `row_pointers[r]..row_pointers[r + 1]`. They are sorted, and those at one
     /// position are added up. Gradients flow back to `values`.
     ///
@@ -86,7 +82,7 @@ impl<R: Dim, C: Dim, E: Numeric> Csr<(R, C), E> {
     }
 }
 
-impl<R: Dim, C: Dim, E: Numeric> Coo<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> Coo<(R, C), E> {
     /// Takes entries in any order. They are sorted, and those at one position are added up. Gradients flow
     /// back to `values`.
     ///
@@ -124,7 +120,7 @@ impl<R: Dim, C: Dim, E: Numeric> Coo<(R, C), E> {
 
 macro_rules! of_single_entries {
     ($($Format:ident),*) => {$(
-        impl<R: Dim, C: Dim, E: Numeric> $Format<(R, C), E> {
+        impl<R: Dim, C: Dim, E: Arithmetic> $Format<(R, C), E> {
             /// Stores the elements that are not zero. Gradients flow back to those.
             #[track_caller]
             pub fn from_dense(dense: &Tensor<(R, C), E>) -> Self {
@@ -195,7 +191,7 @@ fn unit_draws<S: indicial_shapes::Shape, E: Float>(shape: S, rng: &mut Rng) -> R
     .into_raw()
 }
 
-impl<R: Dim, C: Dim, E: Numeric> RowSparse<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> RowSparse<(R, C), E> {
     /// Takes a row of `values` for each of `row_indices`, in any order. They are sorted, and those with one
     /// index are added up. Gradients flow back to `values`.
     ///

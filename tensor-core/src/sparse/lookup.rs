@@ -2,10 +2,10 @@
 
 use super::{
     RowSparse,
-    entries::{Entries, cast, picked},
+    entries::{Entries, picked},
 };
 use crate::{
-    DType, Element, Float, Integer, Numeric, Result, Tensor,
+    Arithmetic, DType, Element, Float, Integer, Result, Tensor,
     error::or_panic,
     layout::Sizes,
     ops::{
@@ -15,6 +15,7 @@ use crate::{
     raw::RawTensor,
     raw::track,
     site::Argument,
+    site::cast,
 };
 use indicial_shapes::{Dim, Lead, Shape};
 
@@ -76,7 +77,7 @@ impl Entries {
     }
 }
 
-impl<R: Dim, C: Dim, E: Numeric> RowSparse<(R, C), E> {
+impl<R: Dim, C: Dim, E: Arithmetic> RowSparse<(R, C), E> {
     /// For optimizers: overwrites the stored rows of a finite matrix of these sizes.
     #[doc(hidden)]
     #[track_caller]

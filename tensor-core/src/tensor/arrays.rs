@@ -16,7 +16,7 @@ impl<T, const N: usize> Nested for [T; N] {}
 #[diagnostic::on_unimplemented(
     message = "cannot make a tensor from `{Self}`",
     label = "not an element, or arrays of the tensor's shape and element type",
-    note = "the element types are f32, f64, f16, bf16, i8, u8, i32, i64 and bool; for a `Vec`, use `Tensor::from_vec`"
+    note = "the element types are f32, f64, f16, bf16, i8 to i64, u8 to u64, bool and Complex; see also `from_vec` and `from_positions`"
 )]
 pub trait Literal<S, E>: Nested {
     fn tensor(self) -> Tensor<S, E>;

@@ -226,7 +226,7 @@ impl<E: Numeric> Tensor<(Dyn<'_'>,), E> {
             "`arange`: cannot count from {start} to {end} in steps of {step}"
         );
         if E::DTYPE.is_integer() {
-            let [from, to, by] = [from, to, by].map(|value| i128::from(value.to_i64()));
+            let [from, to, by] = [from, to, by].map(Scalar::to_i128);
             let len =
                 usize::try_from(((to - from + by - by.signum()) / by).max(0)).unwrap_or(usize::MAX);
             return Self::from_fn_of((Dyn(len),), |[n]| {
@@ -318,10 +318,10 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
                     (Scalar::Float(from), Scalar::Float(to)) => {
                         Scalar::Float(from + rng.unit() * (to - from))
                     }
-                    _ => Scalar::Int(
-                        from.to_i64()
-                            .wrapping_add_unsigned(rng.below(to.to_i64().abs_diff(from.to_i64()))),
-                    ),
+                    _ => {
+                        let step = rng.below((to.to_i128() - from.to_i128()) as u64);
+                        Scalar::Int((from.to_i128() + i128::from(step)) as i64)
+                    }
                 });
                 // Rounding to a narrow type can reach the end.
                 if value < high {

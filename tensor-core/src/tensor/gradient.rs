@@ -1,14 +1,14 @@
 //! Tracking and gradients.
 
 use super::Tensor;
-use crate::{Element, Float, raw::track::Track};
+use crate::{Element, Inexact, raw::track::Track};
 use indicial_shapes::Shape;
 
 /// # Gradients
 ///
 /// Whatever is computed from a tracked tensor is tracked too, unless that happens inside
 /// [`no_grad`](crate::no_grad).
-impl<S: Shape, E: Float> Tensor<S, E> {
+impl<S: Shape, E: Inexact> Tensor<S, E> {
     /// Makes this tensor a leaf, whose gradient [`backward`](Self::backward) finds. A leaf stays the same
     /// leaf through `clone` and through writes, which are allowed only inside [`no_grad`](crate::no_grad).
     #[must_use]

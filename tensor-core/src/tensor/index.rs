@@ -2,7 +2,7 @@
 
 use super::Tensor;
 use crate::{
-    Element, Integer, Numeric, Rng,
+    Arithmetic, Element, Integer, Rng,
     error::or_panic,
     ops::{
         index::{self, Positions},
@@ -72,7 +72,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 }
 
-impl<S: Last, E: Numeric> Tensor<S, E> {
+impl<S: Last, E: Arithmetic> Tensor<S, E> {
     /// The reverse of [`gather`](Self::gather): for axis 1, `self[i, positions[i, j]] += source[i, j]`.
     /// Repeated positions add up.
     ///

@@ -5,11 +5,11 @@ use super::{
     operand::{Fill, IntoValue, Operand, binary, map},
 };
 use crate::{
-    Element, Float, Numeric,
+    Arithmetic, Element, Float, Inexact, Numeric,
     error::or_panic,
     ops::{self, elementwise::Map},
 };
-use indicial_ir::{DType, Expr, Op};
+use indicial_ir::{Expr, Op};
 use indicial_shapes::{BroadcastTo, Dyn, Last2, Matmul, Shape};
 
 // Only methods that cannot fail to type-check come from a macro, which would lengthen the error.
@@ -35,7 +35,7 @@ fn parts<const N: usize>(operands: Vec<Expr>) -> [Expr; N] {
 }
 
 /// # Functions of any number
-impl<S: Shape, E: Numeric> Tensor<S, E> {
+impl<S: Shape, E: Arithmetic> Tensor<S, E> {
     /// Raises each element to a power.
     ///
     /// # Panics
@@ -43,6 +43,32 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     #[track_caller]
     pub fn pow<R: Operand<S, E>>(&self, other: R) -> Tensor<R::Out, E> {
         binary(Op::Pow, self, other)
+    }
+
+    /// The matrix product, as in NumPy: the last two axes multiply and the others broadcast. Either side may
+    /// be a vector.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn matmul<R: Shape>(&self, other: &Tensor<R, E>) -> Tensor<<S as Matmul<R>>::Out, E>
+    where
+        S: Matmul<R>,
+    {
+        Tensor::from_raw(or_panic(ops::matmul::matmul([
+            (&self.raw, S::DIMS),
+            (&other.raw, R::DIMS),
+        ])))
+    }
+}
+
+/// # Functions of real numbers
+impl<S: Shape, E: Numeric> Tensor<S, E> {
+    /// The absolute value. [`ComplexAbs`](crate::ComplexAbs) has that of complex numbers.
+    #[track_caller]
+    #[must_use]
+    pub fn abs(&self) -> Self {
+        map(Map::Op(Op::Abs), [self.into_value()])
     }
 
     /// The lesser of each pair, or NaN if either is.
@@ -75,28 +101,30 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
             [self.into_value(), low.into_value(), high.into_value()],
         )
     }
-
-    /// The matrix product, as in NumPy: the last two axes multiply and the others broadcast. Either side may
-    /// be a vector.
-    ///
-    /// # Panics
-    /// If `Dyn` sizes differ.
-    #[track_caller]
-    pub fn matmul<R: Shape>(&self, other: &Tensor<R, E>) -> Tensor<<S as Matmul<R>>::Out, E>
-    where
-        S: Matmul<R>,
-    {
-        Tensor::from_raw(or_panic(ops::matmul::matmul([
-            (&self.raw, S::DIMS),
-            (&other.raw, R::DIMS),
-        ])))
-    }
 }
 
 /// # Functions of floats
 ///
 /// Those of `f32` are within 4 ULP.
 impl<S: Shape, E: Float> Tensor<S, E> {
+    /// The angle of the point whose `y` is this element and whose `x` is the other, from -π to π.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn atan2<R: Operand<S, E>>(&self, other: R) -> Tensor<R::Out, E> {
+        binary(Op::Atan2, self, other)
+    }
+
+    /// `sqrt(x * x + y * y)`, without its overflow.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    pub fn hypot<R: Operand<S, E>>(&self, other: R) -> Tensor<R::Out, E> {
+        binary(Op::Hypot, self, other)
+    }
+
     /// Multiplies the negative elements by `slope`.
     #[track_caller]
     #[must_use]
@@ -117,6 +145,15 @@ impl<S: Shape, E: Float> Tensor<S, E> {
             [self.into_value(), base.into_value()],
         )
     }
+}
+
+/// # Tests of floats and complex numbers
+impl<S: Shape, E: Inexact> Tensor<S, E> {
+    /// Whether each element is neither infinite nor NaN.
+    #[track_caller]
+    pub fn is_finite(&self) -> Tensor<S, bool> {
+        map(Map::Op(Op::IsFinite), [self.into_value()])
+    }
 
     /// Whether each element is NaN.
     #[track_caller]
@@ -133,13 +170,20 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     pub fn allclose<R: Operand<S, E>>(&self, other: R, relative: f64, absolute: f64) -> bool {
         let formula = |operands| {
             let [x, y, relative, absolute] = parts(operands);
-            let distance = Op::Abs.of([x.clone().cast(DType::F64) - y.clone().cast(DType::F64)]);
-            let limit = absolute + relative * Op::Abs.of([y.clone().cast(DType::F64)]);
+            let distance =
+                Op::Abs.of([x.clone().cast(E::DTYPE.widest()) - y.clone().cast(E::DTYPE.widest())]);
+            let limit = absolute + relative * Op::Abs.of([y.clone().cast(E::DTYPE.widest())]);
             let is_near = Op::And.of([
                 Op::Le.of([distance.clone(), limit]),
                 Op::Lt.of([distance, f64::INFINITY.into()]),
             ]);
             Op::Or.of([is_near, Op::Eq.of([x, y])])
+        };
+        // The name identifies the formula, which depends on the type.
+        let name = if E::DTYPE.is_complex() {
+            "complex allclose"
+        } else {
+            "allclose"
         };
         let values = [
             self.into_value(),
@@ -147,7 +191,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
             relative.into_value(),
             absolute.into_value(),
         ];
-        map::<R::Out, bool, 4>(Map::Formula("allclose", formula), values).all()
+        map::<R::Out, bool, 4>(Map::Formula(name, formula), values).all()
     }
 }
 

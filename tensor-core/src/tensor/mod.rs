@@ -2,21 +2,27 @@
 
 mod any;
 mod arrays;
+mod complex;
 mod create;
 mod device;
+mod elements;
 mod gradient;
 mod index;
 mod join;
 mod maths;
 pub(crate) mod operand;
 pub(crate) mod operators;
+mod rearrange;
 pub(crate) mod reduce;
 mod reduce_axis;
 mod reshape;
 mod slice;
+mod statistics;
 pub(crate) mod views;
 
 pub use any::AnyTensor;
+pub use complex::ComplexAbs;
+pub use elements::Iter;
 pub use join::{Concat, Stack};
 pub use operand::{Fill, Operand};
 pub use slice::Slice;
@@ -32,7 +38,7 @@ use std::{borrow::Cow, fmt, marker::PhantomData};
 /// A tensor is a value. Clones and views share storage, and a write copies first if the storage is
 /// shared, read-only or overlaps itself, so no write is ever seen through another tensor.
 ///
-/// The operators `+ - * / %`, and `& | ^ !` on `bool`, take tensors by value or by reference, and numbers.
+/// The operators `+ - * / %`, `& | ^ !` on integers and `bool`, and `<< >>` on integers take tensors by value or by reference, and numbers.
 /// They broadcast as [`Operand`] says.
 ///
 /// # Panics
@@ -188,7 +194,8 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         self.to_order(Order::RowMajor)
     }
 
-    /// Converts each element as Rust's `as` does. Anything but zero becomes `true`.
+    /// Converts each element as Rust's `as` does. Anything but zero becomes `true`, and a complex number
+    /// gives a real type its real part.
     #[track_caller]
     pub fn cast<T: Element>(&self) -> Tensor<S, T> {
         Tensor::from_raw(if T::DTYPE == E::DTYPE {
@@ -209,7 +216,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 }
 
 /// The position of an axis that the types have checked.
-fn axis(number: i32, rank: usize) -> usize {
+pub(crate) fn axis(number: i32, rank: usize) -> usize {
     if number < 0 {
         rank.saturating_sub(number.unsigned_abs() as usize)
     } else {

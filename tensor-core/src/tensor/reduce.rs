@@ -2,7 +2,7 @@
 
 use super::{Tensor, axis};
 use crate::{
-    Element, Float, Numeric,
+    Arithmetic, Element, Float, Inexact, Numeric,
     error::or_panic,
     ops::reduce::{Mask, Reduction, Transform, reduce, transform},
 };
@@ -92,13 +92,24 @@ macro_rules! reductions {
 macro_rules! reduction_tables {
     ($then:ident) => {
         $then! {
-            /// # Reductions of any number
+            /// # Sums and products
             ///
-            /// The result has the same element type, so integers wrap. NaN propagates. `argmax` and `argmin` give the
-            /// first NaN or else the first tie, and count in row-major order over several axes.
-            impl[S: Shape, E: Numeric] E;
+            /// The result has the same element type, so integers wrap.
+            impl[S: Shape, E: Arithmetic] E;
             "The sum" [sum sum_keepdim sum_axes sum_axes_keepdim sum_all] () -> E = Reduction::Plain(Reducer::Sum);
             "The product" [prod prod_keepdim prod_axes prod_axes_keepdim prod_all] () -> E = Reduction::Plain(Reducer::Prod);
+        }
+        $then! {
+            /// # Means
+            impl[S: Shape, E: Inexact] E;
+            "The mean" [mean mean_keepdim mean_axes mean_axes_keepdim mean_all] () -> E = Reduction::Plain(Reducer::Mean);
+        }
+        $then! {
+            /// # Extremes
+            ///
+            /// NaN propagates. `argmax` and `argmin` give the
+            /// first NaN or else the first tie, and count in row-major order over several axes.
+            impl[S: Shape, E: Numeric] E;
             "The greatest element" panics "If there is none."
                 [max max_keepdim max_axes max_axes_keepdim max_all] () -> E = Reduction::Plain(Reducer::Max);
             "The least element" panics "If there is none."
@@ -113,7 +124,6 @@ macro_rules! reduction_tables {
             ///
             /// `var` and `std` divide by the count less `correction`: 0 is NumPy's default, and 1 PyTorch's.
             impl[S: Shape, E: Float] E;
-            "The mean" [mean mean_keepdim mean_axes mean_axes_keepdim mean_all] () -> E = Reduction::Plain(Reducer::Mean);
             "The variance" [var var_keepdim var_axes var_axes_keepdim var_all] (correction: usize) -> E = Reduction::Variance(correction);
             "The standard deviation"
                 [std std_keepdim std_axes std_axes_keepdim std_all] (correction: usize) -> E = Reduction::Deviation(correction);
@@ -133,7 +143,7 @@ macro_rules! reduction_tables {
 pub(crate) use reduction_tables;
 reduction_tables!(reductions);
 
-impl<S: Shape, E: Numeric> Tensor<S, E> {
+impl<S: Shape, E: Arithmetic> Tensor<S, E> {
     /// The running sum along axis `I`.
     #[track_caller]
     #[must_use]
@@ -153,7 +163,9 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     {
         self.transformed(Transform::Along(Along::CumProd), I, 0.0)
     }
+}
 
+impl<S: Shape, E: Numeric> Tensor<S, E> {
     /// The greatest element so far along axis `I`. From a NaN on, that is NaN.
     #[track_caller]
     #[must_use]

@@ -4,13 +4,13 @@
 //! of the signature, so that line carries the advice, and these methods come from no macro.
 
 use super::Tensor;
-use crate::{Float, Numeric, ops::reduce::Reduction};
+use crate::{Arithmetic, Float, Inexact, Numeric, ops::reduce::Reduction};
 use indicial_ir::Reducer;
 use indicial_shapes::{Axis, Reduced, Shape};
 
 /// # Reductions along one axis
 #[rustfmt::skip]
-impl<S: Shape, E: Numeric> Tensor<S, E> {
+impl<S: Shape, E: Arithmetic> Tensor<S, E> {
     /// The sum along an axis.
     #[track_caller]
     pub fn sum<const AXIS: i32>( // Write `sum::<0>()` for one axis, or `sum_all()`.
@@ -26,7 +26,10 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
     {
         self.reduced(Reduction::Plain(Reducer::Prod), Some(&[AXIS]), false)
     }
+}
 
+#[rustfmt::skip]
+impl<S: Shape, E: Numeric> Tensor<S, E> {
     /// The greatest element along an axis.
     ///
     /// # Panics
@@ -73,7 +76,7 @@ impl<S: Shape, E: Numeric> Tensor<S, E> {
 }
 
 #[rustfmt::skip]
-impl<S: Shape, E: Float> Tensor<S, E> {
+impl<S: Shape, E: Inexact> Tensor<S, E> {
     /// The mean along an axis.
     #[track_caller]
     pub fn mean<const AXIS: i32>( // Write `mean::<0>()` for one axis, or `mean_all()`.
@@ -81,7 +84,10 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     {
         self.reduced(Reduction::Plain(Reducer::Mean), Some(&[AXIS]), false)
     }
+}
 
+#[rustfmt::skip]
+impl<S: Shape, E: Float> Tensor<S, E> {
     /// The variance along an axis.
     #[track_caller]
     pub fn var<const AXIS: i32>( // Write `var::<0>(1)` for one axis, or `var_all(1)`.

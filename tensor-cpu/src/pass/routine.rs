@@ -51,7 +51,7 @@ struct Invocation {
 impl Routine {
     pub fn new(formula: &Formula, body: Option<BodyLoop>, settings: Settings) -> Self {
         let cost = |(step, _): &(Instruction, _)| match step {
-            Instruction::Call(op, _) if op.class() == Class::Float => 8,
+            Instruction::Call(op, _) if matches!(op.class(), Class::Float | Class::Inexact) => 8,
             _ => 1,
         };
         let mut routine = Self {

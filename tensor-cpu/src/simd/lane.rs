@@ -30,6 +30,7 @@ pub trait Lane: Copy + Default + PartialEq + 'static {
         match const { Self::DTYPE.compute() } {
             DType::F32 => F::single::<FMA>([x.to(), y.to(), z.to()]).to(),
             DType::F64 => F::double([x.to(), y.to(), z.to()]).to(),
+            DType::U64 => F::unsigned([x.to(), y.to(), z.to()]).to(),
             _ => F::integer([x.to(), y.to(), z.to()]).to(),
         }
     }
@@ -47,6 +48,7 @@ macro_rules! lanes {
             type Lane = Flag;
         }
     };
+    (@ Complex $Type:ident) => {};
     (@ Float $Type:ident) => { lanes!(@ $Type: Self, f64); };
     (@ Half $Type:ident) => { lanes!(@ $Type: f32, f64); };
     (@ $Integer:ident $Type:ident) => { lanes!(@ $Type: Self, Self); };
@@ -95,13 +97,15 @@ impl Lane for Flag {
 macro_rules! with_lane {
     ([$dtype:expr, $T:ident, $value:expr] $($Variant:ident $Type:ident $Family:ident;)*) => {
         match $dtype {
-            $(indicial_ir::DType::$Variant => {
-                type $T = <indicial_ir::types::$Type as crate::simd::lane::HasLane>::Lane;
-                $value
-            })*
+            $(indicial_ir::DType::$Variant => crate::simd::lane::with_lane!(@ $Family $Type, $T, $value),)*
             _ => unreachable!("the table has every type"),
         }
     };
+    (@ Complex $Type:ident, $T:ident, $value:expr) => { unreachable!("a kernel sees only the parts of a complex number") };
+    (@ $Family:ident $Type:ident, $T:ident, $value:expr) => {{
+        type $T = <indicial_ir::types::$Type as crate::simd::lane::HasLane>::Lane;
+        $value
+    }};
     ($dtype:expr, $T:ident => $value:expr) => {
         indicial_ir::element_types!(crate::simd::lane::with_lane, $dtype, $T, $value)
     };
@@ -280,6 +284,8 @@ unsafe fn store<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: us
         match stride {
             1 if T::DTYPE == T::Compute::DTYPE => from.copy_to(to.cast(), len),
             1 => (0..len).for_each(|n| to.add(n).write(convert(from.add(n).read()))),
+            // One part of complex numbers.
+            2 => (0..len).for_each(|n| to.add(2 * n).write(convert(from.add(n).read()))),
             _ => (0..len).for_each(|n| {
                 to.offset(n as isize * stride)
                     .write(convert(from.add(n).read()))

@@ -42,9 +42,10 @@ impl<S: Target, T: Lane> Visitor for Choose<S, T> {
 const fn applies(class: Class, dtype: DType) -> bool {
     match class {
         Class::Select => true,
-        Class::Float => dtype.is_float(),
+        Class::Float | Class::Inexact => dtype.is_float(),
+        Class::Integer | Class::Bitwise => dtype.is_integer(),
         Class::Logic => matches!(dtype, DType::Bool),
-        Class::Numeric | Class::Compare => !matches!(dtype, DType::Bool),
+        Class::Arithmetic | Class::Numeric | Class::Compare => !matches!(dtype, DType::Bool),
     }
 }
 

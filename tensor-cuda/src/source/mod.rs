@@ -42,15 +42,12 @@ pub trait Blueprint: Hash {
 #[derive(Hash)]
 pub struct Ordering {
     pub function: &'static str,
-    pub is_float: bool,
+    pub dtype: indicial_ir::DType,
 }
 
 impl Blueprint for Ordering {
     fn source(&self, words: usize) -> String {
-        let (library, element) = (
-            include_str!("order.cu"),
-            if self.is_float { "f64" } else { "i64" },
-        );
+        let (library, element) = (include_str!("order.cu"), self.dtype);
         format!(
             "{PRELUDE}\n{library}\n{} {{\n    {}<{element}>(a.w);\n}}\n",
             signature(256, words),

@@ -1,7 +1,8 @@
-// Sorting and searching. `T` is f64 or i64.
+// Sorting and searching. `T` is f64, i64 or u64.
 
 // An integer that sorts as NumPy sorts the value: both zeros alike, and NaN last.
 inline i64 rank(i64 x) { return x; }
+inline i64 rank(u64 x) { return x ^ 1ull << 63; }
 inline i64 rank(f64 x) {
     const i64 magnitude = __double_as_longlong(fabs(x));
     return x != x ? 0x7FFFFFFFFFFFFFFF : x < 0 ? -magnitude : magnitude;

@@ -2,6 +2,7 @@
 
 typedef signed char i8;
 typedef unsigned char u8;
+typedef short i16;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned u32;
@@ -59,12 +60,44 @@ template <class T> inline T logistic(T x) {
 // A closed gate gives zero even at minus infinity.
 template <class T> inline T gated(T x, T gate) { return fmax(x, T(-1e30)) * gate; }
 
-inline i64 integer_power(i64 x, i64 y) {
-    if (y < 0 && x != 1 && x != -1) return 0;
-    u64 result = 1, base = x;
-    for (u64 bits = y < 0 ? -(u64)y : y; bits != 0; bits >>= 1, base *= base)
+inline bool is_minus_one(i64 x) { return x == -1; }
+inline bool is_minus_one(u64) { return false; }
+
+inline u64 integer_power(u64 base, u64 bits) {
+    u64 result = 1;
+    for (; bits != 0; bits >>= 1, base *= base)
         if (bits & 1) result *= base;
     return result;
+}
+
+inline i64 integer_power(i64 x, i64 y) {
+    return y < 0 && x != 1 && x != -1 ? 0 : integer_power((u64)x, y < 0 ? -(u64)y : (u64)y);
+}
+
+// These two take the steps of the IR's `function/gamma.rs`. As templates, they cost nothing where they are not used.
+template <class T> inline T polygamma_of_positive(T n, T x) {
+    const T bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
+    T sum = 0;
+    for (; x < 12 + n; x += 1) sum += pow(1 / x, n + 1);
+    const T power = pow(1 / x, n);
+    sum += 0.5 * power / x + (n == 0 ? -log(x) : power / n);
+    T term = 0.5 * (n + 1) * power / (x * x);
+    UNROLL for (int k = 2; k <= 16; k += 2) {
+        sum += bernoulli[k / 2 - 1] * term;
+        term *= (k + n) * (k + n + 1) / ((k + 1) * (k + 2) * x * x);
+    }
+    for (T k = 1; k <= n; k += 1) sum *= -k;
+    return -sum;
+}
+
+template <class N, class T> inline T polygamma(N order, T at) {
+    const f64 n = rint((f64)order), x = at, nan = __longlong_as_double(0x7FF8000000000000);
+    if (!(n >= 0 && n <= 100)) return nan;
+    if (!(x < 0)) return polygamma_of_positive(n, x);
+    const f64 sign = (int)n % 2 == 0 ? 1 : -1;
+    if (x == floor(x)) return sign > 0 || x - x != 0 ? nan : __longlong_as_double(0x7FF0000000000000);
+    return polygamma_of_positive(n, x - floor(x)) +
+           sign * (polygamma_of_positive(n, 1 - x) - polygamma_of_positive(n, ceil(x) - x));
 }
 
 inline u64 floor_quotient(i64 x, i64 by) { return x / by - (x % by < 0); }
@@ -73,15 +106,17 @@ inline u64 floor_remainder(i64 x, i64 by) { return x % by + (x % by < 0 ? by : 0
 inline void add_atomically(f32* to, f32 x) { atomicAdd(to, x); }
 inline void add_atomically(f64* to, f64 x) { atomicAdd(to, x); }
 inline void add_atomically(i32* to, i32 x) { atomicAdd(to, x); }
+inline void add_atomically(u32* to, u32 x) { atomicAdd(to, x); }
+inline void add_atomically(u64* to, u64 x) { atomicAdd(to, x); }
 inline void add_atomically(i64* to, i64 x) { atomicAdd((u64*)to, (u64)x); }
 
-// A byte is changed through the word around it. Allocations are whole words.
-template <class Byte> inline void add_atomically(Byte* to, Byte x) {
+// A narrow integer is changed through the word around it. Allocations are whole words.
+template <class Narrow> inline void add_atomically(Narrow* to, Narrow x) {
     u32* const word = (u32*)((u64)to & ~3ull);
-    const u32 shift = ((u64)to & 3) * 8, mask = 0xFFu << shift;
+    const u32 shift = ((u64)to & 3) * 8, mask = ((1u << 8 * sizeof(Narrow)) - 1) << shift;
     for (u32 seen = *word, old = ~seen; seen != old;) {
         old = seen;
-        seen = atomicCAS(word, old, (old & ~mask) | ((old + ((u32)(u8)x << shift)) & mask));
+        seen = atomicCAS(word, old, (old & ~mask) | ((old + ((u32)x << shift)) & mask));
     }
 }
 

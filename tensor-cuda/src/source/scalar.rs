@@ -37,7 +37,7 @@ pub fn constant(value: Scalar, dtype: DType) -> String {
     let bits = match dtype.compute() {
         DType::F32 => (value.cast(dtype).to_f64() as f32).to_bits().into(),
         DType::F64 => value.to_f64().to_bits(),
-        _ => value.cast(dtype).to_i64() as u64,
+        _ => value.cast(dtype).to_i128() as u64,
     };
     from_bits(dtype, &format!("{bits:#X}ull"))
 }
@@ -60,8 +60,8 @@ impl Printer<'_> {
     /// A call of an operation on values of `dtype`. Narrow integers are computed as `i64`, and wrap.
     pub(super) fn call(&mut self, op: Op, dtype: DType, arguments: &[String]) -> String {
         let (dtype, (names, form)) = (dtype.compute(), op.cuda(dtype.is_float()));
-        let wide = if dtype.is_integer() && op.class() == Class::Numeric {
-            DType::I64
+        let wide = if dtype.is_integer() && !matches!(op.class(), Class::Compare | Class::Select) {
+            dtype.widest()
         } else {
             dtype
         };

@@ -225,10 +225,10 @@ impl SweepSource<'_> {
 
 /// A scan keeps its total in the widest type of its kind.
 fn running_type(dtype: DType) -> DType {
-    if dtype.is_float() {
-        DType::F64
-    } else {
+    if dtype == DType::Bool {
         DType::I64
+    } else {
+        dtype.widest()
     }
 }
 

@@ -90,7 +90,8 @@ type Bounds = (i128, i128);
 /// The bounds of an `i64` or a `bool`, given those of the indices.
 fn bounds(expr: &Expr, index: &dyn Fn(IndexId) -> Bounds, numbers: &[Scalar]) -> Option<Bounds> {
     let exact = |value: &Scalar| {
-        (!matches!(value, Scalar::Float(_))).then(|| (value.to_i64().into(), value.to_i64().into()))
+        matches!(value, Scalar::Int(_) | Scalar::Bool(_))
+            .then(|| (value.to_i64().into(), value.to_i64().into()))
     };
     let (op, arguments) = match expr {
         Expr::Literal(value) => return exact(value),

@@ -41,7 +41,7 @@ impl Typed {
     pub fn dtype(&self, expr: &Expr) -> DType {
         match expr {
             Expr::Literal(value) => value.dtype(),
-            Expr::Number(slot) => widest(self.numbers[*slot]),
+            Expr::Number(slot) => self.numbers[*slot].widest(),
             Expr::Index(_) => DType::I64,
             Expr::Reduce(reducer, ..) if let Some(dtype) = reducer.fixed_result() => dtype,
             Expr::Read(access) => self.dtypes[access.tensor].compute(),
@@ -101,11 +101,6 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
     Ok(typed)
 }
 
-/// The widest type of a kind.
-pub(crate) fn widest(dtype: DType) -> DType {
-    Scalar::Int(0).cast(dtype).dtype()
-}
-
 #[derive(Clone, Copy, PartialEq)]
 struct Kind {
     dtype: DType,
@@ -145,6 +140,9 @@ impl Kind {
         } else {
             (self, other)
         };
+        if (major.dtype.is_complex() || minor.dtype.is_complex()) && minor != Self::UNKNOWN {
+            return major.real().join(minor.real()).complex();
+        }
         let any_float = major.dtype.is_float() || minor.dtype.is_float();
         match (major.is_strong(), minor.is_strong()) {
             _ if major.dtype == minor.dtype || minor == Self::UNKNOWN => major,
@@ -152,18 +150,37 @@ impl Kind {
             (true, false) if minor.dtype.is_float() => major.floating(),
             (true, false) => major.numeric(),
             _ if minor.dtype.is_float() && !major.dtype.is_float() => minor,
+            _ if minor.dtype == DType::U64 && major.dtype.is_integer() => Self {
+                dtype: DType::U64,
+                ..major
+            },
             _ => major,
         }
     }
 
     fn floating(self) -> Self {
         match self.strength {
-            _ if self.dtype.is_float() && self != Self::UNKNOWN => self,
+            _ if self.dtype.real().is_float() && self != Self::UNKNOWN => self,
             Strength::Strong => Self::strong(DType::F64),
             _ => Self {
                 dtype: DType::F32,
                 strength: Strength::Literal,
             },
+        }
+    }
+
+    fn real(self) -> Self {
+        Self {
+            dtype: self.dtype.real(),
+            ..self
+        }
+    }
+
+    fn complex(self) -> Self {
+        let floating = self.floating();
+        Self {
+            dtype: floating.dtype.complex(),
+            ..floating
         }
     }
 
@@ -180,7 +197,7 @@ impl Kind {
         if self.is_strong() {
             self.dtype.compute()
         } else {
-            widest(self.dtype)
+            self.dtype.widest()
         }
     }
 }
@@ -330,7 +347,8 @@ impl Elaborator {
             None => Kind::strong(self.typed.dtypes[access.tensor]),
         };
         let of_class = |class, terms: Kind| match class {
-            Class::Float => terms.floating(),
+            Class::Float | Class::Inexact => terms.floating(),
+            Class::Bitwise => terms,
             Class::Logic => Kind::strong(DType::Bool),
             _ => terms.numeric(),
         };
@@ -344,10 +362,11 @@ impl Elaborator {
             Expr::Cast(Type::Fixed(dtype), _) => Kind::strong(*dtype),
             Expr::Cast(Type::OfNumber(slot), _) => Kind::strong(self.typed.numbers[*slot]),
             Expr::Call(op, arguments) => match op.class() {
-                Class::Numeric => self.common(arguments).numeric(),
-                Class::Float => self.common(arguments).floating(),
                 Class::Compare | Class::Logic => Kind::strong(DType::Bool),
                 Class::Select => self.common(&arguments[1..]),
+                _ if *op == Op::Complex => self.common(arguments).complex(),
+                class if op.gives_real() => of_class(class, self.common(arguments)).real(),
+                class => of_class(class, self.common(arguments)),
             },
             Expr::Primitive(primitive, _, values) => primitive
                 .fixed_result()
@@ -369,16 +388,30 @@ impl Elaborator {
         });
         let own = match expr {
             _ if kind.is_strong() => kind.dtype.compute(),
-            Expr::Literal(_) | Expr::Number(_) => widest(kind.dtype),
+            Expr::Literal(_) | Expr::Number(_) => kind.dtype.widest(),
+            _ if kind.dtype.is_complex() => {
+                if is_uniform {
+                    DType::ComplexF64
+                } else {
+                    to.complex()
+                }
+            }
+            _ if to.is_complex() => return self.convert(expr, to.real()).cast(to),
             _ if to == DType::Bool || (kind.dtype.is_float() && !to.is_float()) => {
-                widest(kind.dtype)
+                kind.dtype.widest()
+            }
+            _ if to == DType::U64 && (is_uniform || !numbers::commutes_with_wrapping(expr)) => {
+                kind.dtype.widest()
             }
             // Arithmetic on the caller's numbers happens once, so it may as well be exact.
-            _ if is_uniform => widest(to),
+            _ if is_uniform => to.widest(),
             _ if to.is_integer() && !numbers::commutes_with_wrapping(expr) => DType::I64,
             _ => to,
         };
-        let built = self.build(expr, own);
+        let mut built = self.build(expr, own);
+        if !kind.is_strong() && own == DType::U64 && to.is_integer() && to != own {
+            built = Op::Minimum.of([built, Expr::int(i64::MAX).cast(own)]);
+        }
         if own == to { built } else { built.cast(to) }
     }
 
@@ -394,6 +427,28 @@ impl Elaborator {
                 .cast(self.kind(expr).dtype),
             Expr::Call(op, arguments) if op.class() == Class::Compare => {
                 self.comparison(*op, arguments)
+            }
+            Expr::Call(Op::Complex, parts) => Expr::Call(
+                Op::Complex,
+                parts
+                    .iter()
+                    .map(|part| self.convert(part, own.real()))
+                    .collect(),
+            ),
+            Expr::Call(op, arguments)
+                if op.gives_real() && self.kind(&arguments[0]).dtype.is_complex() =>
+            {
+                let argument =
+                    self.convert(&arguments[0], self.kind(&arguments[0]).unconstrained());
+                op.of([argument]).cast(own)
+            }
+            Expr::Call(op @ (Op::BitAnd | Op::BitOr | Op::BitXor), both) if own == DType::Bool => {
+                let both = [0, 1].map(|side| self.convert(&both[side], own));
+                match op {
+                    Op::BitAnd => Op::And.of(both),
+                    Op::BitOr => Op::Or.of(both),
+                    _ => Op::Ne.of(both.map(|side| side.cast(DType::U8))),
+                }
             }
             Expr::Call(op, arguments) => {
                 if let Some(exact) = self.without_wrapping(*op, arguments, own) {

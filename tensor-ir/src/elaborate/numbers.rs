@@ -10,8 +10,17 @@ use crate::{limit::range_of, *};
 pub fn commutes_with_wrapping(expr: &Expr) -> bool {
     matches!(
         expr,
-        Expr::Call(Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Select, _)
-            | Expr::Reduce(Reducer::Sum | Reducer::Prod, ..)
+        Expr::Call(
+            Op::Add
+                | Op::Sub
+                | Op::Mul
+                | Op::Neg
+                | Op::Select
+                | Op::BitAnd
+                | Op::BitOr
+                | Op::BitXor,
+            _
+        ) | Expr::Reduce(Reducer::Sum | Reducer::Prod, ..)
             | Expr::Along(Along::CumSum | Along::CumProd, ..)
     )
 }
@@ -38,7 +47,10 @@ impl Elaborator {
     pub(super) fn may_not_fit(&self, expr: &Expr, dtype: DType) -> bool {
         range_of(dtype).is_some_and(|range| match expr {
             Expr::Literal(value) => !range.contains(&value.to_i64()),
-            _ => !self.kind(expr).is_strong(),
+            _ => {
+                !self.kind(expr).is_strong()
+                    && (self.kind(expr).dtype, dtype) != (DType::U64, DType::U64)
+            }
         })
     }
 
@@ -68,7 +80,10 @@ impl Elaborator {
             false => self.convert(argument, dtype),
         };
         match op {
-            Op::Div | Op::Rem | Op::Pow => {
+            Op::Div | Op::Rem | Op::Pow | Op::Shl | Op::Shr if dtype == DType::U64 => {
+                self.with_signed_right(op, arguments)
+            }
+            Op::Div | Op::Rem | Op::Pow | Op::Shl | Op::Shr => {
                 Some(Expr::Call(op, arguments.iter().map(wide).collect()).cast(dtype))
             }
             Op::Minimum | Op::Maximum | Op::Clamp => {
@@ -76,6 +91,45 @@ impl Elaborator {
             }
             _ => None,
         }
+    }
+
+    /// No signed type holds every `u64`, so a negative number on the right is dealt with first.
+    fn with_signed_right(&self, op: Op, arguments: &[Expr]) -> Option<Expr> {
+        self.may_not_fit(&arguments[1], DType::U64).then_some(())?;
+        let left = self.convert(&arguments[0], DType::U64);
+        let right = self.convert(&arguments[1], DType::I64);
+        match op {
+            Op::Rem => Some(op.of([left, Op::Abs.of([right]).cast(DType::U64)])),
+            Op::Pow => Some(
+                Op::Select.of([
+                    Op::Lt.of([right.clone(), Expr::int(0)]),
+                    Op::Eq
+                        .of([left.clone(), Expr::int(1).cast(DType::U64)])
+                        .cast(DType::U64),
+                    op.of([left, right.cast(DType::U64)]),
+                ]),
+            ),
+            _ => None,
+        }
+    }
+
+    /// A comparison of integers, of which some are `u64`s. A negative one is below all of those.
+    fn unsigned_comparison(&self, op: Op, arguments: &[Expr]) -> Expr {
+        let unsigned = arguments.iter().map(|it| self.convert(it, DType::U64));
+        let plain = Expr::Call(op, unsigned.collect());
+        let Some(side) = arguments
+            .iter()
+            .position(|it| self.kind(it).dtype != DType::U64)
+        else {
+            return plain;
+        };
+        let is_negative = Op::Lt.of([self.convert(&arguments[side], DType::I64), Expr::int(0)]);
+        let ordered = [0, 1].map(|other| Scalar::Int((other != side).into()));
+        Op::Select.of([
+            is_negative,
+            Expr::Literal(op.apply(DType::I64, &ordered)),
+            plain,
+        ])
     }
 
     /// What [`Self::without_wrapping`] requires of the numbers anywhere in an expression.
@@ -166,7 +220,11 @@ impl Elaborator {
     pub(super) fn comparison(&self, op: Op, arguments: &[Expr]) -> Expr {
         let common = self.common(arguments).numeric();
         let is_strong = |argument: &Expr| self.kind(argument).is_strong();
-        let is_as_common = arguments.iter().all(is_strong) || common.dtype.is_float();
+        if common.dtype.is_integer() && arguments.iter().any(|it| self.kind(it).dtype == DType::U64)
+        {
+            return self.unsigned_comparison(op, arguments);
+        }
+        let is_as_common = arguments.iter().all(is_strong) || !common.dtype.is_integer();
         let dtype = if is_as_common {
             common.unconstrained()
         } else {
@@ -197,7 +255,8 @@ impl Elaborator {
             Expr::Cast(..) => true,
             Expr::Call(Select, arguments) => are_rounded(&arguments[1..]),
             Expr::Call(
-                Neg | Abs | Relu | Detach | Floor | Ceil | Round | Minimum | Maximum | Clamp,
+                Neg | Abs | Relu | Detach | Floor | Ceil | Round | Trunc | Minimum | Maximum
+                | Clamp,
                 _,
             )
             | Expr::Reduce(Reducer::Max | Reducer::Min, ..)

@@ -13,7 +13,7 @@ fn madd<const FMA: bool>(a: f32, b: f32, c: f32) -> f32 {
 }
 
 #[inline(always)]
-fn wide_madd<const FMA: bool>(a: f64, b: f64, c: f64) -> f64 {
+pub(super) fn wide_madd<const FMA: bool>(a: f64, b: f64, c: f64) -> f64 {
     if FMA { a.mul_add(b, c) } else { a * b + c }
 }
 
@@ -25,15 +25,17 @@ macro_rules! horner {
     };
 }
 
+pub(super) use horner;
+
 /// Both sides are already computed, so this compiles to a blend.
 #[inline(always)]
-fn pick<T>(condition: bool, yes: T, no: T) -> T {
+pub(super) fn pick<T>(condition: bool, yes: T, no: T) -> T {
     std::hint::select_unpredictable(condition, yes, no)
 }
 
 /// The smaller of the two; NaN if `x` is.
 #[inline(always)]
-fn at_most<T: PartialOrd + Copy>(x: T, limit: T) -> T {
+pub(super) fn at_most<T: PartialOrd + Copy>(x: T, limit: T) -> T {
     pick(limit < x, limit, x)
 }
 
@@ -137,6 +139,35 @@ pub fn tanh<const FMA: bool>(x: f32) -> f32 {
     (grown / (grown + 2.0)).copysign(x)
 }
 
+/// `e^|x| / 2`, which is finite a little further than `e^|x|`.
+#[inline(always)]
+fn half_exp<const FMA: bool>(x: f32) -> f32 {
+    Exponential::of::<FMA>(at_most(x.abs(), 90.0)).times::<FMA>(0.5)
+}
+
+#[inline(always)]
+pub fn sinh<const FMA: bool>(x: f32) -> f32 {
+    let grown = expm1::<FMA>(at_most(x.abs(), 10.0));
+    let moderate = 0.5 * (grown + grown / (grown + 1.0));
+    pick(x.abs() > 10.0, half_exp::<FMA>(x), moderate).copysign(x)
+}
+
+#[inline(always)]
+pub fn cosh<const FMA: bool>(x: f32) -> f32 {
+    let half = half_exp::<FMA>(x);
+    half + 0.25 / half
+}
+
+#[inline(always)]
+pub fn hypot(x: f32, y: f32) -> f32 {
+    let [a, b] = [f64::from(x), f64::from(y)];
+    pick(
+        x.is_infinite() | y.is_infinite(),
+        f32::INFINITY,
+        (a * a + b * b).sqrt() as f32,
+    )
+}
+
 /// A positive finite `x` as `2^exponent * mantissa`, with the mantissa between √½ and √2.
 #[inline(always)]
 fn split(x: f32) -> (f32, f32) {
@@ -187,6 +218,24 @@ pub fn log2<const FMA: bool>(x: f32) -> f32 {
         x,
         madd::<FMA>(ln_mantissa::<FMA>(mantissa), single::LOG2_E, exponent),
     )
+}
+
+#[inline(always)]
+pub fn log10<const FMA: bool>(x: f32) -> f32 {
+    let (exponent, mantissa) = split(x);
+    let small = f64::from(ln_mantissa::<FMA>(mantissa)) * double::LOG10_E;
+    logarithm(
+        x,
+        wide_madd::<FMA>(exponent.into(), double::LOG10_2, small) as f32,
+    )
+}
+
+/// One step of Newton's method mends the few digits that the logarithm loses.
+#[inline(always)]
+pub fn cbrt<const FMA: bool>(x: f32) -> f32 {
+    let guess = f64::from(exp2::<FMA>(log2::<FMA>(x.abs()) * (1.0 / 3.0)).copysign(x));
+    let root = (2.0 * guess + f64::from(x) / (guess * guess)) * (1.0 / 3.0);
+    pick((x == 0.0) | x.is_infinite(), x, root as f32)
 }
 
 #[inline(always)]
@@ -303,6 +352,12 @@ pub fn erf<const FMA: bool>(x: f32) -> f32 {
     let series = horner!(madd, z; 0.128_379_17, -C / 3.0, C / 10.0, -C / 42.0, C / 216.0, -C / 1320.0, C / 9360.0);
     let large = 1.0 - normal_tail::<FMA>(f64::from(at_most(x.abs(), 5.0)) * double::SQRT_2, 2.0);
     pick(x.abs() < 0.5, madd::<FMA>(x, series, x), large.copysign(x))
+}
+
+#[inline(always)]
+pub fn erfc<const FMA: bool>(x: f32) -> f32 {
+    let tail = normal_tail::<FMA>(f64::from(at_most(x.abs(), 10.5)) * double::SQRT_2, 2.0);
+    pick(x < 0.0, 2.0 - tail, tail)
 }
 
 #[inline(always)]

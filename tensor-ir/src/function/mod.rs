@@ -1,20 +1,30 @@
 //! Scalar operations. `table.rs` defines each one; this file is what the rest of the library sees.
 
 mod approx;
+mod gamma;
+mod inverse;
 mod table;
 
 pub use table::*;
 
-use crate::{DType, Expr, Scalar};
+use crate::{DType, Expr, Native, Scalar};
 
 /// Which types an operation takes and gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
+    /// Numbers of one type, real or complex, to the same type.
+    Arithmetic,
     /// Floats or integers of one type, to the same type.
     Numeric,
+    /// Floats or complex numbers of one type, to the same type.
+    Inexact,
+    /// Integers of one type, to the same type.
+    Integer,
+    /// Integers or `bool`s of one type, to the same type.
+    Bitwise,
     /// Floats of one type, to the same type.
     Float,
-    /// Floats or integers of one type, to `bool`.
+    /// Numbers of one type, to `bool`.
     Compare,
     /// `bool` to `bool`.
     Logic,
@@ -33,6 +43,9 @@ pub trait Function: 'static {
     fn double(arguments: [f64; 3]) -> f64;
     /// Total: division by zero gives 0 here, and is reported by a check before the kernel runs.
     fn integer(arguments: [i64; 3]) -> i64;
+
+    /// The same, for `u64`.
+    fn unsigned(arguments: [u64; 3]) -> u64;
 }
 
 /// Something to do with the [`Function`] behind an [`Op`].
@@ -49,11 +62,17 @@ impl Op {
 
     /// The type of the result, given that of the last argument.
     pub fn result(self, argument: DType) -> DType {
-        if self.class() == Class::Compare {
-            DType::Bool
-        } else {
-            argument
+        match self {
+            _ if self.class() == Class::Compare => DType::Bool,
+            Self::Complex => argument.complex(),
+            _ if self.gives_real() => argument.real(),
+            _ => argument,
         }
+    }
+
+    /// Whether it takes a complex number to a real one.
+    pub const fn gives_real(self) -> bool {
+        matches!(self, Self::Abs | Self::Re | Self::Im | Self::Angle)
     }
 
     /// Applies the operation to values of the compute type `dtype`. Floats are not rounded to it.
@@ -68,6 +87,8 @@ impl Op {
                     std::array::from_fn(|n| *self.1.get(n).unwrap_or(&Scalar::Int(0)));
                 if self.0.is_float() {
                     Scalar::Float(F::double(arguments.map(Scalar::to_f64)))
+                } else if self.0 == DType::U64 {
+                    Scalar::Unsigned(F::unsigned(arguments.map(u64::from_scalar)))
                 } else {
                     Scalar::Int(F::integer(arguments.map(Scalar::to_i64)))
                 }

@@ -1,11 +1,11 @@
 //! Every scalar operation, with its derivative. A new function is one row here.
 
-use super::{Class, Function, Visitor, approx};
+use super::{Class, Function, Visitor, approx, gamma, inverse};
 use crate::Expr;
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 
-/// A row is `Variant "name" Class (arguments) { f32 form, f64 form, i64 form } [partial derivatives]
-/// cuda(float form, i64 form)`.
+/// A row is `Variant "name" Class (arguments) { f32 form, f64 form, integer form } [partial derivatives]
+/// cuda(float form, integer form)`. Complex forms are in [`complex`](crate::complex).
 ///
 /// One form serves both floats after `float:`, and all three types after `all:`. In the derivatives,
 /// `x()` is an argument and `result()` is the value; a missing one is zero. The last forms are CUDA C++,
@@ -73,6 +73,9 @@ macro_rules! operations {
     (@function $FMA:ident $Op:ident $x:tt all: $form:expr) => {
         operations!(@function $FMA $Op $x $form, $form, $form);
     };
+    (@function $FMA:ident $Op:ident $x:tt integer: $form:expr) => {
+        operations!(@function $FMA $Op $x 0.0, 0.0, $form);
+    };
     (@function $FMA:ident $Op:ident $x:tt float: $form:expr $(, $integer:expr)?) => {
         operations!(@function $FMA $Op $x $form, $form $(, $integer)?);
     };
@@ -84,14 +87,20 @@ macro_rules! operations {
             const OP: Op = Op::$Op;
 
             #[inline(always)]
+            #[allow(unused_variables)]
             fn single<const $FMA: bool>($x: [f32; 3]) -> f32 { $single }
 
             #[inline(always)]
+            #[allow(unused_variables)]
             fn double($x: [f64; 3]) -> f64 { $double }
 
             #[inline(always)]
             #[allow(unused_variables)]
             fn integer($x: [i64; 3]) -> i64 { $integer }
+
+            #[inline(always)]
+            #[allow(unused_variables, clippy::unnecessary_min_or_max)]
+            fn unsigned($x: [u64; 3]) -> u64 { $integer }
         }
     };
 }
@@ -99,14 +108,14 @@ macro_rules! operations {
 operations! {
     fused: FMA, result: result, dollar: $;
 
-    Add "+" Numeric (x, y) { float: x + y, x.wrapping_add(y) } [one(), one()] cuda("x + y", "(u64)x + y");
-    Sub "-" Numeric (x, y) { float: x - y, x.wrapping_sub(y) } [one(), -one()] cuda("x - y", "(u64)x - y");
-    Mul "*" Numeric (x, y) { float: x * y, x.wrapping_mul(y) } [y(), x()] cuda("x * y", "(u64)x * y");
-    Div "/" Numeric (x, y) { float: x / y, if y == 0 { 0 } else { x.wrapping_div(y) } }
-        [one() / y(), -result() / y()] cuda("x / y", "y == 0 ? 0 : y == -1 ? -(u64)x : x / y");
+    Add "+" Arithmetic (x, y) { float: x + y, x.wrapping_add(y) } [one(), one()] cuda("x + y", "(u64)x + y");
+    Sub "-" Arithmetic (x, y) { float: x - y, x.wrapping_sub(y) } [one(), -one()] cuda("x - y", "(u64)x - y");
+    Mul "*" Arithmetic (x, y) { float: x * y, x.wrapping_mul(y) } [y(), x()] cuda("x * y", "(u64)x * y");
+    Div "/" Arithmetic (x, y) { float: x / y, if y == 0 { 0 } else { x.wrapping_div(y) } }
+        [one() / y(), -result() / y()] cuda("x / y", "y == 0 ? 0 : is_minus_one(y) ? -(u64)x : x / y");
     Rem "%" Numeric (x, y) { float: x % y, if y == 0 { 0 } else { x.wrapping_rem(y) } }
-        [one(), Op::Round.of([(result() - x()) / y()])] cuda("fmod(x, y)", "y == 0 || y == -1 ? 0 : x % y");
-    Neg "-" Numeric (x) { float: -x, x.wrapping_neg() } [-one()] cuda("-x", "-(u64)x");
+        [one(), Op::Round.of([(result() - x()) / y()])] cuda("fmod(x, y)", "y == 0 || is_minus_one(y) ? 0 : x % y");
+    Neg "-" Arithmetic (x) { float: -x, x.wrapping_neg() } [-one()] cuda("-x", "-(u64)x");
 
     Eq "==" Compare (x, y) { all: truth(x == y) } [] cuda("x == y");
     Ne "!=" Compare (x, y) { all: truth(x != y) } [] cuda("x != y");
@@ -115,57 +124,117 @@ operations! {
     Gt ">" Compare (x, y) { all: truth(x > y) } [] cuda("x > y");
     Ge ">=" Compare (x, y) { all: truth(x >= y) } [] cuda("x >= y");
     IsNan "is_nan" Compare (x) { float: truth(x.is_nan()), 0 } [] cuda("x != x");
+    IsFinite "is_finite" Compare (x) { float: truth(x.is_finite()), 1 } [] cuda("x - x == 0");
     And "&&" Logic (x, y) { float: truth((x != 0.0) & (y != 0.0)), x & y } [] cuda("x && y");
     Or "||" Logic (x, y) { float: truth((x != 0.0) | (y != 0.0)), x | y } [] cuda("x || y");
     Not "!" Logic (x) { float: truth(x == 0.0), x ^ 1 } [] cuda("!x");
     Select "if" Select (c, x, y) { float: if c != 0.0 { x } else { y }, if c != 0 { x } else { y } }
         [Expr::float(0.0), choose(c(), 1.0, 0.0), choose(c(), 0.0, 1.0)] cuda("c ? x : y");
 
-    Abs "abs" Numeric (x) { float: x.abs(), x.wrapping_abs() } [Op::Sign.of([x()])]
-        cuda("fabs(x)", "x < 0 ? -(u64)x : x")
-        method abs "The absolute value.";
-    Sign "sign" Numeric (x) { float: if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() }, x.signum() } []
+    BitAnd "&" Bitwise (x, y) { integer: x & y } [] cuda("x & y");
+    BitOr "|" Bitwise (x, y) { integer: x | y } [] cuda("x | y");
+    BitXor "^" Bitwise (x, y) { integer: x ^ y } [] cuda("x ^ y");
+    Shl "<<" Integer (x, y) { integer: if (0..64).contains(&y) { x << y } else { 0 } } []
+        cuda("(u64)y < 64 ? (u64)x << y : 0");
+    Shr ">>" Integer (x, y) { integer: if (0..64).contains(&y) { x >> y } else { x >> 63 >> 1 } } []
+        cuda("(u64)y < 64 ? x >> y : x >> 63 >> 1");
+
+    Conj "conj" Arithmetic (x) { all: x } [one()] cuda("x")
+        method conj "The complex conjugate. A real number is its own.";
+    Re "re" Arithmetic (x) { all: x } [one()] cuda("x");
+    Im "im" Arithmetic (_x) { float: 0.0, 0 } [] cuda("0");
+    Angle "angle" Inexact (x) { inverse::atan2::<FMA>(0.0, x), 0.0f64.atan2(x) } [] cuda("atan2(T(0), x)");
+    // These forms give the real part, and no kernel asks for them.
+    Complex "complex" Float (re, _im) { float: re } [one()] cuda("re");
+
+    Abs "abs" Arithmetic (x) { float: x.abs(), Whole::magnitude(x) } [Op::Sign.of([x()])]
+        cuda("fabs(x)", "x < 0 ? -(u64)x : x");
+    Sign "sign" Numeric (x) { float: if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() }, Whole::sign(x) } []
         cuda("x > 0 ? 1 : x < 0 ? -1 : fabs(x)", "(x > 0) - (x < 0)")
         method sign "-1, 0 or 1.";
-    Square "square" Numeric (x) { float: x * x, x.wrapping_mul(x) } [x() * 2.0] cuda("x * x", "(u64)x * x")
+    Square "square" Arithmetic (x) { float: x * x, x.wrapping_mul(x) } [x() * 2.0] cuda("x * x", "(u64)x * x")
         method square "`x * x`.";
-    Sqrt "sqrt" Float (x) { float: x.sqrt() } [Expr::float(0.5) / result()] cuda("sqrt(x)")
+    Sqrt "sqrt" Inexact (x) { float: x.sqrt() } [Expr::float(0.5) / result()] cuda("sqrt(x)")
         method sqrt "The square root.";
-    Rsqrt "rsqrt" Float (x) { float: 1.0 / x.sqrt() } [result() * result() * result() * -0.5]
+    Rsqrt "rsqrt" Inexact (x) { float: 1.0 / x.sqrt() } [result() * result() * result() * -0.5]
         cuda("1 / sqrt(x)")
         method rsqrt "`1 / sqrt(x)`.";
-    Recip "recip" Float (x) { float: 1.0 / x } [-result() * result()] cuda("1 / x")
+    Recip "recip" Inexact (x) { float: 1.0 / x } [-result() * result()] cuda("1 / x")
         method recip "`1 / x`.";
-    Exp "exp" Float (x) { approx::exp::<FMA>(x), x.exp() } [result()] cuda("exp(x)")
+    Exp "exp" Inexact (x) { approx::exp::<FMA>(x), x.exp() } [result()] cuda("exp(x)")
         method exp "`e` to the power of each element.";
-    Exp2 "exp2" Float (x) { approx::exp2::<FMA>(x), x.exp2() } [result() * LN_2] cuda("exp2(x)")
+    Exp2 "exp2" Inexact (x) { approx::exp2::<FMA>(x), x.exp2() } [result() * LN_2] cuda("exp2(x)")
         method exp2 "2 to the power of each element.";
-    Expm1 "expm1" Float (x) { approx::expm1::<FMA>(x), x.exp_m1() } [result() + 1.0] cuda("expm1(x)")
+    Expm1 "expm1" Inexact (x) { approx::expm1::<FMA>(x), x.exp_m1() } [result() + 1.0] cuda("expm1(x)")
         method expm1 "`exp(x) - 1`, accurate near zero.";
-    Ln "ln" Float (x) { approx::ln::<FMA>(x), x.ln() } [one() / x()] cuda("log(x)")
+    Ln "ln" Inexact (x) { approx::ln::<FMA>(x), x.ln() } [one() / x()] cuda("log(x)")
         method ln "The natural logarithm.";
-    Log2 "log2" Float (x) { approx::log2::<FMA>(x), x.log2() } [one() / (x() * LN_2)] cuda("log2(x)")
+    Log2 "log2" Inexact (x) { approx::log2::<FMA>(x), x.log2() } [one() / (x() * LN_2)] cuda("log2(x)")
         method log2 "The logarithm to base 2.";
-    Ln1p "ln_1p" Float (x) { approx::ln_1p::<FMA>(x), x.ln_1p() } [one() / (x() + 1.0)] cuda("log1p(x)")
+    Ln1p "ln_1p" Inexact (x) { approx::ln_1p::<FMA>(x), x.ln_1p() } [one() / (x() + 1.0)] cuda("log1p(x)")
         method ln_1p "`ln(1 + x)`, accurate near zero.";
-    Sin "sin" Float (x) { approx::sin::<FMA>(x), x.sin() } [Op::Cos.of([x()])] cuda("sin(x)")
+    Sin "sin" Inexact (x) { approx::sin::<FMA>(x), x.sin() } [Op::Cos.of([x()])] cuda("sin(x)")
         method sin "The sine.";
-    Cos "cos" Float (x) { approx::cos::<FMA>(x), x.cos() } [-Op::Sin.of([x()])] cuda("cos(x)")
+    Cos "cos" Inexact (x) { approx::cos::<FMA>(x), x.cos() } [-Op::Sin.of([x()])] cuda("cos(x)")
         method cos "The cosine.";
-    Tan "tan" Float (x) { approx::tan::<FMA>(x), x.tan() } [result() * result() + 1.0] cuda("tan(x)")
+    Tan "tan" Inexact (x) { approx::tan::<FMA>(x), x.tan() } [result() * result() + 1.0] cuda("tan(x)")
         method tan "The tangent.";
-    Tanh "tanh" Float (x) { approx::tanh::<FMA>(x), x.tanh() } [one() - result() * result()] cuda("tanh(x)")
+    Tanh "tanh" Inexact (x) { approx::tanh::<FMA>(x), x.tanh() } [one() - result() * result()] cuda("tanh(x)")
         method tanh "The hyperbolic tangent.";
     Erf "erf" Float (x) { approx::erf::<FMA>(x), libm::erf(x) } [Op::Exp.of([-x() * x()]) * FRAC_2_SQRT_PI]
         cuda("erf(x)")
         method erf "The error function.";
+    Erfc "erfc" Float (x) { approx::erfc::<FMA>(x), libm::erfc(x) } [Op::Exp.of([-x() * x()]) * -FRAC_2_SQRT_PI]
+        cuda("erfc(x)")
+        method erfc "`1 - erf(x)`, accurate where that is small.";
+    Log10 "log10" Inexact (x) { approx::log10::<FMA>(x), x.log10() } [one() / (x() * LN_10)] cuda("log10(x)")
+        method log10 "The logarithm to base 10.";
+    Cbrt "cbrt" Float (x) { approx::cbrt::<FMA>(x), x.cbrt() } [one() / (result() * result() * 3.0)] cuda("cbrt(x)")
+        method cbrt "The cube root.";
+    Sinh "sinh" Inexact (x) { approx::sinh::<FMA>(x), x.sinh() } [Op::Cosh.of([x()])] cuda("sinh(x)")
+        method sinh "The hyperbolic sine.";
+    Cosh "cosh" Inexact (x) { approx::cosh::<FMA>(x), x.cosh() } [Op::Sinh.of([x()])] cuda("cosh(x)")
+        method cosh "The hyperbolic cosine.";
+    Asin "asin" Inexact (x) { inverse::asin::<FMA>(x), x.asin() } [Op::Rsqrt.of([one_less_square(x())])]
+        cuda("asin(x)")
+        method asin "The inverse sine.";
+    Acos "acos" Inexact (x) { inverse::acos::<FMA>(x), x.acos() } [-Op::Rsqrt.of([one_less_square(x())])]
+        cuda("acos(x)")
+        method acos "The inverse cosine.";
+    Atan "atan" Inexact (x) { inverse::atan2::<FMA>(x, 1.0), x.atan() } [one() / (x() * x() + 1.0)] cuda("atan(x)")
+        method atan "The inverse tangent.";
+    Atan2 "atan2" Float (y, x) { inverse::atan2::<FMA>(y, x), y.atan2(x) } [
+        unless_zero(Op::Hypot.of([x(), y()]), |radius| x() / radius.clone() / radius),
+        unless_zero(Op::Hypot.of([x(), y()]), |radius| -y() / radius.clone() / radius)
+    ] cuda("atan2(y, x)");
+    Asinh "asinh" Inexact (x) { inverse::asinh::<FMA>(x), libm::asinh(x) } [one() / Op::Hypot.of([x(), one()])]
+        cuda("asinh(x)")
+        method asinh "The inverse hyperbolic sine.";
+    Acosh "acosh" Inexact (x) { inverse::acosh::<FMA>(x), if x < 1.0 { f64::NAN } else { libm::acosh(x) } }
+        [Op::Rsqrt.of([x() - 1.0]) * Op::Rsqrt.of([x() + 1.0])] cuda("acosh(x)")
+        method acosh "The inverse hyperbolic cosine.";
+    Atanh "atanh" Inexact (x) { inverse::atanh::<FMA>(x), libm::atanh(x) } [one() / one_less_square(x())]
+        cuda("atanh(x)")
+        method atanh "The inverse hyperbolic tangent.";
+    Hypot "hypot" Float (x, y) { approx::hypot(x, y), x.hypot(y) }
+        [unless_zero(result(), |radius| x() / radius), unless_zero(result(), |radius| y() / radius)] cuda("hypot(x, y)");
+    Lgamma "lgamma" Float (x) { libm::lgamma(x.into()) as f32, libm::lgamma(x) } [Op::Digamma.of([x()])]
+        cuda("lgamma((f64)x)")
+        method lgamma "The logarithm of the gamma function's absolute value.";
+    Digamma "digamma" Float (x) { gamma::polygamma(0.0, x.into()) as f32, gamma::polygamma(0.0, x) }
+        [Op::Polygamma.of([one(), x()])] cuda("polygamma(0, x)")
+        method digamma "The derivative of [`lgamma`](Self::lgamma).";
+    Polygamma "polygamma" Float (n, x) { gamma::polygamma(n.into(), x.into()) as f32, gamma::polygamma(n, x) }
+        [Expr::float(0.0), Op::Polygamma.of([n() + 1.0, x()])] cuda("polygamma(n, x)");
+    Trunc "trunc" Numeric (x) { float: x.trunc(), x } [] cuda("trunc(x)", "x")
+        method trunc "Rounds towards zero.";
     Floor "floor" Numeric (x) { float: x.floor(), x } [] cuda("floor(x)", "x")
         method floor "Rounds down.";
     Ceil "ceil" Numeric (x) { float: x.ceil(), x } [] cuda("ceil(x)", "x")
         method ceil "Rounds up.";
     Round "round" Numeric (x) { float: x.round_ties_even(), x } [] cuda("rint(x)", "x")
         method round "Rounds to the nearest integer, and a tie to the even one.";
-    Pow "pow" Numeric (x, y) { approx::pow::<FMA>(x, y), x.powf(y), integer_power(x, y) } [
+    Pow "pow" Arithmetic (x, y) { approx::pow::<FMA>(x, y), x.powf(y), Whole::power(x, y) } [
         power_slope(y(), Op::Pow.of([x(), y() - 1.0])),
         choose(Op::And.of([Op::Eq.of([x(), 0.0.into()]), Op::Ge.of([y(), 0.0.into()])]), 0.0, result() * Op::Ln.of([x()]))
     ] cuda("pow(x, y)", "integer_power(x, y)");
@@ -210,7 +279,7 @@ operations! {
         Some(x() * x() * (3.0 * approx::GELU_CUBIC) + approx::GELU_LINEAR)
     )] cuda("gated(x, logistic(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x)))")
         method gelu_tanh "The `tanh` approximation of [`gelu`](Self::gelu).";
-    Detach "detach" Numeric (x) { all: x } [] cuda("x");
+    Detach "detach" Arithmetic (x) { all: x } [] cuda("x");
 }
 
 #[inline(always)]
@@ -223,19 +292,65 @@ fn logistic(x: f64) -> f64 {
     (if x < 0.0 { decay } else { 1.0 }) / (1.0 + decay)
 }
 
-/// Wraps on overflow. A negative exponent gives the reciprocal, truncated as by `/`.
-fn integer_power(mut base: i64, exponent: i64) -> i64 {
-    if exponent < 0 && base.unsigned_abs() != 1 {
-        return 0;
+/// What `i64` and `u64` spell differently.
+trait Whole {
+    fn magnitude(self) -> Self;
+    fn sign(self) -> Self;
+    /// Wraps on overflow. A negative exponent gives the reciprocal, truncated as by `/`.
+    fn power(self, exponent: Self) -> Self;
+}
+
+impl Whole for i64 {
+    #[inline(always)]
+    fn magnitude(self) -> Self {
+        self.wrapping_abs()
     }
-    let (mut result, mut bits) = (1i64, exponent.unsigned_abs());
-    while bits != 0 {
-        if bits & 1 == 1 {
-            result = result.wrapping_mul(base);
+
+    #[inline(always)]
+    fn sign(self) -> Self {
+        self.signum()
+    }
+
+    fn power(self, exponent: Self) -> Self {
+        if exponent < 0 && self.unsigned_abs() != 1 {
+            return 0;
         }
-        (base, bits) = (base.wrapping_mul(base), bits >> 1);
+        (self as u64).power(exponent.unsigned_abs()) as Self
     }
-    result
+}
+
+impl Whole for u64 {
+    #[inline(always)]
+    fn magnitude(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn sign(self) -> Self {
+        self.min(1)
+    }
+
+    fn power(mut self, mut exponent: Self) -> Self {
+        let mut result = 1u64;
+        while exponent != 0 {
+            if exponent & 1 == 1 {
+                result = result.wrapping_mul(self);
+            }
+            self = self.wrapping_mul(self);
+            exponent >>= 1;
+        }
+        result
+    }
+}
+
+/// `1 - x²`, without its cancellation near 1.
+fn one_less_square(x: Expr) -> Expr {
+    (one() - x.clone()) * (x + 1.0)
+}
+
+/// A slope that divides by a distance from the origin, and is zero there.
+fn unless_zero(radius: Expr, slope: impl FnOnce(Expr) -> Expr) -> Expr {
+    choose(Op::Eq.of([radius.clone(), 0.0.into()]), 0.0, slope(radius))
 }
 
 fn one() -> Expr {

@@ -309,7 +309,11 @@ impl Expander {
             _ => {
                 // A scatter adds one term after another, so a long row needs the extra digits.
                 let dtype = self.typed.dtype(&dense);
-                let wide = if dtype.is_float() { DType::F64 } else { dtype };
+                let wide = if dtype.is_integer() {
+                    dtype
+                } else {
+                    dtype.widest()
+                };
                 let body = element.cast(wide) * dense.cast(wide);
                 self.over_entries(SparseSum {
                     bound: vec![summed],

@@ -2,7 +2,7 @@
 
 use super::{
     Checks, Complaint, Demand, Known, Var,
-    guess::{Guess, guesses},
+    guess::{Basis, Domain, Guess, guesses},
 };
 use crate::{ast::*, resolve::Number};
 use indicial_ir::{DType, Op, Reducer, Scalar, function::Class};
@@ -69,9 +69,13 @@ enum Value {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Set {
+    Arithmetic,
     Numeric,
+    Inexact,
     Float,
+    Complex,
     Integer,
+    Bitwise,
     Bool,
 }
 
@@ -91,15 +95,39 @@ struct Elements<'a> {
 
 impl Set {
     fn of(class: Class) -> Self {
-        if class == Class::Float {
-            Self::Float
-        } else {
-            Self::Numeric
+        match class {
+            Class::Arithmetic => Self::Arithmetic,
+            Class::Inexact => Self::Inexact,
+            Class::Float => Self::Float,
+            Class::Integer => Self::Integer,
+            Class::Bitwise => Self::Bitwise,
+            _ => Self::Numeric,
+        }
+    }
+
+    /// The sets whose members all belong to this one.
+    fn subsets(self) -> &'static [Self] {
+        match self {
+            Self::Arithmetic => &[
+                Self::Numeric,
+                Self::Inexact,
+                Self::Float,
+                Self::Complex,
+                Self::Integer,
+            ],
+            Self::Numeric => &[Self::Float, Self::Integer],
+            Self::Inexact => &[Self::Float, Self::Complex],
+            Self::Bitwise => &[Self::Integer, Self::Bool],
+            _ => &[],
         }
     }
 }
 
 impl Wish {
+    fn is_complex(&self) -> bool {
+        matches!(self, Self::Class(Set::Complex, ..))
+    }
+
     fn asks_the_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Number(one), Self::Number(other)) => one.id == other.id,
@@ -112,11 +140,18 @@ impl Wish {
 impl Elements<'_> {
     /// Gives the tensors of a loop their types before any is defined.
     fn foresee(&mut self, statements: &[Statement]) {
-        let var = |guess: Guess| match guess.settled() {
-            Guess::Tensor(host) => self.tensors[&host],
-            Guess::SettledNumber(host) => self.number(host).var,
-            Guess::Cast(to) => self.cast(to, Span::call_site()).var,
-            _ => unreachable!("the guess has settled"),
+        let var = |Guess { basis, domain }| {
+            let var = match basis.settled() {
+                Basis::Tensor(host) => self.tensors[&host],
+                Basis::SettledNumber(host) => self.number(host).var,
+                Basis::Cast(to) => self.cast(to, Span::call_site()).var,
+                _ => unreachable!("the guess has settled"),
+            };
+            match domain {
+                Domain::Same => var,
+                Domain::Real => self.checks.bind(&quote!(__indicial::real_part(#var))),
+                Domain::Complex => self.checks.bind(&quote!(__indicial::complex_of(#var))),
+            }
         };
         let vars: Vec<_> = guesses(statements).into_iter().map(var).collect();
         self.tensors
@@ -161,17 +196,21 @@ impl Elements<'_> {
             return Some(var);
         }
         let place = self.read(target);
-        let value = self.join(Value::Typed(place), value);
+        let value = self.fit(place, value);
         if let Some(op) = update {
-            self.ask(value, Set::Numeric, format!("`{}=`", op.name()), *equals);
+            self.ask(value, Set::Arithmetic, format!("`{}=`", op.name()), *equals);
         }
         None
     }
 
     fn fixed(&mut self, dtype: DType, subject: impl Into<String>, span: Span) -> Typed {
-        let name = format_ident!("{}", dtype.name());
+        let name = format_ident!("{}", dtype.real().name());
+        let name = match dtype.is_complex() {
+            true => quote!(__indicial::Complex<__indicial::types::#name>),
+            false => quote!(__indicial::types::#name),
+        };
         Typed {
-            var: self.checks.of_type(&quote!(__indicial::types::#name)),
+            var: self.checks.of_type(&name),
             subject: subject.into(),
             span,
         }
@@ -212,26 +251,19 @@ impl Elements<'_> {
             Kind::Literal(Scalar::Bool(value)) => {
                 self.fixed(DType::Bool, format!("`{value}` is"), span)
             }
-            Kind::Literal(Scalar::Int(value)) => {
-                return Value::Adaptable(vec![Wish::Class(
-                    Set::Numeric,
-                    format!("`{value}`"),
-                    span,
-                )]);
-            }
-            Kind::Literal(Scalar::Float(value)) => {
-                return Value::Adaptable(vec![Wish::Class(
-                    Set::Float,
-                    format!("`{value:?}`"),
-                    span,
-                )]);
+            Kind::Literal(value) => {
+                let (set, text) = match value.dtype().is_integer() {
+                    true => (Set::Arithmetic, format!("`{}`", value.to_i128())),
+                    false => (Set::Inexact, format!("`{:?}`", value.to_f64())),
+                };
+                return Value::Adaptable(vec![Wish::Class(set, text, span)]);
             }
             Kind::Number(host) => return Value::Adaptable(vec![Wish::Number(*host)]),
             Kind::Index(name) => self.fixed(DType::I64, format!("`index({})` is", name.text), span),
             Kind::Read(access) => self.read(access),
             Kind::Pad(access, fill) => {
                 let (read, fill) = (self.read(access), self.value(fill));
-                return self.join(Value::Typed(read), fill);
+                return self.fit(read, fill);
             }
             Kind::Call(op, arguments) => return self.call(expr, *op, arguments),
             Kind::Cast(to, inner) => {
@@ -289,13 +321,86 @@ impl Elements<'_> {
         }
         self.is_compared = outer;
         match op.class() {
-            Class::Numeric => self.ask(common, Set::Numeric, name, span),
-            Class::Float => self.ask(common, Set::Float, name, span),
             Class::Select => common,
             Class::Compare | Class::Logic => {
                 Value::Typed(self.fixed(DType::Bool, format!("{name} gives"), span))
             }
+            _ if op == Op::Complex => {
+                let parts = match common {
+                    Value::Typed(_) => self.ask(common, Set::Float, name, span),
+                    adaptable => adaptable,
+                };
+                self.ask(parts, Set::Complex, "an imaginary number".into(), span)
+            }
+            class => {
+                let value = self.ask(common, Set::of(class), name.clone(), span);
+                if op.gives_real() {
+                    self.real_part(value, &name, span)
+                } else {
+                    value
+                }
+            }
         }
+    }
+
+    /// What a function gives that takes complex numbers to real ones.
+    fn real_part(&mut self, value: Value, name: &str, span: Span) -> Value {
+        match value {
+            Value::Adaptable(mut wishes) => {
+                wishes.retain(|wish| !wish.is_complex());
+                Value::Adaptable(wishes)
+            }
+            // Such a type is its own real part, and a `bool` in a comparison has none.
+            Value::Typed(typed) if self.is_compared || self.is_known(typed.var, Set::Numeric) => {
+                Value::Typed(typed)
+            }
+            Value::Typed(Typed { var, .. }) => {
+                let var = self.checks.current(var);
+                let var = self.checks.bind(&quote!(__indicial::real_part(#var)));
+                self.done.insert((var, Set::Numeric));
+                Value::Typed(Typed {
+                    var,
+                    subject: format!("{name} gives"),
+                    span,
+                })
+            }
+        }
+    }
+
+    /// The complex type that an imaginary number makes of a float.
+    fn promoted(&mut self, typed: Typed, wishes: &[Wish]) -> Typed {
+        let Some(Wish::Class(_, asker, span)) = wishes.iter().find(|it| it.is_complex()) else {
+            return typed;
+        };
+        if self.is_compared || self.is_known(typed.var, Set::Complex) {
+            return typed;
+        }
+        self.require(&typed, Set::Inexact, asker, *span);
+        let var = self.checks.current(typed.var);
+        let var = self.checks.bind(&quote!(__indicial::complex_of(#var)));
+        self.done.insert((var, Set::Complex));
+        Typed {
+            var,
+            subject: format!("{asker} makes this"),
+            span: *span,
+        }
+    }
+
+    /// Joins a value with a tensor's type, which cannot change.
+    fn fit(&mut self, tensor: Typed, value: Value) -> Value {
+        let Value::Adaptable(wishes) = value else {
+            return self.join(Value::Typed(tensor), value);
+        };
+        self.grant(&tensor, wishes);
+        Value::Typed(tensor)
+    }
+
+    fn is_known(&self, var: Var, set: Set) -> bool {
+        let var = self.checks.current(var);
+        [set]
+            .iter()
+            .chain(set.subsets())
+            .any(|&set| self.done.contains(&(var, set)))
     }
 
     fn reduce(&mut self, reducer: Reducer, body: &Expr, span: Span) -> Value {
@@ -339,7 +444,7 @@ impl Elements<'_> {
             (None, Wish::Class(_, literal, span)) => {
                 let is_float = wishes
                     .iter()
-                    .any(|wish| matches!(wish, Wish::Class(Set::Float, ..)));
+                    .any(|wish| matches!(wish, Wish::Class(Set::Float | Set::Inexact, ..)));
                 self.fixed(
                     if is_float { DType::F32 } else { DType::I64 },
                     format!("{literal} is"),
@@ -347,6 +452,7 @@ impl Elements<'_> {
                 )
             }
         };
+        let typed = self.promoted(typed, &wishes);
         self.grant(&typed, wishes);
         typed
     }
@@ -359,6 +465,7 @@ impl Elements<'_> {
             }
             (Value::Typed(typed), Value::Adaptable(wishes))
             | (Value::Adaptable(wishes), Value::Typed(typed)) => {
+                let typed = self.promoted(typed, &wishes);
                 self.grant(&typed, wishes);
                 Value::Typed(typed)
             }
@@ -419,19 +526,39 @@ impl Elements<'_> {
 
     fn require(&mut self, typed: &Typed, set: Set, asker: &str, span: Span) {
         let var = self.checks.current(typed.var);
-        let is_implied = set == Set::Numeric && self.done.contains(&(var, Set::Float));
-        if is_implied || !self.done.insert((var, set)) {
+        if self.is_known(var, set) {
             return;
         }
+        self.done.insert((var, set));
         let (rule, wanted, advice) = match set {
+            Set::Arithmetic => (
+                quote!(IsArithmetic),
+                "a number",
+                "convert it with `as`; in generic code, add the bound `E: Numeric`",
+            ),
+            Set::Inexact => (
+                quote!(IsInexact),
+                "a float",
+                "convert it with `as`; in generic code, add the bound `E: Float`",
+            ),
+            Set::Complex => (
+                quote!(IsComplex),
+                "a complex type",
+                "convert the tensor with `cast`",
+            ),
+            Set::Bitwise => (
+                quote!(IsBitwise),
+                "an integer or a `bool`",
+                "write a power as `pow(x, y)` or `square(x)`",
+            ),
             Set::Numeric => (
                 quote!(IsNumeric),
-                "a number",
+                "a real number",
                 "convert it with `as`; in generic code, add the bound `E: Numeric`",
             ),
             Set::Float => (
                 quote!(IsFloat),
-                "a float",
+                "a real float",
                 "convert it with `as`; in generic code, add the bound `E: Float`",
             ),
             Set::Integer => (

@@ -1,12 +1,26 @@
 //! Where the element type of each tensor of a loop comes from. It follows the order in which elaboration finds it.
 
 use crate::ast::*;
-use indicial_ir::{DType, Scalar, function::Class};
+use indicial_ir::{DType, Op, Scalar, function::Class};
 use std::collections::HashMap;
+
+#[derive(Clone, Copy)]
+pub struct Guess {
+    pub basis: Basis,
+    pub domain: Domain,
+}
+
+/// How the type follows from that of its basis.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Domain {
+    Same,
+    Real,
+    Complex,
+}
 
 /// Where two meet, the later variant wins, and else the first of them.
 #[derive(Clone, Copy)]
-pub enum Guess {
+pub enum Basis {
     Unknown,
     IntegerLiteral,
     FloatLiteral,
@@ -17,7 +31,35 @@ pub enum Guess {
     Tensor(HostId),
 }
 
+impl From<Basis> for Guess {
+    fn from(basis: Basis) -> Self {
+        Self {
+            basis,
+            domain: Domain::Same,
+        }
+    }
+}
+
 impl Guess {
+    fn join(self, other: Self) -> Self {
+        let stronger = if other.basis.strength() > self.basis.strength() {
+            other
+        } else {
+            self
+        };
+        let is_complex = self.domain == Domain::Complex || other.domain == Domain::Complex;
+        Self {
+            domain: if is_complex {
+                Domain::Complex
+            } else {
+                stronger.domain
+            },
+            ..stronger
+        }
+    }
+}
+
+impl Basis {
     const SETTLED: u8 = 4;
 
     fn strength(self) -> u8 {
@@ -27,14 +69,6 @@ impl Guess {
             Self::FloatLiteral => 2,
             Self::Number(_) => 3,
             Self::SettledNumber(_) | Self::Cast(_) | Self::Tensor(_) => Self::SETTLED,
-        }
-    }
-
-    fn join(self, other: Self) -> Self {
-        if other.strength() > self.strength() {
-            other
-        } else {
-            self
         }
     }
 
@@ -57,7 +91,9 @@ impl Guess {
 pub fn guesses(statements: &[Statement]) -> Vec<Guess> {
     let targets = || statements.iter().map(|it| it.target.operand.id);
     let mut guesser = Guesser {
-        tensors: targets().map(|host| (host, Guess::Unknown)).collect(),
+        tensors: targets()
+            .map(|host| (host, Basis::Unknown.into()))
+            .collect(),
         variables: HashMap::new(),
         is_settled: true,
     };
@@ -65,12 +101,14 @@ pub fn guesses(statements: &[Statement]) -> Vec<Guess> {
         for Statement { target, value, .. } in statements {
             guesser.is_settled = true;
             let guess = guesser.guess(value);
-            let guess = if guesser.is_settled {
-                guess.settled()
+            let basis = if guesser.is_settled {
+                guess.basis.settled()
             } else {
-                guess
+                guess.basis
             };
-            guesser.tensors.insert(target.operand.id, guess);
+            guesser
+                .tensors
+                .insert(target.operand.id, Guess { basis, ..guess });
         }
     }
     targets().map(|host| guesser.tensors[&host]).collect()
@@ -89,8 +127,8 @@ impl Guesser {
             .tensors
             .get(&host)
             .copied()
-            .unwrap_or(Guess::Tensor(host));
-        self.is_settled &= guess.strength() == Guess::SETTLED;
+            .unwrap_or(Basis::Tensor(host).into());
+        self.is_settled &= guess.basis.strength() == Basis::SETTLED;
         guess
     }
 
@@ -110,25 +148,40 @@ impl Guesser {
             return self.guess(&both[1]);
         }
         let parts: Vec<_> = expr.children().iter().map(|it| self.guess(it)).collect();
-        let common = |parts: &[Guess]| parts.iter().copied().fold(Guess::Unknown, Guess::join);
+        let common = |parts: &[Guess]| {
+            parts
+                .iter()
+                .copied()
+                .fold(Basis::Unknown.into(), Guess::join)
+        };
         let of_class = |class| match class {
-            Class::Numeric => common(&parts),
-            Class::Float => common(&parts).join(Guess::FloatLiteral),
-            Class::Compare | Class::Logic => Guess::fixed(DType::Bool),
+            Class::Arithmetic | Class::Numeric | Class::Integer | Class::Bitwise => common(&parts),
+            Class::Float | Class::Inexact => common(&parts).join(Basis::FloatLiteral.into()),
+            Class::Compare | Class::Logic => Basis::fixed(DType::Bool).into(),
             Class::Select => common(&parts[1..]),
         };
         match &expr.kind {
-            Kind::Literal(Scalar::Int(_)) => Guess::IntegerLiteral,
-            Kind::Literal(Scalar::Float(_)) => Guess::FloatLiteral,
-            Kind::Literal(Scalar::Bool(_)) => Guess::fixed(DType::Bool),
-            Kind::Number(host) => Guess::Number(*host),
-            Kind::Index(_) => Guess::fixed(DType::I64),
+            Kind::Literal(Scalar::Int(_)) => Basis::IntegerLiteral.into(),
+            Kind::Literal(Scalar::Float(_)) => Basis::FloatLiteral.into(),
+            Kind::Literal(other) => Basis::fixed(other.dtype()).into(),
+            Kind::Number(host) => Basis::Number(*host).into(),
+            Kind::Index(_) => Basis::fixed(DType::I64).into(),
             Kind::Read(access) | Kind::Pad(access, _) => self.read(access).join(common(&parts)),
+            Kind::Call(Op::Complex, _) => Guess {
+                domain: Domain::Complex,
+                ..of_class(Class::Float)
+            },
+            Kind::Call(op, _) if op.gives_real() => Guess {
+                domain: Domain::Real,
+                ..of_class(op.class())
+            },
             Kind::Call(op, _) => of_class(op.class()),
-            Kind::Cast(to, _) => Guess::Cast(*to),
+            Kind::Cast(to, _) => Basis::Cast(*to).into(),
             Kind::Reduce(Reduction { reducer, .. }, _) => reducer
                 .fixed_result()
-                .map_or(of_class(reducer.class()), Guess::fixed),
+                .map_or(of_class(reducer.class()), |dtype| {
+                    Basis::fixed(dtype).into()
+                }),
             Kind::Along(along, ..) => of_class(along.class()),
             Kind::Group(_) | Kind::Let(..) => common(&parts),
             Kind::Variable(variable) => self.variables[variable],

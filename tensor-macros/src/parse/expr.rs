@@ -8,15 +8,19 @@ use quote::ToTokens;
 use syn::{Ident, Lit, Result, Token, parse::ParseStream};
 
 /// The binary operators, from the loosest to the tightest.
-const LEVELS: [&[Op]; 5] = [
+const LEVELS: [&[Op]; 9] = [
     &[Op::Or],
     &[Op::And],
     &[Op::Eq, Op::Ne, Op::Le, Op::Ge, Op::Lt, Op::Gt],
+    &[Op::BitOr],
+    &[Op::BitXor],
+    &[Op::BitAnd],
+    &[Op::Shl, Op::Shr],
     &[Op::Add, Op::Sub],
     &[Op::Mul, Op::Div, Op::Rem],
 ];
 
-/// Takes this operator if it comes next, and is not the start of one that ends in `=`.
+/// Takes this operator if it comes next, and is not the start of a longer one.
 pub fn operator(input: ParseStream, text: &str) -> bool {
     let taken = input.step(|cursor| {
         let (mut rest, mut is_joined) = (*cursor, true);
@@ -28,7 +32,9 @@ pub fn operator(input: ParseStream, text: &str) -> bool {
                 _ => return Ok((false, *cursor)),
             }
         }
-        let goes_on = is_joined && rest.punct().is_some_and(|(next, _)| next.as_char() == '=');
+        let next = rest.punct().map(|(next, _)| next.as_char());
+        let is_doubled = ["&", "|", "<", ">"].contains(&text) && next == text.chars().next();
+        let goes_on = is_joined && (next == Some('=') || is_doubled);
         Ok(if goes_on {
             (false, *cursor)
         } else {
@@ -100,6 +106,17 @@ impl Parser {
         while input.parse::<Option<Token![as]>>()?.is_some() {
             let name: Ident = input.parse()?;
             let to = match element_type(&name.to_string()) {
+                None if name == "Complex" && operator(input, "<") => {
+                    let part: Ident = input.parse()?;
+                    input.parse::<Token![>]>()?;
+                    match element_type(&format!("Complex<{part}>")) {
+                        Some(dtype) => Type::Fixed(dtype),
+                        None => bail!(
+                            part.span(),
+                            "write `Complex<f32>` or `Complex<f64>`; in generic code, `complex(x, 0.0)`"
+                        ),
+                    }
+                }
                 Some(dtype) => Type::Fixed(dtype),
                 None => Type::Named(self.anonymous(name.to_token_stream(), name.to_string())),
             };
@@ -284,17 +301,34 @@ impl Parser {
     }
 }
 
-/// A suffix fixes the type, as a cast would.
+/// A suffix fixes the type, as a cast would, or makes the number imaginary.
 fn literal(literal: &Lit) -> Result<Kind> {
     let span = literal.span();
     let value = match literal {
-        Lit::Int(value) => Scalar::Int(value.base10_parse()?),
+        Lit::Int(value) => match value.base10_parse() {
+            Ok(signed) => Scalar::Int(signed),
+            Err(_) => Scalar::Unsigned(value.base10_parse()?),
+        },
         Lit::Float(value) => Scalar::Float(value.base10_parse()?),
         Lit::Bool(value) => Scalar::Bool(value.value),
         _ => bail!(span, "a literal here is a number, `true` or `false`"),
     };
-    match (literal.suffix(), element_type(literal.suffix())) {
+    let suffix = match (literal.suffix(), value) {
+        ("", Scalar::Unsigned(_)) => "u64",
+        (suffix, _) => suffix,
+    };
+    match (suffix, element_type(suffix)) {
         ("", _) => Ok(Kind::Literal(value)),
+        ("i" | "j", _) => {
+            let part = |part| Expr {
+                kind: Kind::Literal(Scalar::Float(part)),
+                span,
+            };
+            Ok(Kind::Call(
+                Op::Complex,
+                vec![part(0.0), part(value.to_f64())],
+            ))
+        }
         (_, Some(dtype)) => Ok(Kind::Cast(
             Type::Fixed(dtype),
             Expr {

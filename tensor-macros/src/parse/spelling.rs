@@ -5,7 +5,7 @@ use proc_macro2::{Delimiter, Group, Span, TokenTree};
 use syn::{Error, Token, parse::ParseStream};
 
 /// What other libraries call some of the functions.
-const SYNONYMS: [(&str, &str); 12] = [
+const SYNONYMS: [(&str, &str); 24] = [
     ("max", "maximum"),
     ("min", "minimum"),
     ("log", "ln"),
@@ -18,6 +18,18 @@ const SYNONYMS: [(&str, &str); 12] = [
     ("powf", "pow"),
     ("powi", "pow"),
     ("exp_m1", "expm1"),
+    ("arcsin", "asin"),
+    ("arccos", "acos"),
+    ("arctan", "atan"),
+    ("arctan2", "atan2"),
+    ("arcsinh", "asinh"),
+    ("arccosh", "acosh"),
+    ("arctanh", "atanh"),
+    ("gammaln", "lgamma"),
+    ("isfinite", "is_finite"),
+    ("real", "re"),
+    ("imag", "im"),
+    ("arg", "angle"),
 ];
 
 fn reducers() -> impl Iterator<Item = &'static str> {
@@ -75,11 +87,7 @@ pub fn unknown_reducer(name: &str, span: Span) -> Error {
 
 /// For a token that cannot continue what came before it.
 pub fn unexpected(input: ParseStream) -> Error {
-    input.error(if input.peek(Token![^]) {
-        "write a power as `pow(x, y)` or `square(x)`"
-    } else if input.peek(Token![&]) || input.peek(Token![|]) {
-        "combine conditions with `&&` and `||`"
-    } else if input.peek(Token![.]) {
+    input.error(if input.peek(Token![.]) {
         "the notation has no methods: write `exp(x[i])`, not `x[i].exp()`"
     } else {
         "expected an operator, or the `,` or `;` that ends this"

@@ -94,6 +94,7 @@ fn is_bool(value: &Expr) -> Option<bool> {
         Expr::Literal(literal) => Some(literal.dtype() == DType::Bool),
         Expr::Cast(Type::Fixed(dtype), _) => Some(*dtype == DType::Bool),
         Expr::Call(Op::Select, arguments) => arguments[1..].iter().find_map(is_bool),
+        Expr::Call(op, both) if op.class() == Class::Bitwise => both.iter().find_map(is_bool),
         Expr::Call(op, _) => Some(matches!(op.class(), Class::Compare | Class::Logic)),
         Expr::Reduce(reducer, ..) => Some(reducer.class() == Class::Logic),
         Expr::Index(_) | Expr::Along(..) => Some(false),

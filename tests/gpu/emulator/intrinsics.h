@@ -45,6 +45,8 @@ inline unsigned short to_half(float x) { return __builtin_bit_cast(unsigned shor
 namespace maths {
 UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log1p) UNARY(sin) UNARY(cos)
 UNARY(tan) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(floor) UNARY(ceil) UNARY(rint)
+UNARY(log10) UNARY(cbrt) UNARY(sinh) UNARY(cosh) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(asinh) UNARY(acosh)
+UNARY(atanh) UNARY(lgamma) UNARY(trunc) FUNCTION(atan2, TWO, (x, y)) FUNCTION(hypot, TWO, (x, y))
 FUNCTION(fmod, TWO, (x, y)) FUNCTION(fmax, TWO, (x, y)) FUNCTION(pow, TWO, (x, y)) FUNCTION(fma, THREE, (x, y, z))
 }
 using namespace maths;

@@ -17,6 +17,7 @@ pub fn code_of(dtype: DType) -> u8 {
         Family::Signed => 0,
         Family::Unsigned => 1,
         Family::Float | Family::Half => 2,
+        Family::Complex => 5,
         Family::Bool => 6,
     }
 }

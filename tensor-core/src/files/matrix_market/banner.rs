@@ -1,7 +1,7 @@
 //! The first line of a Matrix Market file.
 
 use crate::{
-    Error, ErrorKind, Result,
+    Result,
     files::source::{quoted, refusal},
 };
 
@@ -15,6 +15,7 @@ pub struct Banner {
 pub enum Field {
     Real,
     Integer,
+    Complex,
     Pattern,
 }
 
@@ -23,6 +24,7 @@ pub enum Symmetry {
     General,
     Symmetric,
     Skew,
+    Hermitian,
 }
 
 impl Banner {
@@ -56,12 +58,7 @@ impl Banner {
             "real" | "double" => Field::Real,
             "integer" | "unsigned-integer" => Field::Integer,
             "pattern" => Field::Pattern,
-            "complex" => {
-                return Err(Error::new(
-                    ErrorKind::DType,
-                    "holds complex numbers, which are not supported",
-                ));
-            }
+            "complex" => Field::Complex,
             _ => return Err(damaged()),
         };
         let is_array = match layout {
@@ -71,7 +68,8 @@ impl Banner {
         };
         let symmetry = match symmetry {
             "general" => Symmetry::General,
-            "symmetric" | "hermitian" => Symmetry::Symmetric,
+            "symmetric" => Symmetry::Symmetric,
+            "hermitian" => Symmetry::Hermitian,
             "skew-symmetric" => Symmetry::Skew,
             _ => return Err(damaged()),
         };

@@ -7,14 +7,14 @@ mod write;
 use super::source;
 use crate::files::source::Blame;
 use crate::{
-    Error, ErrorKind, Numeric, Result, Tensor,
+    Arithmetic, Error, ErrorKind, Result, Tensor,
     sparse::{Coo, Csr, Entries},
 };
 use indicial_shapes::Dim;
 use read::{Loaded, read};
 use std::path::Path;
 
-fn load<R: Dim, C: Dim, E: Numeric>(path: &Path) -> Result<Loaded> {
+fn load<R: Dim, C: Dim, E: Arithmetic>(path: &Path) -> Result<Loaded> {
     let (file, _) = source::open(path)?;
     read::<E>(file, source::expect_shape::<(R, C)>).map_err(|error| error.of_file(path))
 }
@@ -22,8 +22,8 @@ fn load<R: Dim, C: Dim, E: Numeric>(path: &Path) -> Result<Loaded> {
 macro_rules! sparse_files {
     ($($Format:ident),*) => {$(
         /// # Matrix Market files
-        impl<R: Dim, C: Dim, E: Numeric> $Format<(R, C), E> {
-            /// Reads a general, symmetric or skew-symmetric matrix. Entries at one position are added up, and
+        impl<R: Dim, C: Dim, E: Arithmetic> $Format<(R, C), E> {
+            /// Reads a general, symmetric, skew-symmetric or Hermitian matrix. Entries at one position are added up, and
             /// those of a pattern are 1. Of an array, the elements that are not zero are stored.
             ///
             /// # Errors
@@ -50,8 +50,8 @@ macro_rules! sparse_files {
 sparse_files!(Csr, Coo);
 
 /// # Matrix Market files
-impl<R: Dim, C: Dim, E: Numeric> Tensor<(R, C), E> {
-    /// Reads a general, symmetric or skew-symmetric matrix, in array or coordinate layout.
+impl<R: Dim, C: Dim, E: Arithmetic> Tensor<(R, C), E> {
+    /// Reads a general, symmetric, skew-symmetric or Hermitian matrix, in array or coordinate layout.
     ///
     /// # Errors
     /// If the file cannot be read, is damaged, has another shape, or has values that `E` cannot hold; or if

@@ -5,7 +5,9 @@
 use super::banner::{Banner, Field, Symmetry};
 use crate::files::source::Blame;
 use crate::{
-    DType, Error, ErrorKind, Numeric, Result, fallible,
+    Arithmetic, DType, Error, ErrorKind, Result,
+    element::Number,
+    fallible,
     files::{
         elements::failure,
         source::{quoted, refusal},
@@ -29,17 +31,22 @@ pub enum Loaded {
     Sparse(Entries),
 }
 
-pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> Result<Loaded> {
+pub fn read<E: Arithmetic>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> Result<Loaded> {
     let mut lines = Lines {
         source: BufReader::new(file),
         bytes: Vec::new(),
         number: 0,
     };
     let banner = lines.banner()?;
-    if banner.field == Field::Real && !E::DTYPE.is_float() {
+    let unfit = match banner.field {
+        Field::Real if E::DTYPE.is_integer() => Some("real"),
+        Field::Complex if !E::DTYPE.is_complex() => Some("complex"),
+        _ => None,
+    };
+    if let Some(kind) = unfit {
         return Err(Error::new(
             ErrorKind::DType,
-            format!("holds real numbers, expected {}", E::DTYPE),
+            format!("holds {kind} numbers, expected {}", E::DTYPE),
         ));
     }
     let (sizes, count) = lines.sizes(&banner)?;
@@ -95,13 +102,19 @@ pub fn read<E: Numeric>(file: File, check_shape: fn(&[usize]) -> Result<()>) -> 
 }
 
 /// The element on the other side of the diagonal, if the symmetry implies one.
-fn mirrored<E: Numeric>(value: E, symmetry: Symmetry) -> Result<Option<E>, String> {
+fn mirrored<E: Arithmetic>(value: E, symmetry: Symmetry) -> Result<Option<E>, String> {
     Ok(match (symmetry, value.scalar()) {
         (Symmetry::General, _) => None,
-        (Symmetry::Symmetric, _) => Some(value),
+        (Symmetry::Hermitian, Scalar::Complex(re, im)) => {
+            Some(E::from_scalar(Scalar::Complex(re, -im)))
+        }
+        (Symmetry::Symmetric | Symmetry::Hermitian, _) => Some(value),
+        (Symmetry::Skew, Scalar::Complex(re, im)) => {
+            Some(E::from_scalar(Scalar::Complex(-re, -im)))
+        }
         (Symmetry::Skew, Scalar::Float(float)) => Some(E::from_scalar(Scalar::Float(-float))),
         (Symmetry::Skew, integer) => {
-            let negated = integer.to_i64().checked_neg().and_then(exactly);
+            let negated = exactly(-integer.to_i128());
             Some(
                 negated
                     .ok_or_else(|| format!("the negative of {value} does not fit {}", E::DTYPE))?,
@@ -110,12 +123,13 @@ fn mirrored<E: Numeric>(value: E, symmetry: Symmetry) -> Result<Option<E>, Strin
     })
 }
 
-fn exactly<E: Numeric>(integer: i64) -> Option<E> {
-    Some(E::from_scalar(Scalar::Int(integer))).filter(|value| value.scalar().to_i64() == integer)
+fn exactly<E: Arithmetic>(integer: i128) -> Option<E> {
+    Some(E::from_scalar(Scalar::Int(integer as i64)))
+        .filter(|value| value.scalar().to_i128() == integer)
 }
 
 /// An array lists its columns, and with a symmetry only what lies below the diagonal or on it.
-fn unpack<E: Numeric>(
+fn unpack<E: Arithmetic>(
     values: Vec<E>,
     [height, width]: [usize; 2],
     symmetry: Symmetry,
@@ -210,14 +224,14 @@ impl Lines {
             .map_err(|error| line.fault(error.to_string()))?
             .len();
         let count = match banner.symmetry {
-            Symmetry::Symmetric | Symmetry::Skew if height != width => {
+            symmetry if symmetry != Symmetry::General && height != width => {
                 return Err(line.fault(format!(
                     "a matrix with a symmetry is square, not {height} by {width}"
                 )));
             }
             _ if !banner.is_array => line.count(words.next(), "number of entries")?,
             Symmetry::General => all,
-            Symmetry::Symmetric => (all + height) / 2,
+            Symmetry::Symmetric | Symmetry::Hermitian => (all + height) / 2,
             Symmetry::Skew => (all - height) / 2,
         };
         line.finish(words).map(|()| (sizes, count))
@@ -252,7 +266,7 @@ impl Line<'_> {
         }
     }
 
-    fn value<'w, E: Numeric>(
+    fn value<'w, E: Arithmetic>(
         &self,
         field: Field,
         words: &mut impl Iterator<Item = &'w str>,
@@ -260,7 +274,18 @@ impl Line<'_> {
         if field == Field::Pattern {
             return Ok(E::from_scalar(Scalar::Int(1)));
         }
-        let word = self.word(words.next(), "value")?;
+        let re = self.number::<E::RealPart>(words.next(), "value")?.scalar();
+        if field != Field::Complex {
+            return Ok(E::from_scalar(re));
+        }
+        let im = self
+            .number::<E::RealPart>(words.next(), "imaginary part")?
+            .scalar();
+        Ok(E::from_scalar(Scalar::Complex(re.to_f64(), im.to_f64())))
+    }
+
+    fn number<E: Arithmetic>(&self, word: Option<&str>, what: &str) -> Result<E> {
+        let word = self.word(word, what)?;
         // Fortran writes the exponent of a double with a D.
         let value = match E::DTYPE.is_float() {
             true => float(word).or_else(|| float(&word.replace(['d', 'D'], "e"))),
@@ -288,7 +313,7 @@ impl Line<'_> {
     }
 }
 
-fn float<E: Numeric>(word: &str) -> Option<E> {
+fn float<E: Arithmetic>(word: &str) -> Option<E> {
     // Going through `f64` would round twice.
     let wide = if E::DTYPE == DType::F64 {
         word.parse().ok()?

@@ -1,14 +1,15 @@
 //! Writes Matrix Market files.
 
 use crate::{
-    DType, Numeric, Result, files::atomic, ops::view::transpose, raw::RawTensor, sparse::Entries,
+    Arithmetic, DType, Result, files::atomic, ops::view::transpose, raw::RawTensor, sparse::Entries,
 };
+use indicial_ir::Scalar;
 use std::{
     io::{self, Write},
     path::Path,
 };
 
-pub fn sparse<E: Numeric>(path: &Path, entries: &Entries) -> Result<()> {
+pub fn sparse<E: Arithmetic>(path: &Path, entries: &Entries) -> Result<()> {
     let ([height, width], values) = (entries.sizes(), entries.values.to_vec::<E>()?);
     atomic::write(path, |out| {
         banner(out, "coordinate", E::DTYPE)?;
@@ -24,7 +25,7 @@ pub fn sparse<E: Numeric>(path: &Path, entries: &Entries) -> Result<()> {
     })
 }
 
-pub fn dense<E: Numeric>(path: &Path, matrix: &RawTensor) -> Result<()> {
+pub fn dense<E: Arithmetic>(path: &Path, matrix: &RawTensor) -> Result<()> {
     let by_columns = transpose(&matrix.detached(), 0, 1)?.to_vec::<E>()?;
     atomic::write(path, |out| {
         banner(out, "array", E::DTYPE)?;
@@ -36,15 +37,20 @@ pub fn dense<E: Numeric>(path: &Path, matrix: &RawTensor) -> Result<()> {
 }
 
 fn banner(out: &mut impl Write, layout: &str, dtype: DType) -> io::Result<()> {
-    let field = if dtype.is_float() { "real" } else { "integer" };
+    let field = match dtype {
+        _ if dtype.is_float() => "real",
+        _ if dtype.is_complex() => "complex",
+        DType::U64 => "unsigned-integer",
+        _ => "integer",
+    };
     writeln!(out, "%%MatrixMarket matrix {layout} {field} general")
 }
 
 /// Other programs read doubles, so a narrower float gets the digits of the double that equals it.
-fn last_number<E: Numeric>(out: &mut impl Write, value: E) -> io::Result<()> {
-    if E::DTYPE.is_float() {
-        writeln!(out, "{:?}", value.scalar().to_f64())
-    } else {
-        writeln!(out, "{value}")
+fn last_number<E: Arithmetic>(out: &mut impl Write, value: E) -> io::Result<()> {
+    match value.scalar() {
+        Scalar::Float(value) => writeln!(out, "{value:?}"),
+        Scalar::Complex(re, im) => writeln!(out, "{re:?} {im:?}"),
+        _ => writeln!(out, "{value}"),
     }
 }

@@ -27,6 +27,7 @@ fn code_of(dtype: DType) -> Option<String> {
         Family::Signed => 'i',
         Family::Unsigned => 'u',
         Family::Bool => 'b',
+        Family::Complex => 'c',
     };
     Some(format!("{kind}{}", dtype.size()))
 }
@@ -178,9 +179,12 @@ impl Header {
         }
         let (kind, advice) = match code.chars().next() {
             Some('O') => ("pickled Python objects", "save an array of numbers"),
-            Some('c') => ("complex numbers", "save the real and imaginary parts"),
+            Some('c') => (
+                "complex numbers",
+                "convert them with `astype(np.complex128)`",
+            ),
             Some('S' | 'U') => ("strings", "save an array of numbers"),
-            Some('i' | 'u' | 'M' | 'm') => ("elements", "convert them with `astype(np.int64)`"),
+            Some('M' | 'm') => ("elements", "convert them with `astype(np.int64)`"),
             _ => ("elements", "convert them with `astype`"),
         };
         let message = format!(

@@ -1,5 +1,6 @@
 //! Safetensors files, single or sharded.
 
+mod float8;
 mod index;
 mod shard;
 
@@ -137,26 +138,26 @@ impl Safetensors {
         self.homes.contains_key(name)
     }
 
-    /// The tensor of this name, checked against the type asked for.
+    /// The tensor of this name, checked against the type asked for. Floats of 8 bits load as any float type.
     ///
     /// # Errors
     /// If there is no such tensor, it cannot be read, or its shape or element type differs.
     pub fn get<S: Shape, E: Element>(&self, name: &str) -> Result<Tensor<S, E>> {
         let shard = self.home(name)?;
         shard
-            .load(name)
+            .load(name, Some(E::DTYPE))
             .and_then(source::typed)
             .map_err(|error| error.of_tensor(&shard.path, name))
     }
 
-    /// The tensor of this name, whatever its shape and element type.
+    /// The tensor of this name, whatever its shape and element type. Floats of 8 bits become `bf16`, which holds them all.
     ///
     /// # Errors
     /// If there is no such tensor, it cannot be read, or it holds a type that is not a [`DType`](crate::DType).
     pub fn get_any(&self, name: &str) -> Result<AnyTensor> {
         let shard = self.home(name)?;
         shard
-            .load(name)
+            .load(name, None)
             .map(|raw| AnyTensor { raw })
             .map_err(|error| error.of_tensor(&shard.path, name))
     }

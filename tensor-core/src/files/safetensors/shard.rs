@@ -1,5 +1,6 @@
 //! One safetensors file, which is read or mapped.
 
+use super::float8::Float8;
 use crate::files::source::Blame;
 use crate::{
     DType, Error, ErrorKind, Result, fallible,
@@ -11,7 +12,7 @@ use crate::{
     storage::Storage,
 };
 use memmap2::Mmap;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde_json::{Map, json};
 use std::{
     fs::File,
@@ -67,17 +68,34 @@ impl Shard {
     }
 
     /// Errors are the rest of a sentence that starts with the tensor's name.
-    pub fn load(&self, name: &str) -> Result<RawTensor> {
+    ///
+    /// Floats of 8 bits are widened: to `wanted` if that is a float, and else to `bf16`.
+    pub fn load(&self, name: &str, wanted: Option<DType>) -> Result<RawTensor> {
         let info = self
             .header
             .info(name)
             .ok_or_else(|| Error::new(ErrorKind::NotFound, "is missing"))?;
-        let Ok(dtype) = info.dtype.to_string().parse::<DType>() else {
-            return Err(Error::new(
-                ErrorKind::DType,
-                format!("holds {}, which is not supported", info.dtype),
-            ));
+        let eight_bits = Float8::of(info.dtype);
+        let dtype = match info.dtype {
+            Dtype::C64 => DType::ComplexF32,
+            _ if eight_bits.is_some() => DType::U8,
+            other => other.to_string().parse().map_err(|_| {
+                Error::new(
+                    ErrorKind::DType,
+                    format!("holds {other}, which is not supported"),
+                )
+            })?,
         };
+        let stored = self.stored(info, dtype)?;
+        match eight_bits {
+            Some(format) => format
+                .widened(&stored, wanted)
+                .map_err(|error| error.because("cannot be read")),
+            None => Ok(stored),
+        }
+    }
+
+    fn stored(&self, info: &TensorInfo, dtype: DType) -> Result<RawTensor> {
         let range = self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1;
         let is_usable = dtype != DType::Bool
             && range.start.is_multiple_of(dtype.size())
@@ -119,8 +137,17 @@ pub fn save(path: &Path, tensors: &[(&str, RawTensor)], metadata: &[(&str, &str)
             0usize,
         );
         for (name, tensor) in &tensors {
-            // The format's names are Rust's in capitals.
-            let stored = tensor.dtype().name().to_uppercase();
+            let stored = match tensor.dtype() {
+                DType::ComplexF32 => "C64".into(),
+                DType::ComplexF64 => {
+                    let message = format!(
+                        "`{name}` holds Complex<f64>, which safetensors lacks; cast it, or use `Npz`"
+                    );
+                    return Err(io::Error::other(message));
+                }
+                // The format's other names are Rust's in capitals.
+                dtype => dtype.name().to_uppercase(),
+            };
             let start = end;
             end = end.saturating_add(bytes_of(tensor));
             let entry =

@@ -8,7 +8,7 @@ mod reduce;
 mod write;
 
 use super::{Fault, stage::*, value::*};
-use crate::{elaborate::widest, sizes::SizeRules, *};
+use crate::{sizes::SizeRules, *};
 use std::collections::{HashMap, HashSet};
 
 pub fn lower(mut typed: Typed) -> Draft {
@@ -95,7 +95,7 @@ impl Lowering {
             Expr::Number(slot) => self
                 .draft
                 .values
-                .add(ValueNode::Number(*slot), widest(self.numbers[*slot])),
+                .add(ValueNode::Number(*slot), self.numbers[*slot].widest()),
             Expr::Index(index) => self.position(Subscript::Whole(*index)),
             Expr::Read(access) => {
                 access.for_each_access(&mut |access| self.check_range(access));
