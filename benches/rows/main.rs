@@ -7,6 +7,7 @@ mod alone;
 mod chart;
 mod clock;
 mod machine;
+mod numerical;
 mod peer;
 mod small;
 mod table;
@@ -41,6 +42,7 @@ fn main() -> Result<()> {
     let has = |flag: &str| flags.iter().any(|given| given == flag);
     let rows = table::rows()
         .into_iter()
+        .chain(numerical::rows())
         .filter(|row| words.is_empty() || words.iter().any(|word| row.name.contains(word)));
     if has("--growth") {
         return alone::growth(rows);

@@ -159,6 +159,23 @@ NUMPY = {row: np.matmul for row in FUNCTIONS if row.startswith("matmul")} | {
     "transpose": lambda x: np.ascontiguousarray(x.T),
 }
 NUMPY |= {row: FUNCTIONS[row] for row in ("sum_axis0", "sum_axis1", "chain3", "matmul_transposed")}
+# Each takes the module, NumPy or PyTorch, and operands in double precision.
+NUMERICAL = {
+    "complex_matmul_1000": lambda _, a, b: a @ b,
+    "solve_1000": lambda module, a, b: module.linalg.solve(a, b),
+    "solve_100000_of_3": lambda module, a, b: module.linalg.solve(a, b),
+    "cholesky_1000": lambda module, a: module.linalg.cholesky(a),
+    "svd_1000": lambda module, a: module.linalg.svd(a, full_matrices=False)[1],
+    "fft2_2048": lambda module, z: module.fft.fft2(z),
+}
+
+
+def numerical(row: str, arrays: list[np.ndarray]) -> dict[str, Callable[[], object]]:
+    arrays = [array.astype(np.float64) for array in arrays]
+    if row.startswith(("complex", "fft")):
+        arrays = [re + 1j * im for re, im in zip(arrays[::2], arrays[1::2])]
+    tensors = [torch.from_numpy(array).clone() for array in arrays]
+    return {"PyTorch": lambda: NUMERICAL[row](torch, *tensors), "NumPy": lambda: NUMERICAL[row](np, *arrays)}
 
 
 class Server:
@@ -172,6 +189,8 @@ class Server:
         bound = lambda function, inputs: lambda: function(*inputs)
         if row in MODELS:
             self.runs = {"PyTorch": MODELS[row](*tensors())}
+        elif row in NUMERICAL:
+            self.runs = numerical(row, arrays)
         else:
             function, wrap = (DIFFERENTIATED[row], gradient) if row in DIFFERENTIATED else (FUNCTIONS[row], lambda f: f)
             torch.compiler.reset()
@@ -180,7 +199,7 @@ class Server:
         if row in NUMPY:
             self.runs["NumPy"] = bound(NUMPY[row], [array.copy() for array in arrays])
         for name, run in self.runs.items():
-            np.asarray(run()).tofile(FOLDER / name)
+            np.asarray(run()).real.astype(np.float32).tofile(FOLDER / name)
         return list(self.runs)
 
     def time(self, name, turn):

@@ -27,7 +27,7 @@ pub fn random<S: Shape>(shape: S) -> Tensor<S> {
     Tensor::uniform_of(shape, -1.0, 1.0, &mut Rng::new(fastrand::u64(..)))
 }
 
-fn exported<S: Shape>(tensor: &Tensor<S>) -> Array {
+pub fn exported<S: Shape>(tensor: &Tensor<S>) -> Array {
     (tensor.sizes().as_ref().to_vec(), tensor.to_vec())
 }
 

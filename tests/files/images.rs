@@ -30,6 +30,13 @@ fn the_type_chooses_the_channels() {
 }
 
 #[test]
+fn sixteen_bits_load_without_loss() {
+    let grey = Tensor::<R3<10, 14, 1>, u16>::load_image16(fixture("grey_16.png")).unwrap();
+    let widened = Tensor::<R3<10, 14, 1>, u16>::from_fn(|at| u16::from(pixel(at)) * 257);
+    assert_eq!(grey.to_vec(), widened.to_vec());
+}
+
+#[test]
 fn an_image_is_turned_upright() {
     check::<14, 10, 3>("turned.png", |[row, column, channel]| {
         pixel([9 - column, row, channel])

@@ -5,6 +5,7 @@ mod allocations;
 mod images;
 mod matrix_market;
 mod mutations;
+mod numbers;
 mod numpy;
 mod peers;
 mod python;

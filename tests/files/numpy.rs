@@ -112,14 +112,14 @@ fn a_wrong_request_names_the_file_the_tensor_and_both_sides() {
             "`x` is missing",
         ),
         (
-            file.get_any("complex").unwrap_err(),
+            file.get::<R1<1>, f32>("complex").unwrap_err(),
             ErrorKind::DType,
-            "`complex` holds complex numbers",
+            "`complex` holds Complex<f32>, expected f32",
         ),
         (
-            file.get_any("short").unwrap_err(),
+            file.get::<R1<1>, i16>("short").unwrap_err(),
             ErrorKind::DType,
-            "`short` holds elements of type `<u2`",
+            "`short` holds u16, expected i16",
         ),
         (
             file.get_any("text").unwrap_err(),

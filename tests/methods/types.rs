@@ -174,11 +174,11 @@ fn element_types_at_run_time() {
         );
     }
     assert!(
-        "u16"
+        "u128"
             .parse::<DType>()
             .unwrap_err()
             .to_string()
-            .starts_with("`u16` is not an element type")
+            .starts_with("`u128` is not an element type")
     );
     let any = AnyTensor::from(Tensor::from([1i8]));
     assert_eq!(

@@ -1,7 +1,7 @@
 use indicial::prelude::*;
 
-pub fn case(mask: &Tensor<R1<3>, bool>) {
-    tensor!(y[i] = mask[i] & mask[i]);
+pub fn case(x: &Tensor<R1<3>>) {
+    tensor!(y[i] = x[i] & x[i]);
 }
 
 fn main() {}

@@ -99,14 +99,15 @@ fn every_error_in_the_manual_is_an_excerpt_of_a_snapshot() {
 #[test]
 fn every_page_with_code_is_a_doctest() {
     let libraries = ["../src/lib.rs", "../tensor-distributed/src/lib.rs"];
-    let library = libraries.map(|path| fs::read_to_string(path).unwrap()).concat();
+    let library = libraries
+        .map(|path| fs::read_to_string(path).unwrap())
+        .concat();
     for (page, text) in manual()
         .into_iter()
         .filter(|(_, text)| text.contains("```rust"))
     {
         assert!(
-            library.contains(&format!("../{page}\")"))
-                && !text.contains("```rust,ignore"),
+            library.contains(&format!("../{page}\")")) && !text.contains("```rust,ignore"),
             "{page}"
         );
     }
