@@ -43,8 +43,8 @@ impl Fit {
 
     fn new() -> Result<Self> {
         let rng = &mut Rng::new(0);
-        let x = Vector::rand(rng) * 8.0;
-        let y = curve(&x) + Vector::randn(rng) * 0.1;
+        let x = Vector::uniform(0.0, 8.0, rng);
+        let y = curve(&x) + Vector::<SAMPLES>::normal(0.0, 0.1, rng);
         let mut fit = Self {
             x,
             y,

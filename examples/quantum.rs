@@ -17,16 +17,19 @@ fn hadamard() -> Tensor<R2<2, 2>, Complex<f64>> {
 /// A Hadamard gate and two controlled NOTs entangle the qubits.
 fn entangle(state: &State) -> State {
     let h = hadamard();
-    let state = tensor!(s[a, b, c] = h[a, x] * state[x, b, c]);
-    tensor!(s[a < 2, b < 2, c < 2] = state[a, a ^ b, b ^ c])
+    tensor! {
+        mixed[a, b, c] = h[a, x] * state[x, b, c];
+        flip[control < 2, target < 2] = index(control) ^ index(target);
+        s[a, b, c] = mixed[a, flip[a, b], flip[b, c]]
+    }
 }
 
 /// The quantum Fourier transform: Hadamard gates and controlled phases, and then the qubits in reverse.
 fn fourier(state: &State) -> State {
     let h = hadamard();
-    let turn = Tensor::from([0.0, PI / 2.0]);
-    let s = tensor!(s[a, b, c] = sum[x](h[a, x] * state[x, b, c]) * exp(1i * turn[a & b] + 0.5i * turn[a & c]));
-    let s = tensor!(s[a, b, c] = sum[x](h[b, x] * s[a, x, c]) * exp(1i * turn[b & c]));
+    let turn = Tensor::from([[0.0, 0.0], [0.0, PI / 2.0]]);
+    let s = tensor!(s[a, b, c] = sum[x](h[a, x] * state[x, b, c]) * exp(1i * turn[a, b] + 0.5i * turn[a, c]));
+    let s = tensor!(s[a, b, c] = sum[x](h[b, x] * s[a, x, c]) * exp(1i * turn[b, c]));
     tensor!(s[c, b, a] = h[c, x] * s[a, b, x])
 }
 

@@ -1,5 +1,5 @@
 use crate::{fixtures::*, support::*};
-use indicial::{Complex, Csr, prelude::*};
+use indicial::{Complex, prelude::*};
 
 /// Compares a function of `z`, and the gradient of a real loss of it, with PyTorch's.
 macro_rules! check {
@@ -51,7 +51,7 @@ fn formulas_and_their_gradients_match_pytorch() {
             "product",
             |z| tensor!(y[i, k] = z[i, j] * conj(w[k, j]))
         );
-        check!(C64, "sum", |z| tensor!(y[j] = z[i, j]));
+        check!(C64, "sum", |z| tensor!(y[j] = sum[i](z[i, j])));
         check!(C64, "mean", |z| tensor!(y[i] = mean[j](z[i, j])));
         check!(C64, "prod", |z| tensor!(y[i] = prod[j](z[i, j])));
         check!(C64, "gather", |z| tensor!(y[n, j] = z[ids[n], j]));
@@ -105,11 +105,11 @@ fn products_of_any_size_match_a_plain_loop() {
 }
 
 #[test]
-fn a_complex_tensor_is_updated_in_place_and_in_a_graph() {
+fn a_complex_tensor_is_updated_in_place() {
     let z = Tensor::from([C64::new(1.0, 2.0), C64::new(-3.0, 0.5)]);
     let mut y = z.clone();
-    tensor!(y[i] = y[i] * 1i);
-    tensor!(y[i] += z[i]);
+    tensor!(mut y[i] = y[i] * 1i);
+    tensor!(mut y[i] += z[i]);
     assert_eq!(y.to_vec(), [C64::new(-1.0, 3.0), C64::new(-3.5, -2.5)]);
     y *= C64::I;
     assert_eq!(y.to_vec(), [C64::new(-3.0, -1.0), C64::new(2.5, -3.5)]);
@@ -144,7 +144,7 @@ fn complex_numbers_print_and_order_as_in_numpy() {
     assert_eq!(z.argsort::<0>().to_vec(), [2, 1, 0]);
     assert!(z.get([1]) < z.get([0]));
     assert_eq!(Complex::new(1.5f64, -2.0).to_string(), "1.5-2i");
-    assert_eq!(z.to_string(), "?");
+    assert_eq!(z.to_string(), "[ 1.+2.j   1.-0.5j -3.+9.j ]");
 }
 
 #[cfg(feature = "num-complex")]

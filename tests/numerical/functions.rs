@@ -31,8 +31,11 @@ fn special_functions_match_numpy_and_scipy() {
 fn they_have_second_derivatives() {
     let x = Tensor::from([0.3f64, 0.7, 0.9]);
     let slope = |x: &Tensor<R1<3>, f64>| {
-        let y = tensor!(y[] = lgamma(x[i]) * atan2(x[i], 0.5) + hypot(x[i], 2.0) * erfc(x[i]) + cbrt(asin(x[i])));
-        y.backward_tracked().of(x)
+        let y = tensor!(
+            y[i] =
+                lgamma(x[i]) * atan2(x[i], 0.5) + hypot(x[i], 2.0) * erfc(x[i]) + cbrt(asin(x[i]))
+        );
+        y.sum_all().backward_tracked().of(x)
     };
     indicial::gradcheck(slope, &x).unwrap();
 }

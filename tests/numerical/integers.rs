@@ -14,7 +14,7 @@ macro_rules! check {
         assert_eq!(tensor!(y[i, j] = x[i] / (x[j] | 1)).to_vec(), pairs(|a, b| a.wrapping_div(b | 1)));
         assert_eq!(tensor!(y[i, j] = x[i] % (x[j] | 1)).to_vec(), pairs(|a, b| a.wrapping_rem(b | 1)));
         assert_eq!(tensor!(y[i, j] = x[i] < x[j]).to_vec(), pairs(|a, b| a < b));
-        assert_eq!(tensor!(y[i, j] = max(x[i], x[j])).to_vec(), pairs(Ord::max));
+        assert_eq!(tensor!(y[i, j] = maximum(x[i], x[j])).to_vec(), pairs(Ord::max));
         assert_eq!(tensor!(y[i, j] = x[i] & x[j] ^ 5 | x[j] >> 2).to_vec(), pairs(|a, b| a & b ^ 5 | b >> 2));
         assert_eq!(tensor!(y[i, j] = (x[i] << (x[j] & 7)) >> 1).to_vec(), pairs(|a, b| (a << (b & 7)) >> 1));
         assert_eq!((!&x ^ (&x >> 1)).to_vec(), EDGES.map(|a| !a ^ (a >> 1)));
@@ -53,5 +53,8 @@ fn unsigned_tensors_are_positions() {
     assert_eq!(x.index_select::<0, _>(&ids).to_vec(), [20.0, 20.0]);
     let ids = Tensor::from([u64::MAX]);
     let message = panic_message(|| tensor!(y[n] = x[ids[n]]).to_vec());
-    assert!(message.contains("18446744073709551615"), "{message}");
+    assert!(
+        message.contains("out of range for axis 0 of `x`"),
+        "{message}"
+    );
 }

@@ -36,7 +36,7 @@ macro_rules! assert_factorises {
         let (u, s, vt) = a.svd().unwrap();
         assert_close(&(&u * s.cast::<$E>().unsqueeze::<1>()).matmul(&vt), a);
         assert_orthonormal!(u, $E);
-        assert_orthonormal!(vt.t(), $E);
+        assert_orthonormal!(vt.transpose::<1, 2>(), $E);
     }};
 }
 
@@ -51,7 +51,7 @@ fn square_matrices_match_numpy() {
                 let b = fixture::<RightSides, $E>(&name("b"));
                 assert_fixture(&a.solve(&strided(&b)).unwrap(), &name("solve"));
                 assert_fixture(&strided(&a).inverse().unwrap(), &name("inverse"));
-                assert_fixture(&a.t().det(), &name("det"));
+                assert_fixture(&a.transpose::<1, 2>().det(), &name("det"));
                 let (sign, logarithm) = a.slogdet();
                 assert_fixture(&sign, &name("sign"));
                 assert_fixture(&logarithm, &name("logarithm"));

@@ -79,10 +79,10 @@ fn tanh(z: &Pair) -> Pair {
     // By here the real part is ±1, and nothing has overflowed.
     let end = if z.dtype == DType::F32 { 20.0 } else { 170.0 };
     let a = Op::Clamp.of([a, z.constant(-end), z.constant(end)]);
-    let (sinh, tan) = (call(Op::Sinh, [&a]), Op::Tan.of([b]));
-    let stretched = (call(Op::Square, [&tan]) + z.constant(1.0)) * sinh.clone();
-    let divisor = stretched.clone() * sinh + z.constant(1.0);
-    z.with(stretched * Op::Cosh.of([a]), tan)
+    // A form with `tan(b)` would lose the digits of its slope near that function's poles.
+    let (sinh, cos) = (call(Op::Sinh, [&a]), call(Op::Cos, [&b]));
+    let divisor = call(Op::Square, [&sinh]) + call(Op::Square, [&cos]);
+    z.with(sinh * Op::Cosh.of([a]), Op::Sin.of([b]) * cos)
         .map(|part| part / divisor.clone())
 }
 

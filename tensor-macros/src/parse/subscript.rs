@@ -156,6 +156,14 @@ impl Parser {
                 terms.extend(self.product(input)?);
             } else if operator(input, "-") {
                 terms.extend(multiply(&constant(-1), &self.product(input)?, span)?);
+            } else if let Some(bitwise) = ["&", "|", "^", "<<", ">>"]
+                .into_iter()
+                .find(|text| operator(input, text))
+            {
+                bail!(
+                    span,
+                    "a subscript cannot use `{bitwise}`; compute the position in a statement of its own, and look it up"
+                );
             } else {
                 return Ok(terms);
             }
