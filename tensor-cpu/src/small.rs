@@ -86,6 +86,12 @@ impl SmallKernel {
                 return Ok(false);
             }
         }
+        if let [Action::Pass(only)] = &self.actions[..]
+            && let Some(direct) = only.direct()
+        {
+            frame.launch(direct);
+            return Ok(true);
+        }
         let bytes = |action: &Action| {
             if let Action::Pass(listed) = action {
                 listed.scratch_bytes()

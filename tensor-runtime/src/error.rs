@@ -77,10 +77,16 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {}
 
 /// Turns a mistake in the program into a panic at the caller's line.
+#[inline(always)]
 #[track_caller]
 pub fn or_panic<T>(result: Result<T>) -> T {
+    #[cold]
+    #[track_caller]
+    fn fail(error: Error) -> ! {
+        panic!("{error}")
+    }
     match result {
         Ok(value) => value,
-        Err(error) => panic!("{error}"),
+        Err(error) => fail(error),
     }
 }

@@ -3,11 +3,11 @@
 use crate::{
     Array, Device, Error, ErrorKind, LaunchList, Result,
     bind::{self, Compiled, Given},
-    list::ListCache,
+    list::{Found, ListCache},
     memo::Memo,
 };
 use indicial_ir::{Int, Role, Scalar, plan::Plan};
-use std::{any::Any, ops::Deref, panic::Location};
+use std::{any::Any, panic::Location};
 
 pub struct Executable {
     plan: Plan,
@@ -81,7 +81,7 @@ impl Executable {
         device: Device,
         operands: &[&Array],
         numbers: &[Scalar],
-    ) -> Result<impl Deref<Target = LaunchList> + use<'_>> {
+    ) -> Result<Found<'_>> {
         self.lists.find(device, operands, numbers, &|| {
             self.bind(device, operands, numbers)
         })

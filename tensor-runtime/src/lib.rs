@@ -22,4 +22,4 @@ pub use backend::{Backend, Device};
 pub use error::{Error, ErrorKind, Result};
 pub use executable::Executable;
 pub use layout::Layout;
-pub use list::LaunchList;
+pub use list::{BriefList, Found, LaunchList, Made};

@@ -51,9 +51,8 @@ impl Call<'_, '_> {
     #[inline(always)]
     #[track_caller]
     pub fn value(self, write: impl FnOnce(&mut Recipe)) -> Result<RawTensor> {
-        let mut only = None;
-        self.run_into(write, |result| only = Some(result))?;
-        Ok(only.expect("the program has a result"))
+        let outcome = self.site(write).value(self.inputs, self.arguments);
+        outcome.map_err(|error| self.named(&error))
     }
 
     #[inline(always)]
@@ -63,19 +62,28 @@ impl Call<'_, '_> {
         write: impl FnOnce(&mut Recipe),
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
-        let write = Cell::new(Some(write));
-        let site = self.site(&|recipe| write.take().expect("a site is made once")(recipe));
-        let outcome = site.run_into(
+        let outcome = self.site(write).run_into(
             self.inputs,
             self.place.as_mut_slice(),
             self.arguments,
             result,
         );
-        outcome.map_err(|error| Error::new(error.kind(), format!("`{}`: {error}", self.name)))
+        outcome.map_err(|error| self.named(&error))
+    }
+
+    #[cold]
+    fn named(&self, error: &Error) -> Error {
+        Error::new(error.kind(), format!("`{}`: {error}", self.name))
+    }
+
+    #[inline(always)]
+    fn site(&self, write: impl FnOnce(&mut Recipe)) -> &'static Site {
+        let write = Cell::new(Some(write));
+        self.find_site(&|recipe| write.take().expect("a site is made once")(recipe))
     }
 
     #[inline]
-    fn site(&self, write: &dyn Fn(&mut Recipe)) -> &'static Site {
+    fn find_site(&self, write: &dyn Fn(&mut Recipe)) -> &'static Site {
         /// The name's address and length, and the numbers of inputs, places and arguments.
         type Counts = [usize; 5];
         static SITES: [Memo<(Counts, Key), Site>; 256] = [const { Memo::new() }; 256];
@@ -97,7 +105,7 @@ impl Call<'_, '_> {
         let digest = key.iter().fold(counts[0], |digest, &byte| {
             digest.wrapping_mul(33) ^ usize::from(byte)
         });
-        let matches = |known: &(Counts, Key)| known.0 == counts && known.1.iter().eq(key);
+        let matches = |known: &(Counts, Key)| known.0.iter().eq(&counts) && known.1.iter().eq(key);
         SITES[digest % SITES.len()].find(matches, || ((counts, key.clone()), self.new_site(write)))
     }
 

@@ -8,6 +8,7 @@ mod chain;
 mod complex;
 mod plain;
 mod reverse;
+mod shortcuts;
 mod sparse;
 mod specialised;
 
@@ -23,8 +24,9 @@ use crate::{
 };
 use indicial_cpu::{Body, Hints, Settings};
 use indicial_ir::*;
-use indicial_runtime::memo::Memo;
+use indicial_runtime::{Made, memo::Memo};
 use plain::operands;
+use shortcuts::Shortcuts;
 use smallvec::SmallVec;
 use std::sync::{LazyLock, OnceLock};
 
@@ -69,6 +71,7 @@ pub struct Site {
     program: OnceLock<Program>,
     bodies: &'static [Body],
     specialised: Memo<(Signature, Settings), Result<Specialised>>,
+    shortcuts: Shortcuts,
 }
 
 impl Site {
@@ -78,6 +81,7 @@ impl Site {
             program: OnceLock::new(),
             bodies,
             specialised: Memo::new(),
+            shortcuts: Shortcuts::new(),
         }
     }
 
@@ -105,12 +109,41 @@ impl Site {
     /// [`Self::call`] in its commonest form, with no places and one result, which it moves about less.
     #[track_caller]
     pub fn call_for_one(&'static self, inputs: &[&RawTensor], arguments: &[Argument]) -> RawTensor {
+        if let Some(made) = self.shortcuts.run(inputs, &mut [], arguments) {
+            return only(or_panic(made));
+        }
         if is_deferred(inputs) {
             return or_panic(self.defer(inputs, 0, arguments)).remove(0);
         }
+        or_panic(self.looked_up_value(inputs, arguments))
+    }
+
+    /// Runs a program with no places and one result.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn value(&self, inputs: &[&RawTensor], arguments: &[Argument]) -> Result<RawTensor> {
+        match self.shortcut(inputs, &mut [], arguments) {
+            Some(made) => made.map(only),
+            None => self.looked_up_value(inputs, arguments),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn looked_up_value(&self, inputs: &[&RawTensor], arguments: &[Argument]) -> Result<RawTensor> {
         let mut only = None;
-        or_panic(self.run_into(inputs, &mut [], arguments, |result| only = Some(result)));
-        only.expect("the call has a result")
+        self.look_up_and_run(inputs, &mut [], arguments, |result| only = Some(result))?;
+        Ok(only.expect("the call has a result"))
+    }
+
+    #[inline(never)]
+    fn shortcut(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+    ) -> Option<Result<Made<'_>>> {
+        self.shortcuts.run(inputs, places, arguments)
     }
 
     #[track_caller]
@@ -135,13 +168,46 @@ impl Site {
         arguments: &[Argument],
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
+        match self.shortcut(inputs, places, arguments) {
+            Some(made) => made.map(|made| {
+                made.into_array()
+                    .into_iter()
+                    .map(RawTensor::from)
+                    .for_each(result)
+            }),
+            None => self.look_up_and_run(inputs, places, arguments, result),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn look_up_and_run(
+        &self,
+        inputs: &[&RawTensor],
+        places: &mut [&mut RawTensor],
+        arguments: &[Argument],
+        result: impl FnMut(RawTensor),
+    ) -> Result<()> {
         let mut numbers = SmallVec::<[Scalar; 16]>::new();
         arguments
             .iter()
             .for_each(|argument| numbers.push(argument.value));
         let specialised = self.specialised(inputs, places, arguments)?;
+        let mut brief = None;
         // SAFETY: it was found for the types and ranks of these operands.
-        unsafe { specialised.run_into(inputs, places, &numbers, result) }
+        unsafe {
+            specialised.run_into(
+                inputs,
+                places,
+                &numbers,
+                |list| brief = list.brief(),
+                result,
+            )?
+        };
+        if let Some(list) = brief {
+            self.shortcuts.keep(inputs, places, arguments, list);
+        }
+        Ok(())
     }
 
     pub(crate) fn program(&self) -> &Program {
@@ -242,6 +308,11 @@ impl Site {
             Box::new(run),
         )
     }
+}
+
+#[inline(always)]
+fn only(made: Made) -> RawTensor {
+    made.into_array().expect("the call has a result").into()
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use indicial_ir::{
     Program, Role, Scalar,
     sizes::{SizeRules, Sizes},
 };
-use indicial_runtime::{Array, Executable};
+use indicial_runtime::{Array, Executable, Found};
 use smallvec::SmallVec;
 use std::panic::Location;
 
@@ -40,7 +40,7 @@ pub fn resolve<'a, 'b>(
         .map_err(|message| Error::new(ErrorKind::Shape, message))
 }
 
-/// Copies the places that cannot be written where they are, runs the plan, and hands over its reports and its results.
+/// Copies the places that cannot be written where they are, runs the plan, and hands over its list and its results.
 ///
 /// # Safety
 /// The operands must have the types and ranks that the plan was made for.
@@ -51,7 +51,7 @@ pub unsafe fn run(
     inputs: &[&RawTensor],
     places: &mut [&mut RawTensor],
     numbers: &[Scalar],
-    reports: impl FnOnce(&[i64]),
+    found: impl FnOnce(&Found),
     mut result: impl FnMut(RawTensor),
 ) -> Result<()> {
     assert_eq!(
@@ -75,7 +75,7 @@ pub unsafe fn run(
     // SAFETY: the caller's promise, and each place now has its memory to itself.
     unsafe {
         let list = executable.list(device, &arrays, numbers)?;
-        reports(list.reports());
+        found(&list);
         list.replay(&arrays, numbers, Location::caller(), |array| {
             result(array.into())
         })

@@ -14,7 +14,7 @@ use indicial_ir::{
     gradient::{Derivative, Kept, Wiring, differentiate},
     plan::Plan,
 };
-use indicial_runtime::Executable;
+use indicial_runtime::{Executable, Found};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -76,7 +76,8 @@ impl Reverse {
             .map(|operand| operand.track.clone())
             .collect();
         let mut all_numbers = Vec::new();
-        let note_sizes = |sizes: &[i64]| {
+        let note_sizes = |list: &Found| {
+            let sizes = list.reports();
             all_numbers.extend(
                 numbers
                     .iter()

@@ -13,7 +13,7 @@ use crate::{
 };
 use indicial_cpu::Hints;
 use indicial_ir::{Scalar, Typed, plan::Plan};
-use indicial_runtime::{Executable, memo::Memo};
+use indicial_runtime::{Executable, Found, memo::Memo};
 use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
 
@@ -68,11 +68,30 @@ impl Specialised {
     ) -> Result<Results> {
         let mut results = Results::new();
         // SAFETY: see the type.
-        unsafe { self.run_into(inputs, places, numbers, |result| results.push(result))? };
+        unsafe {
+            self.run_into(
+                inputs,
+                places,
+                numbers,
+                |_| {},
+                |result| results.push(result),
+            )?
+        };
         Ok(results)
     }
 
-    /// Hands over the results in order.
+    /// Whether a call needs no other program than this one.
+    #[inline(always)]
+    fn is_plain(&self, inputs: &[&RawTensor], places: &[&mut RawTensor]) -> bool {
+        let is_plain =
+            |operand: &RawTensor| operand.dense().is_some() && !track::is_recorded(operand);
+        inputs.iter().all(|input| is_plain(input))
+            && places.iter().all(|place| is_plain(place))
+            && self.complex.is_none()
+            && self.chain().is_none()
+    }
+
+    /// Hands over the results in order, and the list if the call needs no other program.
     #[inline(always)]
     #[track_caller]
     pub(super) unsafe fn run_into(
@@ -80,18 +99,13 @@ impl Specialised {
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
+        found: impl FnOnce(&Found),
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
-        let is_plain =
-            |operand: &RawTensor| operand.dense().is_some() && !track::is_recorded(operand);
         // SAFETY: see the type.
         unsafe {
-            if inputs.iter().all(|input| is_plain(input))
-                && places.iter().all(|place| is_plain(place))
-                && self.complex.is_none()
-                && self.chain().is_none()
-            {
-                return self.run_untracked(inputs, places, numbers, result);
+            if self.is_plain(inputs, places) {
+                return self.run_untracked(inputs, places, numbers, found, result);
             }
             self.run_rewritten(inputs, places, numbers)?
                 .into_iter()
@@ -107,10 +121,11 @@ impl Specialised {
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         numbers: &[Scalar],
+        found: impl FnOnce(&Found),
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
         // SAFETY: see the type.
-        unsafe { plain::run(self.plain(), inputs, places, numbers, |_| {}, result)? };
+        unsafe { plain::run(self.plain(), inputs, places, numbers, found, result)? };
         places
             .iter_mut()
             .for_each(|place| track::forget_history(place));
@@ -175,7 +190,15 @@ impl Specialised {
         if !tracked.contains(&true) {
             let mut results = Results::new();
             // SAFETY: see the type.
-            unsafe { self.run_untracked(inputs, places, numbers, |result| results.push(result))? };
+            unsafe {
+                self.run_untracked(
+                    inputs,
+                    places,
+                    numbers,
+                    |_| {},
+                    |result| results.push(result),
+                )?
+            };
             return Ok(results);
         }
         for (number, place) in places.iter().enumerate() {

@@ -12,8 +12,9 @@ use crate::simd::{
 };
 use indicial_ir::plan::{Combine, Source};
 use indicial_runtime::{
+    Result,
     bind::{Computed, Element, Extent, Position},
-    launch::Origin,
+    launch::{Address, Arguments, Launch, Origin},
     layout::even_stride,
 };
 use smallvec::SmallVec;
@@ -229,7 +230,11 @@ impl Listed {
                     let dtype = element.dtype;
                     let may_stay =
                         dtype == dtype.compute() && (is_long || nest.routine.outputs() == 0);
-                    match points.mover(element, lane::loader(dtype), lane::listed_loader(dtype))? {
+                    match points.mover(
+                        element,
+                        lane::loader(dtype),
+                        lane::listed_loader(dtype, !element.guards.is_empty()),
+                    )? {
                         Move::Even(origin, 1, _) if may_stay => Load::InPlace(origin),
                         Move::Even(origin, 0, _) if !input.is_sunk => {
                             Load::Single(origin, lane::splatter(dtype))
@@ -286,6 +291,35 @@ impl Listed {
         self.scratch_bytes
     }
 
+    /// The pass as a launch of its own, if its formula takes and gives whole tensors where they lie.
+    pub fn direct(&self) -> Option<Direct> {
+        let address = |origin: Origin| {
+            if let Origin::Tensor(address) = origin {
+                Some(address)
+            } else {
+                None
+            }
+        };
+        let input = |load: &Load| {
+            if let Load::InPlace(origin) = *load {
+                address(origin)
+            } else {
+                None
+            }
+        };
+        let [Some(output)] = self.outputs[..] else {
+            return None;
+        };
+        let is_direct = self.scratch_bytes == 0 && self.early.is_empty() && self.late.is_empty();
+        let direct = Direct {
+            routine: self.routine.clone(),
+            len: self.len,
+            inputs: self.inputs.iter().map(input).collect::<Option<_>>()?,
+            output: address(output)?,
+        };
+        is_direct.then_some(direct)
+    }
+
     /// # Safety
     /// That of [`Nest::run`].
     #[inline]
@@ -325,6 +359,37 @@ impl Listed {
                 store.run(memory, outputs[*output], self.len, state);
             }
         }
+    }
+}
+
+pub struct Direct {
+    routine: Arc<Routine>,
+    len: usize,
+    inputs: Box<[Address]>,
+    output: Address,
+}
+
+impl Launch for Direct {
+    unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
+        let mut inputs = [MaybeUninit::<Lanes>::uninit(); MOST_OPERANDS];
+        for (lanes, &address) in inputs.iter_mut().zip(&self.inputs) {
+            lanes.write(Lanes {
+                start: arguments.locate(address).pointer(),
+                step: 1,
+            });
+        }
+        let output = arguments.locate(self.output).pointer();
+        // SAFETY: the caller's promise. The inputs were just written, and the routine has no registers.
+        unsafe {
+            self.routine.run(
+                inputs[..self.inputs.len()].assume_init_ref(),
+                &[output],
+                self.len,
+                output,
+                None,
+            )
+        };
+        Ok(())
     }
 }
 

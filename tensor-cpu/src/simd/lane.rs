@@ -160,21 +160,39 @@ pub const OUTSIDE: i32 = i32::MIN;
 /// A [`Transfer`] with an offset in the tensor for each lane.
 pub type ListedTransfer = unsafe fn(tensor: *mut u8, offsets: &[i32], lanes: *mut u8);
 
-pub fn listed_loader(dtype: DType) -> ListedTransfer {
-    unsafe fn load<T: Lane>(tensor: *mut u8, offsets: &[i32], lanes: *mut u8) {
-        for (lane, &offset) in offsets.iter().enumerate() {
-            // SAFETY: the promise of `Transfer`.
-            unsafe {
-                let value = if offset == OUTSIDE {
-                    T::default()
-                } else {
-                    tensor.cast::<T>().offset(offset as isize).read()
-                };
-                lanes.cast::<T::Compute>().add(lane).write(convert(value));
+/// Without `has_gaps`, no offset may be [`OUTSIDE`].
+pub fn listed_loader(dtype: DType, has_gaps: bool) -> ListedTransfer {
+    unsafe fn load<T: Lane, const HAS_GAPS: bool>(
+        tensor: *mut u8,
+        offsets: &[i32],
+        lanes: *mut u8,
+    ) {
+        // SAFETY: the promise of `Transfer`.
+        let read = |offset: i32| unsafe {
+            match HAS_GAPS && offset == OUTSIDE {
+                true => T::default(),
+                false => tensor.cast::<T>().offset(offset as isize).read(),
+            }
+        };
+        let (groups, rest) = offsets.as_chunks::<8>();
+        let lanes = lanes.cast::<T::Compute>();
+        // SAFETY: as above. Whole groups are converted and written as vectors, which is how they are read.
+        unsafe {
+            for (number, group) in groups.iter().enumerate() {
+                let values: [T; 8] = std::array::from_fn(|lane| read(group[lane]));
+                lanes
+                    .add(8 * number)
+                    .cast::<[T::Compute; 8]>()
+                    .write(std::array::from_fn(|lane| convert(values[lane])));
+            }
+            for (lane, &offset) in rest.iter().enumerate() {
+                lanes
+                    .add(8 * groups.len() + lane)
+                    .write(convert(read(offset)));
             }
         }
     }
-    with_lane!(dtype, T => load::<T>)
+    with_lane!(dtype, T => if has_gaps { load::<T, true> } else { load::<T, false> })
 }
 
 pub fn listed_storer(dtype: DType) -> ListedTransfer {
@@ -283,6 +301,7 @@ unsafe fn store<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: us
     unsafe {
         match stride {
             1 if T::DTYPE == T::Compute::DTYPE => from.copy_to(to.cast(), len),
+            1 if T::DTYPE == DType::F16 => narrow_to_f16(from.cast(), to.cast(), len),
             1 => (0..len).for_each(|n| to.add(n).write(convert(from.add(n).read()))),
             // One part of complex numbers.
             2 => (0..len).for_each(|n| to.add(2 * n).write(convert(from.add(n).read()))),
@@ -291,6 +310,17 @@ unsafe fn store<T: Lane>(tensor: *mut u8, stride: isize, lanes: *mut u8, len: us
                     .write(convert(from.add(n).read()))
             }),
         }
+    }
+}
+
+/// # Safety
+/// Both sides must be valid for `len` elements, and the lanes initialised.
+unsafe fn narrow_to_f16(lanes: *const f32, tensor: *mut f16, len: usize) {
+    // SAFETY: the caller's promise. The tensor's elements are filled before they are borrowed.
+    unsafe {
+        tensor.write_bytes(0, len);
+        std::slice::from_raw_parts_mut(tensor, len)
+            .convert_from_f32_slice(std::slice::from_raw_parts(lanes, len));
     }
 }
 

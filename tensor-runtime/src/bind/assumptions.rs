@@ -16,10 +16,10 @@ pub struct Assumptions {
 
 impl Assumptions {
     #[inline(always)]
-    pub fn hold(&self, numbers: &[Scalar]) -> bool {
+    pub fn hold(&self, number: impl Fn(usize) -> Scalar) -> bool {
         self.ranges
             .iter()
-            .all(|(slot, range)| range.contains(&numbers[*slot].to_i64()))
+            .all(|(slot, range)| range.contains(&number(*slot).to_i64()))
             && self.conditions.iter().all(|holds| holds())
     }
 
@@ -99,8 +99,8 @@ pub struct Shift {
 
 impl Shift {
     #[inline]
-    pub fn bytes(&self, numbers: &[Scalar]) -> isize {
-        (numbers[self.slot].to_i64().wrapping_sub(self.start) as isize)
+    pub fn bytes(&self, number: impl Fn(usize) -> Scalar) -> isize {
+        (number(self.slot).to_i64().wrapping_sub(self.start) as isize)
             .wrapping_mul(self.bytes_per_unit)
     }
 }

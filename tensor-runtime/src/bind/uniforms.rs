@@ -24,9 +24,9 @@ pub enum HostValue {
 
 impl HostValue {
     #[inline(always)]
-    fn get(self, numbers: &[Scalar]) -> Scalar {
+    fn get(self, number: impl Fn(usize) -> Scalar) -> Scalar {
         match self {
-            Self::Number(slot) => numbers[slot],
+            Self::Number(slot) => number(slot),
             Self::Known(value) => Scalar::Int(value),
         }
     }
@@ -41,7 +41,9 @@ impl Uniforms {
         let hosts: Vec<_> = plan.hosts.iter().map(host).collect();
         let formula = &plan.uniforms;
         if hosts.iter().all(|host| matches!(host, HostValue::Known(_))) {
-            return Self::Known(evaluate(formula, &hosts, &[]).to_vec());
+            return Self::Known(
+                evaluate(formula, &hosts, &|_| unreachable!("no host is a number")).to_vec(),
+            );
         }
         let converted = |&output: &usize| match formula.steps[output] {
             (Instruction::Input(input), dtype) => Some((hosts[input], [dtype; 2])),
@@ -58,23 +60,31 @@ impl Uniforms {
         }
     }
 
-    #[inline]
-    pub fn values<'a>(&'a self, numbers: &[Scalar], room: &'a mut SmallVec<[u64; 8]>) -> &'a [u64] {
+    #[inline(always)]
+    pub fn values<'a>(
+        &'a self,
+        number: impl Fn(usize) -> Scalar,
+        room: &'a mut SmallVec<[u64; 8]>,
+    ) -> &'a [u64] {
         match self {
             Self::Known(values) => return values,
             Self::Converted(conversions) => {
                 for &(host, [first, second]) in conversions {
-                    room.push(host.get(numbers).cast(first).to_word(second));
+                    room.push(host.get(&number).cast(first).to_word(second));
                 }
             }
-            Self::Computed(formula, hosts) => *room = evaluate(formula, hosts, numbers),
+            Self::Computed(formula, hosts) => *room = evaluate(formula, hosts, &number),
         }
         room
     }
 }
 
-fn evaluate(formula: &Formula, hosts: &[HostValue], numbers: &[Scalar]) -> SmallVec<[u64; 8]> {
-    let values = formula.evaluate(|input| hosts[input].get(numbers));
+fn evaluate(
+    formula: &Formula,
+    hosts: &[HostValue],
+    number: &dyn Fn(usize) -> Scalar,
+) -> SmallVec<[u64; 8]> {
+    let values = formula.evaluate(|input| hosts[input].get(number));
     values
         .iter()
         .zip(formula.output_types())

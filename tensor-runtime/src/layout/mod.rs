@@ -2,9 +2,12 @@
 
 mod indices;
 
+mod words;
+
 use crate::{Error, ErrorKind, Result};
 use smallvec::SmallVec;
 use std::fmt;
+use words::Words;
 
 pub type Sizes = SmallVec<[usize; 4]>;
 pub type Strides = SmallVec<[isize; 4]>;
@@ -56,26 +59,11 @@ impl Order<'_> {
 /// assert!(flipped.is_dense() && !flipped.is_row_major());
 /// # Ok::<(), indicial_runtime::Error>(())
 /// ```
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Layout {
     /// The sizes, and then the bits of the strides. One list keeps a tensor small, and is quick to compare.
-    axes: SmallVec<[usize; 8]>,
+    axes: Words,
     offset: usize,
-}
-
-impl Clone for Layout {
-    /// Every tensor's clone takes one, and the derived one would push each number.
-    #[inline]
-    fn clone(&self) -> Self {
-        if self.axes.spilled() {
-            return Self {
-                axes: SmallVec::from_slice(&self.axes),
-                offset: self.offset,
-            };
-        }
-        // SAFETY: with the list inline it is plain numbers, and owns nothing.
-        unsafe { std::ptr::read(self) }
-    }
 }
 
 impl fmt::Debug for Layout {
@@ -132,8 +120,7 @@ impl Layout {
     }
 
     fn unchecked(sizes: &[usize], strides: &[isize], offset: usize) -> Self {
-        let mut axes = SmallVec::from_slice(sizes);
-        axes.extend(strides.iter().map(|&stride| stride as usize));
+        let axes = Words::joined(sizes, strides);
         Self { axes, offset }
     }
 
@@ -153,13 +140,7 @@ impl Layout {
 
     #[inline(always)]
     pub(crate) fn is_same_but_offset(&self, other: &Self) -> bool {
-        // For so few axes, a loop is quicker than a call to compare memory.
-        self.axes.len() == other.axes.len()
-            && self
-                .axes
-                .iter()
-                .zip(&other.axes)
-                .all(|(one, other)| one == other)
+        self.axes == other.axes
     }
 
     /// The size of each axis.

@@ -1,6 +1,6 @@
 //! The launch lists of one plan.
 
-use super::LaunchList;
+use super::{BriefList, LaunchList};
 use crate::{Array, Device, Result};
 use indicial_ir::{Scalar, plan::Plan};
 use std::{
@@ -14,16 +14,25 @@ const FIRST: usize = 4;
 const LATER: usize = 64;
 
 pub struct ListCache {
-    first: [OnceLock<Box<LaunchList>>; FIRST],
+    first: [OnceLock<Arc<LaunchList>>; FIRST],
     /// Each with the digest of the call that it was made for.
     later: Mutex<Vec<(u64, Arc<LaunchList>)>>,
     /// The caller's numbers that decide sizes.
     sizing: Vec<usize>,
 }
 
-enum Found<'a> {
-    First(&'a LaunchList),
+pub enum Found<'a> {
+    First(&'a Arc<LaunchList>),
     Later(Arc<LaunchList>),
+}
+
+impl Found<'_> {
+    pub fn brief(&self) -> Option<BriefList> {
+        match self {
+            Self::First(list) => BriefList::of(list),
+            Self::Later(list) => BriefList::of(list),
+        }
+    }
 }
 
 impl Deref for Found<'_> {
@@ -57,7 +66,7 @@ impl ListCache {
         operands: &[&Array],
         numbers: &[Scalar],
         bind: Bind,
-    ) -> Result<impl Deref<Target = LaunchList> + use<'a>> {
+    ) -> Result<Found<'a>> {
         match self
             .first
             .iter()

@@ -1,7 +1,10 @@
 //! A plan fitted to the sizes and strides of a call, which any call like it replays.
 
+mod brief;
 mod cache;
 mod replay;
 
+pub use brief::{BriefList, Made};
+pub use cache::Found;
 pub(crate) use cache::ListCache;
 pub use replay::LaunchList;

@@ -8,26 +8,32 @@ use crate::{
     storage::Buffer,
     trace::{CallSite, Stopwatch},
 };
-use indicial_ir::Scalar;
+use indicial_ir::{DType, Scalar};
 use smallvec::SmallVec;
 
 pub struct LaunchList {
-    device: Device,
-    is_host: bool,
-    /// For each operand, its sizes and strides, and the low bits of its origin that the launches may depend on.
-    operands: Vec<(Layout, isize)>,
-    alignment_mask: isize,
-    bound: Bound,
+    pub(super) device: Device,
+    pub(super) is_host: bool,
+    pub(super) operands: Vec<Form>,
+    pub(super) alignment_mask: isize,
+    pub(super) bound: Bound,
+}
+
+/// What the launches know of an operand.
+pub(super) struct Form {
+    pub dtype: DType,
+    pub layout: Layout,
+    /// The low bits of its origin.
+    residue: isize,
 }
 
 impl LaunchList {
     pub(crate) fn new(device: Device, operands: &[&Array], bound: Bound) -> Self {
         let alignment_mask = device.backend().alignment() as isize - 1;
-        let form = |operand: &&Array| {
-            (
-                operand.layout.clone(),
-                operand.origin().offset & alignment_mask,
-            )
+        let form = |operand: &&Array| Form {
+            dtype: operand.dtype,
+            layout: operand.layout.clone(),
+            residue: operand.origin().offset & alignment_mask,
         };
         let operands = operands.iter().map(form).collect();
         Self {
@@ -41,7 +47,12 @@ impl LaunchList {
 
     #[inline(always)]
     pub(super) fn serves(&self, device: Device, operands: &[&Array], numbers: &[Scalar]) -> bool {
-        let is_alike = |(operand, (layout, residue)): (&&Array, &(Layout, isize))| {
+        let is_alike = |(
+            operand,
+            Form {
+                layout, residue, ..
+            },
+        ): (&&Array, &Form)| {
             operand.layout.is_same_but_offset(layout)
                 && operand.device == device
                 && (self.alignment_mask == 0
@@ -49,7 +60,7 @@ impl LaunchList {
         };
         self.device == device
             && operands.iter().zip(&self.operands).all(is_alike)
-            && self.bound.assumptions.hold(numbers)
+            && self.bound.assumptions.hold(|slot| numbers[slot])
     }
 
     /// The values of the executable's reports.
@@ -140,11 +151,12 @@ impl Replay {
         let operands = self.locations.len();
         self.shifts.push(0);
         for shift in &bound.shifts {
-            self.shifts
-                .push(self.shifts[shift.after as usize].wrapping_add(shift.bytes(numbers)));
+            self.shifts.push(
+                self.shifts[shift.after as usize].wrapping_add(shift.bytes(|slot| numbers[slot])),
+            );
         }
         let mut computed = SmallVec::new();
-        let uniforms = bound.uniforms.values(numbers, &mut computed);
+        let uniforms = bound.uniforms.values(|slot| numbers[slot], &mut computed);
 
         let mut stopwatch = None;
         for command in &bound.commands {

@@ -70,19 +70,25 @@ impl Storage {
         unsafe { Self::external(start, size_of_val(&elements[..]), true, elements) }
     }
 
+    pub(crate) const MOST_SMALL: usize = 256 * size_of::<Cell>();
+
     /// Like [`Self::uninitialised`], in one allocation, if the bytes are few.
     #[inline]
     pub(crate) fn small(bytes: usize) -> Option<Buffer> {
-        #[inline]
         fn of<const CELLS: usize>(bytes: usize) -> Buffer {
-            let cells = [const { UnsafeCell::new(MaybeUninit::uninit()) }; CELLS];
-            Arc::new(Storage {
-                handle: NonNull::dangling(),
-                bytes,
-                is_writable: true,
-                owner: Owner::Itself,
-                cells,
-            })
+            // `Arc::new` would build it on the stack, cells and all, and copy that.
+            let buffer = Arc::<Storage<[Cell; CELLS]>>::new_uninit();
+            let storage = Arc::as_ptr(&buffer)
+                .cast::<Storage<[Cell; CELLS]>>()
+                .cast_mut();
+            // SAFETY: the allocation is new and unshared. Every field is written but the cells, which may be uninitialised.
+            unsafe {
+                (&raw mut (*storage).handle).write(NonNull::dangling());
+                (&raw mut (*storage).bytes).write(bytes);
+                (&raw mut (*storage).is_writable).write(true);
+                (&raw mut (*storage).owner).write(Owner::Itself);
+                buffer.assume_init()
+            }
         }
         match bytes.div_ceil(size_of::<Cell>()) {
             0..=4 => Some(of::<4>(bytes)),
