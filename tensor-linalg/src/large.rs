@@ -10,6 +10,7 @@ use faer::{
         qr::no_pivoting::factor as qr, svd, triangular_solve,
     },
     traits::ComplexField,
+    utils::thread::join_raw,
 };
 use num_complex::ComplexFloat;
 
@@ -23,6 +24,14 @@ fn tasks([rows, columns]: Size) -> Par {
     match (rows * columns / ELEMENTS_PER_TASK).min(32) {
         0 | 1 => Par::Seq,
         count => Par::rayon(count.next_power_of_two() / 2 * 2),
+    }
+}
+
+/// From outside the pool, each of faer's many parallel steps would wake a thread and put the caller to sleep.
+pub fn in_pool<R: Send>(size: Size, work: impl FnOnce() -> R + Send) -> R {
+    match tasks(size) {
+        Par::Seq => work(),
+        _ => rayon::scope(|_| work()),
     }
 }
 
@@ -52,6 +61,13 @@ fn zeros<T: Number>([rows, columns]: Size) -> Outcome<Mat<T>> {
 fn copy<T: Number>(mut to: MatMut<'_, T>, from: MatRef<'_, T>) {
     const SIDE: usize = 32;
     let (rows, columns) = from.shape();
+    if let par @ Par::Rayon(_) = tasks([rows, columns])
+        && rows > SIDE
+    {
+        let ((upper, lower), (first, second)) =
+            (to.split_at_row_mut(rows / 2), from.split_at_row(rows / 2));
+        return join_raw(|_| copy(upper, first), |_| copy(lower, second), par);
+    }
     for row in (0..rows).step_by(SIDE) {
         for column in (0..columns).step_by(SIDE) {
             let (height, width) = (SIDE.min(rows - row), SIDE.min(columns - column));
@@ -76,11 +92,13 @@ fn require_finite<T: Number>(elements: &[T]) -> Outcome {
     }
 }
 
-pub fn lu<T: Number>(
-    a: &mut [T],
+/// Both factors and whether the order is odd, or `None` if a pivot is zero. faer divides by that, where LAPACK goes on
+/// with the next column.
+fn regular_lu<T: Number>(
+    a: &[T],
     size @ [rows, columns]: Size,
     order: &mut [usize],
-) -> Outcome<bool> {
+) -> Outcome<Option<(Mat<T>, bool)>> {
     let par = tasks(size);
     let mut factors = owned(a, size)?;
     let mut memory = scratch(lu::lu_in_place_scratch::<usize, T>(
@@ -98,13 +116,35 @@ pub fn lu<T: Number>(
         MemStack::new(&mut memory),
         Default::default(),
     );
-    // faer divides by a zero pivot, where LAPACK goes on with the next column.
     let is_singular = (0..rows.min(columns)).any(|k| factors[(k, k)].is_zero());
-    if is_singular {
+    Ok((!is_singular).then_some((factors, info.transposition_count % 2 == 1)))
+}
+
+pub fn lu<T: Number>(a: &mut [T], size: Size, order: &mut [usize]) -> Outcome<bool> {
+    let Some((factors, is_odd)) = regular_lu(a, size, order)? else {
         return Ok(small::lu(a, size, order));
-    }
+    };
     copy(write(a, size), factors.as_ref());
-    Ok(info.transposition_count % 2 == 1)
+    Ok(is_odd)
+}
+
+pub fn solve<T: Number>(
+    a: &[T],
+    b: &[T],
+    x: &mut [T],
+    size @ [side, width]: Size,
+) -> Outcome<bool> {
+    let mut order = vec![0; side];
+    let Some((factors, _)) = regular_lu(a, [side, side], &mut order)? else {
+        return Ok(false);
+    };
+    for (row, source) in x.chunks_exact_mut(width).zip(order) {
+        row.copy_from_slice(&b[source * width..][..width]);
+    }
+    let (mut x, par) = (write(x, size), tasks(size));
+    triangular_solve::solve_unit_lower_triangular_in_place(factors.as_ref(), x.as_mut(), par);
+    triangular_solve::solve_upper_triangular_in_place(factors.as_ref(), x, par);
+    Ok(true)
 }
 
 pub fn solve_triangular<T: Number>(

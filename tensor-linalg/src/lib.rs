@@ -8,6 +8,7 @@
 mod large;
 mod small;
 
+use large::in_pool;
 use num_complex::{Complex32, Complex64, ComplexFloat};
 
 /// Why a matrix has no factorisation.
@@ -42,6 +43,9 @@ pub trait Factorise: ComplexFloat + Send + Sync {
     /// Returns whether that order is an odd permutation.
     fn lu(a: &mut [Self], size: Size, order: &mut [usize]) -> Outcome<bool>;
 
+    /// Solves a large, regular system without the copies that [`Self::lu`] would need. Returns whether it was one.
+    fn solve_if_large(a: &[Self], b: &[Self], x: &mut [Self], size: Size) -> Outcome<bool>;
+
     /// Overwrites `b` with the solution. A zero on the diagonal gives infinities or NaN.
     fn solve_triangular(a: &[Self], triangle: Triangle, b: &mut [Self], size: Size);
 
@@ -70,18 +74,26 @@ macro_rules! factorise {
     ($($T:ty),*) => {$(
         impl Factorise for $T {
             fn lu(a: &mut [Self], size: Size, order: &mut [usize]) -> Outcome<bool> {
-                if size[0].max(size[1]) <= MOST_SMALL { Ok(small::lu(a, size, order)) } else { large::lu(a, size, order) }
+                if size[0].max(size[1]) <= MOST_SMALL { Ok(small::lu(a, size, order)) } else { in_pool(size, || large::lu(a, size, order)) }
+            }
+
+            fn solve_if_large(a: &[Self], b: &[Self], x: &mut [Self], size: Size) -> Outcome<bool> {
+                Ok(size[0] > MOST_SMALL && size[1] > 0 && in_pool([size[0]; 2], || large::solve(a, b, x, size))?)
             }
 
             fn solve_triangular(a: &[Self], triangle: Triangle, b: &mut [Self], size: Size) {
                 match size[0] <= MOST_SMALL {
                     true => small::solve_triangular(a, triangle, b, size),
-                    false => large::solve_triangular(a, triangle, b, size),
+                    false => in_pool(size, || large::solve_triangular(a, triangle, b, size)),
                 }
             }
 
             fn cholesky(a: &mut [Self], side: usize) -> Outcome {
-                if side <= MOST_SMALL { small::cholesky(a, side)? } else { large::cholesky(a, side)? }
+                if side <= MOST_SMALL {
+                    small::cholesky(a, side)?
+                } else {
+                    in_pool([side; 2], || large::cholesky(a, side))?
+                }
                 for (row, elements) in a.chunks_exact_mut(side).enumerate() {
                     elements[row + 1..].fill(Self::default());
                 }
@@ -89,15 +101,15 @@ macro_rules! factorise {
             }
 
             fn qr(a: &[Self], size: Size, q: &mut [Self], r: &mut [Self]) -> Outcome {
-                large::qr(a, size, q, r)
+                in_pool(size, || large::qr(a, size, q, r))
             }
 
             fn eigh(a: &[Self], values: &mut [Self], vectors: Option<&mut [Self]>) -> Outcome {
-                large::eigh(a, values, vectors)
+                in_pool([values.len(); 2], || large::eigh(a, values, vectors))
             }
 
             fn svd(a: &[Self], size: Size, values: &mut [Self], vectors: Option<[&mut [Self]; 2]>) -> Outcome {
-                large::svd(a, size, values, vectors)
+                in_pool(size, || large::svd(a, size, values, vectors))
             }
         }
     )*};

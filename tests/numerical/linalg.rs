@@ -285,7 +285,7 @@ fn a_singular_determinant_and_second_derivatives_have_gradients() {
 }
 
 #[test]
-fn the_number_of_threads_changes_no_bit() {
+fn a_large_solve_is_right_and_the_same_on_any_number_of_threads() {
     let a = random::<R2<520, 520>>(1);
     let with = |threads| {
         let pool = rayon::ThreadPoolBuilder::new()
@@ -295,4 +295,9 @@ fn the_number_of_threads_changes_no_bit() {
         pool.install(|| a.solve(&a.at::<0>(0)).unwrap().to_vec())
     };
     assert_eq!(with(1), with(3));
+    let x = a.cast::<f64>().solve(&a.at::<1>(7).cast()).unwrap();
+    assert_close(
+        &x,
+        &Tensor::<R1<520>, f64>::from_fn(|[n]| f64::from(n == 7)),
+    );
 }

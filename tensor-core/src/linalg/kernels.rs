@@ -104,7 +104,11 @@ impl<T: Factorise> Workspace<T> {
                 },
                 [x],
             ) => {
+                let width = b.len() / side;
                 if triangle.is_none() {
+                    if T::solve_if_large(a, b, x, [side, width])? {
+                        return Ok(());
+                    }
                     self.lu(a, size)?;
                 }
                 let factors = if triangle.is_none() { &self.factors } else { a };
@@ -114,7 +118,6 @@ impl<T: Factorise> Workspace<T> {
                 {
                     return Err(Failure::Singular(column));
                 }
-                let width = b.len() / side;
                 if width == 0 {
                     return Ok(());
                 }
