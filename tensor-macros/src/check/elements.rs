@@ -549,7 +549,11 @@ impl Elements<'_> {
             Set::Bitwise => (
                 quote!(IsBitwise),
                 "an integer or a `bool`",
-                "write a power as `pow(x, y)` or `square(x)`",
+                if asker == "`^`" {
+                    "write a power as `pow(x, y)` or `square(x)`"
+                } else {
+                    "convert it with `as`, or compare it, as in `x[i] != 0`"
+                },
             ),
             Set::Numeric => (
                 quote!(IsNumeric),
@@ -571,7 +575,7 @@ impl Elements<'_> {
         let message = format!("{asker} needs {wanted}, but {} `#0`", typed.subject);
         let complaint = Complaint::new(span, message, format!("not {wanted}")).note(advice);
         self.checks.require(
-            "Class",
+            if set == Set::Bitwise { "Bits" } else { "Class" },
             Demand {
                 rule,
                 arguments: vec![var],

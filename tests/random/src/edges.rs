@@ -38,6 +38,12 @@ impl Case {
             DType::F16 => floats(2f64.powi(-24), 65504.0),
             DType::BF16 => floats(2f64.powi(-133), 255.0 * 2f64.powi(120)),
             DType::I8 => integers(i8::MIN.into(), i8::MAX.into()),
+            DType::I16 => integers(i16::MIN.into(), i16::MAX.into()),
+            DType::U16 => integers(0, u16::MAX.into()),
+            DType::U32 => integers(0, u32::MAX.into()),
+            DType::U64 => [0, 1, 2, 3, 1 << 63, u64::MAX - 1, u64::MAX]
+                .map(Scalar::Unsigned)
+                .into(),
             DType::I32 => integers(i32::MIN.into(), i32::MAX.into()),
             DType::I64 => integers(i64::MIN, i64::MAX),
             _ => integers(0, u8::MAX.into()),
@@ -63,9 +69,10 @@ impl Case {
                 self.value(depth, true),
             ]),
             4 => {
-                let integer = self
-                    .pick(&[DType::I8, DType::U8, DType::I32, DType::I64, DType::Bool])
-                    .unwrap();
+                let integers = DType::ALL
+                    .into_iter()
+                    .filter(|it| it.is_integer() || *it == DType::Bool);
+                let integer = self.pick(&Vec::from_iter(integers)).unwrap();
                 self.value(depth, true).cast(integer).cast(self.dtype)
             }
             _ => {

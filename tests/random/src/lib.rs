@@ -66,7 +66,8 @@ impl Case {
         let mut rng = Rng::with_seed(seed);
         let dtype = rng
             .choice([
-                F32, F32, F32, F32, F32, F32, F32, F64, BF16, F16, I32, I64, U8,
+                F32, F32, F32, F32, F32, F32, F32, F32, F64, BF16, F16, I32, I64, U8, I16, U16,
+                U32, U64,
             ])
             .unwrap();
         Self::generate(rng, dtype)
@@ -385,7 +386,8 @@ impl Case {
     fn read(&mut self, indices: &[IndexId]) -> Expr {
         let (axes, is_cast) = (self.axes(indices, false), self.one_in(10));
         let stored = if is_cast {
-            self.pick(&DType::ALL).unwrap()
+            let real = DType::ALL.into_iter().filter(|it| !it.is_complex());
+            self.pick(&Vec::from_iter(real)).unwrap()
         } else {
             self.dtype
         };

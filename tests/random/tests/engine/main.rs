@@ -27,7 +27,7 @@ static BODIES: &[&[Body]] = include!(concat!(env!("OUT_DIR"), "/bodies.rs"));
 /// Evaluates an expression with `$E` as the Rust type of a `DType`.
 macro_rules! with_element {
     ($dtype:expr, $E:ident => $value:expr) => {
-        with_element!($dtype, $E, $value, F32 f32, F64 f64, F16 f16, BF16 bf16, I8 i8, U8 u8, I32 i32, I64 i64, Bool bool)
+        with_element!($dtype, $E, $value, F32 f32, F64 f64, F16 f16, BF16 bf16, I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64, Bool bool)
     };
     ($dtype:expr, $E:ident, $value:expr, $($Variant:ident $Type:ty),*) => {
         match $dtype {
@@ -126,7 +126,9 @@ fn operand(case: &Case, tensor: usize, classes: &[usize], mut rng: Rng) -> RawTe
         _ if description.is_sparse && rng.u32(..3) > 0 => Scalar::Int(0),
         _ if case.is_at_edges => edges[rng.usize(..edges.len())],
         dtype if dtype.is_float() => Scalar::Float(f64::from(rng.i32(-8..=8)) / 8.0),
-        DType::U8 | DType::Bool => Scalar::Int(rng.i64(0..4)),
+        DType::U8 | DType::U16 | DType::U32 | DType::U64 | DType::Bool => {
+            Scalar::Int(rng.i64(0..4))
+        }
         _ => Scalar::Int(rng.i64(-5..=5) | i64::from(rng.u32(..50) > 0)),
     };
     let storage = with_element!(description.dtype, E => RawTensor::from_vec((0..len).map(|_| E::from_scalar(value())).collect(), &[len]));
