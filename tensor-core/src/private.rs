@@ -100,9 +100,9 @@ impl<N: Concrete<Lone = E>, E: Element> Lone<'_, N> {
 }
 
 pub trait AnyNumber<N> {
-    fn __indicial_number<E>(self) -> (Argument, PhantomData<E>)
-    where
-        N: Number<Alone = E>;
+    // On one line, since rustc quotes it in the error for a tensor without subscripts.
+    #[rustfmt::skip]
+    fn __indicial_number<E>(self) -> (Argument, PhantomData<E>) where N: Number<Alone = E>;
 }
 
 impl<N> AnyNumber<N> for Lone<'_, N> {
