@@ -219,7 +219,7 @@ pub fn qr<T: Number>(a: &[T], size @ [rows, columns]: Size, q: &mut [T], r: &mut
         } else {
             small::divided(factors[(k, k)], length)
         };
-        (0..rows).for_each(|i| basis[(i, k)] = basis[(i, k)] * phase);
+        (0..rows).for_each(|i| basis[(i, k)] *= phase);
         (k..columns).for_each(|j| row[j] = factors[(k, j)] * ComplexFloat::conj(phase));
         row[..k].fill(T::zero());
         row[k] = length;
@@ -249,7 +249,7 @@ fn balance<T: Number>(a: &mut Mat<T>) -> T {
     let factor = T::from((-exponent).exp2()).expect("a real number is a complex one");
     a.col_iter_mut()
         .flat_map(|column| column.iter_mut())
-        .for_each(|element| *element = *element * factor);
+        .for_each(|element| *element *= factor);
     T::from(exponent.exp2()).expect("a real number is a complex one")
 }
 
@@ -285,7 +285,7 @@ pub fn eigh<T: Number>(a: &[T], values: &mut [T], vectors: Option<&mut [T]>) -> 
         Default::default(),
     )
     .map_err(|_| Failure::NoConvergence)?;
-    values.iter_mut().for_each(|value| *value = *value * scale);
+    values.iter_mut().for_each(|value| *value *= scale);
     if let Some((vectors, found)) = vectors.zip(found) {
         copy(write(vectors, size), found.as_ref());
     }
@@ -332,7 +332,7 @@ pub fn svd<T: Number>(
         Default::default(),
     )
     .map_err(|_| Failure::NoConvergence)?;
-    values.iter_mut().for_each(|value| *value = *value * scale);
+    values.iter_mut().for_each(|value| *value *= scale);
     if let (Some([u, vt]), Some(left), Some(right)) = (vectors, left, right) {
         copy(write(u, [rows, rank]), left.as_ref());
         write(vt, [rank, columns]).copy_from(right.adjoint());

@@ -205,7 +205,7 @@ impl<S: Shape, E: Element> IndexMut<S::Sizes> for Tensor<S, E> {
 impl<const LABEL: char, E: Element> FromIterator<E> for Tensor<(Dyn<LABEL>,), E> {
     #[track_caller]
     fn from_iter<I: IntoIterator<Item = E>>(elements: I) -> Self {
-        let elements = or_panic(fallible::collected(elements.into_iter(), "elements"));
+        let elements = or_panic(fallible::collected(elements, "elements"));
         let shape = (Dyn(elements.len()),);
         or_panic(Self::from_vec(elements, shape))
     }
