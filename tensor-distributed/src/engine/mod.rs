@@ -51,7 +51,7 @@ pub fn reduced_as(dtype: DType) -> Option<DType> {
     match dtype {
         DType::F32 | DType::F16 | DType::BF16 => Some(DType::F32),
         DType::I32 | DType::I8 | DType::U8 | DType::I16 | DType::U16 => Some(DType::I32),
-DType::U32 => Some(DType::I64),
+        DType::U32 => Some(DType::I64),
         DType::F64 | DType::I64 => Some(dtype),
         _ => None,
     }
