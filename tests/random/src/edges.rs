@@ -1,14 +1,13 @@
 //! Programs for the extreme values of each type. Floats are only compared and chosen from, so no result is rounded.
 
-use super::Case;
+use super::{Case, is_real_number, types_where};
 use fastrand::Rng;
 use indicial_ir::*;
 
 impl Case {
     pub fn at_edges(seed: u64) -> Self {
-        use DType::*;
         let mut rng = Rng::with_seed(seed);
-        let dtype = rng.choice([F32, F64, F16, BF16, I8, U8, I32, I64]).unwrap();
+        let dtype = rng.choice(types_where(is_real_number)).unwrap();
         Self {
             is_at_edges: true,
             ..Self::empty(rng, dtype)
@@ -69,10 +68,8 @@ impl Case {
                 self.value(depth, true),
             ]),
             4 => {
-                let integers = DType::ALL
-                    .into_iter()
-                    .filter(|it| it.is_integer() || *it == DType::Bool);
-                let integer = self.pick(&Vec::from_iter(integers)).unwrap();
+                let integers = types_where(|it| it.is_integer() || it == DType::Bool);
+                let integer = self.pick(&integers).unwrap();
                 self.value(depth, true).cast(integer).cast(self.dtype)
             }
             _ => {

@@ -60,16 +60,21 @@ pub struct Case {
     rng: Rng,
 }
 
+fn types_where(is_wanted: impl Fn(DType) -> bool) -> Vec<DType> {
+    DType::ALL.into_iter().filter(|it| is_wanted(*it)).collect()
+}
+
+fn is_real_number(dtype: DType) -> bool {
+    dtype.is_float() || dtype.is_integer()
+}
+
 impl Case {
     pub fn new(seed: u64) -> Self {
-        use DType::*;
         let mut rng = Rng::with_seed(seed);
-        let dtype = rng
-            .choice([
-                F32, F32, F32, F32, F32, F32, F32, F32, F64, BF16, F16, I32, I64, U8, I16, U16,
-                U32, U64,
-            ])
-            .unwrap();
+        // `f32` has the most kernels of its own, so it is drawn most often.
+        let mut types = vec![DType::F32; 8];
+        types.extend(types_where(is_real_number));
+        let dtype = rng.choice(types).unwrap();
         Self::generate(rng, dtype)
     }
 
@@ -386,8 +391,7 @@ impl Case {
     fn read(&mut self, indices: &[IndexId]) -> Expr {
         let (axes, is_cast) = (self.axes(indices, false), self.one_in(10));
         let stored = if is_cast {
-            let real = DType::ALL.into_iter().filter(|it| !it.is_complex());
-            self.pick(&Vec::from_iter(real)).unwrap()
+            self.pick(&types_where(|it| !it.is_complex())).unwrap()
         } else {
             self.dtype
         };
