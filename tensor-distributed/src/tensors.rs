@@ -41,7 +41,7 @@ impl World {
     /// Combines the ranks' tensors element by element. Half types are combined as `f32`, and rounded once.
     ///
     /// # Errors
-    /// For the mean of integers, or if the ranks differ.
+    /// For the mean of integers, for `u64`, or if the ranks differ.
     pub fn all_reduce<S: Shape, E: Numeric>(
         &self,
         tensor: &Tensor<S, E>,
