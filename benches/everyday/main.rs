@@ -118,7 +118,10 @@ fn main() {
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1);
     one_thread.build_global().expect("no pool has started");
     let mut race = Race {
-        words: env::args().skip(1).filter(|it| !it.starts_with('-')).collect(),
+        words: env::args()
+            .skip(1)
+            .filter(|it| !it.starts_with('-'))
+            .collect(),
         kind: "",
         ratios: vec![],
     };

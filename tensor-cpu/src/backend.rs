@@ -1,6 +1,9 @@
 //! The host as a device.
 
-use crate::code::{CpuCode, Hints};
+use crate::{
+    code::{CpuCode, Hints},
+    threads,
+};
 use indicial_ir::plan::Plan;
 use indicial_runtime::{
     Backend, Device, Result,
@@ -26,9 +29,17 @@ unsafe impl Backend for Cpu {
         1
     }
 
-    /// A block should stay in cache, but each packs its operands anew.
+    /// A tile should stay in cache, but each packs its operands anew.
     fn working_set(&self) -> (usize, usize) {
-        (1 << 16, 96)
+        (48 << 10, 96)
+    }
+
+    fn threads(&self) -> usize {
+        threads::useful_threads(usize::MAX)
+    }
+
+    fn spread(&self, times: usize, task: &(dyn Fn() + Sync)) -> Result<()> {
+        threads::for_each_task(times, usize::MAX, 0, &|_, _| task())
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Storage>> {

@@ -5,7 +5,6 @@
 //! `pass/` runs one loop nest over one block, and `simd/` has the innermost loops.
 
 mod backend;
-pub mod blocks;
 mod code;
 mod crew;
 mod pass;
@@ -17,6 +16,8 @@ mod simd;
 mod small;
 pub mod threads;
 mod transpose;
+
+use indicial_runtime::blocks;
 
 pub use backend::DEVICE;
 pub use code::Hints;

@@ -46,7 +46,7 @@ impl Settings {
     }
 
     /// Halves every threshold so many times, so that small tensors meet threads, blocks, packing, prefetching and
-    /// blockwise chains.
+    /// streams.
     #[must_use]
     pub fn lowered(self, halvings: u8) -> Self {
         Self {
@@ -61,6 +61,10 @@ impl Settings {
         let value = work();
         CURRENT.set(outer);
         value
+    }
+
+    pub fn halvings(self) -> u8 {
+        self.halvings
     }
 
     /// A threshold or a block size under these settings.

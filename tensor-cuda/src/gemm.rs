@@ -1,7 +1,7 @@
 //! The launch of a product by cuBLASLt.
 
 use crate::runtime::{BlasMatrix, BlasProduct, Gpu, Loan};
-use indicial_ir::{plan::Plan, *};
+use indicial_ir::*;
 use indicial_runtime::{
     Array, Executable, Layout, Result,
     launch::{Address, Arguments, Launch},
@@ -119,10 +119,11 @@ impl GemmLaunch {
             );
             (
                 form,
-                Executable::new(
-                    Plan::new(typed.expect("the ranks are right")),
+                Executable::with(
+                    typed.expect("the ranks are right"),
                     Vec::new(),
                     WithoutLibrary,
+                    0,
                 ),
             )
         };

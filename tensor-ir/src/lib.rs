@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 pub mod body;
-pub mod chain;
 pub mod complex;
 mod dtype;
 mod elaborate;
@@ -25,6 +24,7 @@ pub mod rewrite;
 pub mod sizes;
 pub mod slice;
 pub mod sparse;
+pub mod stream;
 mod subscript;
 mod verify;
 mod wire;

@@ -23,8 +23,19 @@ pub unsafe trait Backend: Any + fmt::Display + Send + Sync + RefUnwindSafe {
     /// A launch may depend on an address modulo this many bytes, a power of two. Buffers start at a multiple of it.
     fn alignment(&self) -> usize;
 
-    /// The elements of an intermediate that is best kept whole, and the fewest rows worth a round of launches.
+    /// The elements in a tile of a stream, and the fewest rows worth a round of launches.
     fn working_set(&self) -> (usize, usize);
+
+    /// How many threads of the host may start launches side by side.
+    fn threads(&self) -> usize {
+        1
+    }
+
+    /// Calls `task` that many times, on as many of those threads as are free. Its launches get no further threads.
+    fn spread(&self, times: usize, task: &(dyn Fn() + Sync)) -> Result<()> {
+        (0..times).for_each(|_| task());
+        Ok(())
+    }
 
     /// Memory with unspecified contents, or `None` if there is too little.
     fn allocate(&'static self, bytes: usize) -> Result<Option<Storage>>;

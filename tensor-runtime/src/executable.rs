@@ -1,39 +1,71 @@
-//! A plan, with all that has been prepared to run it.
+//! A program, with all that has been prepared to run it.
 
 use crate::{
     Array, Device, Error, ErrorKind, LaunchList, Result,
-    bind::{self, Compiled, Given},
+    bind::{self, Compiled, Given, Target},
     list::{Found, ListCache},
     memo::Memo,
 };
-use indicial_ir::{Int, Role, Scalar, plan::Plan};
-use std::{any::Any, panic::Location};
+use indicial_ir::{
+    Int, Role, Scalar, Statement, Typed,
+    plan::Plan,
+    sizes::Sizes,
+    stream::{Streamable, WideSet},
+};
+use std::{any::Any, panic::Location, sync::OnceLock};
 
 pub struct Executable {
-    plan: Plan,
+    whole: Variant,
     places: usize,
     reports: Vec<Int>,
     hints: Box<dyn Any + Send + Sync>,
-    code: Memo<Device, Compiled>,
+    /// See [`Target::halvings`].
+    halvings: u8,
+    typed: Typed,
+    streamable: OnceLock<Option<Streamable>>,
+    streamed: Memo<WideSet, Variant>,
     lists: ListCache,
 }
 
-impl Executable {
-    /// Each launch list will tell the values of `reports`. The `hints` go to [`Backend::compile`](crate::Backend::compile).
-    pub fn new(plan: Plan, reports: Vec<Int>, hints: impl Any + Send + Sync) -> Self {
-        let places = plan
-            .program
-            .tensors
-            .iter()
-            .filter(|tensor| tensor.role == Role::Place)
-            .count();
+/// One of the plans for a program, and its code for each device.
+struct Variant {
+    plan: Plan,
+    code: Memo<Device, Compiled>,
+}
+
+impl From<Plan> for Variant {
+    fn from(plan: Plan) -> Self {
         Self {
-            places,
-            lists: ListCache::new(&plan),
             plan,
+            code: Memo::new(),
+        }
+    }
+}
+
+impl Executable {
+    pub fn new(typed: Typed) -> Self {
+        Self::with(typed, Vec::new(), (), 0)
+    }
+
+    /// Each launch list will tell the values of `reports`. The `hints` go to [`Backend::compile`](crate::Backend::compile).
+    pub fn with(
+        typed: Typed,
+        reports: Vec<Int>,
+        hints: impl Any + Send + Sync,
+        halvings: u8,
+    ) -> Self {
+        let plan = Plan::new(typed.clone());
+        let tensors = plan.program.tensors.iter();
+        Self {
+            places: tensors.filter(|tensor| tensor.role == Role::Place).count(),
+            lists: ListCache::new(&plan),
+            whole: plan.into(),
             reports,
             hints: Box::new(hints),
-            code: Memo::new(),
+            halvings,
+            typed,
+            streamable: OnceLock::new(),
+            streamed: Memo::new(),
         }
     }
 
@@ -43,8 +75,40 @@ impl Executable {
         self.places
     }
 
+    /// The plan that stores every value whole.
     pub fn plan(&self) -> &Plan {
-        &self.plan
+        &self.whole.plan
+    }
+
+    /// The plan for these sizes.
+    fn variant(&self, sizes: &Sizes, target: Target) -> &Variant {
+        let least = target.least_wide();
+        let volume = |it: &Statement| {
+            it.indices()
+                .iter()
+                .fold(1, |all: usize, &it| all.saturating_mul(sizes.indices[it]))
+        };
+        let is_large = self
+            .typed
+            .program
+            .statements
+            .iter()
+            .any(|it| volume(it) > least);
+        let streamable =
+            is_large.then(|| self.streamable.get_or_init(|| Streamable::new(&self.typed)));
+        let found = streamable
+            .and_then(Option::as_ref)
+            .and_then(|it| Some((it, it.wide(sizes, least)?)));
+        let Some((streamable, wide)) = found else {
+            return &self.whole;
+        };
+        let make = || {
+            (
+                wide.clone(),
+                Plan::streamed(streamable.streamed(&wide)).into(),
+            )
+        };
+        self.streamed.find(|known| *known == wide, make)
     }
 
     /// Runs the plan, and hands over its results in order. The operands are the inputs and then the places.
@@ -89,13 +153,12 @@ impl Executable {
 
     #[cold]
     fn bind(&self, device: Device, operands: &[&Array], numbers: &[Scalar]) -> Result<LaunchList> {
-        let Plan { program, rules, .. } = &self.plan;
-        let sizes = rules.resolve(
-            program,
-            operands.iter().map(|operand| operand.layout.sizes()),
-            numbers,
-        );
-        let sizes = sizes.map_err(|message| Error::new(ErrorKind::Shape, message))?;
+        let resolve = |Plan { program, rules, .. }: &Plan| {
+            let shapes = operands.iter().map(|operand| operand.layout.sizes());
+            let sizes = rules.resolve(program, shapes, numbers);
+            sizes.map_err(|message| Error::new(ErrorKind::Shape, message))
+        };
+        let (program, mut sizes) = (&self.plan().program, resolve(self.plan())?);
         if let Some(stray) = operands.iter().position(|operand| operand.device != device) {
             let name =
                 |position| &program.tensors[program.operands().nth(position).unwrap_or(0)].name;
@@ -106,26 +169,34 @@ impl Executable {
             return Err(Error::new(ErrorKind::Device, message));
         }
         let has_its_type =
-            |(tensor, operand): (usize, &&Array)| self.plan.dtypes[tensor] == operand.dtype;
+            |(tensor, operand): (usize, &&Array)| self.plan().dtypes[tensor] == operand.dtype;
         assert!(
             program.operands().zip(operands).all(has_its_type),
             "an operand does not have its type"
         );
-        let backend = device.backend();
-        let code = self.code.find(
+        let target = Target {
+            device,
+            halvings: self.halvings,
+            is_task: false,
+        };
+        let Variant { plan, code } = self.variant(&sizes, target);
+        if !std::ptr::eq(plan, self.plan()) {
+            sizes = resolve(plan)?;
+        }
+        let code = code.find(
             |known| *known == device,
-            || (device, Compiled::new(backend, &self.plan, &*self.hints)),
+            || (device, Compiled::new(device.backend(), plan, &*self.hints)),
         );
         let given = operands.iter().map(|operand| Given {
             strides: operand.layout.strides(),
             offset: operand.origin().offset,
         });
         let bound = bind::bind(
-            &self.plan,
+            plan,
             code,
             sizes,
             &Vec::from_iter(given),
-            backend.alignment(),
+            target,
             &self.reports,
         )?;
         Ok(LaunchList::new(device, operands, bound))

@@ -7,6 +7,7 @@ pub mod ambient;
 mod array;
 pub mod backend;
 pub mod bind;
+pub mod blocks;
 pub mod error;
 mod executable;
 pub mod launch;

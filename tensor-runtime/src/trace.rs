@@ -95,7 +95,7 @@ pub enum KernelKind {
     Contraction,
     /// Another reduction over pairs, such as distances.
     Tile,
-    /// Products with reductions between them, such as attention, run block by block.
+    /// A stream: work such as attention that runs tile by tile, so that its large values are never stored.
     Chain,
     /// A write to computed positions.
     Scatter,

@@ -3,7 +3,7 @@
 use crate::{
     Array, Device, Executable, Result, array::out_of_memory, memo::Memo, storage::Storage, trace,
 };
-use indicial_ir::{DType, Program, Signature, elaborate, plan::Plan};
+use indicial_ir::{DType, Program, Signature, elaborate};
 
 impl Array {
     /// A row-major copy on the same device.
@@ -26,7 +26,7 @@ impl Array {
             };
             let typed =
                 elaborate(&Program::copy(self.dtype), &signature).expect("anything can be copied");
-            (form, Executable::new(Plan::new(typed), Vec::new(), ()))
+            (form, Executable::new(typed))
         };
         let mut copy = None;
         let executable = COPIES.find(|known| *known == form, make);

@@ -1,10 +1,9 @@
 //! A call, from a program and its operands to a launch list.
 //!
 //! A [`Site`] holds a program. For each signature it has a [`Specialised`] one, which turns to `reverse` if an operand
-//! is tracked, to `sparse` if one is sparse, and to `chain` if its intermediates are too large to store. Each of those
+//! is tracked, to `sparse` if one is sparse, and to `complex` for complex numbers. Each of those
 //! only makes other programs. All of them end in `plain`, which hands dense arrays to the runtime.
 
-mod chain;
 mod complex;
 mod plain;
 mod reverse;

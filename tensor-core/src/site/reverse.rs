@@ -11,8 +11,7 @@ use crate::{
 };
 use indicial_ir::{
     DType, Scalar,
-    gradient::{Derivative, Kept, Wiring, differentiate},
-    plan::Plan,
+    gradient::{Derivative, Kept, Wiring},
 };
 use indicial_runtime::{Executable, Found};
 use smallvec::SmallVec;
@@ -38,14 +37,14 @@ struct Saved {
 }
 
 impl Reverse {
-    pub fn new(program: &Specialised, tracked: &[bool]) -> Self {
+    pub fn new(program: &Specialised, derivative: Derivative) -> Self {
         let Derivative {
             forward,
             backward,
             backward_from_kept,
             wiring,
-        } = differentiate(&program.typed, tracked);
-        let forward = Executable::new(Plan::new(forward), wiring.sizes.clone(), program.hints);
+        } = derivative;
+        let forward = program.executable(forward, wiring.sizes.clone());
         let [backward, backward_from_kept] =
             [backward, backward_from_kept].map(|typed| program.related(typed));
         Self {

@@ -1,7 +1,6 @@
 //! A program for given ranks and element types, and what has been prepared to run it.
 
 use super::{
-    chain::Schedule,
     complex::Split,
     plain::{self, operand_name, operands},
     reverse::Reverse,
@@ -12,8 +11,13 @@ use crate::{
     raw::{RawTensor, Results, Value, track},
 };
 use indicial_cpu::Hints;
-use indicial_ir::{Scalar, Typed, plan::Plan};
-use indicial_runtime::{Executable, Found, memo::Memo};
+use indicial_ir::{
+    Int, Scalar, Typed,
+    gradient::{differentiate, differentiate_streamed},
+    sizes::SizeRules,
+    stream::{Streamable, WideSet},
+};
+use indicial_runtime::{Executable, Found, bind::Target, memo::Memo};
 use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
 
@@ -22,9 +26,10 @@ pub struct Specialised {
     pub typed: Typed,
     pub(super) hints: Hints,
     plain: OnceLock<Executable>,
-    chain: OnceLock<Option<Schedule>>,
-    /// By which operands need a gradient.
-    tracked: Memo<Vec<bool>, Arc<Reverse>>,
+    /// Only a tracked call asks for it. The runtime finds the streams of any other.
+    streamable: OnceLock<Option<(Streamable, SizeRules)>>,
+    /// By which operands need a gradient, and which values are too large to keep for it.
+    tracked: Memo<(Vec<bool>, Option<WideSet>), Arc<Reverse>>,
     sparse: Expansions,
     /// Only for a program with complex numbers.
     complex: Option<OnceLock<Result<Box<Split>>>>,
@@ -37,7 +42,7 @@ impl Specialised {
             typed,
             hints,
             plain: OnceLock::new(),
-            chain: OnceLock::new(),
+            streamable: OnceLock::new(),
             tracked: Memo::new(),
             sparse: Expansions::default(),
         }
@@ -51,12 +56,30 @@ impl Specialised {
     #[inline]
     pub(super) fn plain(&self) -> &Executable {
         self.plain
-            .get_or_init(|| Executable::new(Plan::new(self.typed.clone()), Vec::new(), self.hints))
+            .get_or_init(|| self.executable(self.typed.clone(), Vec::new()))
     }
 
-    #[inline]
-    fn chain(&self) -> Option<&Schedule> {
-        self.chain.get_or_init(|| Schedule::new(self)).as_ref()
+    pub(super) fn executable(&self, typed: Typed, reports: Vec<Int>) -> Executable {
+        Executable::with(typed, reports, self.hints, self.hints.settings.halvings())
+    }
+
+    /// The values of a call that a stream does not store. Wrong sizes are left for the call to report.
+    fn wide(
+        &self,
+        inputs: &[&RawTensor],
+        places: &[&mut RawTensor],
+        numbers: &[Scalar],
+    ) -> Option<(&Streamable, WideSet)> {
+        let program = &self.typed.program;
+        let make = || Some((Streamable::new(&self.typed)?, SizeRules::new(program)));
+        let (streamable, rules) = self.streamable.get_or_init(make).as_ref()?;
+        let sizes = plain::resolve(rules, program, operands(inputs, places), numbers).ok()?;
+        let target = Target {
+            device: operands(inputs, places).next()?.device().0,
+            halvings: self.hints.settings.halvings(),
+            is_task: false,
+        };
+        Some((streamable, streamable.wide(&sizes, target.least_wide())?))
     }
 
     #[track_caller]
@@ -88,7 +111,6 @@ impl Specialised {
         inputs.iter().all(|input| is_plain(input))
             && places.iter().all(|place| is_plain(place))
             && self.complex.is_none()
-            && self.chain().is_none()
     }
 
     /// Hands over the results in order, and the list if the call needs no other program.
@@ -167,19 +189,13 @@ impl Specialised {
                     .map_err(Error::clone)?
                     .run(self, inputs, places, numbers);
             }
-            match self
-                .chain()
-                .and_then(|chain| chain.sizes_if_large(self, inputs, numbers).zip(Some(chain)))
-            {
-                Some((sizes, chain)) => chain.run(self, inputs, sizes),
-                None => self.run_whole(inputs, places, numbers),
-            }
+            self.run_dense(inputs, places, numbers)
         }
     }
 
-    /// Runs the program on dense operands as one plan.
+    /// Runs the program on dense, real operands.
     #[track_caller]
-    pub(super) unsafe fn run_whole(
+    unsafe fn run_dense(
         &self,
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
@@ -207,8 +223,23 @@ impl Specialised {
                 operand_name(&self.typed.program, inputs.len() + number),
             )?;
         }
-        let make = || (tracked.to_vec(), Reverse::new(self, &tracked).into());
-        let reverse = self.tracked.find(|known| known[..] == tracked[..], make);
+        let (streamable, wide): (Option<&Streamable>, _) =
+            self.wide(inputs, places, numbers).unzip();
+        let make = || {
+            let derivative = match streamable.zip(wide.as_ref()) {
+                Some((streamable, wide)) => {
+                    differentiate_streamed(&streamable.streamed(wide), &tracked)
+                }
+                None => differentiate(&self.typed, &tracked),
+            };
+            (
+                (tracked.to_vec(), wide.clone()),
+                Reverse::new(self, derivative).into(),
+            )
+        };
+        let reverse = self
+            .tracked
+            .find(|known| known.0[..] == tracked[..] && known.1 == wide, make);
         // SAFETY: see the type; the forward program has this one's operands.
         unsafe { reverse.run(inputs, places, numbers) }
     }

@@ -74,8 +74,9 @@ pub fn bind(
         .jobs
         .iter()
         .fold(own_work, |work, job| work.saturating_add(job.work(frame)));
-    let threads = threads::useful_threads(work);
-    if threads::may_share(work) {
+    let mut threads = 1;
+    if threads::may_share(work) && !frame.target.is_task {
+        threads = threads::useful_threads(work);
         frame.assume(move || threads::useful_threads(work) == threads);
     }
     let blocks = choose_blocks(&geometry, &*method, threads);

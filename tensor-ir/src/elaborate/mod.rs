@@ -7,7 +7,7 @@ mod foresee;
 mod numbers;
 
 use crate::{function::Class, *};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// What a plan depends on, beyond the program.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,9 +29,22 @@ pub struct Typed {
     pub numbers: Vec<DType>,
     /// Whether a position out of range or a division by zero is an error.
     pub is_checked: bool,
+    /// The tensors whose definitions check nothing all the same.
+    pub unchecked: BTreeSet<TensorId>,
 }
 
 impl Typed {
+    /// Takes a program that has no tensors yet.
+    pub fn empty(program: Program, numbers: Vec<DType>, is_checked: bool) -> Self {
+        Self {
+            program,
+            dtypes: vec![],
+            numbers,
+            is_checked,
+            unchecked: BTreeSet::new(),
+        }
+    }
+
     pub fn add_tensor(&mut self, name: &str, role: Role, dtype: DType) -> TensorId {
         self.dtypes.push(dtype);
         self.program.add_tensor(name, role)
@@ -75,6 +88,7 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
             dtypes: vec![DType::F32; program.tensors.len()],
             numbers: signature.numbers.clone(),
             is_checked: true,
+            unchecked: BTreeSet::new(),
         },
         ranks: vec![0; program.tensors.len()],
         leading: HashMap::new(),

@@ -238,6 +238,7 @@ impl<'a> Builder<'a> {
             mode,
             value,
         }: &Statement,
+        guard: Option<&Expr>,
     ) {
         let Some(&gradient) = self.gradients.get(&target.tensor) else {
             return;
@@ -277,7 +278,7 @@ impl<'a> Builder<'a> {
             value,
             Flow {
                 adjoint,
-                guard: None,
+                guard: guard.cloned(),
                 scope,
             },
         );

@@ -2,7 +2,7 @@
 //!
 //! `record` marks what the forward program could keep, `adjoint` walks its statements backward, and
 //! `rules` walks each expression. Whatever the backward program turns out not to read is not kept.
-//! Reductions and named tensors are kept; elementwise work is done again.
+//! Reductions and named tensors are kept; elementwise work and the wide values of streams are done again.
 
 mod adjoint;
 mod record;
@@ -11,7 +11,7 @@ mod rules;
 mod sparse;
 mod steps;
 
-use crate::*;
+use crate::{stream::Streamed, *};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug)]
@@ -51,6 +51,21 @@ pub enum Kept {
 
 /// `tracked` says which operands need a gradient.
 pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
+    derive(typed, tracked, &BTreeSet::new(), &BTreeMap::new())
+}
+
+/// The same, with the wide values computed again in the backward program, so that it is a stream too.
+pub fn differentiate_streamed(streamed: &Streamed, tracked: &[bool]) -> Derivative {
+    derive(&streamed.typed, tracked, &streamed.wide, &streamed.guards)
+}
+
+/// `guards` has, for some definitions, a condition outside which their gradients count as zero.
+fn derive(
+    typed: &Typed,
+    tracked: &[bool],
+    unkept: &BTreeSet<TensorId>,
+    guards: &BTreeMap<TensorId, Expr>,
+) -> Derivative {
     let mut arranged = typed.clone();
     recurrence::arrange(&mut arranged.program);
     let typed = &arranged;
@@ -85,7 +100,7 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
             if let Some(cycle) = cycle.filter(|it| it.statements.end == number + 1) {
                 builder.open(cycle);
             }
-            builder.statement(statement);
+            builder.statement(statement, guards.get(&statement.target.tensor));
             builder.snapshots(number);
             if cycle.is_some_and(|it| it.statements.start == number) {
                 builder.close();
@@ -96,8 +111,10 @@ pub fn differentiate(typed: &Typed, tracked: &[bool]) -> Derivative {
         let gradients: Vec<_> = (0..operands.len()).filter(is_delivered).collect();
         let reached = std::mem::take(&mut builder.reached);
         let (mut backward, sizes) = builder.finish();
+        (backward.program.statements).splice(..0, record.definitions(unkept));
+        backward.unchecked.clear();
         let mut needed = drop_unused(&mut backward.program);
-        needed.retain(|&tensor| tensor < record.typed.dtypes.len());
+        needed.retain(|tensor| *tensor < record.typed.dtypes.len() && !unkept.contains(tensor));
         (backward, sizes, gradients, needed, reached)
     };
     let (mut backward, sizes, gradients, needed, reached) = walk(&[], &[]);

@@ -149,6 +149,24 @@ impl Record {
         scope.truncate(outer);
     }
 
+    /// The statements that define these tensors, for a backward program. Each has at most one reduction, at the top.
+    pub fn definitions(&self, tensors: &BTreeSet<TensorId>) -> Vec<Statement> {
+        let statements = self.typed.program.statements.iter();
+        let again = |statement: &Statement| {
+            let mut again = statement.clone();
+            again.value.rewrite(&mut |expr| {
+                if let Expr::Keep(_, inner) = expr {
+                    *expr = (**inner).clone();
+                }
+            });
+            again
+        };
+        statements
+            .filter(|it| tensors.contains(&it.target.tensor))
+            .map(again)
+            .collect()
+    }
+
     /// The program to run, which defines the `needed` snapshots and kept values and no others.
     pub fn forward(&self, needed: &BTreeSet<TensorId>) -> Typed {
         let mut forward = self.typed.clone();

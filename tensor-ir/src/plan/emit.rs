@@ -143,10 +143,9 @@ impl Emitter<'_> {
         let names = written
             .into_iter()
             .map(|tensor| self.draft.program.tensors[tensor].name.as_str());
-        names
-            .filter(|name| !name.is_empty())
-            .collect::<Vec<_>>()
-            .join(", ")
+        let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+        names.dedup();
+        names.join(", ")
     }
 
     /// The pass, and the value behind each of its inputs.

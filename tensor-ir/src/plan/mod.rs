@@ -1,7 +1,7 @@
 //! From an elaborated program to fused kernels.
 //!
 //! 1. `lower` breaks statements into stages: one loop nest each, with at most one reduction. A recurrence is one
-//!    stage, whose body `cycle` writes as a program of its own.
+//!    stage, whose body `cycle` writes as a program of its own, and so is a [stream](crate::stream).
 //! 2. `merge` joins stages over the same points, so that values pass in registers.
 //! 3. `product` recognises contractions and tiles.
 //! 4. `schedule` groups stages that can run one cache-sized block at a time into kernels.
@@ -22,7 +22,12 @@ mod schedule;
 mod stage;
 mod value;
 
-use crate::{formula::Formula, sizes::SizeRules, *};
+use crate::{
+    formula::Formula,
+    sizes::SizeRules,
+    stream::{Streamed, Tiling},
+    *,
+};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -39,24 +44,20 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(typed: Typed) -> Self {
-        let mut draft = lower::lower(typed);
+        Self::of(lower::lower(typed))
+    }
+
+    /// The plan in which each stream is a loop over tiles.
+    pub fn streamed(streamed: Streamed) -> Self {
+        Self::of(lower::lower_streamed(streamed))
+    }
+
+    fn of(mut draft: stage::Draft) -> Self {
         schedule::advance_checks(&mut draft);
         merge::merge(&mut draft);
         product::recognise(&mut draft);
         let groups = schedule::group(&mut draft);
         emit::emit(draft, groups)
-    }
-
-    /// A plan that only runs this one's checks, if they all come before its other steps.
-    pub fn leading_checks(&self) -> Option<Self> {
-        let is_check = |step: &Step| matches!(step.work, Work::Check(..));
-        let mut checks = self
-            .steps
-            .is_sorted_by_key(|step| !is_check(step))
-            .then(|| self.clone())?;
-        checks.steps.retain(is_check);
-        checks.program.results.clear();
-        Some(checks)
     }
 }
 
@@ -89,7 +90,8 @@ pub enum Work {
 /// Runs another plan on some of this one's tensors.
 #[derive(Clone, Debug)]
 pub struct Loop {
-    /// It has no results. Its numbers are this plan's, then the ranges of this plan's first indices, and then the step.
+    /// It has no results. Its numbers are this plan's, then the ranges of this plan's first indices, and then the step
+    /// or the tile.
     pub body: Plan,
     /// The tensor for each of the body's operands. An input and a place may be the same one.
     pub operands: Vec<TensorId>,
@@ -97,14 +99,19 @@ pub struct Loop {
     pub outputs: Vec<TensorId>,
     /// How many ranges the body takes.
     pub ranges: usize,
-    /// Without this the body runs once, and goes through the steps itself.
-    pub stepping: Option<Stepping>,
+    pub course: Course,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Stepping {
-    pub time: IndexId,
-    pub is_reversed: bool,
+/// How often the body of a loop runs.
+#[derive(Clone, Debug)]
+pub enum Course {
+    /// It goes through the steps of a recurrence itself.
+    Once,
+    Steps {
+        time: IndexId,
+        is_reversed: bool,
+    },
+    Tiles(Tiling),
 }
 
 /// The operands are those that the primitive [uses](Primitive::used). They and the result have compute types.

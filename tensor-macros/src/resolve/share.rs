@@ -102,8 +102,7 @@ fn is_bool(value: &Expr) -> Option<bool> {
     }
 }
 
-/// New indices for those on the left whose range the statement knows by itself. Chains are only found among statements
-/// that share none.
+/// New indices for those on the left whose range the statement knows by itself.
 fn own_indices(program: &mut Program, statement: &Statement, time: Option<IndexId>) -> Renaming {
     let mut whole = BTreeSet::new();
     statement.for_each_read(&mut |read| {

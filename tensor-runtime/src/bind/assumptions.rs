@@ -11,8 +11,11 @@ use std::ops::RangeInclusive;
 pub struct Assumptions {
     /// Some of the caller's numbers, each with the values that it may have.
     ranges: SmallVec<[(usize, RangeInclusive<i64>); 2]>,
-    conditions: Vec<Box<dyn Fn() -> bool + Send + Sync>>,
+    conditions: Vec<Condition>,
 }
+
+/// It is given the caller's numbers.
+pub type Condition = Box<dyn Fn(&dyn Fn(usize) -> Scalar) -> bool + Send + Sync>;
 
 impl Assumptions {
     #[inline(always)]
@@ -20,10 +23,10 @@ impl Assumptions {
         self.ranges
             .iter()
             .all(|(slot, range)| range.contains(&number(*slot).to_i64()))
-            && self.conditions.iter().all(|holds| holds())
+            && self.conditions.iter().all(|holds| holds(&number))
     }
 
-    pub fn require(&mut self, condition: Box<dyn Fn() -> bool + Send + Sync>) {
+    pub fn require(&mut self, condition: Condition) {
         self.conditions.push(condition);
     }
 
@@ -41,11 +44,11 @@ impl Assumptions {
     }
 
     /// Takes over what a loop's body assumes, as far as that is about its first `shared` numbers or about none.
-    pub fn adopt(&mut self, inner: Self, shared: usize) {
-        for (slot, range) in inner.ranges.into_iter().filter(|it| it.0 < shared) {
-            self.restrict(slot, *range.start(), *range.end());
+    pub fn adopt(&mut self, inner: &mut Self, shared: usize) {
+        for (slot, range) in inner.ranges.iter().filter(|it| it.0 < shared) {
+            self.restrict(*slot, *range.start(), *range.end());
         }
-        self.conditions.extend(inner.conditions);
+        self.conditions.append(&mut inner.conditions);
     }
 
     pub fn is_pinned(&self, slot: usize) -> bool {
@@ -105,22 +108,21 @@ impl Shift {
     }
 }
 
-/// The number and the constant of which an integer is the product, if it is one.
-pub fn as_multiple(int: &Int) -> Option<(usize, i64)> {
+/// An integer as a constant times at most one number that is not `pinned`, if it is that.
+pub fn as_multiple(
+    int: &Int,
+    pinned: &dyn Fn(usize) -> Option<i64>,
+) -> Option<(Option<usize>, i64)> {
     match int {
-        Int::Number(slot) => Some((*slot, 1)),
-        Int::Product(factors) => {
-            let (mut found, mut scale) = (None, 1i64);
-            for factor in factors {
-                let constant = match factor {
-                    Int::Literal(constant) => *constant,
-                    _ if found.is_some() => return None,
-                    _ => found.insert(as_multiple(factor)?).1,
-                };
-                scale = scale.checked_mul(constant)?;
-            }
-            found.map(|(slot, _)| (slot, scale))
-        }
-        _ => None,
+        Int::Literal(constant) => Some((None, *constant)),
+        Int::Number(slot) => Some(pinned(*slot).map_or((Some(*slot), 1), |value| (None, value))),
+        Int::Product(factors) => factors
+            .iter()
+            .try_fold((None, 1i64), |(found, scale), factor| {
+                let (slot, constant) = as_multiple(factor, pinned)?;
+                (found.is_none() || slot.is_none())
+                    .then_some((found.or(slot), scale.checked_mul(constant)?))
+            }),
+        Int::Size(_) | Int::Axis(..) => None,
     }
 }

@@ -3,6 +3,7 @@
 use super::{
     assumptions::{Assumptions, Shift},
     repeat::Repetition,
+    tiles::Tiles,
     uniforms::Uniforms,
 };
 use crate::{
@@ -37,6 +38,7 @@ pub enum Command {
     Judge([usize; 2], Verdict),
     Fail(Error),
     Repeat(Box<Repetition>),
+    Stream(Box<Tiles>),
     /// For a trace, the commands between these two are one kernel.
     StartClock,
     Record(Box<Label>),

@@ -7,7 +7,7 @@ use super::{
     command::{Command, Outcome},
 };
 use crate::{
-    Layout, Result,
+    Device, Layout, Result,
     launch::{Address, Launch, Origin},
     layout::{Strides, even_stride},
 };
@@ -22,7 +22,7 @@ use std::cell::RefCell;
 pub struct Frame<'a> {
     pub plan: &'a Plan,
     pub(super) sizes: Sizes<'a>,
-    pub(super) alignment: usize,
+    pub target: Target,
     tensors: Vec<(DType, Option<Placement>)>,
     buffers: Vec<BufferUse>,
     /// The bytes of the tensors made so far.
@@ -30,6 +30,36 @@ pub struct Frame<'a> {
     pub(super) commands: Vec<Command>,
     pub(super) assumptions: RefCell<Assumptions>,
     pub(super) shifts: RefCell<Vec<Shift>>,
+}
+
+/// Where the launches will run.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub device: Device,
+    /// How often the sizes of tiles are halved, so that small tensors meet them in tests.
+    pub halvings: u8,
+    /// Whether they are one task among several, and so have one thread.
+    pub is_task: bool,
+}
+
+impl Target {
+    /// See [`Backend::working_set`](crate::Backend::working_set).
+    pub fn working_set(self) -> [usize; 2] {
+        <[usize; 2]>::from(self.device.backend().working_set()).map(|size| self.scaled(size))
+    }
+
+    /// A value of up to this many elements is always stored whole.
+    pub fn least_wide(self) -> usize {
+        3 * self.working_set()[0]
+    }
+
+    pub(super) fn scaled(self, size: usize) -> usize {
+        (size >> self.halvings).max(1)
+    }
+
+    fn alignment(self) -> usize {
+        self.device.backend().alignment()
+    }
 }
 
 /// What binding may know of an operand besides its sizes.
@@ -83,7 +113,7 @@ impl<'a> Frame<'a> {
         plan: &'a Plan,
         sizes: Sizes<'a>,
         operands: &[Given],
-        alignment: usize,
+        target: Target,
     ) -> Self {
         let mut tensors: Vec<_> = plan.dtypes.iter().map(|&dtype| (dtype, None)).collect();
         let mut buffers = Vec::new();
@@ -106,7 +136,7 @@ impl<'a> Frame<'a> {
         Self {
             plan,
             sizes,
-            alignment,
+            target,
             tensors,
             buffers,
             allocated: 0,
@@ -156,7 +186,7 @@ impl<'a> Frame<'a> {
 
     /// The greatest power of two, up to the device's alignment, that divides the address in every call.
     pub fn alignment_of(&self, address: Address) -> usize {
-        1 << (self.residue(address) as usize | self.alignment).trailing_zeros()
+        1 << (self.residue(address) as usize | self.target.alignment()).trailing_zeros()
     }
 
     /// The bytes before an address in its buffer, up to a multiple of the alignment.
@@ -183,7 +213,9 @@ impl<'a> Frame<'a> {
 
     /// Keeps the list from calls in which the condition fails.
     pub fn assume(&self, condition: impl Fn() -> bool + Send + Sync + 'static) {
-        self.assumptions.borrow_mut().require(Box::new(condition));
+        self.assumptions
+            .borrow_mut()
+            .require(Box::new(move |_| condition()));
     }
 
     /// Gives a tensor row-major memory, unless it has some. A plan's first write to a tensor is its definition, which
@@ -274,15 +306,16 @@ impl<'a> Frame<'a> {
             .iter()
             .enumerate()
             .find_map(|(position, term)| {
-                let (slot, factor) =
-                    as_multiple(&term.factor).filter(|_| fits && term.atom == Atom::One)?;
+                let pinned = |slot| assumptions.is_pinned(slot).then(|| numbers[slot].to_i64());
+                let (slot, factor) = as_multiple(&term.factor, &pinned)
+                    .filter(|_| fits && term.atom == Atom::One)?;
+                let slot = slot?;
                 // Near the ends of `i64`, sizes saturate and so are not linear.
                 let is_modest = numbers[slot]
                     .to_i64()
                     .checked_mul(factor)
                     .is_some_and(|it| it.unsigned_abs() < 1 << 61);
-                (factor != 0 && is_modest && !assumptions.is_pinned(slot))
-                    .then_some((position, Mover { slot, factor }))
+                (factor != 0 && is_modest).then_some((position, Mover { slot, factor }))
             });
         let (position, mover): (Option<usize>, Option<Mover>) = mover.unzip();
         assumptions.pin_subscript(subscript, position, numbers);
@@ -324,7 +357,9 @@ impl<'a> Frame<'a> {
             let bytes_per_unit = (factor as isize).wrapping_mul(stride_bytes);
             match &mut origin {
                 Origin::Tensor(address)
-                    if bytes_per_unit.unsigned_abs().is_multiple_of(self.alignment) =>
+                    if bytes_per_unit
+                        .unsigned_abs()
+                        .is_multiple_of(self.target.alignment()) =>
                 {
                     let start = self.sizes.numbers[slot].to_i64();
                     address.shift = self.number_of(Shift {

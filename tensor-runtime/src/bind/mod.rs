@@ -18,6 +18,7 @@ mod primitive;
 mod repeat;
 mod sides;
 mod steps;
+mod tiles;
 mod uniforms;
 
 pub use address::{
@@ -26,9 +27,10 @@ pub use address::{
 pub use axes::{Extent, MergedAxis, merge_axes};
 pub(crate) use command::{Bound, Command, Outcome};
 pub(crate) use frame::Given;
-pub use frame::{Frame, Strided};
+pub use frame::{Frame, Strided, Target};
 pub use improvise::improvised;
-pub(crate) use repeat::Repetition;
+pub(crate) use repeat::{Body, Repetition};
 pub use sides::Sides;
 pub use steps::Code;
 pub(crate) use steps::{Compiled, bind};
+pub(crate) use tiles::Tiles;

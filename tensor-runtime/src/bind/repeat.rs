@@ -2,17 +2,25 @@
 
 use super::{
     command::{Bound, Command},
-    frame::{Frame, Given},
+    frame::{Frame, Given, Target},
     steps::{Compiled, bind},
 };
 use crate::{Error, ErrorKind, Result, launch::Address};
-use indicial_ir::{Scalar, plan::Loop};
+use indicial_ir::{
+    Scalar,
+    plan::{Course, Loop},
+};
 
-pub struct Repetition {
+/// What a loop hands its body.
+pub struct Body {
     pub operands: Vec<Address>,
-    /// The body's numbers are so many of the call's, then `ranges`, and then the step.
+    /// The body's numbers are so many of the call's, then `ranges`, and then those of the step or the tile.
     pub shared_numbers: usize,
     pub ranges: Vec<Scalar>,
+}
+
+pub struct Repetition {
+    pub body: Body,
     pub first_step: i64,
     /// 1 or -1.
     pub direction: i64,
@@ -20,35 +28,45 @@ pub struct Repetition {
     pub runs: Vec<(usize, Bound)>,
 }
 
-pub fn repeat(frame: &mut Frame, work: &Loop, code: &Compiled) -> Result<()> {
-    work.outputs.iter().try_for_each(|&it| frame.allocate(it))?;
-    let body = &work.body;
-    let step_slot = body.program.numbers - 1;
-    let shared_numbers = step_slot - work.ranges;
-    let ranges = (0..work.ranges).map(|index| Scalar::Int(frame.size(index) as i64));
-    let ranges: Vec<_> = ranges.collect();
-    let mut numbers = [
-        &frame.sizes.numbers[..shared_numbers],
-        &ranges,
-        &[Scalar::Int(0)],
-    ]
-    .concat();
+impl Body {
+    /// Gives the loop's outputs memory.
+    pub(super) fn new(frame: &mut Frame, work: &Loop) -> Result<Self> {
+        work.outputs.iter().try_for_each(|&it| frame.allocate(it))?;
+        let ranges = (0..work.ranges).map(|index| Scalar::Int(frame.size(index) as i64));
+        Ok(Self {
+            operands: work.operands.iter().map(|&it| frame.origin(it)).collect(),
+            shared_numbers: frame.plan.program.numbers,
+            ranges: ranges.collect(),
+        })
+    }
 
+    /// The body's numbers, with so many zeros for the loop's own.
+    pub fn numbers(&self, callers: &[Scalar], own: usize) -> Vec<Scalar> {
+        let zeros = vec![Scalar::Int(0); own];
+        [&callers[..self.shared_numbers], &self.ranges, &zeros].concat()
+    }
+}
+
+pub fn repeat(frame: &mut Frame, work: &Loop, code: &Compiled) -> Result<()> {
+    let body = Body::new(frame, work)?;
+    let mut numbers = body.numbers(frame.sizes.numbers, 1);
+    let step_slot = numbers.len() - 1;
     let is_empty = work.outputs.iter().all(|&it| frame.shape(it).contains(&0));
-    let mut left = match work.stepping {
-        _ if is_empty => 0,
-        Some(stepping) => frame.size(stepping.time),
-        None => 1,
+    let (mut left, is_reversed) = match work.course {
+        _ if is_empty => (0, false),
+        Course::Steps { time, is_reversed } => (frame.size(time), is_reversed),
+        _ => (1, false),
     };
-    let (first_step, direction) = match work.stepping {
-        Some(stepping) if stepping.is_reversed => (left as i64 - 1, -1),
-        _ => (0, 1),
+    let (first_step, direction) = if is_reversed {
+        (left as i64 - 1, -1)
+    } else {
+        (0, 1)
     };
     let mut step = first_step;
     let mut runs = Vec::new();
     while left > 0 {
         numbers[step_slot] = Scalar::Int(step);
-        let mut bound = bind_body(frame, work, code, &numbers)?;
+        let bound = bind_body(frame, work, code, &numbers, frame.target)?;
         let served = bound.assumptions.range(step_slot);
         let last = if direction > 0 {
             served.end()
@@ -56,20 +74,13 @@ pub fn repeat(frame: &mut Frame, work: &Loop, code: &Compiled) -> Result<()> {
             served.start()
         };
         let count = last.abs_diff(step).saturating_add(1).min(left as u64) as usize;
-        let assumptions = std::mem::take(&mut bound.assumptions);
-        frame
-            .assumptions
-            .get_mut()
-            .adopt(assumptions, shared_numbers);
         let fails = matches!(bound.commands.last(), Some(Command::Fail(_)));
         runs.push((count, bound));
         left = if fails { 0 } else { left - count };
         step += direction * count as i64;
     }
     let repetition = Repetition {
-        operands: work.operands.iter().map(|&it| frame.origin(it)).collect(),
-        shared_numbers,
-        ranges,
+        body,
         first_step,
         direction,
         runs,
@@ -78,7 +89,14 @@ pub fn repeat(frame: &mut Frame, work: &Loop, code: &Compiled) -> Result<()> {
     Ok(())
 }
 
-fn bind_body(frame: &Frame, work: &Loop, code: &Compiled, numbers: &[Scalar]) -> Result<Bound> {
+/// The frame takes over what the body assumes of the caller's numbers.
+pub(super) fn bind_body(
+    frame: &Frame,
+    work: &Loop,
+    code: &Compiled,
+    numbers: &[Scalar],
+    target: Target,
+) -> Result<Bound> {
     let body = &work.body;
     let shapes = work.operands.iter().map(|&it| frame.shape(it));
     let sizes = body.rules.resolve(&body.program, shapes, numbers);
@@ -89,5 +107,11 @@ fn bind_body(frame: &Frame, work: &Loop, code: &Compiled, numbers: &[Scalar]) ->
             offset: frame.residue(frame.origin(tensor)),
         })
         .collect();
-    bind(body, code, sizes, &given, frame.alignment, &[])
+    let mut bound = bind(body, code, sizes, &given, target, &[])?;
+    let shared = frame.plan.program.numbers;
+    frame
+        .assumptions
+        .borrow_mut()
+        .adopt(&mut bound.assumptions, shared);
+    Ok(bound)
 }

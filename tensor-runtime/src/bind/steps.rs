@@ -3,8 +3,9 @@
 use super::{
     check::{self, Finding},
     command::{Bound, Command},
-    frame::{Frame, Given},
+    frame::{Frame, Given, Target},
     repeat::repeat,
+    tiles::stream,
     uniforms::Uniforms,
 };
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
 };
 use indicial_ir::{
     IndexId, Int, Primitive, Role,
-    plan::{Combine, Head, Input, Kernel, Pass, Plan, PrimitiveStep, Work},
+    plan::{Combine, Course, Head, Input, Kernel, Pass, Plan, PrimitiveStep, Work},
     sizes::Sizes,
 };
 use std::{any::Any, ops::ControlFlow};
@@ -48,7 +49,10 @@ impl Compiled {
 
     fn bind(&self, frame: &mut Frame, step: usize) -> Result<()> {
         match (&frame.plan.steps[step].work, &self.bodies[step]) {
-            (Work::Loop(inner), Some(body)) => repeat(frame, inner, body),
+            (Work::Loop(inner), Some(body)) => match &inner.course {
+                Course::Tiles(tiling) => stream(frame, inner, tiling, body),
+                _ => repeat(frame, inner, body),
+            },
             _ => self.code.bind(frame, step),
         }
     }
@@ -66,10 +70,10 @@ pub fn bind(
     code: &Compiled,
     sizes: Sizes,
     operands: &[Given],
-    alignment: usize,
+    target: Target,
     reports: &[Int],
 ) -> Result<Bound> {
-    let mut frame = Frame::new(plan, sizes, operands, alignment);
+    let mut frame = Frame::new(plan, sizes, operands, target);
     let mut fails = false;
     for step in 0..plan.steps.len() {
         fails = bind_step(&mut frame, code, step)?.is_break();
@@ -143,14 +147,18 @@ fn bind_step(frame: &mut Frame, code: &Compiled, number: usize) -> Result<Contro
             ranges(frame, &largest_loop(frame, kernel)),
         )?,
         Work::Loop(inner) => {
-            let kind = inner
-                .stepping
-                .map_or(KernelKind::Recurrence, |_| KernelKind::Loop);
-            let names: Vec<_> = inner.outputs.iter().map(|&it| frame.name(it)).collect();
-            let sizes = inner
+            let mut names: Vec<_> = inner.outputs.iter().map(|&it| frame.name(it)).collect();
+            names.retain(|name| !name.is_empty());
+            names.dedup();
+            let last = inner
                 .outputs
                 .last()
                 .map_or(vec![], |&it| frame.shape(it).into());
+            let (kind, sizes) = match &inner.course {
+                Course::Once => (KernelKind::Recurrence, last),
+                Course::Steps { .. } => (KernelKind::Loop, last),
+                Course::Tiles(tiling) => (KernelKind::Chain, ranges(frame, &tiling.widest)),
+            };
             traced(frame, kind, &names.join(", "), sizes)?;
         }
         Work::Recurrence(_) => code.bind(frame, number)?,

@@ -2,6 +2,7 @@
 
 mod brief;
 mod cache;
+mod loops;
 mod replay;
 
 pub use brief::{BriefList, Made};

@@ -3,7 +3,7 @@
 use crate::{
     Array, Device, Layout, Result,
     array::{allocate, out_of_memory},
-    bind::{Bound, Command, Outcome, Repetition},
+    bind::{Bound, Command, Outcome},
     launch::{Arguments, Location},
     storage::Buffer,
     trace::{CallSite, Stopwatch},
@@ -81,7 +81,7 @@ impl LaunchList {
         site: CallSite,
         mut result: impl FnMut(Array),
     ) -> Result<()> {
-        let mut call = Replay::new();
+        let mut call = Replay::<()>::new();
         // SAFETY: the caller's promise.
         unsafe { call.run(self, operands, numbers, site)? };
         for outcome in &self.bound.results {
@@ -92,16 +92,34 @@ impl LaunchList {
 }
 
 /// The state of one call. The operands' buffers come first, and are not owned.
-struct Replay {
-    locations: SmallVec<[Location; 8]>,
-    owned: SmallVec<[Option<Buffer>; 4]>,
-    shifts: SmallVec<[isize; 4]>,
+pub(super) struct Replay<S = ()> {
+    pub locations: SmallVec<[Location; 8]>,
+    pub owned: SmallVec<[Option<Buffer>; 4]>,
+    pub shifts: SmallVec<[isize; 4]>,
+    pub spares: S,
 }
 
-impl Replay {
+/// Where freed buffers go, and new ones are looked for first.
+pub(super) trait Spares: Default {
+    fn take(&mut self, bytes: usize) -> Option<Buffer>;
+    fn keep(&mut self, buffer: Option<Buffer>);
+}
+
+impl Spares for () {
     #[inline(always)]
-    fn new() -> Self {
+    fn take(&mut self, _: usize) -> Option<Buffer> {
+        None
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, _: Option<Buffer>) {}
+}
+
+impl<S: Spares> Replay<S> {
+    #[inline(always)]
+    pub fn new() -> Self {
         Self {
+            spares: S::default(),
             locations: SmallVec::new(),
             owned: SmallVec::new(),
             shifts: SmallVec::new(),
@@ -138,7 +156,7 @@ impl Replay {
     /// # Safety
     /// The locations must be those of operands that the commands were bound for, and their assumptions must hold.
     #[inline(always)]
-    unsafe fn execute(
+    pub unsafe fn execute(
         &mut self,
         list: &LaunchList,
         bound: &Bound,
@@ -166,14 +184,17 @@ impl Replay {
                     dtype,
                     sizes,
                 } => {
-                    let buffer = allocate(*device, *is_host, *bytes)?;
+                    let buffer = match self.spares.take(*bytes) {
+                        None => allocate(*device, *is_host, *bytes)?,
+                        spare => spare,
+                    };
                     let buffer = buffer.ok_or_else(|| out_of_memory(*device, *dtype, sizes))?;
                     self.locations.push(buffer.start());
                     self.owned.push(Some(buffer));
                 }
                 Command::Free(buffer) => {
                     self.locations[*buffer] = Location::NOWHERE;
-                    self.owned[buffer - operands] = None;
+                    self.spares.keep(self.owned[buffer - operands].take());
                 }
                 Command::Launch(launch) => {
                     let arguments = Arguments {
@@ -192,6 +213,8 @@ impl Replay {
                 Command::Fail(error) => return Err(error.clone()),
                 // SAFETY: the caller's promise.
                 Command::Repeat(repetition) => unsafe { self.repeat(list, repetition, numbers)? },
+                // SAFETY: the caller's promise.
+                Command::Stream(tiles) => unsafe { self.stream(list, tiles, numbers)? },
                 Command::StartClock if site.is_some() => stopwatch = Stopwatch::start(),
                 Command::Record(label)
                     if let Some((stopwatch, site)) = stopwatch.take().zip(site) =>
@@ -200,41 +223,6 @@ impl Replay {
                     stopwatch.record(label, site);
                 }
                 Command::StartClock | Command::Record(_) => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// That of [`Self::execute`], for the commands that the repetition is one of.
-    #[inline(never)]
-    unsafe fn repeat(
-        &self,
-        list: &LaunchList,
-        repetition: &Repetition,
-        numbers: &[Scalar],
-    ) -> Result<()> {
-        let arguments = Arguments {
-            buffers: &self.locations,
-            shifts: &self.shifts,
-            uniforms: &[],
-        };
-        let mut numbers = [&numbers[..repetition.shared_numbers], &repetition.ranges].concat();
-        let mut body = Self::new();
-        body.locations
-            .extend(repetition.operands.iter().map(|&it| arguments.locate(it)));
-        let mut step = repetition.first_step;
-        for (count, bound) in &repetition.runs {
-            for _ in 0..*count {
-                numbers.push(Scalar::Int(step));
-                // SAFETY: the body was bound for these tensors and for every step of the run. The list has taken over
-                // its other assumptions.
-                unsafe { body.execute(list, bound, &numbers, None)? };
-                numbers.pop();
-                body.locations.truncate(repetition.operands.len());
-                body.owned.clear();
-                body.shifts.clear();
-                step += repetition.direction;
             }
         }
         Ok(())

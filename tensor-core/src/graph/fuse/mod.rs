@@ -57,12 +57,7 @@ struct InlinedCall {
 
 impl Fusion {
     pub fn new(device: Device) -> Self {
-        let typed = Typed {
-            program: Program::default(),
-            dtypes: vec![],
-            numbers: vec![],
-            is_checked: true,
-        };
+        let typed = Typed::empty(Program::default(), vec![], true);
         Self(Arc::new(
             Fuser {
                 typed,

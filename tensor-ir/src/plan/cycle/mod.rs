@@ -138,12 +138,7 @@ impl<'a, T: Timing> BodyWriter<'a, T> {
         Self {
             outer,
             timing,
-            typed: Typed {
-                program,
-                dtypes: vec![],
-                numbers,
-                is_checked: outer.is_checked,
-            },
+            typed: Typed::empty(program, numbers, outer.is_checked),
             origins: vec![],
             locals: BTreeMap::new(),
             inputs: BTreeMap::new(),

@@ -4,6 +4,11 @@ use super::*;
 use crate::plan::{Check, Combine, Fold};
 
 impl Lowering {
+    /// Whether the statement at hand can fail.
+    pub(super) fn checks(&self) -> bool {
+        self.is_checked && !self.unchecked.contains(&self.target)
+    }
+
     /// Checks the computed subscripts of this access alone. Bare ones are covered by the size rules.
     pub(super) fn check_range(&mut self, access: &Access) {
         for (axis, subscript) in access.subscripts.iter().enumerate() {
@@ -72,7 +77,7 @@ impl Lowering {
         limit: Int,
         fault: Fault,
     ) {
-        if !self.is_checked {
+        if !self.checks() {
             return;
         }
         let mut writes = Vec::new();

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     plan::{
-        Combine, Loop, Plan, Stepping,
+        Combine, Course, Loop, Plan,
         cycle::{self, LoopBody, Surroundings},
     },
     recurrence::{self, Cycle},
@@ -69,7 +69,7 @@ impl Lowering {
     ) -> bool {
         self.widen_hidden(&statements[range.clone()]);
         let found = cycle::pointwise(self.surroundings(statements), cycle, range);
-        (found.map(|(body, plan)| self.push_loop(&body, plan, None))).is_some()
+        (found.map(|(body, plan)| self.push_cycle(&body, plan, Course::Once))).is_some()
     }
 
     fn step_by_step(&mut self, statements: &[Statement], cycle: &Cycle) {
@@ -81,15 +81,15 @@ impl Lowering {
                 self.store(StageKind::Pass, output, zero);
             }
         }
-        let stepping = Stepping {
+        let course = Course::Steps {
             time: cycle.time,
             is_reversed: cycle.is_reversed,
         };
-        self.push_loop(&body, Plan::new(body.typed.clone()), Some(stepping));
+        self.push_cycle(&body, Plan::new(body.typed.clone()), course);
     }
 
     /// What the caller does not see keeps the compute type.
-    fn widen_hidden(&mut self, statements: &[Statement]) {
+    pub(super) fn widen_hidden(&mut self, statements: &[Statement]) {
         for Statement { target, mode, .. } in statements {
             if *mode == Mode::Define && !self.results.contains(&target.tensor) {
                 self.draft.dtypes[target.tensor] = self.draft.dtypes[target.tensor].compute();
@@ -97,25 +97,28 @@ impl Lowering {
         }
     }
 
-    fn push_loop(&mut self, body: &LoopBody, plan: Plan, stepping: Option<Stepping>) {
-        let outputs: Vec<_> = body.outputs.iter().map(|it| it.tensor).collect();
+    fn push_cycle(&mut self, body: &LoopBody, plan: Plan, course: Course) {
+        self.push_loop(Loop {
+            body: plan,
+            operands: body.operands.clone(),
+            outputs: body.outputs.iter().map(|it| it.tensor).collect(),
+            ranges: body.ranges,
+            course,
+        });
+    }
+
+    pub(super) fn push_loop(&mut self, work: Loop) {
         let value = self.constant(0.0, DType::I64);
         let write = |&tensor: &TensorId| Write {
             access: Access::whole(tensor, []),
             value,
             combine: Combine::Store,
         };
-        let writes = outputs.iter().map(write).collect();
-        let reads = body.operands.iter().map(|&it| Access::whole(it, []));
-        let work = Loop {
-            body: plan,
-            operands: body.operands.clone(),
-            outputs,
-            ranges: body.ranges,
-            stepping,
-        };
+        let writes = work.outputs.iter().map(write).collect();
+        let reads = work.operands.iter().map(|&it| Access::whole(it, []));
+        let reads = reads.collect();
         self.draft.stages.push(Stage {
-            kind: StageKind::Loop(work.into(), reads.collect()),
+            kind: StageKind::Loop(work.into(), reads),
             indices: vec![],
             serial: vec![],
             writes,

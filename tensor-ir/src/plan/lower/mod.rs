@@ -5,19 +5,31 @@ mod loops;
 mod overflow;
 mod primitive;
 mod reduce;
+mod streams;
 mod write;
 
 use super::{Fault, stage::*, value::*};
-use crate::{sizes::SizeRules, *};
-use std::collections::{HashMap, HashSet};
+use crate::{sizes::SizeRules, stream::Streamed, *};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use streams::Streams;
 
-pub fn lower(mut typed: Typed) -> Draft {
+pub fn lower(typed: Typed) -> Draft {
+    lower_with(typed, Streams::default())
+}
+
+pub fn lower_streamed(mut streamed: Streamed) -> Draft {
+    let streams = Streams::new(stream::regions(&mut streamed));
+    lower_with(streamed.typed, streams)
+}
+
+fn lower_with(mut typed: Typed, streams: Streams) -> Draft {
     let cycles = loops::prepare(&mut typed);
     let Typed {
         mut program,
         dtypes,
         numbers,
         is_checked,
+        unchecked,
     } = typed;
     let rules = SizeRules::new(&program);
     let statements = std::mem::take(&mut program.statements);
@@ -38,6 +50,8 @@ pub fn lower(mut typed: Typed) -> Draft {
         draft,
         numbers,
         is_checked,
+        unchecked,
+        streams,
         mutated,
         results,
         target: 0,
@@ -61,6 +75,8 @@ struct Lowering {
     draft: Draft,
     numbers: Vec<DType>,
     is_checked: bool,
+    unchecked: BTreeSet<TensorId>,
+    streams: Streams,
     mutated: HashSet<TensorId>,
     results: HashSet<TensorId>,
     /// The tensor that the current statement writes.
@@ -149,20 +165,6 @@ impl Lowering {
         let last = values[values.len() - 1];
         match op {
             Op::Detach => return first,
-            // The loops count an offset position for free.
-            Op::Add
-                if let (ValueNode::Position(position), &ValueNode::Number(slot)) = (
-                    &self.draft.values[first].node,
-                    &self.draft.values[last].node,
-                ) =>
-            {
-                let mut terms = position.as_terms(&Int::Size);
-                terms.push(Term {
-                    factor: Int::Number(slot),
-                    atom: Atom::One,
-                });
-                return self.position(Subscript::Sum(terms));
-            }
             Op::Div | Op::Rem => self.check_divisor(last),
             _ => {}
         }

@@ -25,7 +25,7 @@ impl Lowering {
                 self.check_overflow(inner, true, tensor);
             }
         }
-        if !self.is_checked || !self.may_wrap_unseen(subscript.terms(), is_divided) {
+        if !self.checks() || !self.may_wrap_unseen(subscript.terms(), is_divided) {
             return;
         }
         let mut total = self.constant(0.0, DType::F64);

@@ -6,6 +6,9 @@ use std::collections::HashMap;
 
 impl Lowering {
     pub(super) fn statement(&mut self, statement: &Statement) {
+        if self.takes_as_streamed(statement) {
+            return;
+        }
         self.target = statement.target.tensor;
         self.scope = statement.target.ordered_indices();
         if let Expr::Primitive(primitive, axes, values) = &statement.value {
