@@ -6,6 +6,7 @@
 mod alone;
 mod chart;
 mod clock;
+mod jobs;
 mod machine;
 mod numerical;
 mod peer;
@@ -42,6 +43,7 @@ fn main() -> Result<()> {
     let has = |flag: &str| flags.iter().any(|given| given == flag);
     let rows = table::rows()
         .into_iter()
+        .chain(jobs::rows())
         .chain(numerical::rows())
         .filter(|row| words.is_empty() || words.iter().any(|word| row.name.contains(word)));
     if has("--growth") {

@@ -4,7 +4,8 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ import torch
 import torch.nn.functional as F
 
 FOLDER = Path(sys.argv[1])
+Run = Callable[[], torch.Tensor]
+Prepare = Callable[[Callable[..., torch.Tensor]], Callable[..., torch.Tensor]]
 
 
 def transformer(kind, name):
@@ -96,6 +99,106 @@ def lstm_gradient(x: torch.Tensor, *weights: torch.Tensor) -> Callable[[], torch
     return step
 
 
+def block(x: torch.Tensor, weights: Sequence[torch.Tensor], is_causal: bool) -> torch.Tensor:
+    gain1, bias1, qkv, qkv_bias, mix, mix_bias, gain2, bias2, up, up_bias, down, down_bias = weights
+    parts = F.linear(F.layer_norm(x, gain1.shape, gain1, bias1), qkv, qkv_bias).chunk(3, -1)
+    heads = (part.unflatten(-1, (-1, 64)).transpose(1, 2) for part in parts)
+    x = x + F.linear(F.scaled_dot_product_attention(*heads, is_causal=is_causal).transpose(1, 2).flatten(2), mix, mix_bias)
+    hidden = F.gelu(F.linear(F.layer_norm(x, gain2.shape, gain2, bias2), up, up_bias), approximate="tanh")
+    return x + F.linear(hidden, down, down_bias)
+
+
+def blocks(x: torch.Tensor, weights: Sequence[torch.Tensor], is_causal: bool) -> torch.Tensor:
+    for first in range(0, len(weights), 12):
+        x = block(x, weights[first : first + 12], is_causal)
+    return x
+
+
+def training(loss: Run, optimizer: torch.optim.Optimizer) -> Run:
+    """A step, after two that were taken."""
+
+    @torch.enable_grad()
+    def step() -> torch.Tensor:
+        optimizer.zero_grad()
+        value = loss()
+        value.backward()
+        optimizer.step()
+        return value.detach()
+
+    step(), step()
+    return step
+
+
+def gpt_step(prepare: Prepare, ids: torch.Tensor, labels: torch.Tensor, *weights: torch.Tensor) -> Run:
+    words, places, *inner, gain, bias = (weight.requires_grad_() for weight in weights)
+    ids, labels = ids.long(), labels.long().flatten()
+
+    def loss() -> torch.Tensor:
+        x = blocks(F.embedding(ids, words) + places, inner, True)
+        return F.cross_entropy(F.linear(F.layer_norm(x, gain.shape, gain, bias), words).flatten(0, 1), labels)
+
+    return training(prepare(loss), torch.optim.AdamW(weights, 1e-5, fused=True))
+
+
+def residual_step(prepare: Prepare, x: torch.Tensor, *filters: torch.Tensor) -> Run:
+    norms = torch.nn.ModuleList(torch.nn.BatchNorm2d(x.shape[1]) for _ in filters)
+
+    def normed(n: int, y: torch.Tensor) -> torch.Tensor:
+        return norms[n](F.conv2d(y, filters[n], padding=1))
+
+    def loss() -> torch.Tensor:
+        y = x
+        for n in (0, 2):
+            y = (normed(n + 1, normed(n, y).relu()) + y).relu()
+        return y.square().mean()
+
+    return training(prepare(loss), torch.optim.SGD([*(w.requires_grad_() for w in filters), *norms.parameters()], 1e-3))
+
+
+def vit(prepare: Prepare, *inputs: torch.Tensor) -> Run:
+    x, *weights = (tensor.bfloat16() for tensor in inputs)
+    return prepare(lambda: 100 + blocks(x, weights, False).float().square().mean())
+
+
+def attention_window(prepare: Prepare, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> Run:
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    mask = create_block_mask(lambda b, h, t, u: (u <= t) & (t < u + 256), None, None, q.shape[2], k.shape[2], "cpu")
+    return prepare(lambda: flex_attention(q, k, v, lambda s, b, h, t, u: 30 * s.tanh(), mask, scale=0.004))
+
+
+def with_gradient(prepare: Prepare, function: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor], seed: torch.Tensor | None) -> Run:
+    """Finds the gradients by all inputs, and gives the first."""
+    function, leaves = prepare(function), [tensor.requires_grad_() for tensor in inputs]
+    return torch.enable_grad()(lambda: torch.autograd.grad(function(*leaves), leaves, seed)[0])
+
+
+def cross_entropy_fused(prepare: Prepare, x: torch.Tensor, w: torch.Tensor) -> Run:
+    labels = torch.arange(len(x)) * 7 % len(w)
+    return with_gradient(prepare, lambda x, w: F.cross_entropy(F.linear(x, w), labels), [x, w], None)
+
+
+def forces(x: torch.Tensor, mass: torch.Tensor) -> torch.Tensor:
+    apart = x[None] - x[:, None]
+    return ((mass * (apart.square().sum(-1) + 1e-3) ** -1.5)[..., None] * apart).sum(1)
+
+
+def stencil(x: torch.Tensor) -> torch.Tensor:
+    return x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:] - 4 * x[1:-1, 1:-1]
+
+
+# Each takes `torch.compile` or nothing in its place, and the inputs.
+JOBS: dict[str, Callable[..., Run]] = {
+    "gpt_step": gpt_step,
+    "gpt_step_small": gpt_step,
+    "residual_step": residual_step,
+    "vit_bf16": vit,
+    "attention_window": attention_window,
+    "cross_entropy_fused": cross_entropy_fused,
+    "layer_norm_gradient": lambda prepare, *inputs: with_gradient(prepare, FUNCTIONS["layer_norm"], inputs[:3], inputs[3]),
+    "bodies_f64": lambda prepare, *inputs: partial(prepare(forces), *(tensor.double() for tensor in inputs)),
+    "stencil_f64": lambda prepare, x: partial(prepare(stencil), x.double()),
+}
 MODELS = {
     "mlp_step": mlp_step,
     "lstm_gradient": lstm_gradient,
@@ -130,12 +233,17 @@ FUNCTIONS = {
     "matmul_transposed": lambda a, b: a.T @ b.T,
     "matmul_skinny": torch.mm,
     "softmax_odd": lambda x: x.softmax(-1),
+    "depthwise_7x7": lambda x, w: F.conv2d(x, w[:, None], groups=len(w)),
+    "top_40": lambda x: x.topk(40).values,
+    "nearest_centre": lambda x, centres: torch.cdist(x, centres).amin(1).square(),
 }
 DIFFERENTIATED = {"swiglu_gradient": lambda a, b: F.silu(a) * b, "attention_gradient": FUNCTIONS["attention"]}
+DIFFERENTIATED["attention_gradient_6"] = FUNCTIONS["attention"]
 # The compiler fuses these forms, which eager PyTorch could not afford.
 BROADCAST = {
     "pairwise_l1": lambda a, b: (a[:, None] - b[None]).abs().sum(-1),
     "min_plus": lambda a, b: (a[:, :, None] + b[None]).amin(1),
+    "nearest_centre": lambda x, centres: (x[:, None] - centres[None]).square().sum(-1).amin(1),
 }
 
 
@@ -189,6 +297,10 @@ class Server:
         bound = lambda function, inputs: lambda: function(*inputs)
         if row in MODELS:
             self.runs = {"PyTorch": MODELS[row](*tensors())}
+        elif row in JOBS:
+            torch.compiler.reset()
+            ways = {"PyTorch": lambda function: function, "torch.compile": partial(torch.compile, dynamic=False)}
+            self.runs = {name: JOBS[row](prepare, *tensors()) for name, prepare in ways.items()}
         elif row in NUMERICAL:
             self.runs = numerical(row, arrays)
         else:

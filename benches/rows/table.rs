@@ -31,8 +31,23 @@ pub fn exported<S: Shape>(tensor: &Tensor<S>) -> Array {
     (tensor.sizes().as_ref().to_vec(), tensor.to_vec())
 }
 
+/// A module's parameters as a peer's inputs.
+pub fn parameters(module: &impl nn::Module) -> Vec<Array> {
+    struct Export(Vec<Array>);
+
+    impl nn::Visitor for Export {
+        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &Tensor<S, E>) {
+            self.0.push(exported(&tensor.detach().cast()));
+        }
+    }
+
+    let mut all = Export(vec![]);
+    module.visit("", &mut all);
+    all.0
+}
+
 /// The result is allocated inside the timed call.
-fn work<S: Shape>(
+pub fn work<S: Shape>(
     inputs: Vec<Array>,
     mut run: impl FnMut() -> Tensor<S> + 'static,
 ) -> Result<Work> {
@@ -55,6 +70,8 @@ macro_rules! on {
         }
     };
 }
+
+pub(crate) use on;
 
 type Heads = Tensor<(Any, Any, Any, Any)>;
 
@@ -119,7 +136,7 @@ pub fn rows() -> Vec<Row> {
             tensor!(d[i, j] = sum[k](abs(a[i, k] - b[j, k]))))),
         core("min_plus", 4.0, Steps(128 * M), on!(|n| a[512 * n, 512], b[512, 512] => tensor!(p[i, j] = min[k](a[i, k] + b[k, j])))),
         core("chain3", 1.0, Read(2 * M), on!(|n| a[1024, 1024 * n], b[1024 * n, 1024], v[1024] => tensor!(y[i] = a[i, j] * b[j, k] * v[k]))),
-        core("attention", 1.3, Steps(12 * 64 * M), on!(|n| q[n, 12, 1024, 64], k[n, 12, 1024, 64], v[n, 12, 1024, 64] => attention(q, k, v))),
+        core("attention", 1.4, Steps(12 * 64 * M), on!(|n| q[n, 12, 1024, 64], k[n, 12, 1024, 64], v[n, 12, 1024, 64] => attention(q, k, v))),
         core("conv3x3", 0.9, Steps(8 * 64 * 56 * 56 * 576), on!(|n| x[8 * n, 64, 58, 58], w[64, 64, 3, 3] =>
             tensor!(y[b, o, i < 56, j < 56] = x[b, c, i + p, j + q] * w[o, c, p, q]))),
         core("adam", 1.1, Copy(14 * M), adam),
@@ -167,23 +184,16 @@ fn adam(multiple: usize) -> Result<Work> {
 
 /// 800 steps, forward and backward, for the input and all weights. The result is the gradient of the input.
 fn lstm<const BATCH: usize, const WIDTH: usize>(multiple: usize) -> Result<Work> {
-    struct Export(Vec<Array>);
-
-    impl nn::Visitor for Export {
-        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &Tensor<S, E>) {
-            self.0.push(exported(&tensor.detach().cast()));
-        }
-    }
-
     let width: Any = Dyn(WIDTH);
     let layer = nn::Lstm::new(width, width, &mut Rng::new(0));
     let x = random((Dyn::<'t'>(800 * multiple), Dyn::<'b'>(BATCH), width));
-    let mut inputs = Export(vec![exported(&x)]);
-    layer.visit("", &mut inputs);
-    work(inputs.0, move || {
-        let leaf = x.detach().requires_grad();
-        layer.forward(&leaf, None).0.backward_with(&x).of(&leaf)
-    })
+    work(
+        [vec![exported(&x)], parameters(&layer)].concat(),
+        move || {
+            let leaf = x.detach().requires_grad();
+            layer.forward(&leaf, None).0.backward_with(&x).of(&leaf)
+        },
+    )
 }
 
 /// Forward, backward and AdamW. The result is the loss at the third step.

@@ -8,18 +8,18 @@ pub use crate::{
     ops::slice::Subscript,
     random::{skipping_draws, skips_draws},
     raw::RawTensor,
-    site::{Argument, Results, Site},
+    site::{Argument, Bodies, Results, Site, no_bodies},
 };
 pub use core::{
     marker::PhantomData,
-    primitive::{f32 as Single, str as Text, usize as Count},
+    primitive::{str as Text, usize as Count},
 };
-pub use indicial_cpu::{Body, Formula, Isa, Settings};
+pub use indicial_cpu::{Body, Formula, Isa, Real, Settings};
 pub use indicial_ir::{function, types};
 pub use indicial_shapes::{Const, expression, rules, slice};
 
 use crate::{
-    Arithmetic, Bitwise, Element, Float, Inexact, Integer, Numeric,
+    Arithmetic, Bitwise, DType, Element, Float, Inexact, Integer, Numeric,
     element::{Concrete, Fits, HasRealPart},
     operand::{Subscripted, Timings},
 };
@@ -27,6 +27,38 @@ use indicial_shapes::{Shape, rules::Rule};
 
 /// Unoptimised, a compiled body is far slower than the interpreter.
 pub const BODIES_IN_DEBUG_BUILDS: bool = cfg!(feature = "__test-bodies");
+
+/// The scalar formulas of one call of `tensor!`.
+pub trait Formulas {
+    const IS_WANTED: bool;
+
+    fn bodies<T: Real>() -> &'static [Body];
+}
+
+/// A list of the operands' element types, nested to the right.
+pub trait Elements {
+    const HAS_DOUBLE: bool;
+}
+
+impl Elements for () {
+    const HAS_DOUBLE: bool = false;
+}
+
+impl<E: Element, R: Elements> Elements for (PhantomData<E>, R) {
+    const HAS_DOUBLE: bool = R::HAS_DOUBLE || matches!(E::DTYPE, DType::F64 | DType::ComplexF64);
+}
+
+/// The conditions are constant, so the other bodies are not compiled.
+#[inline(always)]
+pub fn bodies<F: Formulas, L: Elements>(_: F, _: L) -> Bodies {
+    if const { !F::IS_WANTED } {
+        no_bodies
+    } else if const { L::HAS_DOUBLE } {
+        F::bodies::<f64>
+    } else {
+        F::bodies::<f32>
+    }
+}
 
 /// `(E,)`: the type is in the class.
 pub struct IsFloat;

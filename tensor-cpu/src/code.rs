@@ -6,7 +6,7 @@ use crate::{
     product::{self, Epilogue},
     rows,
     settings::Settings,
-    simd::{Body, Tiler},
+    simd::{Body, CompiledTile},
 };
 use indicial_ir::plan::{Head, Kernel, Pass, Plan, Work};
 use indicial_runtime::{
@@ -42,21 +42,14 @@ struct StepCode {
     is_primitive: bool,
     routines: Vec<Arc<Routine>>,
     /// For a tile: the compiled step if there is one, and the plain pass.
-    tile: Option<(Option<Tiler>, Arc<Routine>)>,
+    tile: Option<(Option<CompiledTile>, Arc<Routine>)>,
 }
 
 impl CpuCode {
     pub fn new(plan: &Plan, Hints { bodies, settings }: Hints) -> Self {
         let bodies = if settings.use_bodies { bodies } else { &[] };
         let isa = settings.isa;
-        let routine = |pass: &Pass| {
-            let routine = Routine::new(
-                &pass.formula,
-                Body::find_map(bodies, &pass.formula, isa),
-                settings,
-            );
-            Arc::new(routine.with_sum(Body::find_sum(bodies, pass, isa)))
-        };
+        let routine = |pass: &Pass| Arc::new(Routine::new(pass, bodies, settings));
         let code = |work: &Work| match work {
             Work::Check(_, probe) => StepCode {
                 routines: probe.iter().map(routine).collect(),
@@ -128,9 +121,13 @@ impl Code for CpuCode {
             (Some(Head::Contraction { factors, target }), _) => {
                 contract(frame, factors, target, &mut epilogue)
             }
-            (Some(Head::Tile { pass, columns }), Some((tiler, routine))) => {
-                product::tile(frame, Job { pass, routine }, *columns, *tiler, epilogue)
-            }
+            (Some(Head::Tile { pass, columns }), Some((tiler, routine))) => product::tile(
+                frame,
+                Job { pass, routine },
+                *columns,
+                tiler.clone(),
+                epilogue,
+            ),
             _ => rows::bind(frame, &jobs, &kernel.locals),
         }
     }

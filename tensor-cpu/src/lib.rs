@@ -22,4 +22,4 @@ use indicial_runtime::blocks;
 pub use backend::DEVICE;
 pub use code::Hints;
 pub use settings::Settings;
-pub use simd::{Body, Formula, Isa};
+pub use simd::{Body, Formula, Isa, Real};

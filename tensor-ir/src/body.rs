@@ -5,7 +5,8 @@
 
 use crate::{
     DType,
-    formula::{Formula, Instruction},
+    floats::FloatPart,
+    formula::Instruction,
     plan::{Combine, Head, Plan, Work},
 };
 use std::{collections::HashSet, fmt::Write};
@@ -13,9 +14,12 @@ use std::{collections::HashSet, fmt::Write};
 /// The name under which the printed code expects the hidden module of the `indicial` crate.
 pub const LIBRARY: &str = "__indicial";
 
-/// An expression of type `&[Body]` with the bodies that the plans can use.
+/// The name of the type parameter, a `Real`, that the printed code computes in.
+pub const REAL: &str = "__Real";
+
+/// A constant expression of type `&[Body]` with the bodies that the plans can use.
 pub fn bodies(plans: &[Plan]) -> String {
-    let mut entries: Vec<(&Formula, String)> = Vec::new();
+    let mut entries = Vec::new();
     let mut steps: Vec<_> = plans.iter().flat_map(|plan| &plan.steps).rev().collect();
     while let Some(step) = steps.pop() {
         let (head, passes) = match &step.work {
@@ -29,79 +33,58 @@ pub fn bodies(plans: &[Plan]) -> String {
         };
         if let Some(Head::Tile { pass, columns }) = head
             && let Combine::Fold(fold) = pass.sinks[0].combine
+            && let Some(part) =
+                FloatPart::of(&pass.formula).filter(|it| it.is_all_of(&pass.formula))
         {
             let fold = format!("{LIBRARY}::function::{:?}", fold.op());
-            entries.push((
-                &pass.formula,
-                format!("tile::<F, {fold}, {}, {columns}>", pass.inputs.len()),
-            ));
+            entries.push(entry(&part, "tile", &format!("{fold}, {columns}")));
         }
-        for pass in passes {
-            let arity = format!(
-                "map::<F, {}, {}>",
-                pass.inputs.len(),
-                pass.formula.outputs.len()
-            );
-            entries.push((&pass.formula, arity));
-            entries.extend(
-                pass.is_one_sum()
-                    .then(|| (&pass.formula, format!("sum::<F, {}>", pass.inputs.len()))),
-            );
+        for (pass, part) in passes
+            .iter()
+            .filter_map(|it| Some((it, FloatPart::of(&it.formula)?)))
+        {
+            // A single operation is already one loop in the interpreter, unless the body also reduces.
+            if part.calls().count() > 1 {
+                entries.push(entry(&part, "map", &part.outputs.len().to_string()));
+            }
+            if pass.is_one_sum() && part.outputs == pass.formula.outputs {
+                entries.push(entry(&part, "sum", ""));
+            }
         }
     }
-    let mut source = String::from("&[");
     let mut printed = HashSet::new();
-    for entry @ (formula, constructor) in &entries {
-        if is_worth_compiling(formula, !constructor.starts_with("map")) && printed.insert(entry) {
-            let fingerprint = formula.fingerprint();
-            let _ = write!(
-                source,
-                "{{ {} {LIBRARY}::Body::{constructor}({fingerprint}u64) }},",
-                scalar(formula)
-            );
-        }
-    }
-    source + "]"
+    entries.retain(|entry| printed.insert(entry.clone()));
+    format!("&[{}]", entries.join(","))
 }
 
-/// A single operation is already one loop in the interpreter, unless the body also reduces.
-fn is_worth_compiling(formula: &Formula, is_fused: bool) -> bool {
-    let is_plain = |(step, dtype): &(Instruction, DType)| {
-        matches!(dtype, DType::F32 | DType::Bool)
-            && !matches!(step, Instruction::Cast(DType::F16 | DType::BF16, _))
-    };
-    let calls = formula
-        .steps
-        .iter()
-        .filter(|(step, _)| matches!(step, Instruction::Call(..)))
-        .count();
-    let ends_are_single = formula
-        .input_types()
-        .chain(formula.output_types())
-        .all(|dtype| dtype == DType::F32);
-    formula.steps.iter().all(is_plain) && ends_are_single && (is_fused || calls > 1)
+/// A call of one of `Body`'s constructors, with some further generic arguments.
+fn entry(part: &FloatPart, constructor: &str, more: &str) -> String {
+    let (inputs, constants) = (part.inputs.len(), part.constants.len());
+    format!(
+        "{{ {} {LIBRARY}::Body::{constructor}::<{REAL}, F, {inputs}, {constants}, {more}>({}u64) }}",
+        scalar(part),
+        part.formula.fingerprint()
+    )
 }
 
 /// A struct `F` that implements the library's `Formula`.
-fn scalar(formula: &Formula) -> String {
+fn scalar(part: &FloatPart) -> String {
+    let (formula, inputs) = (&part.formula, part.inputs.len());
     let name = |step: &usize| format!("__v{step}");
     let mut lets = String::new();
     for (position, (step, _)) in formula.steps.iter().enumerate() {
         let call = |op: &str, arguments: Vec<String>| {
-            let padded: Vec<_> = (0..3)
-                .map(|n| arguments.get(n).map_or("0.0", String::as_str))
-                .collect();
-            let function = format!("<{LIBRARY}::function::{op} as {LIBRARY}::function::Function>");
-            format!("{function}::single::<true>([{}])", padded.join(", "))
+            let padded = [0, 1, 2].map(|n| arguments.get(n).map_or("T::ZERO", String::as_str));
+            format!(
+                "T::call::<{LIBRARY}::function::{op}>([{}])",
+                padded.join(", ")
+            )
         };
         let value = match step {
-            Instruction::Input(slot) => format!("__inputs[{slot}]"),
-            Instruction::Const(value) => {
-                format!(
-                    "{LIBRARY}::Single::from_bits({}u32)",
-                    (value.to_f64() as f32).to_bits()
-                )
-            }
+            Instruction::Input(slot) if *slot < inputs => format!("__inputs[{slot}]"),
+            Instruction::Input(slot) => format!("__constants[{}]", slot - inputs),
+            Instruction::Const(value) if value.to_bool() => "T::ONE".into(),
+            Instruction::Const(_) => "T::ZERO".into(),
             Instruction::Call(op, arguments) => {
                 call(&format!("{op:?}"), arguments.iter().map(name).collect())
             }
@@ -110,11 +93,14 @@ fn scalar(formula: &Formula) -> String {
         };
         let _ = write!(lets, "let {} = {value};", name(&position));
     }
-    let (inputs, outputs) = (formula.input_types().count(), formula.outputs.len());
+    let (constants, outputs) = (part.constants.len(), formula.outputs.len());
     let results: Vec<_> = formula.outputs.iter().map(name).collect();
     format!(
-        "struct F; impl {LIBRARY}::Formula<{inputs}, {outputs}> for F {{ #[inline(always)] \
-         fn eval(__inputs: [{LIBRARY}::Single; {inputs}]) -> [{LIBRARY}::Single; {outputs}] {{ {lets} [{}] }} }}",
+        "struct F; impl {LIBRARY}::Formula<{inputs}, {constants}, {outputs}> for F {{ \
+         const IS_BASIC: {LIBRARY}::types::bool = {}; #[inline(always)] \
+         fn eval<T: {LIBRARY}::Real>(__inputs: [T; {inputs}], __constants: [T; {constants}]) -> [T; {outputs}] \
+         {{ {lets} [{}] }} }}",
+        part.is_basic(),
         results.join(", ")
     )
 }

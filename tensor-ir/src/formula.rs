@@ -21,6 +21,16 @@ pub enum Instruction {
     Cast(DType, usize),
 }
 
+impl Instruction {
+    pub fn operands(&self) -> &[usize] {
+        match self {
+            Self::Call(_, arguments) => arguments,
+            Self::Cast(_, from) => std::slice::from_ref(from),
+            Self::Input(_) | Self::Const(_) => &[],
+        }
+    }
+}
+
 impl Formula {
     pub fn input_types(&self) -> impl Iterator<Item = DType> {
         self.steps

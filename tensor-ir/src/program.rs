@@ -190,6 +190,15 @@ impl Expr {
         Self::Literal(Scalar::Int(value))
     }
 
+    /// Whether it is a literal zero, of any type.
+    pub fn is_zero(&self) -> bool {
+        match self {
+            Self::Cast(_, inner) => inner.is_zero(),
+            Self::Literal(value) => !value.to_bool(),
+            _ => false,
+        }
+    }
+
     pub fn cast(self, to: DType) -> Self {
         Self::Cast(Type::Fixed(to), Box::new(self))
     }

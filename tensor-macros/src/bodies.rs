@@ -5,8 +5,8 @@
 
 use indicial_ir::{plan::Plan, *};
 
-/// An expression of type `&[Body]`.
-pub fn likely(program: &Program) -> String {
+/// A constant expression of type `&[Body]`, unless there are none.
+pub fn likely(program: &Program) -> Option<String> {
     let mut tensors = vec![(DType::F32, 0); program.tensors.len()];
     for statement in &program.statements {
         statement.for_each_access(&mut |access| {
@@ -15,15 +15,25 @@ pub fn likely(program: &Program) -> String {
                 subscript.for_each_lookup(&mut |lookup| tensors[lookup.tensor].0 = DType::I64);
             }
         });
+        statement.value.walk(&mut |expr| {
+            let conditions = match expr {
+                Expr::Call(Op::Select, arguments) => &arguments[..1],
+                Expr::Call(Op::And | Op::Or | Op::Not, arguments) => arguments,
+                _ => &[],
+            };
+            for condition in conditions {
+                if let Expr::Read(access) = condition {
+                    tensors[access.tensor].0 = DType::Bool;
+                }
+            }
+        });
     }
     let signature = Signature {
         operands: program.operands().map(|tensor| tensors[tensor]).collect(),
         numbers: vec![DType::F32; program.numbers],
     };
     let typed = elaborate(program, &signature).ok();
-    let Some(typed) = typed.filter(|typed| !complex::is_used(typed)) else {
-        return "&[]".into();
-    };
+    let typed = typed.filter(|typed| !complex::is_used(typed))?;
     // A write to the caller's tensor is seldom differentiated.
     let is_pure = program
         .tensors
@@ -40,5 +50,5 @@ pub fn likely(program: &Program) -> String {
             .into_iter()
             .flat_map(|it| [it.forward, it.backward]),
     );
-    body::bodies(&programs.map(Plan::new).collect::<Vec<_>>())
+    Some(body::bodies(&programs.map(Plan::new).collect::<Vec<_>>())).filter(|it| it != "&[]")
 }

@@ -7,7 +7,10 @@ use crate::{
     parse,
     resolve::{self, Number, Resolved},
 };
-use indicial_ir::{Role, body::LIBRARY};
+use indicial_ir::{
+    Role,
+    body::{LIBRARY, REAL},
+};
 use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use std::collections::HashSet;
@@ -32,7 +35,7 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
 
     let library = format_ident!("{LIBRARY}");
     let program = Literal::byte_string(&resolved.program.to_bytes());
-    let bodies: TokenStream = bodies::likely(&resolved.program).parse()?;
+    let bodies = compiled_bodies(&resolved, &proof)?;
     let (numbers, arguments) = numbers(&block, &resolved, &proof);
     let (inputs, borrowed) = inputs(&block, &resolved, &proof);
     let (places, lent) = places(&block, &resolved, &proof);
@@ -48,13 +51,12 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
                 &resolved,
                 &proof,
                 tensor,
-                quote!(__INDICIAL_SITE.call_for_one(#borrowed, #arguments)),
+                quote!(__INDICIAL_SITE.call_for_one(#borrowed, #arguments, #bodies)),
             )
         }
         _ => {
             let take = results(&block, &resolved, &proof);
-            let outcome =
-                quote!(__INDICIAL_SITE.call(#borrowed, &mut [#(#lent),*], #arguments).map(#take));
+            let outcome = quote!(__INDICIAL_SITE.call(#borrowed, &mut [#(#lent),*], #arguments, #bodies).map(#take));
             if may_fail {
                 outcome
             } else {
@@ -66,15 +68,36 @@ pub fn call(input: TokenStream) -> Result<TokenStream> {
     Ok(quote!({
         use #root::__private as #library;
         use #library::methods::*;
-        const __INDICIAL_BODIES: &[#library::Body] = #bodies;
-        static __INDICIAL_SITE: #library::Site = #library::Site::new(
-            #program,
-            if ::core::cfg!(debug_assertions) && !#library::BODIES_IN_DEBUG_BUILDS { &[] } else { __INDICIAL_BODIES },
-        );
+        static __INDICIAL_SITE: #library::Site = #library::Site::new(#program);
         #numbers #inputs #places #checks
         // Through a variable, a wrong annotation on the result is a plain mismatch of two tensor types.
         let #name = #value;
         #name
+    }))
+}
+
+/// An expression of type `Bodies`. Only those for the operands' float type are ever compiled.
+fn compiled_bodies(resolved: &Resolved, proof: &Proof) -> Result<TokenStream> {
+    let Some(list) = bodies::likely(&resolved.program) else {
+        return Ok(quote!(__indicial::no_bodies));
+    };
+    let (list, real): (TokenStream, _) = (list.parse()?, format_ident!("{REAL}"));
+    let elements = resolved
+        .program
+        .operands()
+        .fold(quote!(()), |rest, tensor| {
+            let element = proof.tensors[tensor].1;
+            quote!((#element, #rest))
+        });
+    Ok(quote!({
+        struct __IndicialFormulas;
+        impl __indicial::Formulas for __IndicialFormulas {
+            const IS_WANTED: __indicial::types::bool = !::core::cfg!(debug_assertions) || __indicial::BODIES_IN_DEBUG_BUILDS;
+            fn bodies<#real: __indicial::Real>() -> &'static [__indicial::Body] {
+                const { #list }
+            }
+        }
+        __indicial::bodies(__IndicialFormulas, #elements)
     }))
 }
 

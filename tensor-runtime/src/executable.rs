@@ -8,6 +8,7 @@ use crate::{
 };
 use indicial_ir::{
     Int, Role, Scalar, Statement, Typed,
+    overlap::Gathers,
     plan::Plan,
     sizes::Sizes,
     stream::{Streamable, WideSet},
@@ -15,16 +16,23 @@ use indicial_ir::{
 use std::{any::Any, panic::Location, sync::OnceLock};
 
 pub struct Executable {
-    whole: Variant,
+    plans: Plans,
+    /// Those of the program with some of its scatters turned into gathers.
+    gathering: Memo<Gathers, Plans>,
     places: usize,
     reports: Vec<Int>,
     hints: Box<dyn Any + Send + Sync>,
     /// See [`Target::halvings`].
     halvings: u8,
+    lists: ListCache,
+}
+
+/// The plans of one program. Sizes decide among them.
+struct Plans {
     typed: Typed,
+    whole: Variant,
     streamable: OnceLock<Option<Streamable>>,
     streamed: Memo<WideSet, Variant>,
-    lists: ListCache,
 }
 
 /// One of the plans for a program, and its code for each device.
@@ -42,42 +50,14 @@ impl From<Plan> for Variant {
     }
 }
 
-impl Executable {
-    pub fn new(typed: Typed) -> Self {
-        Self::with(typed, Vec::new(), (), 0)
-    }
-
-    /// Each launch list will tell the values of `reports`. The `hints` go to [`Backend::compile`](crate::Backend::compile).
-    pub fn with(
-        typed: Typed,
-        reports: Vec<Int>,
-        hints: impl Any + Send + Sync,
-        halvings: u8,
-    ) -> Self {
-        let plan = Plan::new(typed.clone());
-        let tensors = plan.program.tensors.iter();
+impl Plans {
+    fn new(typed: Typed) -> Self {
         Self {
-            places: tensors.filter(|tensor| tensor.role == Role::Place).count(),
-            lists: ListCache::new(&plan),
-            whole: plan.into(),
-            reports,
-            hints: Box::new(hints),
-            halvings,
+            whole: Plan::new(typed.clone()).into(),
             typed,
             streamable: OnceLock::new(),
             streamed: Memo::new(),
         }
-    }
-
-    /// How many of the operands are written.
-    #[inline]
-    pub fn places(&self) -> usize {
-        self.places
-    }
-
-    /// The plan that stores every value whole.
-    pub fn plan(&self) -> &Plan {
-        &self.whole.plan
     }
 
     /// The plan for these sizes.
@@ -109,6 +89,44 @@ impl Executable {
             )
         };
         self.streamed.find(|known| *known == wide, make)
+    }
+}
+
+impl Executable {
+    pub fn new(typed: Typed) -> Self {
+        Self::with(typed, Vec::new(), (), 0)
+    }
+
+    /// Each launch list will tell the values of `reports`. The `hints` go to [`Backend::compile`](crate::Backend::compile).
+    pub fn with(
+        typed: Typed,
+        reports: Vec<Int>,
+        hints: impl Any + Send + Sync,
+        halvings: u8,
+    ) -> Self {
+        let plans = Plans::new(typed);
+        let plan = &plans.whole.plan;
+        let tensors = plan.program.tensors.iter();
+        Self {
+            places: tensors.filter(|tensor| tensor.role == Role::Place).count(),
+            lists: ListCache::new(plan),
+            plans,
+            gathering: Memo::new(),
+            reports,
+            hints: Box::new(hints),
+            halvings,
+        }
+    }
+
+    /// How many of the operands are written.
+    #[inline]
+    pub fn places(&self) -> usize {
+        self.places
+    }
+
+    /// The plan that stores every value whole.
+    pub fn plan(&self) -> &Plan {
+        &self.plans.whole.plan
     }
 
     /// Runs the plan, and hands over its results in order. The operands are the inputs and then the places.
@@ -179,8 +197,19 @@ impl Executable {
             halvings: self.halvings,
             is_task: false,
         };
-        let Variant { plan, code } = self.variant(&sizes, target);
-        if !std::ptr::eq(plan, self.plan()) {
+        let mut plans = &self.plans;
+        if let Some(gathers) = Gathers::find(&plans.typed, &sizes) {
+            let make = || {
+                (
+                    gathers.clone(),
+                    Plans::new(gathers.apply(&self.plans.typed)),
+                )
+            };
+            plans = self.gathering.find(|known| *known == gathers, make);
+            sizes = resolve(&plans.whole.plan)?;
+        }
+        let Variant { plan, code } = plans.variant(&sizes, target);
+        if !std::ptr::eq(plan, &plans.whole.plan) {
             sizes = resolve(plan)?;
         }
         let code = code.find(

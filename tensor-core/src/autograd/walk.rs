@@ -8,7 +8,7 @@ use crate::{
         track::{Flows, Track, Walk, with_pause},
     },
 };
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 /// Adds to `gradients` those of `root`'s elements, weighted by `seed`.
 #[track_caller]
@@ -64,7 +64,16 @@ pub fn until(
                 let flows = flows.into_iter().enumerate();
                 found.extend(flows.filter_map(|(output, flow)| Some(((node, output), flow?))));
             } else {
-                track.step_back(flows, walk, |_, input, flow| {
+                let pending = RefCell::new(&mut pending);
+                let so_far = |input: &Track| {
+                    let mut pending = pending.borrow_mut();
+                    let flow = pending
+                        .get_mut(&input.node_id())?
+                        .1
+                        .get_mut(input.output())?;
+                    flow.take_if(|flow| flow.dense().is_some())
+                };
+                track.step_back(flows, walk, &so_far, |_, input, flow| {
                     arriving.push((input.clone(), flow))
                 })?;
             }

@@ -62,7 +62,7 @@ fn site(program: Program) -> Arc<Site> {
     let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     let site = match recent.iter().position(|site| *site.program() == program) {
         Some(position) => recent.remove(position),
-        None => Site::of(program, &[]).into(),
+        None => Site::of(program).into(),
     };
     recent.truncate(CACHED - 1);
     recent.insert(0, site.clone());

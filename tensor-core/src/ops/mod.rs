@@ -16,7 +16,7 @@ pub mod view;
 use crate::{
     Error, ErrorKind, Result,
     raw::RawTensor,
-    site::{Argument, Results, Site},
+    site::{Argument, Results, Site, no_bodies},
 };
 use indicial_ir::*;
 use indicial_runtime::memo::Memo;
@@ -66,6 +66,7 @@ impl Call<'_, '_> {
             self.inputs,
             self.place.as_mut_slice(),
             self.arguments,
+            no_bodies,
             result,
         );
         outcome.map_err(|error| self.named(&error))
@@ -126,7 +127,7 @@ impl Call<'_, '_> {
             program,
         };
         write(&mut recipe);
-        Site::of(recipe.program, &[])
+        Site::of(recipe.program)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     Result,
     layout::{Sizes, Strides},
     raw::RawTensor,
-    raw::track,
+    raw::track::{self, Flows, Links},
     site::Argument,
 };
 use indicial_ir::*;
@@ -89,19 +89,23 @@ impl View {
                 }
             }
         }
-        let backward = || {
+        let mut result = x.view(&self.sizes, &strides, offset)?;
+        if track::is_recorded(x) {
             let (view, source) = (self.clone(), Sizes::from_slice(x.sizes()));
-            move |flow| Ok([Some(view.backward(flow, &source)?)].into_iter().collect())
-        };
-        Ok(track::derive(
-            x.view(&self.sizes, &strides, offset)?,
-            &[x],
-            backward,
-        ))
+            let step = move |flows: Flows, links: Links| {
+                let flows = flows.into_iter().flatten();
+                flows
+                    .map(|flow| view.backward(flow, &source, links).map(Some))
+                    .collect()
+            };
+            result.track = track::record([x.track.clone()], 1, step).next();
+        }
+        Ok(result)
     }
 
-    /// The gradient of a source of these sizes, given that of the view.
-    fn backward(&self, flow: RawTensor, source: &[usize]) -> Result<RawTensor> {
+    /// The gradient of a source of these sizes, given that of the view. That of a part is added to the gradient so
+    /// far, so a loop over rows takes linear time.
+    fn backward(&self, flow: RawTensor, source: &[usize], links: Links) -> Result<RawTensor> {
         let long = || {
             self.picks
                 .iter()
@@ -132,10 +136,9 @@ impl View {
             }
             .of(&flow);
         }
-        let (mut gradient, dims) = (
-            RawTensor::zeros(&flow.device(), flow.dtype(), source)?,
-            &[None; 8][..self.sizes.len()],
-        );
+        let zeros = || RawTensor::zeros(&flow.device(), flow.dtype(), source);
+        let mut gradient = links.take_so_far(0).map_or_else(zeros, Ok)?;
+        let dims = elementwise::unknown_dims(self.sizes.len());
         self.write(
             "view",
             &mut gradient,

@@ -74,9 +74,21 @@ struct BackwardStep<R: ?Sized = Propagate> {
 pub struct Links<'a> {
     node: &'a Arc<Node>,
     pub inputs: &'a [Option<Track>],
+    so_far: SoFar<'a>,
 }
 
+/// Takes from a walk the dense gradient that it has gathered for a tensor, if there is one.
+pub type SoFar<'a> = &'a dyn Fn(&Track) -> Option<RawTensor>;
+
 impl Links<'_> {
+    /// An input's gradient so far, for a step that adds to it in place. The step must then hand back the sum.
+    pub fn take_so_far(self, input: usize) -> Option<RawTensor> {
+        self.inputs[input]
+            .as_ref()
+            .filter(|_| is_paused())
+            .and_then(self.so_far)
+    }
+
     pub fn output(self, output: usize) -> Track {
         Track {
             node: self.node.clone(),
@@ -160,6 +172,7 @@ impl Track {
         &self,
         mut flows: Flows,
         walk: Walk,
+        so_far: SoFar,
         mut arrive: impl FnMut(usize, &Self, RawTensor),
     ) -> Result<()> {
         let used = "`backward` has been through this graph already, and freed its saved values; compute the value again";
@@ -171,6 +184,7 @@ impl Track {
         let links = Links {
             node: &self.node,
             inputs: &step.inputs,
+            so_far,
         };
         let flows = trace::caused_by(step.site, || (step.run)(flows, links))?;
         for (position, (input, flow)) in step.inputs.iter().zip(flows).enumerate() {

@@ -65,29 +65,34 @@ impl Argument {
     }
 }
 
+/// Gives the formulas that were compiled into the caller's crate.
+pub type Bodies = fn() -> &'static [Body];
+
+pub fn no_bodies() -> &'static [Body] {
+    &[]
+}
+
 pub struct Site {
     encoded: &'static [u8],
     program: OnceLock<Program>,
-    bodies: &'static [Body],
     specialised: Memo<(Signature, Settings), Result<Specialised>>,
     shortcuts: Shortcuts,
 }
 
 impl Site {
-    pub const fn new(encoded: &'static [u8], bodies: &'static [Body]) -> Self {
+    pub const fn new(encoded: &'static [u8]) -> Self {
         Self {
             encoded,
             program: OnceLock::new(),
-            bodies,
             specialised: Memo::new(),
             shortcuts: Shortcuts::new(),
         }
     }
 
-    pub fn of(program: Program, bodies: &'static [Body]) -> Self {
+    pub fn of(program: Program) -> Self {
         Self {
             program: program.into(),
-            ..Self::new(&[], bodies)
+            ..Self::new(&[])
         }
     }
 
@@ -98,23 +103,33 @@ impl Site {
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         arguments: &[Argument],
+        bodies: Bodies,
     ) -> Result<Results> {
-        match is_deferred(inputs) {
-            true => self.defer(inputs, places.len(), arguments),
-            false => self.run(inputs, places, arguments),
+        if is_deferred(inputs) {
+            return self.defer(inputs, places.len(), arguments, bodies);
         }
+        let mut results = Results::new();
+        self.run_into(inputs, places, arguments, bodies, |result| {
+            results.push(result)
+        })?;
+        Ok(results)
     }
 
     /// [`Self::call`] in its commonest form, with no places and one result, which it moves about less.
     #[track_caller]
-    pub fn call_for_one(&'static self, inputs: &[&RawTensor], arguments: &[Argument]) -> RawTensor {
+    pub fn call_for_one(
+        &'static self,
+        inputs: &[&RawTensor],
+        arguments: &[Argument],
+        bodies: Bodies,
+    ) -> RawTensor {
         if let Some(made) = self.shortcuts.run(inputs, &mut [], arguments) {
             return only(or_panic(made));
         }
         if is_deferred(inputs) {
-            return or_panic(self.defer(inputs, 0, arguments)).remove(0);
+            return or_panic(self.defer(inputs, 0, arguments, bodies)).remove(0);
         }
-        or_panic(self.looked_up_value(inputs, arguments))
+        or_panic(self.looked_up_value(inputs, arguments, bodies))
     }
 
     /// Runs a program with no places and one result.
@@ -123,15 +138,22 @@ impl Site {
     pub(crate) fn value(&self, inputs: &[&RawTensor], arguments: &[Argument]) -> Result<RawTensor> {
         match self.shortcut(inputs, &mut [], arguments) {
             Some(made) => made.map(only),
-            None => self.looked_up_value(inputs, arguments),
+            None => self.looked_up_value(inputs, arguments, no_bodies),
         }
     }
 
     #[inline(never)]
     #[track_caller]
-    fn looked_up_value(&self, inputs: &[&RawTensor], arguments: &[Argument]) -> Result<RawTensor> {
+    fn looked_up_value(
+        &self,
+        inputs: &[&RawTensor],
+        arguments: &[Argument],
+        bodies: Bodies,
+    ) -> Result<RawTensor> {
         let mut only = None;
-        self.look_up_and_run(inputs, &mut [], arguments, |result| only = Some(result))?;
+        self.look_up_and_run(inputs, &mut [], arguments, bodies, |result| {
+            only = Some(result)
+        })?;
         Ok(only.expect("the call has a result"))
     }
 
@@ -153,7 +175,9 @@ impl Site {
         arguments: &[Argument],
     ) -> Result<Results> {
         let mut results = Results::new();
-        self.run_into(inputs, places, arguments, |result| results.push(result))?;
+        self.run_into(inputs, places, arguments, no_bodies, |result| {
+            results.push(result)
+        })?;
         Ok(results)
     }
 
@@ -165,6 +189,7 @@ impl Site {
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         arguments: &[Argument],
+        bodies: Bodies,
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
         match self.shortcut(inputs, places, arguments) {
@@ -174,7 +199,7 @@ impl Site {
                     .map(RawTensor::from)
                     .for_each(result)
             }),
-            None => self.look_up_and_run(inputs, places, arguments, result),
+            None => self.look_up_and_run(inputs, places, arguments, bodies, result),
         }
     }
 
@@ -185,13 +210,14 @@ impl Site {
         inputs: &[&RawTensor],
         places: &mut [&mut RawTensor],
         arguments: &[Argument],
+        bodies: Bodies,
         result: impl FnMut(RawTensor),
     ) -> Result<()> {
         let mut numbers = SmallVec::<[Scalar; 16]>::new();
         arguments
             .iter()
             .for_each(|argument| numbers.push(argument.value));
-        let specialised = self.specialised(inputs, places, arguments)?;
+        let specialised = self.specialised(inputs, places, arguments, bodies)?;
         let mut brief = None;
         // SAFETY: it was found for the types and ranks of these operands.
         unsafe {
@@ -220,6 +246,7 @@ impl Site {
         inputs: &[&RawTensor],
         places: &[&mut RawTensor],
         arguments: &[Argument],
+        bodies: Bodies,
     ) -> Result<&Specialised> {
         let settings = Settings::current();
         let form = |operand: &RawTensor| (operand.dtype(), operand.sizes().len());
@@ -259,7 +286,7 @@ impl Site {
                     Specialised::new(
                         typed,
                         Hints {
-                            bodies: self.bodies,
+                            bodies: bodies(),
                             settings,
                         },
                     )
@@ -279,6 +306,7 @@ impl Site {
         inputs: &[&RawTensor],
         places: usize,
         arguments: &[Argument],
+        bodies: Bodies,
     ) -> Result<Results> {
         let program = self.program();
         let name = |tensor: TensorId| program.tensors[tensor].name.as_str();
@@ -298,8 +326,9 @@ impl Site {
         });
         let names: Vec<_> = program.results.iter().copied().map(name).collect();
         let arguments = arguments.to_vec();
-        let run =
-            move |inputs: &[RawTensor]| self.run(&Vec::from_iter(inputs), &mut [], &arguments);
+        let run = move |inputs: &[RawTensor]| {
+            self.call(&Vec::from_iter(inputs), &mut [], &arguments, bodies)
+        };
         node.expect("an input is deferred").defer(
             format!("tensor!({})", names.join(", ")),
             inputs,
@@ -325,7 +354,7 @@ fn is_deferred(inputs: &[&RawTensor]) -> bool {
 #[track_caller]
 pub fn copy(tensor: &RawTensor, dtype: DType) -> Result<RawTensor> {
     static SITES: LazyLock<[Site; DType::ALL.len()]> =
-        LazyLock::new(|| DType::ALL.map(|dtype| Site::of(Program::copy(dtype), &[])));
+        LazyLock::new(|| DType::ALL.map(|dtype| Site::of(Program::copy(dtype))));
     Ok(SITES[dtype as usize]
         .run(&[tensor], &mut [], &[])?
         .remove(0))

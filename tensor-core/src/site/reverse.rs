@@ -11,7 +11,7 @@ use crate::{
 };
 use indicial_ir::{
     DType, Scalar,
-    gradient::{Derivative, Kept, Wiring},
+    gradient::{Derivative, InPlace, Kept, Start, Wiring},
 };
 use indicial_runtime::{Executable, Found};
 use smallvec::SmallVec;
@@ -25,6 +25,7 @@ pub struct Reverse {
     forward: Executable,
     backward: Specialised,
     backward_from_kept: Specialised,
+    in_place: Option<(Specialised, InPlace)>,
     wiring: Wiring,
 }
 
@@ -34,10 +35,54 @@ struct Saved {
     /// The type and sizes of each output's gradient.
     forms: Vec<(DType, Sizes)>,
     numbers: Vec<Scalar>,
+    /// The sizes of each operand, if a gradient may have to start as zeros.
+    operands: Vec<Sizes>,
+}
+
+impl Saved {
+    /// `sums` has, for each place, the gradient so far if it starts as that and there is one.
+    fn add_in_place(
+        &self,
+        program: &Specialised,
+        in_place: &InPlace,
+        seeds: Vec<RawTensor>,
+        sums: Vec<Option<RawTensor>>,
+        operands: usize,
+    ) -> Result<Flows> {
+        let (device, typed) = (seeds[0].device(), &program.typed);
+        let mut seeds: Vec<_> = seeds.into_iter().map(Some).collect();
+        let dtypes = (typed.program.operands().map(|it| typed.dtypes[it]))
+            .skip(typed.program.operands().count() - sums.len());
+        let mut places = Vec::new();
+        for ((&(start, operand), sum), dtype) in in_place.places.iter().zip(sums).zip(dtypes) {
+            let given = match start {
+                Start::Seed(seed) => seeds[seed].take(),
+                Start::SoFar => sum,
+            };
+            places.push(given.map_or_else(
+                || RawTensor::zeros(&device, dtype, &self.operands[operand]),
+                Ok,
+            )?);
+        }
+        let inputs: Vec<_> = self.kept.iter().chain(seeds.iter().flatten()).collect();
+        // SAFETY: the kept tensors are the forward program's, and each gradient has its tensor's rank and compute type.
+        let results =
+            unsafe { program.run(&inputs, &mut Vec::from_iter(&mut places), &self.numbers)? };
+        let mut flows = Flows::from_elem(None, operands);
+        let owners = in_place
+            .gradients
+            .iter()
+            .chain(in_place.places.iter().map(|it| &it.1));
+        for (&operand, gradient) in owners.zip(results.into_iter().chain(places)) {
+            flows[operand] = Some(gradient);
+        }
+        Ok(flows)
+    }
 }
 
 impl Reverse {
     pub fn new(program: &Specialised, derivative: Derivative) -> Self {
+        let in_place = InPlace::of(&derivative).map(|it| (program.related(it.typed.clone()), it));
         let Derivative {
             forward,
             backward,
@@ -51,6 +96,7 @@ impl Reverse {
             forward,
             backward,
             backward_from_kept,
+            in_place,
             wiring,
         }
     }
@@ -74,6 +120,8 @@ impl Reverse {
         let tracks: SmallVec<[_; 2]> = plain::operands(inputs, places)
             .map(|operand| operand.track.clone())
             .collect();
+        let operands = plain::operands(inputs, places).filter(|_| self.in_place.is_some());
+        let operands = operands.map(|it| Sizes::from_slice(it.sizes())).collect();
         let mut all_numbers = Vec::new();
         let note_sizes = |list: &Found| {
             let sizes = list.reports();
@@ -125,6 +173,7 @@ impl Reverse {
                 kept,
                 forms,
                 numbers: all_numbers,
+                operands,
             },
         );
         let tracks = record(tracks, saved.forms.len(), move |flows, links| {
@@ -156,11 +205,23 @@ impl Reverse {
         let or_zeros = |(flow, (dtype, sizes)): (Option<RawTensor>, &(DType, Sizes))| {
             flow.map_or_else(|| RawTensor::zero_everywhere(&device, *dtype, sizes), Ok)
         };
+        let is_plain = flows.len() == asked && is_paused();
         let seeds = flows
             .into_iter()
             .zip(&saved.forms)
             .map(or_zeros)
             .collect::<Result<Vec<_>>>()?;
+        if let Some((program, in_place)) = self.in_place.as_ref().filter(|_| is_plain) {
+            let so_far = |&(start, operand): &(Start, usize)| {
+                (start == Start::SoFar).then(|| links.take_so_far(operand))?
+            };
+            let sums: Vec<_> = in_place.places.iter().map(so_far).collect();
+            if sums.iter().any(Option::is_some)
+                || in_place.places.iter().any(|it| it.0 != Start::SoFar)
+            {
+                return saved.add_in_place(program, in_place, seeds, sums, links.inputs.len());
+            }
+        }
         let tracked = (!is_paused()).then(|| self.tracked(&saved.kept, links, asked));
         let inputs: Vec<_> = tracked
             .as_ref()

@@ -1,241 +1,364 @@
-//! Finds the elements of an access along a run of lanes.
+//! Finds the elements of an access in a run of lanes, which has one row or several.
 //!
-//! Each of the binder's forms is a counter here, which the loops advance by additions. Guards are tested for each element.
+//! The guards that vary from row to row give a list of positions. Those that vary along a row give a few pieces with a
+//! stride each, or else another list. Every position is tested, so no element outside a tensor is touched.
 
+use super::{
+    line::{Line, Lists, Piece},
+    memory::Base,
+    ramp::{Ramp, Shape},
+};
 use crate::simd::{
-    RUN,
-    lane::{self, Lane, Transfer, with_lane},
+    Isa, positions,
+    sheet::{Listing, Mover, Sheet},
 };
-use indicial_runtime::{
-    bind::{Computed, Element, Position},
-    launch::{Arguments, Origin},
-};
+use indicial_runtime::bind::{Element, Guard, Position};
 use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The value of each form, or its change along one loop.
 pub type Cursor = SmallVec<[i64; 12]>;
 
-/// All the memory that one task can name.
-#[derive(Clone, Copy)]
-pub struct TaskMemory<'a> {
-    pub arguments: &'a Arguments<'a>,
-    pub scratch: *mut u8,
-}
-
-impl TaskMemory<'_> {
-    #[inline(always)]
-    pub fn pointer(self, origin: Origin) -> *mut u8 {
-        match origin {
-            Origin::Tensor(address) => self.arguments.locate(address).pointer(),
-            Origin::Local(offset) => self.scratch.wrapping_offset(offset),
-            Origin::Uniform(slot) => (&raw const self.arguments.uniforms[slot]).cast_mut().cast(),
-        }
-    }
-}
-
-/// Where the offsets of a form count from in one task.
-#[derive(Clone, Copy)]
-pub struct Base {
-    pub start: *mut u8,
-    pub element_bytes: isize,
-}
-
-impl Base {
-    #[inline(always)]
-    pub fn pointer(self, offset: i64) -> *mut u8 {
-        self.start
-            .wrapping_offset((offset as isize).wrapping_mul(self.element_bytes))
-    }
-}
-
 /// The lanes that are being worked on.
 ///
-/// Its unsafe methods need the run to lie in the block that the cursor and the bases belong to, and a lane in the run.
+/// Its unsafe methods need the run to lie in the block that the cursor and the bases belong to, lanes with room for it in
+/// the element's compute type, a mover for the element's type, and [as many lists](Lists::for_element) as they use.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    /// Each form at the first lane, and its change per lane.
+    /// Each form at the first lane, and its change per lane and per row.
     pub cursor: &'a [i64],
     pub steps: &'a [i64],
+    pub row_steps: &'a [i64],
+    /// The rows between the cursor and the first of the run.
+    pub skipped: i64,
+    pub shape: Shape,
     pub bases: &'a [Base],
-    pub len: usize,
+    pub isa: Isa,
 }
 
-impl Run<'_> {
-    fn at(self, form: usize, lane: usize) -> i64 {
-        self.cursor[form].wrapping_add(self.steps[form].wrapping_mul(lane as i64))
+/// Lanes of each row whose elements are evenly spaced.
+struct Stretch {
+    lanes: Range<usize>,
+    offset: i64,
+    stride: i64,
+}
+
+type Guards<'a> = SmallVec<[&'a Guard; 4]>;
+
+impl<'a> Run<'a> {
+    #[inline(always)]
+    pub fn start(self, form: usize) -> i64 {
+        self.cursor[form].wrapping_add(self.row_steps[form].wrapping_mul(self.skipped))
+    }
+
+    fn across(self) -> Line<'a> {
+        Line {
+            run: self,
+            steps: self.steps,
+            len: self.shape.len,
+        }
+    }
+
+    fn down(self) -> Line<'a> {
+        Line {
+            run: self,
+            steps: self.row_steps,
+            len: self.shape.rows,
+        }
+    }
+
+    fn row(self, row: usize) -> Self {
+        Self {
+            skipped: self.skipped + row as i64,
+            shape: Shape::line(self.shape.len),
+            ..self
+        }
     }
 
     pub fn keeps_position(self, position: &Position) -> bool {
-        self.steps[position.form] == 0 && self.keeps_terms(position)
+        self.across().keeps_position(position) && self.down().keeps_position(position)
     }
 
     pub fn keeps_element(self, element: &Element) -> bool {
-        self.steps[element.form] == 0
-            && element
-                .guards
-                .iter()
-                .all(|guard| self.keeps_position(&guard.position))
+        self.across().keeps_element(element) && self.down().keeps_element(element)
     }
 
-    /// Whether all that is not linear in a position is the same in every lane.
-    #[inline(always)]
-    fn keeps_terms(self, position: &Position) -> bool {
-        position.terms.is_empty() || self.keeps_each_term(position)
-    }
-
-    fn keeps_each_term(self, position: &Position) -> bool {
-        position.terms.iter().all(|(_, computed)| match computed {
-            Computed::Lookup(element) => self.keeps_element(element),
-            Computed::Quotient(inner, _) | Computed::Remainder(inner, _) => {
-                self.keeps_position(inner)
-            }
-        })
-    }
-
-    #[inline(always)]
-    unsafe fn position(self, position: &Position, lane: usize) -> i64 {
-        if position.terms.is_empty() {
-            self.at(position.form, lane)
-        } else {
-            // SAFETY: see the type.
-            unsafe { self.with_terms(position, lane) }
-        }
-    }
-
-    unsafe fn with_terms(self, position: &Position, lane: usize) -> i64 {
-        position.terms.iter().fold(self.at(position.form, lane), |sum, (factor, computed)| {
-            // SAFETY: see the type; `element` gives only addresses inside the tensor.
-            let value = unsafe {
-                match computed {
-                    Computed::Lookup(lookup) => self.element(lookup, lane).map_or(
-                        0,
-                        |element| with_lane!(lookup.dtype, T => element.cast::<T>().read().value().to_i64()),
-                    ),
-                    Computed::Quotient(inner, by) => self.position(inner, lane).div_euclid(*by),
-                    Computed::Remainder(inner, by) => self.position(inner, lane).rem_euclid(*by),
-                }
-            };
-            sum.wrapping_add(value.wrapping_mul(*factor))
-        })
-    }
-
-    /// The first position and the step, if the steps are even and none overflows.
-    pub unsafe fn ramp(self, position: &Position) -> Option<[i64; 2]> {
+    /// The first position and its two steps, if those are even.
+    unsafe fn even(self, position: &Position) -> Option<[i64; 3]> {
+        let is_even = self.across().keeps_terms(position) && self.down().keeps_terms(position);
         // SAFETY: see the type.
-        let first = unsafe { self.position(position, 0) };
-        let step = self.steps[position.form];
-        step.checked_mul(self.len as i64)?.checked_add(first)?;
-        self.keeps_terms(position).then_some([first, step])
+        let first = is_even.then(|| unsafe { self.across().first(position) })?;
+        Some([
+            first,
+            self.steps[position.form],
+            self.row_steps[position.form],
+        ])
     }
 
-    /// Writes the position of each lane.
-    pub unsafe fn fill(self, position: &Position, lanes: &mut [i64]) {
-        if self.keeps_terms(position) {
-            // SAFETY: see the type.
-            let mut next = unsafe { self.position(position, 0) };
-            let step = self.steps[position.form];
-            lanes
-                .iter_mut()
-                .for_each(|lane| (*lane, next) = (next, next.wrapping_add(step)));
-        } else {
-            for (n, lane) in lanes.iter_mut().enumerate() {
-                // SAFETY: see the type.
-                *lane = unsafe { self.position(position, n) };
-            }
-        }
+    pub unsafe fn ramp(self, position: &Position) -> Option<Ramp> {
+        // SAFETY: see the type.
+        Ramp::new(unsafe { self.even(position)? }, self.shape)
     }
 
-    /// The element of one lane, unless it is out of range.
-    unsafe fn element(self, element: &Element, lane: usize) -> Option<*mut u8> {
-        let mut offset = self.at(element.form, lane);
-        for guard in &element.guards {
-            // SAFETY: see the type.
-            let position = unsafe { self.position(&guard.position, lane) };
-            offset = offset.wrapping_add(
-                (0..guard.size)
-                    .contains(&position)
-                    .then(|| position.wrapping_mul(guard.stride))?,
-            );
-        }
-        Some(self.bases[element.form].pointer(offset))
-    }
-
-    /// The lanes that are in range, the first one's element and their stride, if they are evenly spaced.
-    #[inline]
-    pub unsafe fn stretch(self, element: &Element) -> Option<(Range<usize>, *mut u8, isize)> {
-        let (mut from, mut to) = (0, self.len as i64);
-        let (mut offset, mut stride) = (self.cursor[element.form], self.steps[element.form]);
-        for guard in &element.guards {
-            if !self.keeps_terms(&guard.position) {
-                return None;
-            }
-            // SAFETY: see the type.
-            let first = unsafe { self.position(&guard.position, 0) };
-            let step = self.steps[guard.position.form];
-            let [enters, leaves] = match step {
-                0 => [
-                    0,
-                    if (0..guard.size).contains(&first) {
-                        RUN as i64
-                    } else {
-                        0
-                    },
-                ],
-                1 => [first.saturating_neg(), guard.size.saturating_sub(first)],
-                _ => crossings(first, step, guard.size),
-            };
-            (from, to) = (from.max(enters), to.min(leaves));
-            offset = offset.wrapping_add(first.wrapping_mul(guard.stride));
-            stride = stride.wrapping_add(step.wrapping_mul(guard.stride));
-        }
-        let inside = if from < to {
-            from as usize..to as usize
-        } else {
-            0..0
-        };
-        let first = self.bases[element.form]
-            .pointer(offset.wrapping_add(stride.wrapping_mul(inside.start as i64)));
-        Some((inside, first, stride as isize))
-    }
-
-    /// Moves the lanes that are in range between the tensor and `lanes`.
-    ///
-    /// # Safety
-    /// See the type. `transfer` must be for the element's type, and `lanes` valid for the run.
-    pub unsafe fn transfer(self, element: &Element, transfer: Transfer, lanes: *mut u8) {
-        let lane = |n: usize| lanes.wrapping_add(n * element.dtype.compute().size());
-        // SAFETY: the caller's promise; only elements inside the tensor are touched.
+    /// The position of each lane: in a tensor if they `may_stay` there, and else in `lanes`.
+    pub unsafe fn positions(
+        self,
+        position: &Position,
+        lanes: *mut i64,
+        may_stay: bool,
+        lists: Lists,
+    ) -> *const i64 {
+        let Shape { len, rows } = self.shape;
+        // SAFETY: see the type.
         unsafe {
-            match self.stretch(element) {
-                Some((inside, _, _)) if inside.is_empty() => {}
-                Some((inside, first, stride)) => {
-                    transfer(first, stride, lane(inside.start), inside.len())
+            if let Some(parts) = self.even(position) {
+                positions::ramp(
+                    self.isa,
+                    std::slice::from_raw_parts_mut(lanes, len * rows),
+                    len,
+                    parts,
+                );
+                return lanes;
+            }
+            for row in 0..rows {
+                let found = self.row(row).across().positions(position, lists).as_ptr();
+                if may_stay && rows == 1 && found != lists.0 {
+                    return found;
                 }
-                None => (0..self.len).for_each(|n| {
-                    self.element(element, n)
-                        .into_iter()
-                        .for_each(|at| transfer(at, 2, lane(n), 1))
-                }),
+                found.copy_to(lanes.add(row * len), len);
             }
         }
+        lanes
     }
 
-    /// Reads the run into `lanes`, with zeros where it is out of range.
-    ///
-    /// # Safety
-    /// That of [`Self::transfer`].
-    pub unsafe fn gather(self, element: &Element, lanes: *mut u8) {
-        // SAFETY: the caller's promise.
+    /// The elements, with zeros for those out of range: in the tensor if they `may_stay` there, and else in `lanes`.
+    pub unsafe fn load(
+        self,
+        element: &Element,
+        loader: Mover,
+        lanes: *mut u8,
+        may_stay: bool,
+        lists: Lists,
+    ) -> *const u8 {
+        let Shape { len, rows } = self.shape;
+        let (mut start, dtype) = (lanes, element.dtype);
+        // SAFETY: see the type.
+        let mut load = |sheet: Option<Sheet>, rows_at: *mut u8, total: usize| unsafe {
+            match sheet {
+                None => rows_at.write_bytes(0, total * dtype.compute().size()),
+                Some(Sheet {
+                    tensor,
+                    stride: 1,
+                    listing: None,
+                    row_stride,
+                    len: own,
+                    rows: count,
+                    ..
+                }) if may_stay
+                    && dtype == dtype.compute()
+                    && (own, count) == (len, rows)
+                    && (rows == 1 || row_stride == len as isize) =>
+                {
+                    start = tensor
+                }
+                Some(sheet) => loader(&sheet),
+            }
+        };
+        // SAFETY: see the type.
+        unsafe { self.sheets(element, lanes, lists, &mut load) };
+        start
+    }
+
+    /// Stores or adds the lanes that are in range.
+    pub unsafe fn write(self, element: &Element, mover: Mover, lanes: *mut u8, lists: Lists) {
+        // SAFETY: see the type.
         unsafe {
-            lanes.write_bytes(0, self.len * element.dtype.compute().size());
-            self.transfer(element, lane::loader(element.dtype), lanes);
+            self.sheets(element, lanes, lists, &mut |sheet, _, _| {
+                sheet.iter().for_each(|it| mover(it))
+            })
+        };
+    }
+
+    /// Hands over sheets that cover the elements in range. If they leave gaps that no listing shows, `None` comes first,
+    /// with the start and the number of the lanes that the gaps are among.
+    unsafe fn sheets(
+        self,
+        element: &Element,
+        lanes: *mut u8,
+        lists: Lists,
+        visit: &mut impl FnMut(Option<Sheet>, *mut u8, usize),
+    ) {
+        let (Shape { len, rows }, form) = (self.shape, element.form);
+        let (across, down) = (self.across(), self.down());
+        let lane = |lane: usize| lanes.wrapping_add(lane * element.dtype.compute().size());
+        let mut offset = self.start(form);
+        let (mut by_row, mut by_lane) = (Guards::new(), Guards::new());
+        // SAFETY: see the type.
+        unsafe {
+            for guard in &element.guards {
+                match [across, down].map(|line| line.keeps_position(&guard.position)) {
+                    [true, true] => match across.first(&guard.position) {
+                        position if (0..guard.size).contains(&position) => {
+                            offset = offset.wrapping_add(position.wrapping_mul(guard.stride))
+                        }
+                        _ => return visit(None, lanes, len * rows),
+                    },
+                    [true, false] => by_row.push(guard),
+                    [false, true] => by_lane.push(guard),
+                    [false, false] => {
+                        return (0..rows).for_each(|row| {
+                            self.row(row).sheets(element, lane(row * len), lists, visit)
+                        });
+                    }
+                }
+            }
+            let base = self.bases[form];
+            let listing = (!by_row.is_empty()).then(|| listing(down, &by_row, &mut offset, lists));
+            let whole = Sheet {
+                tensor: base.pointer(offset),
+                stride: self.steps[form] as isize,
+                row_stride: self.row_steps[form] as isize,
+                listing,
+                lanes,
+                pitch: len,
+                len,
+                rows,
+            };
+            if by_lane.is_empty() {
+                return visit(Some(whole), lanes, 0);
+            }
+            if by_lane
+                .iter()
+                .all(|guard| across.has_long_pieces(&guard.position))
+            {
+                let stretches = stretches(across, &by_lane, self.steps[form]);
+                if stretches.iter().map(|it| it.lanes.len()).sum::<usize>() < len {
+                    visit(None, lanes, len * rows);
+                }
+                for stretch in stretches {
+                    let sheet = Sheet {
+                        tensor: base.pointer(offset.wrapping_add(stretch.offset)),
+                        stride: stretch.stride as isize,
+                        lanes: lane(stretch.lanes.start),
+                        len: stretch.lanes.len(),
+                        ..whole
+                    };
+                    visit(Some(sheet), lanes, 0);
+                }
+                return;
+            }
+            // Each row is a gather of its own: a sheet whose rows are single elements.
+            let gather = Some(self::listing(across, &by_lane, &mut offset, lists.rest()));
+            for row in 0..rows {
+                let mut offset = offset.wrapping_add(self.row_steps[form].wrapping_mul(row as i64));
+                if let Some(Listing {
+                    positions,
+                    size,
+                    stride,
+                }) = listing
+                {
+                    let position = positions.add(row).read();
+                    if position as u64 >= size {
+                        visit(None, lane(row * len), len);
+                        continue;
+                    }
+                    offset = offset.wrapping_add(position.wrapping_mul(stride as i64));
+                }
+                let sheet = Sheet {
+                    tensor: base.pointer(offset),
+                    stride: 1,
+                    row_stride: whole.stride,
+                    listing: gather,
+                    lanes: lane(row * len),
+                    pitch: 1,
+                    len: 1,
+                    rows: len,
+                };
+                visit(Some(sheet), lanes, 0);
+            }
         }
     }
 }
 
-/// The lanes at which a position that moves by `step` from `first` enters and leaves `0..size`.
-fn crossings(first: i64, step: i64, size: i64) -> [i64; 2] {
+/// One list for all the guards along a line, which stays in a tensor or in the first of the lists. Its positions count
+/// from `offset`, which it may move.
+///
+/// # Safety
+/// That of [`Run`].
+unsafe fn listing(line: Line, guards: &[&Guard], offset: &mut i64, lists: Lists) -> Listing {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let [
+            Guard {
+                position,
+                size,
+                stride,
+            },
+        ] = guards
+        {
+            let positions = line.positions(position, lists).as_ptr();
+            return Listing {
+                positions,
+                size: *size as u64,
+                stride: *stride as isize,
+            };
+        }
+        lists.first(line.len).fill(0);
+        for Guard {
+            position,
+            size,
+            stride,
+        } in guards
+        {
+            let positions = line.positions(position, lists.rest());
+            positions::add_axis(
+                line.run.isa,
+                lists.first(line.len),
+                positions,
+                *size,
+                *stride,
+            );
+            *offset = offset.wrapping_add((size - 1).wrapping_mul(*stride).min(0));
+        }
+    }
+    Listing {
+        positions: lists.0,
+        size: i64::MAX as u64,
+        stride: 1,
+    }
+}
+
+/// The lanes that all the guards let through, given the stride that the other axes add.
+///
+/// # Safety
+/// That of [`Run`], and each guard must have long pieces.
+unsafe fn stretches(line: Line, guards: &[&Guard], stride: i64) -> SmallVec<[Stretch; 4]> {
+    let (mut all, mut start) = (SmallVec::new(), 0);
+    while start < line.len {
+        let (mut offset, mut step) = (stride.wrapping_mul(start as i64), stride);
+        let (mut len, mut from, mut to) = (line.len - start, 0, line.len);
+        for guard in guards {
+            // SAFETY: the caller's promise.
+            let piece = unsafe { line.piece(&guard.position, start) };
+            let [enters, leaves] = crossings(piece, guard.size);
+            (len, from, to) = (len.min(piece.len), from.max(enters), to.min(leaves));
+            offset = offset.wrapping_add(piece.first.wrapping_mul(guard.stride));
+            step = step.wrapping_add(piece.step.wrapping_mul(guard.stride));
+        }
+        if from < to.min(len) {
+            all.push(Stretch {
+                lanes: start + from..start + to.min(len),
+                offset: offset.wrapping_add(step.wrapping_mul(from as i64)),
+                stride: step,
+            });
+        }
+        start += len;
+    }
+    all
+}
+
+/// The points of a piece at which it enters and leaves `0..size`.
+fn crossings(Piece { first, step, len }: Piece, size: i64) -> [usize; 2] {
     // Mirror a falling position, so that it rises from `distance` past the near end.
     let distance = if step < 0 {
         i128::from(size) - 1 - i128::from(first)
@@ -244,8 +367,11 @@ fn crossings(first: i64, step: i64, size: i64) -> [i64; 2] {
     };
     let pace = i128::from(step).abs();
     [0, size.into()].map(|limit: i128| {
-        (limit - distance + pace - 1)
-            .div_euclid(pace)
-            .clamp(0, RUN as i128) as i64
+        let points = match pace {
+            0 if distance < limit => len as i128,
+            0 | 1 => limit - distance,
+            _ => (limit - distance + pace - 1).div_euclid(pace),
+        };
+        points.clamp(0, len as i128) as usize
     })
 }

@@ -45,7 +45,7 @@ impl Improvised {
     ) -> Self {
         let pass = improvised(frame, sources, target, fold);
         Self {
-            routine: Routine::new(&pass.formula, None, settings).into(),
+            routine: Routine::new(&pass, &[], settings).into(),
             pass,
         }
     }

@@ -2,8 +2,9 @@
 //! point lies is worked out when the pass is bound.
 
 use super::{
-    address::TaskMemory,
+    memory::TaskMemory,
     nest::{BoundSink, Feed, Nest},
+    ramp::Shape,
     routine::{REGISTER_BYTES, Routine},
 };
 use crate::simd::{
@@ -351,7 +352,7 @@ impl Listed {
             self.routine.run(
                 inputs,
                 outputs,
-                self.len,
+                Shape::line(self.len),
                 register(inputs.len() + outputs.len()),
                 None,
             );
@@ -384,7 +385,7 @@ impl Launch for Direct {
             self.routine.run(
                 inputs[..self.inputs.len()].assume_init_ref(),
                 &[output],
-                self.len,
+                Shape::line(self.len),
                 output,
                 None,
             )

@@ -1,4 +1,5 @@
-//! Chooses the loops of a pass: which one the vectors run along, and the order of the rest.
+//! Chooses the loops of a pass: which one the vectors run along, which one adds rows to a run of lanes that would be
+//! short, and the order of the rest.
 
 use super::address::Cursor;
 use crate::simd::{RUN, WIDTH};
@@ -16,9 +17,19 @@ pub struct LoopAxis {
     pub len: usize,
 }
 
-/// The axes, innermost first. The first is the one that the vectors run along, which is not serial if the pass
-/// `is_ordered`.
-pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> SmallVec<[LoopAxis; 4]> {
+/// A run has several rows only if each is no longer than this.
+const LONGEST_ROW: usize = RUN / 4;
+
+#[derive(Default)]
+pub struct Loops {
+    /// Innermost first. The vectors run along the first.
+    pub axes: SmallVec<[LoopAxis; 4]>,
+    /// Whether a run also spans some positions of the second.
+    pub has_rows: bool,
+}
+
+/// If the pass `is_ordered`, no run spans a serial axis.
+pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> Loops {
     let axis = |MergedAxis {
                     columns,
                     len,
@@ -33,20 +44,46 @@ pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> SmallVec
     let mut axes: SmallVec<[LoopAxis; 4]> =
         merge_axes(forms, extents).into_iter().map(axis).collect();
     axes.sort_by_key(|axis| axis.shortest_stride(forms));
-    let candidates = (0..axes.len()).filter(|&it| !(is_ordered && axes[it].is_serial));
-    match candidates.min_by(|&a, &b| axes[a].cost(forms).total_cmp(&axes[b].cost(forms))) {
-        Some(cheapest) => axes[..=cheapest].rotate_right(1),
-        None => {
-            let one_lane = LoopAxis {
-                columns: SmallVec::new(),
-                steps: Cursor::from_elem(0, forms.len()),
-                is_serial: false,
-                len: 1,
-            };
-            axes.insert(0, one_lane);
-        }
+    let candidates = || (0..axes.len()).filter(|&it| !(is_ordered && axes[it].is_serial));
+    let serial_axes = axes.iter().filter(|it| it.is_serial).count();
+    let choices = candidates().flat_map(|lanes| {
+        let axis = &axes[lanes];
+        // Rows that each fold into a result of their own must be all that it folds.
+        let suits = move |&(rows, other): &(usize, &LoopAxis)| {
+            rows != lanes
+                && axis.len <= LONGEST_ROW
+                && (other.is_serial || !axis.is_serial || serial_axes == 1)
+        };
+        let rows = candidates().map(|it| (it, &axes[it])).filter(suits);
+        [None].into_iter().chain(rows.map(Some)).map(move |rows| {
+            (
+                lanes,
+                rows.map(|it| it.0),
+                axis.cost(forms, rows.map(|it| it.1)),
+            )
+        })
+    });
+    let Some((lanes, rows, _)) = choices.min_by(|a, b| a.2.total_cmp(&b.2)) else {
+        let one_lane = LoopAxis {
+            columns: SmallVec::new(),
+            steps: Cursor::from_elem(0, forms.len()),
+            is_serial: false,
+            len: 1,
+        };
+        axes.insert(0, one_lane);
+        return Loops {
+            axes,
+            has_rows: false,
+        };
+    };
+    axes[..=lanes].rotate_right(1);
+    if let Some(rows) = rows {
+        axes[1..=rows + usize::from(rows < lanes)].rotate_right(1);
     }
-    axes
+    Loops {
+        axes,
+        has_rows: rows.is_some(),
+    }
 }
 
 impl LoopAxis {
@@ -72,22 +109,46 @@ impl LoopAxis {
             .any(|stride| stride.unsigned_abs() >= WIDTH as u64)
     }
 
-    /// Roughly the cycles per point if the vectors run along this axis.
-    fn cost(&self, forms: &[Form]) -> f32 {
-        let per_lane =
-            forms
-                .iter()
-                .zip(&self.steps)
-                .map(|(form, &step)| match (form.purpose, step) {
-                    (_, 0) | (Purpose::Result, _) | (Purpose::Address, 1) => 0.0,
-                    (Purpose::Address, _) if step.unsigned_abs() < WIDTH as u64 => 1.0,
-                    (Purpose::Address, _) => 2.0,
-                    (Purpose::Position, _) => 0.1,
-                    (Purpose::Indirect, _) => 10.0,
-                });
-        let padding = if self.len < WIDTH { 2.0 } else { 1.0 };
+    /// Roughly the cycles per point if the vectors run along this axis, and runs have these rows.
+    fn cost(&self, forms: &[Form], rows: Option<&Self>) -> f32 {
+        let (mut per_lane, mut per_row) = (0.0, 0.0);
+        for (number, (form, &step)) in forms.iter().zip(&self.steps).enumerate() {
+            per_lane += match (form.purpose, step) {
+                (_, 0) | (Purpose::Result, _) | (Purpose::Address, 1) => 0.0,
+                (Purpose::Address, -1..=4) => 0.6,
+                (Purpose::Address, _) if step.unsigned_abs() < WIDTH as u64 => 1.0,
+                (Purpose::Address, _) => 2.0,
+                (Purpose::Position, _) => 0.1,
+                (Purpose::Indirect, _) => 1.5,
+            };
+            let Some(row_step) = rows.map(|it| it.steps[number]) else {
+                continue;
+            };
+            match form.purpose {
+                Purpose::Address if Some(row_step) != step.checked_mul(self.len as i64) => {
+                    // The rows are copied, and far apart each touches another line.
+                    per_row += if row_step.unsigned_abs() > RUN as u64 {
+                        6.0
+                    } else {
+                        2.0
+                    };
+                    per_lane += 0.1;
+                }
+                Purpose::Position if step != 0 && row_step != 0 => per_row += 15.0,
+                Purpose::Indirect if row_step != 0 => {
+                    per_row += if step == 0 { 1.5 } else { 100.0 }
+                }
+                _ => {}
+            }
+        }
+        if rows.is_some_and(|rows| rows.is_serial != self.is_serial) {
+            per_row += if self.len <= 4 { 2.0 } else { 10.0 };
+        }
+        let len = self.len.clamp(1, RUN);
+        let total = len * rows.map_or(1, |rows| rows.len.clamp(1, RUN / len));
+        let padding = if total < WIDTH { 2.0 } else { 1.0 };
         let per_run =
-            (20.0 + 10.0 * forms.len() as f32) * padding + if self.is_serial { 20.0 } else { 0.0 };
-        per_lane.sum::<f32>() + per_run / self.len.clamp(1, RUN) as f32
+            (40.0 + 20.0 * forms.len() as f32) * padding + if self.is_serial { 40.0 } else { 0.0 };
+        per_lane + per_row / len as f32 + per_run / total as f32
     }
 }

@@ -1,20 +1,24 @@
 //! One pass over one block. `routine` computes the formula, `nest` binds it to tensors with the loops that `loops`
-//! and `prefetch` choose, and `walk` runs that, with `address` to find the elements. A pass with few points is
+//! and `prefetch` choose, and `walk` runs that, with `address` and `line` to find the elements. A pass with few points is
 //! `listed` instead, and needs no loops.
 
 mod address;
+mod assemble;
 mod job;
+mod line;
 mod listed;
 mod loops;
+mod memory;
 mod nest;
 mod prefetch;
 mod ramp;
 mod routine;
+mod stage;
 mod walk;
 
-pub use address::TaskMemory;
 pub use job::{Improvised, Job, allocate_outputs, block_of};
 pub use listed::Listed;
+pub use memory::TaskMemory;
 pub use nest::{Nest, bind_all};
 pub use prefetch::prefetch_next_blocks;
 pub use routine::Routine;

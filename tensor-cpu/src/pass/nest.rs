@@ -2,12 +2,16 @@
 
 use super::{
     job::{Job, allocate_outputs},
-    loops::{self, LoopAxis},
+    line::Lists,
+    loops::{self, LoopAxis, Loops},
     routine::{REGISTER_BYTES, Routine},
 };
 use crate::{
     blocks::Blocks,
-    simd::{FOLD_STATE_BYTES, Folder},
+    simd::{
+        FOLD_STATE_BYTES, Folder,
+        sheet::{self, Move, Mover},
+    },
 };
 use indicial_ir::{
     DType, IndexId, TensorId,
@@ -39,6 +43,8 @@ pub struct Nest {
     is_ordered: bool,
     /// The rest is set by [`Self::arrange`].
     pub(super) axes: SmallVec<[LoopAxis; 4]>,
+    /// Whether a run spans some positions of the second axis too.
+    pub(super) has_rows: bool,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
     /// What to prefetch during each run: a form, and how many elements ahead of it. The two may be the same.
@@ -50,15 +56,16 @@ pub(super) struct BoundInput {
     /// Whether a sink takes it as it is, and so needs every lane even if they are all the same.
     pub(super) is_sunk: bool,
     pub(super) spacing: Spacing,
+    pub(super) loader: Mover,
 }
 
 /// The commonest inputs are recognised once, so that each run finds them in a few instructions.
 #[derive(Clone, Copy)]
 pub(super) enum Spacing {
     Any,
-    /// The lanes lie next to each other, in the compute type.
+    /// The lanes of a row lie next to each other, in the compute type.
     Adjacent,
-    /// Every lane is the same `f32`.
+    /// Every lane is the same, and has four or eight bytes.
     Single,
     /// A position that the formula takes as a ramp.
     Ramp,
@@ -73,6 +80,7 @@ pub(super) struct BoundSink {
     pub(super) element: Element,
     pub(super) combine: Combine,
     pub(super) source: Source,
+    pub(super) writer: Mover,
     /// The steps of a fold or a scan, and the number of its state.
     pub(super) folder: Option<(Folder, usize)>,
     /// Whether the pass reads the tensor too.
@@ -111,7 +119,14 @@ impl Nest {
     /// Every tensor of the pass must have memory, in the frame or among `locals`.
     pub fn bind(frame: &Frame, Job { pass, routine }: Job, locals: &[LocalMemory]) -> Self {
         let mut addressing = Addressing::new(pass.indices.iter().copied());
+        let isa = routine.settings.isa;
+        let stored = |input: &Input| match input {
+            Input::Load(access) => frame.dtype(access.tensor),
+            Input::Uniform(slot) => frame.uniform(*slot, 0).dtype,
+            Input::Position(_) => DType::I64,
+        };
         let input = |(number, input): (usize, &Input)| BoundInput {
+            loader: sheet::mover(Move::Load, stored(input), isa),
             source: match input {
                 Input::Load(access) => {
                     Feed::Element(addressing.element(frame, locals, access, Purpose::Address))
@@ -139,7 +154,7 @@ impl Nest {
             let element = addressing.element(frame, locals, &sink.access, purpose);
             let states = sinks.iter().filter(|sink| sink.folder.is_some()).count();
             let folder = fold.map(|fold| {
-                let mut folder = Folder::new(fold, element.dtype, routine.settings.isa);
+                let mut folder = Folder::new(fold, element.dtype, isa);
                 if sink.combine == Combine::Scan(fold) {
                     folder.start = folder.start_scan;
                 }
@@ -155,7 +170,13 @@ impl Nest {
                 && element.dtype == element.dtype.compute()
                 && (!is_read || routine.runs_in_place());
             let (combine, source) = (sink.combine, sink.source);
+            let how = if combine == Combine::Add {
+                Move::Add
+            } else {
+                Move::Store
+            };
             sinks.push(BoundSink {
+                writer: sheet::mover(how, element.dtype, isa),
                 element,
                 combine,
                 source,
@@ -182,6 +203,7 @@ impl Nest {
             sinks,
             is_ordered: false,
             axes: SmallVec::new(),
+            has_rows: false,
             slots: Dims::new(),
             streams: None,
         }
@@ -193,7 +215,7 @@ impl Nest {
     }
 
     pub fn preferred_order(&self) -> LoopOrder {
-        let axes = loops::arrange(&self.forms, &self.extents, self.is_ordered);
+        let Loops { axes, .. } = loops::arrange(&self.forms, &self.extents, self.is_ordered);
         let columns = axes.iter().flat_map(|axis| &axis.columns);
         LoopOrder {
             indices: columns.map(|&column| self.indices[column]).collect(),
@@ -219,22 +241,31 @@ impl Nest {
             extents[column].len = blocks.extents[axis].min(blocks.sizes[axis]);
             extents[column].is_cut = blocks.pieces(axis) > 1;
         }
-        self.axes = loops::arrange(&self.forms, &extents, self.is_ordered);
+        Loops {
+            axes: self.axes,
+            has_rows: self.has_rows,
+        } = loops::arrange(&self.forms, &extents, self.is_ordered);
 
-        let steps = &self.axes[0].steps;
+        let (steps, row_steps) = (
+            &self.axes[0].steps,
+            &self.axes[usize::from(self.has_rows)].steps,
+        );
         for (
             number,
             BoundInput {
                 source,
                 is_sunk,
                 spacing,
+                ..
             },
         ) in self.inputs.iter_mut().enumerate()
         {
             *spacing = match source {
                 Feed::Position(_) if self.routine.takes_ramp(number) && !*is_sunk => Spacing::Ramp,
                 Feed::Element(element) if element.guards.is_empty() => match steps[element.form] {
-                    0 if element.dtype == DType::F32 && !*is_sunk => Spacing::Single,
+                    0 if row_steps[element.form] == 0 && element.dtype.size() >= 4 && !*is_sunk => {
+                        Spacing::Single
+                    }
                     1 if element.dtype == element.dtype.compute() => Spacing::Adjacent,
                     _ => Spacing::Any,
                 },
@@ -259,8 +290,22 @@ impl Nest {
         self.inputs.len() + self.routine.outputs() + self.routine.registers()
     }
 
+    /// The first is also where results wait that must be stored row by row.
+    pub(super) fn lists(&self) -> usize {
+        let inputs = self.inputs.iter().map(|input| match &input.source {
+            Feed::Element(element) => Lists::for_element(element),
+            Feed::Position(position) => Lists::for_position(position),
+        });
+        let sinks = self
+            .sinks
+            .iter()
+            .map(|sink| Lists::for_element(&sink.element));
+        inputs.chain(sinks).fold(1, usize::max)
+    }
+
     pub fn scratch_bytes(&self) -> usize {
         self.registers() * REGISTER_BYTES
+            + self.lists() * Lists::BYTES
             + self
                 .sinks
                 .iter()

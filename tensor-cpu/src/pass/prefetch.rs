@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{blocks::Blocks, simd::RUN};
 use indicial_ir::{
-    Access, DType,
+    Access,
     plan::{Input, Local},
 };
 use indicial_runtime::{
@@ -39,7 +39,8 @@ impl Nest {
         };
         let stream = |element: &Element| {
             let form = &self.forms[element.form];
-            let suits = matches!(form.origin, Some((Origin::Tensor(_), DType::F32)))
+            let suits = matches!(form.origin, Some((Origin::Tensor(_), dtype)) if dtype.size() == self.routine.lane_bytes())
+                && (!self.has_rows || self.axes[1].steps[element.form] == self.axes[0].len as i64)
                 && self.axes[0].steps[element.form] == 1
                 && span(form) >= self.routine.settings.scaled(LEAST_POINTS);
             suits.then(|| (element.form, self.lead(element.form)))
@@ -64,6 +65,9 @@ impl Nest {
     /// How far a form moves from one run to the next that is worth fetching.
     fn lead(&self, form: usize) -> i64 {
         let (lanes, others) = (&self.axes[0], &self.axes[1..]);
+        if self.has_rows {
+            return RUN as i64;
+        }
         // The loops over what folds into a result are inside those over the results.
         let inside = others
             .iter()
@@ -93,7 +97,7 @@ impl Nest {
             .for_each(|(&column, &stride)| slopes[column].across = stride as i64);
         self.forms.push(Form {
             purpose: Purpose::Address,
-            origin: Some((tensor.origin, DType::F32)),
+            origin: Some((tensor.origin, tensor.dtype)),
             start: 0,
             slopes,
         });
@@ -124,8 +128,9 @@ pub fn prefetch_next_blocks(
         let tensor = Some(access.tensor)
             .filter(|&tensor| locals.iter().all(|local| local.tensor != tensor))?;
         let layout = Layout::new(frame.shape(tensor), frame.strides(tensor), 0).ok()?;
-        let is_dense =
-            frame.dtype(tensor) == DType::F32 && layout.len() == points && layout.is_row_major();
+        let is_dense = frame.dtype(tensor).size() == job.routine.lane_bytes()
+            && layout.len() == points
+            && layout.is_row_major();
         frame
             .strided(access, &[&job.pass.slots[..], &job.pass.indices].concat())
             .filter(|_| is_dense)

@@ -1,16 +1,15 @@
-//! A formula made runnable: its compiled body, or the block interpreter, which applies one operation
-//! at a time to a whole run so that dispatch costs next to nothing.
+//! A formula made runnable: its compiled body, and the block interpreter for what no body does. That applies one
+//! operation at a time to a whole run, so that dispatch costs next to nothing.
 
-use super::ramp::{RAMP, Threshold};
-use crate::settings::Settings;
-use crate::simd::{
-    Ahead, BodyLoop, Isa, Lanes, MapLoop, RUN, WIDTH, cast_loop, lane, op_loop, prefetch,
+use super::{
+    assemble::{Assembly, BodyCall, Invocation, Slot},
+    ramp::{self, RAMP, Ramp, Shape},
 };
-use indicial_ir::DType;
-use indicial_ir::{
-    formula::{Formula, Instruction},
-    function::Class,
+use crate::{
+    settings::Settings,
+    simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, RUN, WIDTH, prefetch},
 };
+use indicial_ir::{floats::FloatPart, formula::Instruction, function::Class, plan::Pass};
 use smallvec::SmallVec;
 
 /// Room for a run of any type. The extra line keeps registers apart in the cache.
@@ -18,195 +17,105 @@ pub const REGISTER_BYTES: usize = RUN * 8 + 64;
 
 pub struct Routine {
     pub settings: Settings,
-    body: Option<BodyLoop>,
-    /// See [`Body::find_sum`](crate::Body::find_sum).
-    pub sum: Option<BodyLoop>,
-    /// The loop of the only instruction, if that takes the inputs as they come.
-    lone: Option<MapLoop>,
-    instructions: Vec<Invocation>,
-    constants: Vec<[u64; WIDTH]>,
+    /// The one loop that is all of the formula, if that takes the inputs as they come.
+    only: Only,
+    assembly: Assembly,
+    /// With a body that adds up its groups of lanes, and writes only one. See [`Body::find_sum`].
+    summing: Option<Assembly>,
+    /// Those of the bodies.
+    constants: Vec<u64>,
     /// For each input, whether it may be given as a ramp.
     takes_ramp: Vec<bool>,
-    registers: usize,
     outputs: usize,
+    /// The size of the elements that it prefetches.
+    lane_bytes: usize,
     cost: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Slot {
-    Input(usize),
-    Constant(usize),
-    Register(usize),
-    Output(usize),
-}
-
-struct Invocation {
-    run: MapLoop,
-    /// What it does if an argument is a ramp.
-    threshold: Option<Threshold>,
-    arguments: SmallVec<[Slot; 3]>,
-    result: Slot,
+enum Only {
+    Body(BodyLoop),
+    Operation(MapLoop),
+    None,
 }
 
 impl Routine {
-    pub fn new(formula: &Formula, body: Option<BodyLoop>, settings: Settings) -> Self {
+    pub fn new(pass: &Pass, bodies: &[Body], settings: Settings) -> Self {
+        let (formula, isa) = (&pass.formula, settings.isa);
+        let part = FloatPart::of(formula).filter(|_| !bodies.is_empty());
+        let map = part
+            .as_ref()
+            .and_then(|part| Some((part, Body::find_map(bodies, part, isa)?)));
+        let sum = part
+            .as_ref()
+            .filter(|part| pass.is_one_sum() && part.outputs == formula.outputs);
+        let sum = sum.and_then(|part| Some((part, Body::find_sum(bodies, part, isa)?)));
+        let assembly = Assembly::new(formula, map, isa);
+
+        let is_in_order = |arguments: &[Slot]| {
+            (0..)
+                .zip(arguments)
+                .all(|(number, slot)| *slot == Slot::Input(number))
+        };
+        let only = match (map, &assembly.instructions[..]) {
+            (Some((part, run)), _) if part.is_all_of(formula) => Only::Body(run),
+            (
+                None,
+                [
+                    only @ Invocation {
+                        by_uniform: None, ..
+                    },
+                ],
+            ) if is_in_order(&only.arguments) => Only::Operation(only.run),
+            _ => Only::None,
+        };
+        let takes_ramp = |input| {
+            let mut instructions = assembly.instructions.iter();
+            instructions
+                .any(|it| it.on_ramps.is_some() && it.arguments.contains(&Slot::Input(input)))
+        };
         let cost = |(step, _): &(Instruction, _)| match step {
             Instruction::Call(op, _) if matches!(op.class(), Class::Float | Class::Inexact) => 8,
             _ => 1,
         };
-        let mut routine = Self {
+        let floats = formula.input_types().filter(|it| it.is_float());
+        Self {
             settings,
-            body,
-            sum: None,
-            lone: None,
-            instructions: vec![],
-            constants: vec![],
-            takes_ramp: vec![],
-            registers: 0,
+            only,
+            summing: sum.map(|sum| Assembly::new(formula, Some(sum), isa)),
+            constants: part.as_ref().map_or(vec![], Body::constants),
+            takes_ramp: (0..pass.inputs.len()).map(takes_ramp).collect(),
+            assembly,
             outputs: formula.outputs.len(),
+            lane_bytes: floats.map(|it| it.size()).max().unwrap_or(size_of::<f32>()),
             cost: formula.steps.iter().map(cost).sum(),
-        };
-        if body.is_none() {
-            routine.assemble(formula, settings.isa);
         }
-        routine
-    }
-
-    pub fn with_sum(self, sum: Option<BodyLoop>) -> Self {
-        Self { sum, ..self }
-    }
-
-    fn assemble(&mut self, formula: &Formula, isa: Isa) {
-        let operands = |step: &Instruction| match step {
-            Instruction::Call(_, arguments) => arguments.clone(),
-            Instruction::Cast(_, from) => vec![*from],
-            Instruction::Input(_) | Instruction::Const(_) => vec![],
-        };
-        let mut last_use = vec![0; formula.steps.len()];
-        for (position, (step, _)) in formula.steps.iter().enumerate() {
-            operands(step)
-                .into_iter()
-                .for_each(|operand| last_use[operand] = position);
-        }
-
-        let (mut slots, mut free) = (Vec::new(), Vec::new());
-        for (position, (step, dtype)) in formula.steps.iter().enumerate() {
-            let output = formula
-                .outputs
-                .iter()
-                .position(|&output| output == position)
-                .map(Slot::Output);
-            let operands = operands(step);
-            let operand_type = operands
-                .last()
-                .map_or(*dtype, |&operand| formula.steps[operand].1);
-            let run = match step {
-                Instruction::Call(op, _) => op_loop(*op, operand_type, isa),
-                Instruction::Cast(to, _) => cast_loop(operand_type, *to, isa),
-                Instruction::Input(input) => {
-                    slots.push(self.leaf(
-                        Slot::Input(*input),
-                        output.map(|to| (to, cast_loop(*dtype, *dtype, isa))),
-                    ));
-                    continue;
-                }
-                Instruction::Const(value) => {
-                    self.constants.push(lane::splat(*value, *dtype));
-                    let slot = Slot::Constant(self.constants.len() - 1);
-                    slots.push(
-                        self.leaf(slot, output.map(|to| (to, cast_loop(*dtype, *dtype, isa)))),
-                    );
-                    continue;
-                }
-            };
-            // The result is placed before its operands are freed, so no loop runs in place.
-            let result = output.or_else(|| free.pop()).unwrap_or_else(|| {
-                self.registers += 1;
-                Slot::Register(self.registers - 1)
-            });
-            let threshold = if let Instruction::Call(op, _) = step
-                && operand_type == DType::I64
-            {
-                Threshold::of(*op)
-            } else {
-                None
-            };
-            self.instructions.push(Invocation {
-                run,
-                threshold,
-                arguments: operands.iter().map(|&n| slots[n]).collect(),
-                result,
-            });
-            for operand in operands {
-                let slot = slots[operand];
-                if last_use[operand] == position
-                    && matches!(slot, Slot::Register(_))
-                    && !free.contains(&slot)
-                {
-                    free.push(slot);
-                }
-            }
-            slots.push(result);
-        }
-        let is_only_compared = |input| {
-            let mut uses = self
-                .instructions
-                .iter()
-                .filter(|it| it.arguments.contains(&Slot::Input(input)));
-            uses.all(|instruction| instruction.threshold.is_some())
-        };
-        self.takes_ramp = (0..formula.input_types().count())
-            .map(is_only_compared)
-            .collect();
-        if let [
-            Invocation {
-                run,
-                threshold: None,
-                arguments,
-                ..
-            },
-        ] = &self.instructions[..]
-        {
-            let is_in_order = arguments
-                .iter()
-                .enumerate()
-                .all(|(number, slot)| *slot == Slot::Input(number));
-            self.lone = is_in_order.then_some(*run);
-        }
-    }
-
-    /// An input or constant needs an instruction only to be copied to an output.
-    fn leaf(&mut self, slot: Slot, copy: Option<(Slot, MapLoop)>) -> Slot {
-        self.instructions
-            .extend(copy.map(|(result, run)| Invocation {
-                run,
-                threshold: None,
-                arguments: [slot][..].into(),
-                result,
-            }));
-        slot
     }
 
     pub fn takes_ramp(&self, input: usize) -> bool {
-        self.takes_ramp.get(input) == Some(&true)
+        self.takes_ramp[input]
     }
 
     pub fn outputs(&self) -> usize {
         self.outputs
     }
 
+    pub fn lane_bytes(&self) -> usize {
+        self.lane_bytes
+    }
+
     pub fn is_compiled(&self) -> bool {
-        self.body.is_some()
+        self.assembly.body.is_some()
     }
 
     /// Whether an output may be one of the inputs: each lane is then read for the last time before it
     /// is written.
     pub fn runs_in_place(&self) -> bool {
-        self.is_compiled() || self.outputs == 1
+        matches!(self.only, Only::Body(_)) || self.outputs == 1
     }
 
     pub fn registers(&self) -> usize {
-        self.registers
+        let summing = self.summing.as_ref().map_or(0, |it| it.registers);
+        self.assembly.registers.max(summing)
     }
 
     /// A rough count of simple operations per lane.
@@ -215,104 +124,229 @@ impl Routine {
     }
 
     /// # Safety
-    /// That of [`MapLoop`], with the formula's types and ramps where it takes them. `registers` must be
+    /// That of [`MapLoop`], with the formula's types, and ramps in registers where it takes them. `registers` must be
     /// initialised memory for [`Self::registers`] registers.
     #[inline]
     pub unsafe fn run(
         &self,
         inputs: &[Lanes],
         outputs: &[*mut u8],
-        len: usize,
+        shape: Shape,
         registers: *mut u8,
         ahead: Option<Ahead>,
     ) {
-        if let Some(body) = self.body {
-            // SAFETY: the caller's promise; the body was matched to the formula's counts and types.
-            return unsafe {
-                body(
-                    inputs.as_ptr(),
-                    outputs.as_ptr(),
-                    len,
-                    ahead.unwrap_or([registers.cast_const().cast(); 2]),
-                )
-            };
+        let (first, len) = (inputs.as_ptr(), shape.total());
+        // SAFETY: the caller's promise; each loop was matched to the formula's counts and types.
+        unsafe {
+            match self.only {
+                Only::Body(body) => {
+                    let ahead = ahead.unwrap_or([registers.cast_const(); 2]);
+                    body(
+                        first,
+                        self.constants.as_ptr().cast(),
+                        outputs.as_ptr(),
+                        len,
+                        ahead,
+                    )
+                }
+                Only::Operation(operation) if ahead.is_none() => {
+                    operation(first, outputs.as_ptr(), len)
+                }
+                _ => self.interpret(&self.assembly, inputs, outputs, shape, registers, ahead),
+            }
         }
-        match self.lone {
-            // SAFETY: the caller's promise; the loop was chosen for the formula's types.
-            Some(operation) if ahead.is_none() => unsafe {
-                operation(inputs.as_ptr(), outputs.as_ptr(), len)
-            },
-            // SAFETY: the caller's promise.
-            _ => unsafe { self.interpret(inputs, outputs, len, registers, ahead) },
-        }
+    }
+
+    /// If it can, writes one group of lanes whose sum is that of the output, and returns `true`.
+    ///
+    /// # Safety
+    /// That of [`Self::run`].
+    #[inline]
+    pub unsafe fn sum(
+        &self,
+        inputs: &[Lanes],
+        outputs: &[*mut u8],
+        shape: Shape,
+        registers: *mut u8,
+        ahead: Option<Ahead>,
+    ) -> bool {
+        let summing = self
+            .summing
+            .as_ref()
+            .filter(|_| shape.total().is_multiple_of(WIDTH));
+        // SAFETY: the caller's promise.
+        summing
+            .inspect(|it| unsafe { self.interpret(it, inputs, outputs, shape, registers, ahead) })
+            .is_some()
     }
 
     /// # Safety
     /// That of [`Self::run`].
     unsafe fn interpret(
         &self,
+        assembly: &Assembly,
         inputs: &[Lanes],
         outputs: &[*mut u8],
-        len: usize,
+        shape: Shape,
         registers: *mut u8,
         ahead: Option<Ahead>,
     ) {
-        let register = |number: usize| registers.wrapping_add(number * REGISTER_BYTES);
-        let mut steps = SmallVec::<[u8; 32]>::from_elem(0, self.registers);
-        let share = ahead.map_or(0, |_| len.div_ceil(WIDTH * self.instructions.len()));
-        for (number, instruction) in self.instructions.iter().enumerate() {
+        let mut machine = Machine {
+            routine: self,
+            assembly,
+            lanes: SmallVec::from_slice(inputs),
+            inputs: inputs.len(),
+            outputs,
+            registers,
+            shape,
+        };
+        machine
+            .lanes
+            .resize(inputs.len() + assembly.registers, Lanes::UNUSED);
+        let instructions = &assembly.instructions[..];
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(body) = &assembly.body {
+                let (before, after) = instructions.split_at(body.position);
+                before.iter().for_each(|it| machine.execute(it));
+                machine.call(body, ahead.unwrap_or([registers.cast_const(); 2]));
+                return after.iter().for_each(|it| machine.execute(it));
+            }
             // The prefetches are spread over the instructions, so that few wait at a time.
-            if let Some(ahead) = ahead {
-                for group in number * share..(number + 1) * share {
+            let share = ahead.map_or(0, |_| {
+                (shape.total() * self.lane_bytes).div_ceil(64 * instructions.len())
+            });
+            for (number, instruction) in instructions.iter().enumerate() {
+                for line in number * share..(number + 1) * share {
                     ahead
                         .iter()
-                        .for_each(|stream| prefetch(stream.wrapping_add(group * WIDTH)));
+                        .flatten()
+                        .for_each(|stream| prefetch(stream.wrapping_add(64 * line)));
                 }
+                machine.execute(instruction);
             }
-            let mut arguments = [Lanes::UNUSED; 3];
-            for (lanes, slot) in arguments.iter_mut().zip(&instruction.arguments) {
-                *lanes = match *slot {
-                    Slot::Input(number) => inputs[number],
-                    Slot::Constant(number) => Lanes {
-                        start: self.constants[number].as_ptr().cast(),
-                        step: 0,
-                    },
-                    Slot::Register(number) => Lanes {
-                        start: register(number),
-                        step: steps[number].into(),
-                    },
-                    Slot::Output(number) => Lanes {
-                        start: outputs[number],
-                        step: 1,
-                    },
-                };
-            }
-            let (out, len) = match instruction.result {
-                Slot::Output(number) => (outputs[number], len),
-                Slot::Register(number) => {
-                    // What is the same in every lane is computed for one group only.
-                    steps[number] = arguments.iter().any(|lanes| lanes.step != 0).into();
-                    (
-                        register(number),
-                        if steps[number] == 0 { WIDTH } else { len },
-                    )
-                }
-                Slot::Input(_) | Slot::Constant(_) => {
-                    unreachable!("results go to registers and outputs")
-                }
-            };
-            if let Some(threshold) = instruction.threshold
-                && arguments.iter().any(|lanes| lanes.step == RAMP)
-            {
-                // SAFETY: both arguments are `i64`, and the result takes flags.
-                let differ = unsafe { threshold.compare([arguments[0], arguments[1]], out, len) };
-                if let Slot::Register(number) = instruction.result {
-                    steps[number] = differ.into();
-                }
-                continue;
-            }
-            // SAFETY: each loop was chosen for its operands' types, and a register holds a run of any.
-            unsafe { (instruction.run)(arguments.as_ptr(), &out, len) };
         }
+    }
+}
+
+/// The state of one run. Its unsafe methods rely on the promise of [`Routine::run`].
+struct Machine<'a> {
+    routine: &'a Routine,
+    assembly: &'a Assembly,
+    /// Those of the inputs, and then of the registers.
+    lanes: SmallVec<[Lanes; 16]>,
+    inputs: usize,
+    outputs: &'a [*mut u8],
+    registers: *mut u8,
+    shape: Shape,
+}
+
+impl Machine<'_> {
+    #[inline(always)]
+    fn read(&self, slot: Slot) -> Lanes {
+        match slot {
+            Slot::Input(number) => self.lanes[number],
+            Slot::Register(number) => self.lanes[self.inputs + number],
+            Slot::Constant(number) => Lanes {
+                start: self.assembly.constants[number].as_ptr().cast(),
+                step: 0,
+            },
+            Slot::Output(number) => Lanes {
+                start: self.outputs[number],
+                step: 1,
+            },
+        }
+    }
+
+    /// Where a result goes, whose lanes will have this step.
+    #[inline(always)]
+    fn place(&mut self, slot: Slot, step: usize) -> *mut u8 {
+        match slot {
+            Slot::Output(number) => self.outputs[number],
+            Slot::Register(number) => {
+                let start = self.registers.wrapping_add(number * REGISTER_BYTES);
+                self.lanes[self.inputs + number] = Lanes { start, step };
+                start
+            }
+            Slot::Input(_) | Slot::Constant(_) => {
+                unreachable!("results go to registers and outputs")
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn arguments(&self, instruction: &Invocation) -> [Lanes; 3] {
+        let mut arguments = [Lanes::UNUSED; 3];
+        for (lanes, &slot) in arguments.iter_mut().zip(&instruction.arguments) {
+            *lanes = self.read(slot);
+        }
+        arguments
+    }
+
+    #[inline(always)]
+    unsafe fn execute(&mut self, instruction: &Invocation) {
+        let mut arguments = self.arguments(instruction);
+        if arguments.iter().any(|it| it.step == RAMP) {
+            // SAFETY: see the type.
+            if unsafe { self.on_ramps(instruction, &arguments) } {
+                return;
+            }
+            arguments = self.arguments(instruction);
+        }
+        // What is the same in every lane is computed for one group only.
+        let varies = arguments.iter().any(|it| it.step != 0)
+            || matches!(instruction.result, Slot::Output(_));
+        let out = self.place(instruction.result, varies.into());
+        let len = if varies { self.shape.total() } else { WIDTH };
+        // SAFETY: each loop was chosen for its operands' types, and a register holds a run of any.
+        unsafe {
+            let by_uniform = instruction.by_uniform.filter(|_| arguments[1].step == 0);
+            if !by_uniform.is_some_and(|run| run(arguments.as_ptr(), out, len)) {
+                (instruction.run)(arguments.as_ptr(), &out, len);
+            }
+        }
+    }
+
+    /// Does the instruction, or else writes out its ramps and returns `false`.
+    unsafe fn on_ramps(&mut self, instruction: &Invocation, arguments: &[Lanes; 3]) -> bool {
+        let out = self.place(instruction.result, 1);
+        let arguments = &arguments[..instruction.arguments.len()];
+        // SAFETY: see the type. Only an instruction on `i64` whose result is a register takes ramps.
+        unsafe {
+            if let Some(result) = instruction
+                .on_ramps
+                .and_then(|op| ramp::apply(op, arguments, self.shape, out))
+            {
+                self.place(instruction.result, result.step);
+                return true;
+            }
+            for slot in &instruction.arguments {
+                let lanes = match *slot {
+                    Slot::Input(number) => &mut self.lanes[number],
+                    Slot::Register(number) => &mut self.lanes[self.inputs + number],
+                    _ => continue,
+                };
+                if lanes.step == RAMP {
+                    Ramp::write_out(lanes, self.shape, self.routine.settings.isa);
+                }
+            }
+        }
+        false
+    }
+
+    unsafe fn call(&mut self, body: &BodyCall, ahead: Ahead) {
+        let arguments: SmallVec<[_; 12]> = body.arguments.iter().map(|&it| self.read(it)).collect();
+        let results: SmallVec<[_; 4]> = body.results.iter().map(|&it| self.place(it, 1)).collect();
+        let constants = self.routine.constants.as_ptr().cast();
+        // SAFETY: see the type. A body takes floats, which are never ramps.
+        unsafe {
+            (body.run)(
+                arguments.as_ptr(),
+                constants,
+                results.as_ptr(),
+                self.shape.total(),
+                ahead,
+            )
+        };
     }
 }

@@ -1,14 +1,16 @@
 //! The loops that run a nest over one block.
 
 use super::{
-    address::{Base, Cursor, Run, TaskMemory},
+    address::{Cursor, Run},
+    line::Lists,
+    memory::{Base, TaskMemory},
     nest::{BoundInput, BoundSink, Feed, Nest, Spacing},
-    ramp::RAMP,
+    ramp::Shape,
     routine::REGISTER_BYTES,
 };
 use crate::{
     blocks::Block,
-    simd::{FOLD_STATE_BYTES, Lanes, RUN, WIDTH, lane},
+    simd::{FOLD_STATE_BYTES, Folder, Lanes, RUN, WIDTH, sheet::Sheet},
 };
 use indicial_ir::{
     plan::{Combine, Source},
@@ -46,70 +48,108 @@ impl Nest {
             },
         };
         let bases: SmallVec<[Base; 12]> = self.forms.iter().map(base).collect();
-        // Outermost first: the loops over results, then those over what folds into each.
+        let len_of = |axis: usize| {
+            let columns = self.axes[axis].columns.iter();
+            columns.fold(1usize, |len, &index| len.saturating_mul(extents[index]))
+        };
+        let (lanes, rows) = (&self.axes[0], &self.axes[usize::from(self.has_rows)]);
+        let len = len_of(0);
+        // Outermost first: the loops over results, then those over what folds into each. A row needs no loop.
         let mut levels = SmallVec::<[Level; 6]>::new();
+        let mut result_levels = 0;
         for is_serial in [false, true] {
-            for (number, axis) in self
-                .axes
-                .iter()
-                .enumerate()
-                .rev()
-                .filter(|(_, axis)| axis.is_serial == is_serial)
-            {
-                let len = axis
-                    .columns
-                    .iter()
-                    .fold(1usize, |len, &index| len.saturating_mul(extents[index]));
+            result_levels = levels.len();
+            let axes = (usize::from(self.has_rows)..self.axes.len()).rev();
+            for axis in axes.filter(|&axis| self.axes[axis].is_serial == is_serial) {
                 levels.push(Level {
-                    len,
-                    steps: &axis.steps,
-                    has_lanes: number == 0,
+                    len: len_of(axis),
+                    steps: &self.axes[axis].steps,
+                    role: match axis {
+                        0 => Role::Lanes,
+                        1 if self.has_rows => Role::Rows(RUN / len.max(1)),
+                        _ => Role::Plain,
+                    },
                 });
             }
         }
         let registers = memory.scratch.wrapping_add(own);
+        let states = registers.wrapping_add(self.registers() * REGISTER_BYTES);
+        let folds = self
+            .sinks
+            .iter()
+            .filter(|sink| sink.folder.is_some())
+            .count();
+        let folding = match (lanes.is_serial, rows.is_serial) {
+            (false, false) => Folding::Along,
+            (false, true) => Folding::Down,
+            (true, true) => Folding::Across,
+            (true, false) => Folding::Segments,
+        };
         let mut walker = Walker {
             nest: self,
-            result_levels: self.axes.iter().filter(|axis| !axis.is_serial).count(),
-            has_folds: self.sinks.iter().any(|sink| sink.folder.is_some()),
             levels: &levels,
-            lane_steps: &self.axes[0].steps,
-            is_across: self.axes[0].is_serial,
-            states: registers.wrapping_add(self.registers() * REGISTER_BYTES),
+            result_level: (folds > 0 && folding != Folding::Segments).then_some(result_levels),
+            folding,
+            lane_steps: &lanes.steps,
+            row_steps: &rows.steps,
             cursor: &mut cursor,
             inputs: &mut SmallVec::<[Lanes; 12]>::from_elem(Lanes::UNUSED, self.inputs.len()),
             outputs: &mut SmallVec::<[*mut u8; 4]>::from_elem(registers, self.routine.outputs()),
             bases: &bases,
             registers,
+            states,
+            lists: Lists(states.wrapping_add(folds * FOLD_STATE_BYTES).cast()),
             piece,
         };
         // SAFETY: the caller's promise.
-        unsafe { walker.enter(0, 1) };
+        unsafe { walker.enter(0, Shape::line(if self.has_rows { len } else { 1 })) };
     }
 }
 
 struct Level<'a> {
     len: usize,
     steps: &'a [i64],
-    has_lanes: bool,
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Plain,
+    Lanes,
+    /// With the most in a run.
+    Rows(usize),
+}
+
+/// Which lanes of a run fold into the same result.
+#[derive(Clone, Copy, PartialEq)]
+enum Folding {
+    /// None: each has its own.
+    Along,
+    /// Those in the same place of each row.
+    Down,
+    /// All.
+    Across,
+    /// Those of a row, and no others.
+    Segments,
 }
 
 /// The state of one [`Nest::run`]. Its unsafe methods rely on that function's promise, and on the
-/// cursor being at a point of the block with `len` lanes left in it.
+/// cursor being at a point of the block with a run of the given shape left in it.
 struct Walker<'a> {
     nest: &'a Nest,
     levels: &'a [Level<'a>],
+    /// The level outside which folds start and finish.
+    result_level: Option<usize>,
+    folding: Folding,
     lane_steps: &'a [i64],
-    /// Whether the lanes of a run fold into one result.
-    is_across: bool,
-    states: *mut u8,
-    result_levels: usize,
-    has_folds: bool,
+    row_steps: &'a [i64],
     cursor: &'a mut [i64],
     inputs: &'a mut [Lanes],
     outputs: &'a mut [*mut u8],
     bases: &'a [Base],
     registers: *mut u8,
+    states: *mut u8,
+    lists: Lists,
     piece: usize,
 }
 
@@ -122,12 +162,15 @@ impl Walker<'_> {
         self.states.wrapping_add(number * FOLD_STATE_BYTES)
     }
 
-    fn run(&self, len: usize) -> Run<'_> {
+    fn run(&self, shape: Shape) -> Run<'_> {
         Run {
             cursor: self.cursor,
             steps: self.lane_steps,
+            row_steps: self.row_steps,
+            skipped: 0,
+            shape,
             bases: self.bases,
-            len,
+            isa: self.nest.routine.settings.isa,
         }
     }
 
@@ -137,12 +180,17 @@ impl Walker<'_> {
         self.bases[element.form].pointer(self.cursor[element.form])
     }
 
+    /// Whether each row of such an element goes on where the one before ends.
     #[inline(always)]
-    fn ahead(&self, (form, lead): (usize, i64)) -> *const f32 {
-        self.bases[form]
-            .pointer(self.cursor[form].wrapping_add(lead))
-            .cast_const()
-            .cast()
+    fn is_even(&self, element: &Element, shape: Shape) -> bool {
+        let form = element.form;
+        shape.rows == 1
+            || self.row_steps[form] == self.lane_steps[form].wrapping_mul(shape.len as i64)
+    }
+
+    #[inline(always)]
+    fn ahead(&self, (form, lead): (usize, i64)) -> *const u8 {
+        self.bases[form].pointer(self.cursor[form].wrapping_add(lead))
     }
 
     fn advance(&mut self, steps: &[i64], count: i64) {
@@ -156,57 +204,87 @@ impl Walker<'_> {
 
     /// Runs the loops from `depth` inward, and the folds too if their results are settled here.
     #[inline(always)]
-    unsafe fn enter(&mut self, depth: usize, len: usize) {
-        // SAFETY: see the type. A fold's result is a new tensor of the compute type, covered by its element.
+    unsafe fn enter(&mut self, depth: usize, shape: Shape) {
+        // SAFETY: see the type.
         unsafe {
-            if depth != self.result_levels || !self.has_folds {
-                return self.walk(depth, len);
+            if self.result_level != Some(depth) {
+                return self.walk(depth, shape);
             }
+            let results = if self.folding == Folding::Across {
+                Shape::line(1)
+            } else {
+                shape
+            };
             for (folder, state) in self
                 .nest
                 .sinks
                 .iter()
                 .filter_map(|sink| sink.folder.as_ref())
             {
-                (folder.start)(self.state(*state), len);
+                (folder.start)(self.state(*state), results.total());
             }
-            self.walk(depth, len);
+            self.walk(depth, shape);
             for sink in &self.nest.sinks {
                 if let (Combine::Fold(_), Some((folder, state))) = (sink.combine, &sink.folder) {
-                    let out = self.first(&sink.element).add(self.piece * sink.piece_bytes);
-                    (folder.finish)(
-                        self.state(*state),
-                        len,
-                        out,
-                        self.lane_steps[sink.element.form] as isize,
-                    );
+                    self.deliver(sink, results, |out, stride| {
+                        (folder.finish)(self.state(*state), results.total(), out, stride)
+                    });
                 }
             }
         }
     }
 
+    /// Has `write` put the results of a fold or a scan at some start and stride. Those are a new tensor of the compute
+    /// type, which the sink's element covers.
     #[inline(always)]
-    unsafe fn walk(&mut self, depth: usize, len: usize) {
+    unsafe fn deliver(&self, sink: &BoundSink, shape: Shape, write: impl FnOnce(*mut u8, isize)) {
+        let (element, form) = (&sink.element, sink.element.form);
+        let tensor = self
+            .first(element)
+            .wrapping_add(self.piece * sink.piece_bytes);
+        let stride = self.lane_steps[form] as isize;
+        if self.is_even(element, shape) {
+            return write(tensor, stride);
+        }
+        let (Shape { len, rows }, lanes) = (shape, self.lists.0.cast());
+        write(lanes, 1);
+        let row_stride = self.row_steps[form] as isize;
+        // SAFETY: see the type.
+        unsafe {
+            (sink.writer)(&Sheet {
+                tensor,
+                stride,
+                row_stride,
+                listing: None,
+                lanes,
+                pitch: len,
+                len,
+                rows,
+            })
+        };
+    }
+
+    #[inline(always)]
+    unsafe fn walk(&mut self, depth: usize, shape: Shape) {
+        let is_folding = self.result_level.is_none_or(|level| depth >= level);
         // SAFETY: see the type.
         unsafe {
             match self.levels[depth..] {
-                [] => self.compute(len),
+                [] => self.compute(shape),
                 // One run of lanes needs no loop.
                 [
                     Level {
-                        len: lanes @ 1..=RUN,
-                        has_lanes: true,
+                        len: len @ 1..=RUN,
+                        role: Role::Lanes,
                         ..
                     },
-                ] if !self.nest.is_in_place && (depth >= self.result_levels || !self.has_folds) => {
-                    self.compute(lanes);
-                }
-                // Runs that are folded as they lie need no walk either.
+                ] if is_folding && !self.nest.is_in_place => self.compute(Shape::line(len)),
+                // Rows that are folded as they lie need no walk either.
                 [
                     Level {
                         len: count,
                         steps,
-                        has_lanes: false,
+                        role: Role::Plain | Role::Rows(_),
                     },
                 ] if let (
                     [
@@ -220,69 +298,90 @@ impl Walker<'_> {
                 ) = (&self.nest.inputs[..], &self.nest.sinks[..])
                     && let (Combine::Fold(_), Source::Input(_), Some((folder, state))) =
                         (sink.combine, sink.source, &sink.folder)
-                    && !self.is_across
-                    && depth >= self.result_levels =>
+                    && matches!(self.folding, Folding::Along | Folding::Down)
+                    && is_folding
+                    && self.is_even(element, shape) =>
                 {
+                    let pitch = steps[element.form] as isize;
                     (folder.rows)(
                         self.state(*state),
                         self.first(element),
-                        len,
-                        steps[element.form] as isize,
+                        shape.total(),
+                        pitch,
                         count,
                     );
                 }
-                _ => self.repeat(depth, len),
+                _ => self.repeat(depth, shape),
             }
         }
     }
 
-    unsafe fn repeat(&mut self, depth: usize, len: usize) {
+    unsafe fn repeat(&mut self, depth: usize, outer: Shape) {
         let level = &self.levels[depth];
         let mut left = level.len;
         while left > 0 {
-            let count = match left.min(RUN) {
-                _ if !level.has_lanes => 1,
-                // Overlapping the last group of lanes would apply the formula twice to some.
-                lanes if self.nest.is_in_place && lanes > WIDTH => lanes - lanes % WIDTH,
-                lanes => lanes,
+            let (count, shape) = match level.role {
+                Role::Plain => (1, outer),
+                Role::Rows(most) => (
+                    left.min(most),
+                    Shape {
+                        rows: left.min(most),
+                        ..outer
+                    },
+                ),
+                Role::Lanes => {
+                    let len = left.min(RUN);
+                    // Only whole groups of lanes can be written in place.
+                    let len = if self.nest.is_in_place && len > WIDTH {
+                        len - len % WIDTH
+                    } else {
+                        len
+                    };
+                    (len, Shape::line(len))
+                }
             };
             // SAFETY: see the type.
-            unsafe { self.enter(depth + 1, if level.has_lanes { count } else { len }) };
+            unsafe { self.enter(depth + 1, shape) };
             left -= count;
             // After the last step, the cursor goes back to the first.
-            self.advance(
-                level.steps,
-                if left > 0 {
-                    count as i64
-                } else {
-                    (count as i64).wrapping_sub(level.len as i64)
-                },
-            );
+            let back = if left > 0 { 0 } else { level.len as i64 };
+            self.advance(level.steps, (count as i64).wrapping_sub(back));
         }
     }
 
-    unsafe fn compute(&mut self, len: usize) {
-        let nest = self.nest;
+    unsafe fn compute(&mut self, shape: Shape) {
+        let (nest, total) = (self.nest, shape.total());
         // A formula reads and writes whole groups of lanes, which a short run only has in registers.
-        let is_short = len < WIDTH && !self.outputs.is_empty();
+        let is_short = total < WIDTH && !self.outputs.is_empty();
         // SAFETY: see the type. Registers hold a run of any type, and each loop matches its operands' types.
         unsafe {
             for (number, operand) in nest.inputs.iter().enumerate() {
                 let register = self.register(number);
                 self.inputs[number] = match (operand.spacing, &operand.source) {
-                    (Spacing::Adjacent, Feed::Element(element)) if !is_short => Lanes {
-                        start: self.first(element),
-                        step: 1,
-                    },
+                    (Spacing::Adjacent, Feed::Element(element))
+                        if !is_short && self.is_even(element, shape) =>
+                    {
+                        Lanes {
+                            start: self.first(element),
+                            step: 1,
+                        }
+                    }
                     (Spacing::Single, Feed::Element(element)) => {
-                        let value = self.first(element).cast::<f32>().read();
-                        register.cast::<[f32; WIDTH]>().write([value; WIDTH]);
+                        let value = self.first(element);
+                        match element.dtype.size() {
+                            4 => register
+                                .cast::<[u32; WIDTH]>()
+                                .write([value.cast::<u32>().read(); WIDTH]),
+                            _ => register
+                                .cast::<[u64; WIDTH]>()
+                                .write([value.cast::<u64>().read(); WIDTH]),
+                        }
                         Lanes {
                             start: register,
                             step: 0,
                         }
                     }
-                    _ => operand.stage(self.run(len), is_short, register),
+                    _ => operand.stage(self.run(shape), !is_short, register, self.lists),
                 };
             }
             // Inputs are sunk first: the formula may overwrite them.
@@ -291,11 +390,15 @@ impl Walker<'_> {
                 self.outputs[number] = self.register(free + number);
             }
             for sink in &nest.sinks {
+                // The last group of lanes overlaps the one before, and would meet its own results.
+                let is_direct = sink.may_be_direct
+                    && !is_short
+                    && (!sink.is_read || total.is_multiple_of(WIDTH));
                 match sink.source {
                     Source::Input(number) => {
-                        self.sink(sink, self.inputs[number].start.cast_mut(), len)
+                        self.sink(sink, self.inputs[number].start.cast_mut(), shape)
                     }
-                    Source::Output(number) if sink.may_be_direct && !is_short => {
+                    Source::Output(number) if is_direct && self.is_even(&sink.element, shape) => {
                         self.outputs[number] = self.first(&sink.element);
                     }
                     Source::Output(_) => {}
@@ -308,141 +411,90 @@ impl Walker<'_> {
                 #[inline(always)]
                 |[first, second]| [self.ahead(first), self.ahead(second)],
             );
-            if let Some(sum) = nest
-                .routine
-                .sum
-                .filter(|_| self.is_across && len.is_multiple_of(WIDTH))
+            let registers = self.register(free + self.outputs.len());
+            if self.folding == Folding::Across
+                && nest
+                    .routine
+                    .sum(self.inputs, self.outputs, shape, registers, ahead)
             {
-                sum(
-                    self.inputs.as_ptr(),
-                    self.outputs.as_ptr(),
-                    len,
-                    ahead.unwrap_or([self.registers.cast_const().cast(); 2]),
-                );
-                return self.sink(&nest.sinks[0], self.outputs[0], WIDTH);
+                return self.sink(&nest.sinks[0], self.outputs[0], Shape::line(WIDTH));
             }
-            nest.routine.run(
-                self.inputs,
-                self.outputs,
-                len,
-                self.register(free + self.outputs.len()),
-                ahead,
-            );
+            nest.routine
+                .run(self.inputs, self.outputs, shape, registers, ahead);
             for sink in &nest.sinks {
                 if let Source::Output(number) = sink.source
-                    && !(sink.may_be_direct && self.outputs[number] == self.first(&sink.element))
+                    && !(sink.may_be_direct
+                        && self.outputs[number] == self.first(&sink.element)
+                        && self.is_even(&sink.element, shape))
                 {
-                    self.sink(sink, self.outputs[number], len);
+                    self.sink(sink, self.outputs[number], shape);
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn sink(&self, sink: &BoundSink, lanes: *mut u8, len: usize) {
-        let element = &sink.element;
-        // SAFETY: see the type. A scan's result is a new tensor of the compute type, covered by its element.
+    unsafe fn sink(&self, sink: &BoundSink, lanes: *mut u8, shape: Shape) {
+        // SAFETY: see the type.
         unsafe {
             match (sink.combine, &sink.folder) {
                 (Combine::Scan(_), Some((folder, state))) => {
-                    let (out, stride) = (self.first(element), self.lane_steps[element.form]);
-                    (folder.scan)(
-                        self.state(*state),
-                        lanes,
-                        len,
-                        self.is_across,
-                        out,
-                        stride as isize,
-                    );
+                    self.scan(sink, folder, self.state(*state), lanes, shape)
                 }
                 (_, Some((folder, state))) => {
-                    (if self.is_across {
-                        folder.across
-                    } else {
-                        folder.along
-                    })(self.state(*state), lanes, len);
-                }
-                (Combine::Store, _) if element.guards.is_empty() => {
-                    let stride = self.lane_steps[element.form] as isize;
-                    lane::storer(element.dtype)(self.first(element), stride, lanes, len);
-                }
-                (Combine::Add, _) => {
-                    self.run(len)
-                        .transfer(element, lane::adder(element.dtype), lanes)
+                    let (state, Shape { len, rows }) = (self.state(*state), shape);
+                    match self.folding {
+                        Folding::Along => (folder.along)(state, lanes, len * rows),
+                        Folding::Down => (folder.rows)(state, lanes, len, len as isize, rows),
+                        Folding::Across => (folder.across)(state, lanes, len * rows),
+                        Folding::Segments => {
+                            let out = self.first(&sink.element).add(self.piece * sink.piece_bytes);
+                            (folder.segments)(
+                                state,
+                                lanes,
+                                len * rows,
+                                len,
+                                out,
+                                self.row_steps[sink.element.form] as isize,
+                            )
+                        }
+                    }
                 }
                 _ => self
-                    .run(len)
-                    .transfer(element, lane::storer(element.dtype), lanes),
+                    .run(shape)
+                    .write(&sink.element, sink.writer, lanes, self.lists),
             }
         }
     }
-}
 
-impl BoundInput {
-    /// The operand's lanes: where they lie if that will do, and otherwise copied to `register`.
-    ///
-    /// # Safety
-    /// That of [`Run::gather`].
-    #[inline(never)]
-    unsafe fn stage(&self, run: Run, is_short: bool, register: *mut u8) -> Lanes {
-        let is_uniform = !self.is_sunk
-            && match &self.source {
-                Feed::Element(element) => run.keeps_element(element),
-                Feed::Position(position) => run.keeps_position(position),
-            };
-        let run = if is_uniform {
-            Run { len: WIDTH, ..run }
-        } else {
-            run
-        };
-        // SAFETY: the caller's promise. A uniform operand has the same element in any number of lanes.
+    unsafe fn scan(
+        &self,
+        sink: &BoundSink,
+        folder: &Folder,
+        state: *mut u8,
+        lanes: *mut u8,
+        shape: Shape,
+    ) {
+        let (Shape { len, rows }, size) = (shape, sink.element.dtype.size());
+        // SAFETY: see the type.
         unsafe {
-            match &self.source {
-                Feed::Position(position) => {
-                    if matches!(self.spacing, Spacing::Ramp)
-                        && !is_uniform
-                        && let Some(ramp) = run.ramp(position)
-                    {
-                        register.cast::<[i64; 2]>().write(ramp);
-                        return Lanes {
-                            start: register,
-                            step: RAMP,
-                        };
-                    }
-                    run.fill(
-                        position,
-                        std::slice::from_raw_parts_mut(register.cast(), run.len),
-                    )
+            self.deliver(sink, shape, |out, stride| match self.folding {
+                Folding::Segments => {
+                    (folder.scan_segments)(state, lanes, len * rows, len, out, stride)
                 }
-                Feed::Element(element) => match run.stretch(element) {
-                    Some((inside, start, 1))
-                        if inside.len() == run.len
-                            && !is_short
-                            && element.dtype == element.dtype.compute() =>
-                    {
-                        return Lanes { start, step: 1 };
-                    }
-                    Some((inside, start, stride)) => {
-                        let size = element.dtype.compute().size();
-                        if inside.len() < run.len {
-                            register.write_bytes(0, run.len * size);
-                        }
-                        if !inside.is_empty() {
-                            lane::loader(element.dtype)(
-                                start,
-                                stride,
-                                register.add(inside.start * size),
-                                inside.len(),
-                            );
-                        }
-                    }
-                    None => run.gather(element, register),
-                },
-            }
-        }
-        Lanes {
-            start: register,
-            step: usize::from(!is_uniform),
+                Folding::Down => (0..rows).for_each(|row| {
+                    let out = out.offset((row * len * size) as isize * stride);
+                    (folder.scan)(state, lanes.add(row * len * size), len, false, out, stride)
+                }),
+                folding => (folder.scan)(
+                    state,
+                    lanes,
+                    len * rows,
+                    folding == Folding::Across,
+                    out,
+                    stride,
+                ),
+            })
         }
     }
 }

@@ -26,6 +26,18 @@ pub struct Epilogue<'a> {
     pub settings: Settings,
 }
 
+/// A block has so many whole products, if each has few enough steps.
+const BATCH_STEPS: usize = 1 << 15;
+
+/// The products of a block that has several.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub axis: usize,
+    pub len: usize,
+    /// In elements.
+    pub out_stride: isize,
+}
+
 /// A way to compute a block of a product.
 pub trait Method: Send + Sync {
     /// The multiples of rows and columns that it computes best.
@@ -39,6 +51,21 @@ pub trait Method: Send + Sync {
 
     /// The scratch memory for a block with this many rows and columns, both padded.
     fn scratch_bytes(&self, geometry: &Geometry, rows: usize, columns: usize) -> usize;
+
+    /// [`Self::compute`] for several whole products, if it has a quicker way than one by one.
+    ///
+    /// # Safety
+    /// That of [`Self::compute`], for each.
+    unsafe fn compute_batch(
+        &self,
+        _: &Geometry,
+        _: Batch,
+        _origins: &[*const u8],
+        _out: *mut u8,
+        _pitch: usize,
+    ) -> bool {
+        false
+    }
 
     /// Writes the block's rows to `out`, `pitch` elements apart.
     ///
@@ -98,6 +125,7 @@ pub fn bind(
         {
             let (nests, scratch_bytes) = (Vec::new(), own_bytes);
             frame.launch(ProductLaunch {
+                batch_stride: geometry.batch.last().map_or(0, |&axis| out.strides[axis]),
                 geometry,
                 method,
                 blocks,
@@ -115,7 +143,8 @@ pub fn bind(
     // Rows a multiple of a page apart would share cache sets.
     let pitch = columns + if columns.is_multiple_of(256) { 16 } else { 0 };
     let mut arena = Arena::default();
-    let offset = arena.reserve(rows * pitch * dtype.size());
+    let products = blocks.span(geometry.batch.iter().copied());
+    let offset = arena.reserve(products * rows * pitch * dtype.size());
 
     // If the product itself is needed later, the epilogue starts by storing it.
     let mut tensor = target.tensor;
@@ -133,7 +162,13 @@ pub fn bind(
         .map(Improvised::job)
         .chain(epilogue.jobs.iter().copied())
         .collect();
-    let strides = geometry.block_strides(&blocks, pitch);
+    let mut strides = geometry.block_strides(&blocks, pitch);
+    let batch_stride = (rows * pitch) as isize;
+    geometry
+        .batch
+        .last()
+        .iter()
+        .for_each(|&&axis| strides[axis] = batch_stride);
     let mut memories = vec![LocalMemory {
         tensor,
         offset,
@@ -162,6 +197,7 @@ pub fn bind(
         strides: SmallVec::new(),
     };
     frame.launch(ProductLaunch {
+        batch_stride,
         geometry,
         method,
         blocks,
@@ -182,11 +218,58 @@ struct ProductLaunch {
     /// Where each block goes, and the distance between its rows there.
     out: Strided,
     pitch: usize,
+    /// The distance between its products, if it has several.
+    batch_stride: isize,
     nests: Vec<Nest>,
     work: usize,
     /// Where the scratch memory of the method and the nests starts.
     own: usize,
     scratch_bytes: usize,
+}
+
+impl ProductLaunch {
+    /// # Safety
+    /// That of [`Method::compute`], for each product of the block.
+    unsafe fn compute(
+        &self,
+        block: &Block,
+        mut origins: SmallVec<[*const u8; 4]>,
+        mut out: *mut u8,
+        scratch: *mut u8,
+    ) {
+        let Self {
+            geometry,
+            method,
+            pitch,
+            ..
+        } = self;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(&axis) = geometry
+                .batch
+                .last()
+                .filter(|&&axis| self.blocks.extents[axis] > 1)
+            else {
+                return method.compute(geometry, block, &origins, out, *pitch, scratch);
+            };
+            let batch = Batch {
+                axis,
+                len: block.extents[axis],
+                out_stride: self.batch_stride,
+            };
+            if method.compute_batch(geometry, batch, &origins, out, *pitch) {
+                return;
+            }
+            for _ in 0..batch.len {
+                method.compute(geometry, block, &origins, out, *pitch, scratch);
+                for (origin, operand) in origins.iter_mut().zip(&geometry.operands) {
+                    *origin = origin
+                        .wrapping_offset(operand.strides[axis] * operand.dtype.size() as isize);
+                }
+                out = out.wrapping_offset(batch.out_stride * self.out.dtype.size() as isize);
+            }
+        }
+    }
 }
 
 impl Launch for ProductLaunch {
@@ -208,14 +291,7 @@ impl Launch for ProductLaunch {
                 // SAFETY: the scratch memory is as it was laid out, and a result holds every block. Blocks are disjoint, and
                 // the plan lets an epilogue write only what no other block reads.
                 unsafe {
-                    self.method.compute(
-                        &self.geometry,
-                        &block,
-                        &origins,
-                        at(&self.out),
-                        self.pitch,
-                        scratch.add(self.own),
-                    );
+                    self.compute(&block, origins, at(&self.out), scratch.add(self.own));
                     self.nests
                         .iter()
                         .for_each(|nest| nest.run(memory, &block, 0, self.own));
@@ -264,5 +340,19 @@ fn choose_blocks(geometry: &Geometry, method: &dyn Method, threads: usize) -> Bl
         columns.div_ceil(across),
         tile_columns,
     );
+    let steps = rows
+        .saturating_mul(columns)
+        .saturating_mul(geometry.volume(&geometry.depth));
+    if let (1, Some(&axis)) = (down * across, geometry.batch.last()) {
+        // A block of narrow results has them padded.
+        let padded = rows
+            .next_multiple_of(tile_rows)
+            .saturating_mul(columns.next_multiple_of(tile_columns));
+        blocks.grow(
+            [axis],
+            geometry.settings.scaled(BATCH_STEPS) / steps.max(padded),
+            1,
+        );
+    }
     blocks
 }

@@ -1,12 +1,16 @@
-//! Matrix products in `f32`. A factor is read where it lies if its layout suits the tiles, and else packed.
+//! Matrix products by register tiles. A factor is read where it lies if its layout suits the tiles, and else packed.
 
-use super::{blocked::Method, geometry::Geometry, pack::Reader};
+use super::{
+    blocked::{Batch, Method},
+    geometry::Geometry,
+    pack::Reader,
+};
 use crate::{
     blocks::Block,
-    simd::{Matmul, TILE_ROWS},
+    simd::{Isa, Matmul, Real, TILE_ROWS, pairs},
 };
 use indicial_ir::DType;
-use std::sync::LazyLock;
+use std::{marker::PhantomData, sync::LazyLock};
 
 /// The depth summed before it is added to the result.
 const DEPTH: usize = 384;
@@ -21,34 +25,37 @@ const ROW_GROUP: usize = 48;
 /// About the most elements of a block of the result.
 const BLOCK: usize = 144 << 10;
 
-/// The elements of the right factor that stay in the second-level cache, beside all that passes through it.
+/// The bytes of the right factor that stay in the second-level cache, beside all that passes through it.
 static CACHED: LazyLock<usize> = LazyLock::new(|| {
     #[cfg(target_arch = "x86_64")]
     let kibibytes = (std::arch::x86_64::__cpuid(0x8000_0006).ecx >> 16) as usize;
     #[cfg(not(target_arch = "x86_64"))]
     let kibibytes = 1024usize;
-    kibibytes.clamp(512, 2048) * 1024 * 3 / 8 / size_of::<f32>()
+    kibibytes.clamp(512, 2048) * 1024 * 3 / 8
 });
 
-pub struct Matrix {
+pub struct Matrix<T> {
     /// The strides of the factors that are not packed.
     left: Option<[isize; 2]>,
     right: Option<isize>,
     width: usize,
     step: usize,
     columns: usize,
+    /// Whether both factors are `bf16`, and are packed in pairs for the instruction that multiplies those.
+    has_pairs: bool,
+    lane: PhantomData<fn() -> T>,
 }
 
-impl Matrix {
+impl<T: Real> Matrix<T> {
     /// What it chooses by is the same for all blocks, so they do not affect the result.
     pub fn new(geometry: &Geometry) -> Option<Self> {
-        let width = Matmul::panel_width(geometry.settings.isa)?;
+        let width = Matmul::<T>::panel_width(geometry.settings.isa)?;
         let strides = |operand: usize, lines| {
-            let is_single = geometry.operands[operand].dtype == DType::F32;
+            let is_own = geometry.operands[operand].dtype == T::DTYPE;
             geometry
                 .even_stride(operand, lines)
                 .zip(geometry.even_stride(operand, &geometry.depth))
-                .filter(|_| is_single)
+                .filter(|_| is_own)
         };
         let is_dense = |deep: isize| deep.unsigned_abs() <= geometry.settings.scaled(DENSE_STRIDE);
         let depth = geometry.volume(&geometry.depth);
@@ -66,7 +73,7 @@ impl Matrix {
                 .div_ceil(depth.div_ceil(geometry.settings.scaled(DEPTH)))
                 .next_multiple_of(16),
         };
-        let columns = (*CACHED / step / width * width)
+        let columns = (*CACHED / size_of::<T>() / step / width * width)
             .min(2048)
             .min(geometry.volume(&geometry.columns).next_multiple_of(width));
         Some(Self {
@@ -75,7 +82,34 @@ impl Matrix {
             width,
             step,
             columns,
+            has_pairs: geometry.settings.isa.has_pairs()
+                && geometry.operands.iter().all(|it| it.dtype == DType::BF16),
+            lane: PhantomData,
         })
+    }
+
+    /// # Safety
+    /// That of [`Matmul::run`], for a product whose left factor has just been packed.
+    unsafe fn run_packed(&self, product: Matmul<T>, isa: Isa) {
+        // SAFETY: the caller's promise. With pairs, `T` is `f32`, and the right factor has its pairs already.
+        unsafe {
+            if !self.has_pairs {
+                return product.run(isa);
+            }
+            let product = (&raw const product).cast::<Matmul>().read();
+            pairs::join_columns(
+                isa,
+                product.left.cast_mut().cast(),
+                self.row_pitch(),
+                product.rows,
+                product.depth,
+            );
+            Matmul {
+                depth: product.depth.div_ceil(2),
+                ..product
+            }
+            .run_on_pairs();
+        }
     }
 
     /// The excess keeps packed rows in different cache sets.
@@ -84,7 +118,7 @@ impl Matrix {
     }
 }
 
-impl Method for Matrix {
+impl<T: Real> Method for Matrix<T> {
     fn tile(&self) -> (usize, usize) {
         (TILE_ROWS, self.width)
     }
@@ -104,7 +138,43 @@ impl Method for Matrix {
             } else {
                 0
             })
-            * size_of::<f32>()
+            * size_of::<T>()
+    }
+
+    unsafe fn compute_batch(
+        &self,
+        geometry: &Geometry,
+        batch: Batch,
+        origins: &[*const u8],
+        out: *mut u8,
+        pitch: usize,
+    ) -> bool {
+        let depth = geometry.volume(&geometry.depth);
+        let (Some(left_strides), Some(deep), true) = (self.left, self.right, depth <= self.step)
+        else {
+            return false;
+        };
+        let mut product = Matmul::<T> {
+            left: origins[0].cast(),
+            right: origins[1].cast(),
+            out: out.cast(),
+            rows: geometry.volume(&geometry.rows),
+            columns: geometry.volume(&geometry.columns),
+            depth,
+            left_strides,
+            right_strides: [deep, self.width as isize],
+            pitch: pitch as isize,
+            adds: false,
+        };
+        let [left, right] = [0, 1].map(|operand| geometry.operands[operand].strides[batch.axis]);
+        for _ in 0..batch.len {
+            // SAFETY: the promise of `Method`.
+            unsafe { product.run(geometry.settings.isa) };
+            product.left = product.left.wrapping_offset(left);
+            product.right = product.right.wrapping_offset(right);
+            product.out = product.out.wrapping_offset(batch.out_stride);
+        }
+        true
     }
 
     unsafe fn compute(
@@ -121,11 +191,11 @@ impl Method for Matrix {
             geometry.len(&geometry.columns, block),
         );
         let (total, mut readers) = (geometry.volume(&geometry.depth), [None, None]);
-        let [left, right] = [0, 1].map(|operand| origins[operand].cast::<f32>());
+        let [left, right] = [0, 1].map(|operand| origins[operand].cast::<T>());
         let (packed_rows, panels) = (
-            scratch.cast::<f32>(),
+            scratch.cast::<T>(),
             scratch
-                .cast::<f32>()
+                .cast::<T>()
                 .wrapping_add(ROW_GROUP * self.row_pitch()),
         );
         for first in (0..total).step_by(self.step) {
@@ -168,6 +238,16 @@ impl Method for Matrix {
             unsafe {
                 if let Some(reader) = &readers[1] {
                     reader.pack_columns(panels, self.width);
+                    if self.has_pairs {
+                        (0..columns.div_ceil(self.width)).for_each(|panel| {
+                            pairs::join_rows(
+                                geometry.settings.isa,
+                                panels.add(panel * depth * self.width).cast(),
+                                self.width,
+                                depth,
+                            )
+                        });
+                    }
                 }
                 let Some(reader) = &readers[0] else {
                     product.run(geometry.settings.isa);
@@ -176,12 +256,14 @@ impl Method for Matrix {
                 for top in (0..rows).step_by(ROW_GROUP) {
                     let rows = ROW_GROUP.min(rows - top);
                     reader.pack_rows(top..top + rows, packed_rows, self.row_pitch());
-                    Matmul {
-                        rows,
-                        out: product.out.add(top * pitch),
-                        ..product
-                    }
-                    .run(geometry.settings.isa);
+                    self.run_packed(
+                        Matmul {
+                            rows,
+                            out: product.out.add(top * pitch),
+                            ..product
+                        },
+                        geometry.settings.isa,
+                    );
                 }
             }
         }

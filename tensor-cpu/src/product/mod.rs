@@ -2,7 +2,7 @@
 //!
 //! `pair` takes a product of two factors, and `tile` any other reduction over pairs. A small one is done `whole`.
 //! Otherwise `geometry` sees it as a batch of matrix products, and `blocked` gives each task one block of the result,
-//! which `matrix`, `packed`, `direct` or `portable` computes.
+//! which `matrix`, `packed`, `direct`, `windows` or `portable` computes.
 
 mod blocked;
 mod direct;
@@ -14,6 +14,7 @@ mod pair;
 mod portable;
 mod tile;
 mod whole;
+mod windows;
 
 pub use blocked::Epilogue;
 pub use tile::tile;

@@ -8,7 +8,7 @@ use crate::{
         isa::{vectorised, with_target},
         lane::{Lane, convert},
         prefetch,
-        vector::Target,
+        vector::{Target, Vector},
     },
 };
 use half::{bf16, f16};
@@ -103,17 +103,17 @@ impl Reader {
     ///
     /// # Safety
     /// The operand must be alive, and `out` valid for all the panels.
-    pub unsafe fn pack_columns(&self, out: *mut f32, width: usize) {
+    pub unsafe fn pack_columns<C: Lane>(&self, out: *mut C, width: usize) {
         let (depth, count) = (self.depth.len(), self.lines.len());
         // SAFETY: the caller's promise.
         unsafe {
-            let whole = if are_adjacent(&self.lines) {
+            let whole = if C::DTYPE == DType::F32 && are_adjacent(&self.lines) {
                 count / width
             } else {
                 0
             };
             if whole > 0 {
-                with_float!(self.dtype, T => with_target!(self.isa, S => self.deal::<S, T>(whole, out, width)));
+                with_float!(self.dtype, T => with_target!(self.isa, S => self.deal::<S, T>(whole, out.cast(), width)));
             }
             for (panel, lines) in self.lines.chunks(width).enumerate().skip(whole) {
                 let out = out.add(panel * depth * width);

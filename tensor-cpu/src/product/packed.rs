@@ -3,21 +3,34 @@
 use super::{blocked::Method, geometry::Geometry, pack::Reader};
 use crate::{
     blocks::Block,
-    simd::{DEPTH, ROW_PITCH, Tiler, prefetch},
+    simd::{DEPTH, ROW_PITCH, Real, Tiler, prefetch},
     threads::LINE,
 };
 use smallvec::SmallVec;
+use std::marker::PhantomData;
 
 /// The rows packed at a time, which stay in the second-level cache. A multiple of every tile's rows.
 const ROW_GROUP: usize = 120;
 
-pub struct Packed {
-    pub tiler: Tiler,
+/// `T` is the type of the tiler's body.
+pub struct Packed<T> {
+    tiler: Tiler,
+    constants: Vec<u64>,
     /// The operations in one step.
-    pub cost: usize,
+    cost: usize,
+    lane: PhantomData<fn() -> T>,
 }
 
-impl Packed {
+impl<T: Real> Packed<T> {
+    pub fn new(tiler: Tiler, constants: Vec<u64>, cost: usize) -> Self {
+        Self {
+            tiler,
+            constants,
+            cost,
+            lane: PhantomData,
+        }
+    }
+
     fn panel_len(geometry: &Geometry, operand: usize, rows: usize, columns: usize) -> usize {
         if geometry.is_column(operand) {
             DEPTH * columns
@@ -30,27 +43,28 @@ impl Packed {
     #[inline]
     unsafe fn tile_at(
         &self,
-        panels: &[*const f32],
+        panels: &[*const T],
         depth: usize,
-        out: *mut f32,
+        out: *mut T,
         pitch: usize,
         extents: (usize, usize),
         is_first: bool,
     ) {
         let Tiler { rows, columns, run } = self.tiler;
+        let (panels, constants) = (panels.as_ptr().cast(), self.constants.as_ptr().cast());
         // SAFETY: the promise of `Tiler`, for the whole tile either in `out` or in the copy.
         unsafe {
             if extents == (rows, columns) {
-                return run(panels.as_ptr(), depth, out, pitch, is_first);
+                return run(panels, constants, depth, out.cast(), pitch, is_first);
             }
-            let mut whole = SmallVec::<[f32; 128]>::from_elem(0.0, rows * columns);
+            let mut whole = SmallVec::<[T; 128]>::from_elem(T::ZERO, rows * columns);
             let whole = whole.as_mut_ptr();
             for row in (0..extents.0).filter(|_| !is_first) {
                 whole
                     .add(row * columns)
                     .copy_from(out.add(row * pitch), extents.1);
             }
-            run(panels.as_ptr(), depth, whole, columns, is_first);
+            run(panels, constants, depth, whole.cast(), columns, is_first);
             (0..extents.0).for_each(|row| {
                 whole
                     .add(row * columns)
@@ -60,7 +74,7 @@ impl Packed {
     }
 }
 
-impl Method for Packed {
+impl<T: Real> Method for Packed<T> {
     fn tile(&self) -> (usize, usize) {
         (self.tiler.rows, self.tiler.columns)
     }
@@ -75,7 +89,7 @@ impl Method for Packed {
 
     fn scratch_bytes(&self, geometry: &Geometry, rows: usize, columns: usize) -> usize {
         (0..geometry.operands.len())
-            .map(|operand| size_of::<f32>() * Self::panel_len(geometry, operand, rows, columns))
+            .map(|operand| size_of::<T>() * Self::panel_len(geometry, operand, rows, columns))
             .sum()
     }
 
@@ -97,7 +111,7 @@ impl Method for Packed {
             geometry.len(&geometry.rows, block),
             geometry.len(&geometry.columns, block),
         );
-        let mut free = scratch.cast::<f32>();
+        let mut free = scratch.cast::<T>();
         let reader = |operand| {
             let len = Self::panel_len(
                 geometry,
@@ -112,7 +126,7 @@ impl Method for Packed {
             )
         };
         let mut readers: SmallVec<[_; 2]> = (0..geometry.operands.len()).map(reader).collect();
-        let mut panels: SmallVec<[*const f32; 8]> =
+        let mut panels: SmallVec<[*const T; 8]> =
             SmallVec::from_elem(std::ptr::null(), readers.len());
 
         let total = geometry.volume(&geometry.depth);
@@ -158,7 +172,7 @@ impl Method for Packed {
                                     tile_columns * DEPTH / ROW_GROUP + 1,
                                 );
                                 (row * share..(row + tile_rows) * share)
-                                    .step_by(LINE / size_of::<f32>())
+                                    .step_by(LINE / size_of::<T>())
                                     .for_each(|at| prefetch(next.wrapping_add(at)));
                             }
                             for (operand, (panel, (_, buffer))) in
@@ -170,7 +184,7 @@ impl Method for Packed {
                                     row * ROW_PITCH
                                 });
                             }
-                            let corner = out.cast::<f32>().add((top + row) * pitch + column);
+                            let corner = out.cast::<T>().add((top + row) * pitch + column);
                             let extents = (
                                 tile_rows.min(height - row),
                                 tile_columns.min(columns - column),

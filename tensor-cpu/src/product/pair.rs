@@ -7,8 +7,9 @@ use super::{
     matrix::Matrix,
     portable::Portable,
     whole,
+    windows::Windows,
 };
-use crate::{pass::Improvised, rows};
+use crate::{pass::Improvised, rows, simd::Real};
 use indicial_ir::{Access, DType, plan::Fold, sizes::Dims};
 use indicial_runtime::{
     Result,
@@ -105,10 +106,18 @@ fn choose(geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
     } {
         geometry.transpose();
     }
-    match (Direct::new(geometry), Matrix::new(geometry)) {
-        _ if dtype == DType::F64 => Box::new(Portable::<f64>::new()),
-        (Some(direct), _) => Box::new(direct),
-        (None, Some(matrix)) => Box::new(matrix),
-        (None, None) => Box::new(Portable::<f32>::new()),
+    match (dtype, Direct::new(geometry)) {
+        (DType::F64, _) => {
+            by_tiles::<f64>(geometry).unwrap_or_else(|| Box::new(Portable::<f64>::new()))
+        }
+        (_, Some(direct)) => Box::new(direct),
+        _ => by_tiles::<f32>(geometry).unwrap_or_else(|| Box::new(Portable::<f32>::new())),
     }
+}
+
+fn by_tiles<T: Real>(geometry: &Geometry) -> Option<Box<dyn Method>> {
+    Some(match Windows::<T>::new(geometry) {
+        Some(windows) => Box::new(windows),
+        None => Box::new(Matrix::<T>::new(geometry)?),
+    })
 }

@@ -1,4 +1,4 @@
-//! Products by the `matrixmultiply` crate: those in `f64`, and all on a CPU with no fused multiply-add.
+//! Products by the `matrixmultiply` crate, on a CPU with no fused multiply-add.
 
 use super::{blocked::Method, geometry::Geometry, pack::Reader};
 use crate::{blocks::Block, simd::lane::Lane};

@@ -1,12 +1,12 @@
 //! Reductions over pairs that are not sums of products, such as distances.
 
 use super::{
-    blocked::{self, Epilogue},
+    blocked::{self, Epilogue, Method},
     geometry::Geometry,
     packed::Packed,
 };
-use crate::{pass::Job, rows, simd::Tiler};
-use indicial_ir::plan::Input;
+use crate::{pass::Job, rows, simd::CompiledTile};
+use indicial_ir::{DType, plan::Input};
 use indicial_runtime::{
     Result,
     bind::{Frame, Sides},
@@ -17,7 +17,7 @@ pub fn tile(
     frame: &mut Frame,
     job: Job,
     columns: u32,
-    tiler: Option<Tiler>,
+    compiled: Option<CompiledTile>,
     epilogue: Epilogue,
 ) -> Result<()> {
     let pass = job.pass;
@@ -27,7 +27,7 @@ pub fn tile(
         Input::Uniform(slot) => Some(frame.uniform(*slot, indices.len())),
         Input::Position(_) => None,
     };
-    if let Some(tiler) = tiler.filter(|_| frame.volume(&indices) > 0)
+    if let Some(CompiledTile { tiler, constants }) = compiled.filter(|_| frame.volume(&indices) > 0)
         && let Some(operands) = pass.inputs.iter().map(operand).collect()
         && let sides = Sides::of(frame, pass, columns)
         && frame.volume(&sides.rows) >= tiler.rows / 2
@@ -41,11 +41,12 @@ pub fn tile(
             &sides,
             epilogue.settings,
         );
-        let method = Box::new(Packed {
-            tiler,
-            cost: job.routine.cost(),
-        });
-        return blocked::bind(frame, geometry, method, &pass.sinks[0].access, epilogue);
+        let (target, cost) = (&pass.sinks[0].access, job.routine.cost());
+        let method: Box<dyn Method> = match frame.dtype(target.tensor) {
+            DType::F64 => Box::new(Packed::<f64>::new(tiler, constants, cost)),
+            _ => Box::new(Packed::<f32>::new(tiler, constants, cost)),
+        };
+        return blocked::bind(frame, geometry, method, target, epilogue);
     }
     rows::bind_with_epilogue(frame, job, epilogue.jobs, epilogue.locals)
 }

@@ -80,7 +80,7 @@ fn add_tiles(
         && !threads::may_share(work)
         // A lone column wastes most lanes.
         && (width >= 4 || height * depth <= 4 * RUN);
-    let Some(panel) = Matmul::panel_width(settings.isa).filter(|_| suits) else {
+    let Some(panel) = Matmul::<f32>::panel_width(settings.isa).filter(|_| suits) else {
         return Ok(false);
     };
 

@@ -4,19 +4,24 @@ use super::{
     Ahead, BodyLoop, Isa, Lanes, Sweep, WIDTH,
     fold::identity,
     isa::{Set, vectorised},
+    lane::{Lane, with_lane},
     prefetch,
-    vector::{self, Target},
+    vector::{self, MOST_LANES, Real, Vector},
 };
 use indicial_ir::DType;
 use indicial_ir::{
-    Op, formula,
-    function::Function,
+    Op,
+    floats::FloatPart,
+    function::{Add, Function},
     plan::{Combine, Pass},
 };
 
-/// A scalar formula on `f32`. It is a type, so it is compiled once even inside a generic function.
-pub trait Formula<const INPUTS: usize, const OUTPUTS: usize> {
-    fn eval(inputs: [f32; INPUTS]) -> [f32; OUTPUTS];
+/// A scalar formula. It is a type, so it is compiled once for each float type even inside a generic function.
+pub trait Formula<const INPUTS: usize, const CONSTANTS: usize, const OUTPUTS: usize> {
+    /// See [`FloatPart::is_basic`].
+    const IS_BASIC: bool;
+
+    fn eval<T: Real>(inputs: [T; INPUTS], constants: [T; CONSTANTS]) -> [T; OUTPUTS];
 }
 
 /// The depth of a packed panel. A panel of columns then stays in the first-level cache.
@@ -31,18 +36,25 @@ pub const ROW_PITCH: usize = DEPTH + 16;
 ///
 /// # Safety
 /// The panels must be initialised up to `depth`, those of columns aligned for a vector, and `out` valid for the
-/// tile with rows `pitch` apart.
+/// tile with rows `pitch` apart. All hold the body's type, as do its constants.
 #[derive(Clone, Copy)]
 pub struct Tiler {
     pub rows: usize,
     pub columns: usize,
     pub run: unsafe fn(
-        panels: *const *const f32,
+        panels: *const *const u8,
+        constants: *const u8,
         depth: usize,
-        out: *mut f32,
+        out: *mut u8,
         pitch: usize,
         is_first: bool,
     ),
+}
+
+#[derive(Clone)]
+pub struct CompiledTile {
+    pub tiler: Tiler,
+    pub constants: Vec<u64>,
 }
 
 /// The rows of a compiled tile; its columns are two vectors.
@@ -51,7 +63,9 @@ const TILE_ROWS: usize = 4;
 /// One formula, compiled for each instruction set that has a fused multiply-add.
 pub struct Body {
     fingerprint: u64,
+    dtype: DType,
     inputs: usize,
+    constants: usize,
     loops: Loops,
 }
 
@@ -68,125 +82,164 @@ enum Loops {
     },
 }
 
-/// A list with an entry per instruction set, given its type and the lanes in two of its vectors.
+/// A list with an entry per instruction set, given its vector of `$T`. It is empty unless `$F` vectorises in that.
 macro_rules! per_isa {
-    ($entry:ident) => {
-        const {
-            &[
-                #[cfg(target_arch = "x86_64")]
-                (Set::Avx2, $entry!(vector::Avx2, 16)),
-                #[cfg(target_arch = "x86_64")]
-                (Set::Avx512, $entry!(vector::Avx512, 32)),
-                #[cfg(target_arch = "aarch64")]
-                (Set::Baseline, $entry!(vector::Baseline, 8)),
-            ]
+    ($T:ty, $F:ty, $entry:ident) => {
+        match <$F>::IS_BASIC || matches!(<$T>::DTYPE, DType::F32) {
+            true => {
+                const {
+                    &[
+                        #[cfg(target_arch = "x86_64")]
+                        (Set::Avx2, $entry!(<$T>::In<vector::Avx2>)),
+                        #[cfg(target_arch = "x86_64")]
+                        (Set::Avx512, $entry!(<$T>::In<vector::Avx512>)),
+                        #[cfg(target_arch = "aarch64")]
+                        (Set::Baseline, $entry!(<$T>::In<vector::Baseline>)),
+                    ]
+                }
+            }
+            false => &[],
         }
     };
 }
 
 impl Body {
-    pub const fn map<F: Formula<N, M>, const N: usize, const M: usize>(fingerprint: u64) -> Self {
-        macro_rules! entry {
-            ($S:ty, $lanes:literal) => {
-                map::<$S, F, N, M, false> as BodyLoop
-            };
-        }
+    const fn new<T: Real>(fingerprint: u64, inputs: usize, constants: usize, loops: Loops) -> Self {
         Self {
             fingerprint,
-            inputs: N,
-            loops: Loops::Map {
-                outputs: M,
-                loops: per_isa!(entry),
-            },
+            dtype: T::DTYPE,
+            inputs,
+            constants,
+            loops,
         }
     }
 
-    pub const fn sum<F: Formula<N, 1>, const N: usize>(fingerprint: u64) -> Self {
-        macro_rules! entry {
-            ($S:ty, $lanes:literal) => {
-                map::<$S, F, N, 1, true> as BodyLoop
-            };
-        }
-        Self {
-            fingerprint,
-            inputs: N,
-            loops: Loops::Sum(per_isa!(entry)),
-        }
-    }
-
-    pub const fn tile<F: Formula<N, 1>, R: Function, const N: usize, const COLUMNS: u32>(
+    pub const fn map<
+        T: Real,
+        F: Formula<N, K, M>,
+        const N: usize,
+        const K: usize,
+        const M: usize,
+    >(
         fingerprint: u64,
     ) -> Self {
         macro_rules! entry {
-            ($S:ty, $lanes:literal) => {
+            ($V:ty) => {
+                map::<T, $V, F, N, K, M, false> as BodyLoop
+            };
+        }
+        Self::new::<T>(
+            fingerprint,
+            N,
+            K,
+            Loops::Map {
+                outputs: M,
+                loops: per_isa!(T, F, entry),
+            },
+        )
+    }
+
+    pub const fn sum<T: Real, F: Formula<N, K, 1>, const N: usize, const K: usize>(
+        fingerprint: u64,
+    ) -> Self {
+        macro_rules! entry {
+            ($V:ty) => {
+                map::<T, $V, F, N, K, 1, true> as BodyLoop
+            };
+        }
+        Self::new::<T>(fingerprint, N, K, Loops::Sum(per_isa!(T, F, entry)))
+    }
+
+    pub const fn tile<
+        T: Real,
+        F: Formula<N, K, 1>,
+        const N: usize,
+        const K: usize,
+        R: Function,
+        const COLUMNS: u32,
+    >(
+        fingerprint: u64,
+    ) -> Self {
+        macro_rules! entry {
+            ($V:ty) => {
                 Tiler {
                     rows: TILE_ROWS,
-                    columns: $lanes,
-                    run: tile::<$S, F, R, N, COLUMNS, $lanes>,
+                    columns: 2 * <$V>::LEN,
+                    run: tile::<T, $V, F, R, N, K, COLUMNS>,
                 }
             };
         }
-        Self {
+        Self::new::<T>(
             fingerprint,
-            inputs: N,
-            loops: Loops::Tile {
+            N,
+            K,
+            Loops::Tile {
                 fold: R::OP,
                 columns: COLUMNS,
-                tilers: per_isa!(entry),
+                tilers: per_isa!(T, F, entry),
             },
-        }
+        )
     }
 
-    /// The bodies for `formula`. Soundness rests on the counts and types, not on the fingerprint.
-    fn matching<'a>(
-        bodies: &'a [Self],
-        formula: &formula::Formula,
-    ) -> impl Iterator<Item = &'a Loops> {
-        let is_single = formula
-            .input_types()
-            .chain(formula.output_types())
-            .all(|dtype| dtype == DType::F32);
-        let key = (is_single && !bodies.is_empty())
-            .then(|| (formula.fingerprint(), formula.input_types().count()));
-        bodies
-            .iter()
-            .filter(move |body| Some((body.fingerprint, body.inputs)) == key)
-            .map(|body| &body.loops)
+    /// Soundness rests on the counts and types, not on the fingerprint.
+    fn matching<'a>(bodies: &'a [Self], part: &FloatPart) -> impl Iterator<Item = &'a Loops> {
+        let key = (
+            part.formula.fingerprint(),
+            part.dtype,
+            part.inputs.len(),
+            part.constants.len(),
+        );
+        let matches = move |it: &&Self| (it.fingerprint, it.dtype, it.inputs, it.constants) == key;
+        bodies.iter().filter(matches).map(|body| &body.loops)
     }
 
-    pub(crate) fn find_map(
-        bodies: &[Self],
-        formula: &formula::Formula,
-        isa: Isa,
-    ) -> Option<BodyLoop> {
-        Self::matching(bodies, formula).find_map(|loops| match loops {
-            Loops::Map { outputs, loops } if *outputs == formula.outputs.len() => {
-                for_isa(loops, isa)
-            }
+    pub(crate) fn find_map(bodies: &[Self], part: &FloatPart, isa: Isa) -> Option<BodyLoop> {
+        Self::matching(bodies, part).find_map(|loops| match loops {
+            Loops::Map { outputs, loops } if *outputs == part.outputs.len() => for_isa(loops, isa),
             _ => None,
         })
     }
 
     /// A loop over whole groups of lanes that adds the groups up, and writes only that one group.
-    pub(crate) fn find_sum(bodies: &[Self], pass: &Pass, isa: Isa) -> Option<BodyLoop> {
-        Self::matching(bodies, &pass.formula).find_map(|loops| match loops {
-            Loops::Sum(loops) if pass.is_one_sum() => for_isa(loops, isa),
+    pub(crate) fn find_sum(bodies: &[Self], part: &FloatPart, isa: Isa) -> Option<BodyLoop> {
+        Self::matching(bodies, part).find_map(|loops| match loops {
+            Loops::Sum(loops) if part.outputs.len() == 1 => for_isa(loops, isa),
             _ => None,
         })
     }
 
-    pub(crate) fn find_tile(bodies: &[Self], pass: &Pass, sides: u32, isa: Isa) -> Option<Tiler> {
+    pub(crate) fn find_tile(
+        bodies: &[Self],
+        pass: &Pass,
+        sides: u32,
+        isa: Isa,
+    ) -> Option<CompiledTile> {
         let Combine::Fold(wanted) = pass.sinks[0].combine else {
             return None;
         };
-        Self::matching(bodies, &pass.formula).find_map(|loops| match loops {
+        let part = FloatPart::of(&pass.formula).filter(|it| it.is_all_of(&pass.formula))?;
+        let tiler = Self::matching(bodies, &part).find_map(|loops| match loops {
             Loops::Tile {
                 fold,
                 columns,
                 tilers,
             } if (*fold, *columns) == (wanted.op(), sides) => for_isa(tilers, isa),
             _ => None,
+        });
+        Some(CompiledTile {
+            tiler: tiler?,
+            constants: Self::constants(&part),
         })
+    }
+
+    /// The memory that a body reads its constants from.
+    pub(crate) fn constants(part: &FloatPart) -> Vec<u64> {
+        let mut words = vec![0u64; part.constants.len()];
+        for (number, &constant) in part.constants.iter().enumerate() {
+            // SAFETY: no lane is larger or more aligned than a word.
+            with_lane!(part.dtype, T => unsafe { words.as_mut_ptr().cast::<T>().add(number).write(T::of(constant)) });
+        }
+        words
     }
 }
 
@@ -204,8 +257,17 @@ fn for_isa<T: Copy>(entries: &[(Set, T)], isa: Isa) -> Option<T> {
     clippy::needless_range_loop,
     reason = "plain counted loops unroll and vectorise"
 )]
-unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const SUMS: bool>(
+unsafe fn map<
+    T: Real,
+    S: Vector<Lane = T>,
+    F: Formula<N, K, M>,
+    const N: usize,
+    const K: usize,
+    const M: usize,
+    const SUMS: bool,
+>(
     inputs: *const Lanes,
+    constants: *const u8,
     outputs: *const *mut u8,
     len: usize,
     ahead: Ahead,
@@ -214,35 +276,40 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
     unsafe {
         let (inputs, outputs) = (
             inputs.cast::<[Lanes; N]>().read(),
-            outputs.cast::<[*mut f32; M]>().read(),
+            outputs.cast::<[*mut T; M]>().read(),
         );
+        let constants = constants.cast::<[T; K]>().read();
         vectorised!(
             S,
             for (first, end) in Sweep::new(len) {
                 let mut pointers =
-                    inputs.map(|input| input.start.cast::<f32>().add(first * input.step));
-                let mut totals = [0.0f32; WIDTH];
+                    inputs.map(|input| input.start.cast::<T>().add(first * input.step));
+                let mut totals = [T::ZERO; WIDTH];
                 for at in (first..end).step_by(WIDTH) {
-                    prefetch(ahead[0].wrapping_add(at));
-                    prefetch(ahead[1].wrapping_add(at));
-                    let mut results = [[0.0f32; WIDTH]; M];
+                    for line in 0..size_of::<[T; WIDTH]>() / 64 {
+                        prefetch(ahead[0].wrapping_add(at * size_of::<T>() + 64 * line));
+                        prefetch(ahead[1].wrapping_add(at * size_of::<T>() + 64 * line));
+                    }
+                    let mut results = [[T::ZERO; WIDTH]; M];
                     for lane in 0..WIDTH {
-                        let mut arguments = [0.0; N];
+                        let mut arguments = [T::ZERO; N];
                         for n in 0..N {
                             arguments[n] = pointers[n].add(lane).read();
                         }
-                        let values = F::eval(arguments);
+                        let values = F::eval(arguments, constants);
                         for m in 0..M {
                             results[m][lane] = values[m];
                         }
                     }
                     for m in 0..M {
                         if SUMS {
-                            totals = std::array::from_fn(|lane| totals[lane] + results[m][lane]);
+                            totals = std::array::from_fn(|lane| {
+                                T::call::<Add>([totals[lane], results[m][lane], T::ZERO])
+                            });
                         } else {
                             outputs[m]
                                 .add(at)
-                                .cast::<[f32; WIDTH]>()
+                                .cast::<[T; WIDTH]>()
                                 .write_unaligned(results[m]);
                         }
                     }
@@ -251,7 +318,7 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
                     }
                 }
                 if SUMS {
-                    outputs[0].cast::<[f32; WIDTH]>().write_unaligned(totals);
+                    outputs[0].cast::<[T; WIDTH]>().write_unaligned(totals);
                 }
             }
         );
@@ -263,29 +330,32 @@ unsafe fn map<S: Target, F: Formula<N, M>, const N: usize, const M: usize, const
     reason = "constant indices keep the totals in registers"
 )]
 unsafe fn tile<
-    S: Target,
-    F: Formula<N, 1>,
+    T: Real,
+    S: Vector<Lane = T>,
+    F: Formula<N, K, 1>,
     R: Function,
     const N: usize,
+    const K: usize,
     const COLUMNS: u32,
-    const LANES: usize,
 >(
-    panels: *const *const f32,
+    panels: *const *const u8,
+    constants: *const u8,
     depth: usize,
-    out: *mut f32,
+    out: *mut u8,
     pitch: usize,
     is_first: bool,
 ) {
     // SAFETY: the promise of `Tiler`.
     unsafe {
-        let panels = panels.cast::<[*const f32; N]>().read();
+        let panels = panels.cast::<[*const T; N]>().read();
+        let (constants, out) = (constants.cast::<[T; K]>().read(), out.cast::<T>());
         vectorised!(S, {
             let half = S::LEN;
             for row in 0..TILE_ROWS {
                 prefetch(out.add(row * pitch));
-                prefetch(out.add(row * pitch + LANES - 1));
+                prefetch(out.add(row * pitch + 2 * half - 1));
             }
-            let start = [[S::splat(identity::<R, f32>()); 2]; TILE_ROWS];
+            let start = [[S::splat(identity::<R, T>()); 2]; TILE_ROWS];
             // `$step` folds a row's two vectors. The rows are written out, because the totals stay in registers
             // only if every index is a constant.
             macro_rules! sweep {
@@ -295,7 +365,7 @@ unsafe fn tile<
                         let mut vectors = [start[0]; N];
                         for n in 0..N {
                             if COLUMNS >> n & 1 == 1 {
-                                let first = panels[n].add(k * LANES).cast::<S>();
+                                let first = panels[n].add(k * 2 * half).cast::<S>();
                                 vectors[n] = [first.read_volatile(), first.add(1).read_volatile()];
                             }
                         }
@@ -303,16 +373,16 @@ unsafe fn tile<
                     }
                 };
                 (@rows $k:ident, $vectors:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(
-                    let mut values = [0.0; LANES];
-                    for lane in 0..LANES {
-                        let mut arguments = [0.0; N];
+                    let mut values = [T::ZERO; 2 * MOST_LANES];
+                    for lane in 0..2 * S::LEN {
+                        let mut arguments = [T::ZERO; N];
                         for n in 0..N {
                             arguments[n] = match COLUMNS >> n & 1 {
-                                1 => (&raw const $vectors[n]).cast::<f32>().add(lane).read(),
+                                1 => (&raw const $vectors[n]).cast::<T>().add(lane).read(),
                                 _ => panels[n].add($number * ROW_PITCH + $k).read(),
                             };
                         }
-                        values[lane] = F::eval(arguments)[0];
+                        values[lane] = F::eval(arguments, constants)[0];
                     }
                     let ($row, $pair) = ($number, [S::load(values.as_ptr()), S::load(values.as_ptr().add(half))]);
                     $step
@@ -320,9 +390,9 @@ unsafe fn tile<
             }
             // The hardware's `min` and `max` lose NaN, but a sum of products keeps it. If that sum is NaN, for
             // this reason or another, the tile is done again with care.
-            let (mut totals, mut canaries) = (start, [S::splat(0.0); TILE_ROWS]);
+            let (mut totals, mut canaries) = (start, [S::splat(T::ZERO); TILE_ROWS]);
             // Adding through the multipliers leaves the adders to the formula.
-            let one = S::splat(std::hint::black_box(1.0));
+            let one = S::splat(std::hint::black_box(T::ONE));
             sweep!(|row, pair| {
                 for part in 0..2 {
                     totals[row][part] = match R::OP {
@@ -338,7 +408,7 @@ unsafe fn tile<
             });
             let [a, b, c, d] = canaries;
             if const { matches!(R::OP, Op::Maximum | Op::Minimum) }
-                && a.add(b).add(c.add(d)).sum().is_nan()
+                && a.add(b).add(c.add(d)).sum().to::<f64>().is_nan()
             {
                 totals = start;
                 sweep!(|row, pair| {
@@ -364,7 +434,7 @@ unsafe fn tile<
 
 /// One step of a reduction on whole vectors. Left to itself, the compiler does `min` and `max` lane by lane.
 #[inline(always)]
-fn fold<S: Target, R: Function>(total: S, value: S) -> S {
+fn fold<S: Vector, R: Function>(total: S, value: S) -> S {
     match R::OP {
         Op::Add => total.add(value),
         Op::Mul => total.mul(value),

@@ -22,6 +22,9 @@ const SHORT_TOTAL: usize = 64;
 /// Independent accumulators, enough to hide the latency of one step.
 const ACCUMULATORS: usize = 32;
 
+/// Up to this many lanes are folded with eight accumulators.
+const LONGEST_FEW: usize = 128;
+
 /// The hardware stops fetching ahead at the end of each page.
 const BYTES_AHEAD: usize = 2048;
 
@@ -79,6 +82,8 @@ impl Folder {
     pub fn new(fold: Fold, dtype: DType, isa: Isa) -> Self {
         with_target!(isa, S => match dtype {
             DType::F32 => Self::typed::<S, f32>(fold),
+            DType::F64 => Self::typed::<S, f64>(fold),
+            DType::I64 => Self::typed::<S, i64>(fold),
             _ => with_lane!(dtype, T => Self::typed::<<S as Target>::Modest, <T as Lane>::Compute>(fold)),
         })
     }
@@ -324,6 +329,10 @@ unsafe fn finish<F: Function, T: Lane>(state: *mut u8, width: usize, out: *mut u
             *short = convert(combine::<F, _>(*long, convert(*short)));
         }
     }
+    if stride == 1 && width > 1 {
+        // SAFETY: the promise of `Folder`.
+        return unsafe { state.short.as_ptr().copy_to(out.cast(), width) };
+    }
     for (n, &total) in state.short[..width].iter().enumerate() {
         // SAFETY: the promise of `Folder`.
         unsafe { out.cast::<T>().offset(n as isize * stride).write(total) };
@@ -382,64 +391,90 @@ unsafe fn segments<S: Target, F: Function, T: Lane>(
 ) {
     // SAFETY: the promise of `Folder`.
     unsafe {
-        let (mut rest, mut out) = (
+        let (lanes, out) = (
             std::slice::from_raw_parts(lanes.cast::<T>(), len),
             out.cast::<T>(),
         );
-        while let Some((terms, later)) = rest.split_at_checked(depth) {
-            if depth < ACCUMULATORS {
-                out.write(fold_few::<F, T>(terms));
-            } else {
-                start::<F, T>(state, 1);
-                across::<S, F, T>(state, terms.as_ptr().cast(), depth);
-                finish::<F, T>(state, 1, out.cast(), 0);
-            }
-            (rest, out) = (later, out.wrapping_offset(stride));
+        // With a constant depth, the compiler takes several segments at a time.
+        macro_rules! of_depth {
+            ($depth:literal) => {
+                for (n, terms) in lanes.as_chunks::<$depth>().0.iter().enumerate() {
+                    out.add(n).write(fold_few::<F, T>(terms));
+                }
+            };
         }
+        vectorised!(
+            S,
+            match (depth, stride) {
+                (2, 1) if len >= 32 => of_depth!(2),
+                (3, 1) if len >= 32 => of_depth!(3),
+                (4, 1) if len >= 32 => of_depth!(4),
+                _ => {
+                    let (mut rest, mut out) = (lanes, out);
+                    while let Some((terms, later)) = rest.split_at_checked(depth) {
+                        if depth <= LONGEST_FEW {
+                            out.write(fold_few::<F, T>(terms));
+                        } else {
+                            start::<F, T>(state, 1);
+                            across::<S, F, T>(state, terms.as_ptr().cast(), depth);
+                            finish::<F, T>(state, 1, out.cast(), 0);
+                        }
+                        (rest, out) = (later, out.wrapping_offset(stride));
+                    }
+                }
+            }
+        )
     }
 }
 
-/// Folds fewer lanes than there are accumulators, in the order of [`across`].
+/// Folds lanes that are too few to need all the accumulators.
 #[inline(always)]
 fn fold_few<F: Function, T: Lane>(lanes: &[T]) -> T {
-    let mut few = [identity::<F, T>(); 8];
     let (groups, rest) = lanes.as_chunks::<8>();
-    let mut total = few[0];
+    let mut total = identity::<F, T>();
     if !groups.is_empty() {
-        groups
-            .iter()
-            .for_each(|group| few = array(|n| combine::<F, T>(few[n], group[n])));
+        let mut few = [total; 8];
+        for group in groups {
+            few = array(
+                #[inline(always)]
+                |n| combine::<F, T>(few[n], group[n]),
+            );
+            // This keeps the compiler from vectorising across groups.
+            prefetch(group);
+        }
+        let few = std::hint::black_box(few);
         let pair = |n: usize| combine::<F, T>(few[n], few[n + 4]);
         total = combine::<F, T>(
             combine::<F, T>(pair(0), pair(2)),
             combine::<F, T>(pair(1), pair(3)),
         );
     }
-    rest.iter()
-        .fold(total, |total, &lane| combine::<F, T>(total, lane))
+    for &lane in rest {
+        total = combine::<F, T>(total, lane);
+    }
+    total
 }
 
 unsafe fn scan_segments<F: Function, T: Lane>(
-    state: *mut u8,
+    _: *mut u8,
     lanes: *const u8,
     len: usize,
     depth: usize,
     out: *mut u8,
     stride: isize,
 ) {
-    for first in (0..len).step_by(depth) {
-        // SAFETY: the promise of `Folder`.
-        unsafe {
-            start_scan::<F, T>(state, 1);
-            let out = out.cast::<T>().offset(first as isize * stride);
-            scan::<F, T>(
-                state,
-                lanes.cast::<T>().add(first).cast(),
-                depth,
-                true,
-                out.cast(),
-                stride,
-            );
+    // SAFETY: the promise of `Folder`.
+    let (lanes, mut out) = (
+        unsafe { std::slice::from_raw_parts(lanes.cast::<T>(), len) },
+        out.cast::<T>(),
+    );
+    for terms in lanes.chunks_exact(depth) {
+        let mut total = identity::<F, T::Wide>();
+        for &term in terms {
+            total = combine::<F, _>(total, convert(term));
+            // SAFETY: the promise of `Folder`.
+            unsafe { out.write(convert(total)) };
+            out = out.wrapping_offset(stride);
         }
     }
 }

@@ -39,7 +39,15 @@ impl Isa {
 
     /// Whether it has a fused multiply-add. Bodies are compiled only for those that do.
     pub fn has_fma(self) -> bool {
-        with_target!(self, S => <S as super::vector::Target>::FMA)
+        with_target!(self, S => <S as super::vector::Vector>::FMA)
+    }
+
+    /// Whether it multiplies pairs of `bf16`.
+    pub(crate) fn has_pairs(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.0 == Set::Avx512 && super::vector::Pairs::is_detected();
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     #[inline(always)]
@@ -70,10 +78,10 @@ macro_rules! with_target {
     };
 }
 
-/// Compiles a block with the instructions of the `Target` `$S`, which the CPU must have.
+/// Compiles a block with the instructions of the `Vector` `$S`, which the CPU must have.
 macro_rules! vectorised {
     ($S:ty, $body:expr) => {
-        <$S as $crate::simd::vector::Target>::enter(
+        <$S as $crate::simd::vector::Vector>::enter(
             #[inline(always)]
             move || $body,
         )

@@ -227,7 +227,7 @@ unsafe fn write_listed<T: Lane, const ADDS: bool>(
 }
 
 #[inline(always)]
-fn sum<T: Lane>(element: T, term: T::Compute) -> T {
+pub fn sum<T: Lane>(element: T, term: T::Compute) -> T {
     convert(Lane::apply::<indicial_ir::function::Add, false>([
         convert(element),
         term,

@@ -7,22 +7,22 @@ use super::{
     Isa,
     isa::{vectorised, with_target},
     prefetch, read,
-    vector::Target,
+    vector::{Real, Vector},
 };
 
 /// The rows of a whole tile.
 pub const TILE_ROWS: usize = 6;
 
-/// The elements in a cache line.
+/// The steps between prefetches of the left factor: a cache line of `f32`.
 const LINE: usize = 16;
 
 /// Computes `out[r, c]`, the sum over `k` of `left[r, k] * right[k, c]`. Columns are adjacent in `out`, and in each
 /// panel of `right`, which has [`Self::panel_width`] of them.
 #[derive(Clone, Copy)]
-pub struct Matmul {
-    pub left: *const f32,
-    pub right: *const f32,
-    pub out: *mut f32,
+pub struct Matmul<T = f32> {
+    pub left: *const T,
+    pub right: *const T,
+    pub out: *mut T,
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
@@ -36,14 +36,14 @@ pub struct Matmul {
 }
 
 /// The vectors in a row of a whole tile, which then nearly fills the registers.
-const fn parts<S: Target>() -> usize {
+const fn parts<S: Vector>() -> usize {
     S::REGISTERS / 8
 }
 
-impl Matmul {
+impl<T: Real> Matmul<T> {
     /// `None` where there is no fused multiply-add.
     pub fn panel_width(isa: Isa) -> Option<usize> {
-        with_target!(isa, S => S::FMA.then_some(parts::<S>() * S::LEN))
+        with_target!(isa, S => S::FMA.then_some(parts::<T::In<S>>() * <T::In<S>>::LEN))
     }
 
     /// An element's result does not depend on which others are computed with it.
@@ -53,10 +53,10 @@ impl Matmul {
     #[inline]
     pub unsafe fn run(&self, isa: Isa) {
         // SAFETY: the caller's promise.
-        with_target!(isa, S => if const { S::FMA } { unsafe { self.run_on::<S>() } });
+        with_target!(isa, S => if const { S::FMA } { unsafe { self.run_on::<T::In<S>>() } });
     }
 
-    unsafe fn run_on<S: Target>(&self) {
+    unsafe fn run_on<S: Vector<Lane = T>>(&self) {
         let (width, down) = (parts::<S>() * S::LEN, self.left_strides[0]);
         let (panels, mut top) = (self.columns.div_ceil(width), 0);
         while top < self.rows {
@@ -90,26 +90,40 @@ impl Matmul {
     }
 }
 
-struct Tile {
-    left: *const f32,
-    right: *const f32,
-    out: *mut f32,
+impl Matmul {
+    /// [`Self::run`] for factors in which each element is two `bf16` that follow each other along the depth.
+    ///
+    /// # Safety
+    /// As there, on a CPU that [has such products](Isa::has_pairs).
+    pub unsafe fn run_on_pairs(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run_on::<super::vector::Pairs>()
+        }
+    }
+}
+
+struct Tile<T> {
+    left: *const T,
+    right: *const T,
+    out: *mut T,
     /// The lanes in use in the last vector of a row.
     last: usize,
 }
 
-type TileLoop = unsafe fn(&Tile, &Matmul);
+type TileLoop<T> = unsafe fn(&Tile<T>, &Matmul<T>);
 
-impl Tile {
+impl<T: Real> Tile<T> {
     #[inline(always)]
-    fn loops<S: Target>(rows: usize, columns: usize) -> TileLoop {
+    fn loops<S: Vector<Lane = T>>(rows: usize, columns: usize) -> TileLoop<T> {
         macro_rules! table {
             ($($rows:literal)*) => { [$(table!(@ $rows, 1 2 3 4)),*] };
             (@ $rows:literal, $($parts:literal)*) => {
                 [$([Self::run::<S, $rows, $parts, false>, Self::run::<S, $rows, $parts, true>]),*]
             };
         }
-        let table: &[[[TileLoop; 2]; 4]; TILE_ROWS] = const { &table!(1 2 3 4 5 6) };
+        let table: &[[[TileLoop<T>; 2]; 4]; TILE_ROWS] = const { &table!(1 2 3 4 5 6) };
         table[rows - 1][(columns - 1) / S::LEN][usize::from(!columns.is_multiple_of(S::LEN))]
     }
 
@@ -117,9 +131,14 @@ impl Tile {
         clippy::needless_range_loop,
         reason = "constant indices keep the totals in registers"
     )]
-    unsafe fn run<S: Target, const ROWS: usize, const PARTS: usize, const IS_CUT: bool>(
+    unsafe fn run<
+        S: Vector<Lane = T>,
+        const ROWS: usize,
+        const PARTS: usize,
+        const IS_CUT: bool,
+    >(
         &self,
-        whole: &Matmul,
+        whole: &Matmul<T>,
     ) {
         if const { PARTS > parts::<S>() } {
             unreachable!("a tile is no wider than a panel");
@@ -149,7 +168,7 @@ impl Tile {
                         }
                     }};
                 }
-                let mut totals = [[S::splat(0.0); PARTS]; ROWS];
+                let mut totals = [[S::splat(T::ZERO); PARTS]; ROWS];
                 macro_rules! step {
                     () => {
                         let mut parts = totals[0];
@@ -168,7 +187,7 @@ impl Tile {
                     };
                 }
                 for row in 0..ROWS {
-                    for line in (0..PARTS * S::LEN).step_by(LINE) {
+                    for line in (0..PARTS * S::LEN).step_by(64 / size_of::<T>()) {
                         prefetch(out.wrapping_offset(row as isize * pitch).wrapping_add(line));
                     }
                 }

@@ -1,6 +1,8 @@
 //! The innermost loops, each compiled once per instruction set.
 
 mod body;
+mod divide;
+mod double;
 mod fold;
 pub(crate) mod isa;
 pub mod lane;
@@ -8,9 +10,14 @@ mod matmul;
 mod matvec;
 mod memory;
 mod ops;
+pub mod pairs;
+pub mod positions;
+pub mod sheet;
+mod uniform;
 pub(crate) mod vector;
+mod window;
 
-pub use body::{Body, DEPTH, Formula, ROW_PITCH, Tiler};
+pub use body::{Body, CompiledTile, DEPTH, Formula, ROW_PITCH, Tiler};
 pub use fold::{FOLD_STATE_BYTES, Folder, Segments};
 pub use isa::Isa;
 pub use matmul::{Matmul, TILE_ROWS};
@@ -18,6 +25,9 @@ pub use matvec::{Matvec, matvec};
 pub use memory::{copy_past_caches, prefetch};
 use memory::{read, write};
 pub use ops::{cast_loop, op_loop};
+pub use uniform::{UniformLoop, uniform_loop};
+pub use vector::Real;
+pub use window::{Dots, Sums};
 
 /// Elementwise loops work on this many lanes at a time.
 pub const WIDTH: usize = 16;
@@ -73,10 +83,16 @@ fn array<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
 /// [`WIDTH`] or below it, because the last group of lanes overlaps the one before.
 pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize);
 
-/// A [`MapLoop`] that also prefetches one `f32` per lane from each of two addresses, which may be any.
-pub type BodyLoop =
-    unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, ahead: Ahead);
-pub type Ahead = [*const f32; 2];
+/// A [`MapLoop`] that also takes constants, and prefetches one element per lane from each of two addresses, which may
+/// be any.
+pub type BodyLoop = unsafe fn(
+    inputs: *const Lanes,
+    constants: *const u8,
+    outputs: *const *mut u8,
+    len: usize,
+    ahead: Ahead,
+);
+pub type Ahead = [*const u8; 2];
 
 /// Covers a run with ranges of whole groups of lanes: as many as fit, then one that overlaps the last.
 struct Sweep {

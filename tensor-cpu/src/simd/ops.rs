@@ -1,7 +1,7 @@
 //! The interpreter's loops: one operation over one run.
 
 use super::{
-    Isa, Lanes, MapLoop, WIDTH,
+    Isa, Lanes, MapLoop, WIDTH, double,
     isa::{vectorised, with_target},
     lane::{Flag, Lane, convert, with_lane},
     sweep,
@@ -13,12 +13,15 @@ use indicial_ir::{
     Op,
     function::{Class, Function, Visitor},
 };
-use std::marker::PhantomData;
+use std::{hint::select_unpredictable, marker::PhantomData};
 
 /// The loop for `op` on arguments of the compute type `dtype`.
 pub fn op_loop(op: Op, dtype: DType, isa: Isa) -> MapLoop {
     let found = with_target!(isa, S => match dtype {
         DType::F32 => op.visit(Choose::<S, f32>(PhantomData)),
+        DType::F64 => double::op_loop::<S>(op).or_else(|| op.visit(Choose::<S, f64>(PhantomData))),
+        DType::I32 => op.visit(Choose::<S, i32>(PhantomData)),
+        DType::I64 => op.visit(Choose::<S, i64>(PhantomData)),
         _ => with_lane!(dtype, T => op.visit(Choose::<<S as Target>::Modest, <T as Lane>::Compute>(PhantomData))),
     });
     found.unwrap_or_else(|| unreachable!("elaboration never applies `{}` to {dtype}", op.name()))
@@ -74,8 +77,7 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
                     if const { matches!(F::OP.class(), Class::Select) } {
                         let condition = x.read::<Flag>(at);
                         for n in 0..WIDTH {
-                            result[n] =
-                                std::hint::select_unpredictable(condition[n].0 != 0, y[n], z[n]);
+                            result[n] = select_unpredictable(condition[n].0 != 0, y[n], z[n]);
                         }
                     } else {
                         let x = x.read::<T>(at);
@@ -105,7 +107,46 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
 
 /// The loop that converts the compute type `from` to `to`, and then to `to`'s compute type.
 pub fn cast_loop(from: DType, to: DType, isa: Isa) -> MapLoop {
-    with_target!(isa, S => with_lane!(from, A => with_lane!(to, B => cast::<<S as Target>::Modest, <A as Lane>::Compute, B>)))
+    with_target!(isa, S => with_lane!(from, A => with_lane!(to, B => cast_for::<S, <A as Lane>::Compute, B>())))
+}
+
+/// Only the widest vectors convert 64-bit integers, and flags are common in front of a compiled body.
+fn cast_for<S: Target, A: Lane, B: Lane>() -> MapLoop {
+    if const { matches!(A::DTYPE, DType::I64 | DType::Bool) || matches!(B::DTYPE, DType::I64) } {
+        cast::<S, A, B>
+    } else {
+        cast::<S::Modest, A, B>
+    }
+}
+
+/// [`convert`]. From a float to an integer of up to 32 bits, `as` itself is done lane by lane.
+#[inline(always)]
+fn saturating<A: Lane, B: Lane>(value: A) -> B {
+    if const {
+        !(A::DTYPE.is_float() && B::DTYPE.is_integer() && B::DTYPE.size() <= 4)
+            || matches!(B::DTYPE, DType::U32)
+    } {
+        return convert(value);
+    }
+    let [least, most] = [f64::MIN, f64::MAX].map(|limit| limit.to::<B>().to::<f64>());
+    macro_rules! clamped {
+        ($T:ty) => {{
+            let (value, least, most) = (value.to::<$T>(), least as $T, most as $T);
+            let value = select_unpredictable(
+                value > least,
+                value,
+                select_unpredictable(value.is_nan(), 0.0, least),
+            );
+            // SAFETY: it is a number, and within the range of `i32`.
+            unsafe { select_unpredictable(value < most, value, most).to_int_unchecked::<i32>() }
+                .to()
+        }};
+    }
+    if const { A::DTYPE.size() == 4 && B::DTYPE.size() < 4 } {
+        clamped!(f32)
+    } else {
+        clamped!(f64)
+    }
 }
 
 unsafe fn cast<S: Target, A: Lane, B: Lane>(
@@ -124,7 +165,7 @@ unsafe fn cast<S: Target, A: Lane, B: Lane>(
                 |at| {
                     let (from, mut result) = (input.read::<A>(at), [B::Compute::default(); WIDTH]);
                     for n in 0..WIDTH {
-                        result[n] = convert(convert::<A, B>(from[n]));
+                        result[n] = convert(saturating::<A, B>(from[n]));
                     }
                     write(out.wrapping_add(at).cast(), result);
                 }

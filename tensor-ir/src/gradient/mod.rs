@@ -5,11 +5,14 @@
 //! Reductions and named tensors are kept; elementwise work and the wide values of streams are done again.
 
 mod adjoint;
+mod in_place;
 mod record;
 mod reducers;
 mod rules;
 mod sparse;
 mod steps;
+
+pub use in_place::{InPlace, Start};
 
 use crate::{stream::Streamed, *};
 use std::collections::{BTreeMap, BTreeSet};

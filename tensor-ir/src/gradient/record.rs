@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Record {
     /// The program with each reduction in a [`Expr::Keep`], and each read of a tensor that is ever written
-    /// turned to a snapshot. Updates other than `+=` and `-=` have become assignments.
+    /// turned to a snapshot, or kept too if it is of a part. Updates other than `+=` and `-=` have become assignments.
     pub typed: Typed,
     pub ranks: Vec<usize>,
     /// For each snapshot, the tensor that it copies.
@@ -93,7 +93,12 @@ impl Record {
             self.snapshots[number].push(copy);
             copy
         };
-        value.retarget(&mut snapshot);
+        let may_keep_parts = !matches!(value, Expr::Primitive(..));
+        value.rewrite(&mut |expr| match expr {
+            Expr::Read(access) if may_keep_parts && is_part(access) => {}
+            Expr::Read(access) | Expr::Pad(access, _) => *access = access.retarget(&mut snapshot),
+            _ => {}
+        });
         target = Access {
             tensor: written,
             ..target.retarget(&mut snapshot)
@@ -125,7 +130,8 @@ impl Record {
 
     fn mark(&mut self, expr: &mut Expr, scope: &mut Vec<IndexId>) {
         self.mark_inside(expr, scope);
-        if let Expr::Reduce(..) | Expr::Along(..) = expr {
+        let is_fleeting = matches!(expr, Expr::Read(access) if self.is_written(access.tensor));
+        if is_fleeting || matches!(expr, Expr::Reduce(..) | Expr::Along(..)) {
             let free = expr.free_indices();
             let tensor = self.add_tensor(self.typed.dtype(expr), free.len());
             *expr = Expr::Keep(
@@ -155,8 +161,13 @@ impl Record {
         let again = |statement: &Statement| {
             let mut again = statement.clone();
             again.value.rewrite(&mut |expr| {
-                if let Expr::Keep(_, inner) = expr {
-                    *expr = (**inner).clone();
+                if let Expr::Keep(kept, inner) = expr {
+                    *expr = match &**inner {
+                        Expr::Read(access) if self.is_written(access.tensor) => {
+                            Expr::Read(kept.clone())
+                        }
+                        inner => inner.clone(),
+                    };
                 }
             });
             again
@@ -207,6 +218,24 @@ impl Record {
         }
         forward
     }
+}
+
+/// Whether a read may leave out some of its tensor, and reads no element twice.
+fn is_part(access: &Access) -> bool {
+    let moves_once = |subscript: &Subscript| {
+        subscript
+            .terms()
+            .iter()
+            .filter(|it| it.atom != Atom::One)
+            .count()
+            < 2
+    };
+    access.is_affine()
+        && access.subscripts.iter().all(moves_once)
+        && access
+            .subscripts
+            .iter()
+            .any(|it| matches!(it, Subscript::Sum(_)))
 }
 
 /// The value of a recorded expression, as the backward program finds it.

@@ -59,7 +59,10 @@ impl Builder<'_> {
             (expr, None)
         };
         match node {
-            Expr::Read(access) => self.deposit(access, &flow),
+            Expr::Read(access) => {
+                own.into_iter().for_each(|own| self.add(access, own));
+                self.deposit(access, &flow)
+            }
             Expr::Pad(access, fill) => self.padded(access, fill, flow),
             Expr::Cast(_, inner) => self.flow(
                 inner,

@@ -2,7 +2,7 @@
 
 use super::{Combine, Fold, stage::*, value::*};
 use crate::*;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 /// A tile keeps its inputs in registers beside the accumulators.
 const MOST_TILE_INPUTS: usize = 6;
@@ -100,6 +100,7 @@ pub fn recognise(draft: &mut Draft) {
         ) = (&stage.kind, &stage.writes[..])
             && !contract(draft, &mut stage)
         {
+            store_masks(draft, &mut stage);
             stage.kind = columns(&draft.values, &stage).map_or(StageKind::Pass, StageKind::Tile);
         }
         draft.stages.push(stage);
@@ -147,6 +148,33 @@ fn contract(draft: &mut Draft, stage: &mut Stage) -> bool {
     });
     stage.kind = StageKind::Contraction(accesses);
     true
+}
+
+/// Stores the conditions on indices as floats, if that makes the stage a tile, as in a product of triangular matrices.
+fn store_masks(draft: &mut Draft, stage: &mut Stage) {
+    let (values, root) = (&draft.values, stage.writes[0].value);
+    let dtype = values[root].dtype;
+    let masks = values.find(root, |value| {
+        let is_position = |&leaf: &Value| matches!(values[leaf].node, ValueNode::Position(_));
+        values[value].dtype == DType::Bool
+            && values[value].indices.len() < stage.indices.len()
+            && values.leaves([value]).iter().any(is_position)
+    });
+    if masks.is_empty() || !dtype.is_float() {
+        return;
+    }
+    let (before, mut replacements) = (draft.stages.len(), HashMap::new());
+    for mask in masks {
+        let number = draft.values.cast(mask, dtype);
+        let stored = draft.materialise(number);
+        let number = draft.load(stored);
+        replacements.insert(mask, draft.values.cast(number, DType::Bool));
+    }
+    stage.writes[0].value = draft.values.substitute(root, &mut replacements);
+    if columns(&draft.values, stage).is_none() {
+        stage.writes[0].value = root;
+        draft.stages.truncate(before);
+    }
 }
 
 /// The inputs that vary along the last axis of the result, if that leaves the others an axis of their own.

@@ -11,18 +11,23 @@ pub struct StageGroup {
 }
 
 /// Moves each check as early as what it reads allows. It then fails before anything is written, and
-/// does not stand between stages that could fuse.
+/// does not stand between stages that could fuse. What was hoisted moves too, for the second reason.
 pub fn advance_checks(draft: &mut Draft) {
     // Each run but the first starts with a stage that is no check, and goes on with the checks that wait for it.
     let mut runs = vec![vec![]];
     let mut last_write = vec![0; draft.dtypes.len()];
     for stage in std::mem::take(&mut draft.stages) {
-        if stage.is_check() {
+        let hoisted = (stage.writes.iter().map(|write| write.access.tensor))
+            .find(|it| draft.hoisted.contains(it));
+        if stage.is_check() || hoisted.is_some() {
             let needed = stage
                 .reads(&draft.values)
                 .iter()
                 .map(|read| last_write[read.tensor])
                 .max();
+            if let Some(tensor) = hoisted {
+                last_write[tensor] = needed.unwrap_or(0);
+            }
             runs[needed.unwrap_or(0)].push(stage);
         } else {
             stage

@@ -2,6 +2,7 @@
 
 use super::{Check, Combine, Loop, value::*};
 use crate::{sizes::SizeRules, *};
+use std::collections::HashSet;
 
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -107,6 +108,8 @@ pub struct Draft {
     pub rules: SizeRules,
     pub values: Values,
     pub stages: Vec<Stage>,
+    /// The tensors that hold what was moved out of a stage for its cost alone.
+    pub hoisted: HashSet<TensorId>,
 }
 
 impl Draft {

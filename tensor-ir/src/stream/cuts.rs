@@ -1,9 +1,6 @@
 //! The axes along which the statements of a stream can be tiled.
 
-use super::{
-    Cut, Mask, Partition, Tiling, as_shift, contains, mask, online::is_zero, plain_indices, reads,
-    uncast,
-};
+use super::{Cut, Mask, Partition, Tiling, as_shift, contains, mask, plain_indices, reads, uncast};
 use crate::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -195,7 +192,7 @@ impl Members<'_> {
             Expr::Call(Op::Mul, both) if is_free(&both[0]) => is_linear(&both[1]),
             Expr::Call(Op::Mul | Op::Div, both) => is_free(&both[1]) && is_linear(&both[0]),
             Expr::Call(Op::Select, parts) => {
-                is_free(&parts[0]) && is_zero(&parts[2]) && is_linear(&parts[1])
+                is_free(&parts[0]) && parts[2].is_zero() && is_linear(&parts[1])
             }
             _ => false,
         }

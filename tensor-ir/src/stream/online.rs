@@ -237,7 +237,7 @@ impl Rewriter<'_> {
             }
             Expr::Call(Op::Div, both) => self.split(&both[0], may_leave, out) / both[1].clone(),
             // As in dropout.
-            Expr::Call(Op::Select, parts) if is_zero(&parts[2]) => {
+            Expr::Call(Op::Select, parts) if parts[2].is_zero() => {
                 let kept = self.split(&parts[1], may_leave, out);
                 Op::Select.of([parts[0].clone(), kept, parts[2].clone()])
             }
@@ -334,14 +334,6 @@ fn kept(values: &Access, along: &[IndexId]) -> Vec<IndexId> {
     let mut indices = values.ordered_indices();
     indices.retain(|it| !along.contains(it));
     indices
-}
-
-pub fn is_zero(expr: &Expr) -> bool {
-    match expr {
-        Expr::Cast(_, inner) => is_zero(inner),
-        Expr::Literal(value) => value.to_f64() == 0.0,
-        _ => false,
-    }
 }
 
 /// A subscript as a value, unless it divides.

@@ -14,46 +14,79 @@ pub use neon::Neon as Baseline;
 #[cfg(not(target_arch = "aarch64"))]
 pub use plain::Plain as Baseline;
 #[cfg(target_arch = "x86_64")]
-pub use x86::{Avx2, Avx512};
+pub use x86::{Avx2, Avx512, Pairs};
 
 use super::lane::{Lane, widen};
+use indicial_ir::function::Function;
 
 /// The lanes of the longest vector.
 pub const MOST_LANES: usize = 16;
 
-/// An instruction set, as the type of its vector of `f32`.
+/// A type that vectors are made of.
+pub trait Real: Lane {
+    const ZERO: Self;
+    const ONE: Self;
+    /// Its vector in an instruction set.
+    type In<S: Target>: Vector<Lane = Self>;
+
+    /// Applies a function on a CPU with a fused multiply-add.
+    fn call<F: Function>(arguments: [Self; 3]) -> Self;
+}
+
+impl Real for f32 {
+    const ZERO: Self = 0.0;
+    const ONE: Self = 1.0;
+    type In<S: Target> = S;
+
+    #[inline(always)]
+    fn call<F: Function>(arguments: [Self; 3]) -> Self {
+        F::single::<true>(arguments)
+    }
+}
+
+impl Real for f64 {
+    const ZERO: Self = 0.0;
+    const ONE: Self = 1.0;
+    type In<S: Target> = S::Double;
+
+    #[inline(always)]
+    fn call<F: Function>(arguments: [Self; 3]) -> Self {
+        F::double(arguments)
+    }
+}
+
+/// A vector of some instruction set.
 ///
 /// # Safety
-/// Every unsafe function that is generic over a target needs a CPU that has it, as one chosen by an `Isa` is. So a
+/// Every unsafe function that is generic over a vector needs a CPU that has it, as one chosen by an `Isa` is. So a
 /// value of the type proves that the CPU does. Pointers must be valid for the lanes that are moved.
-pub trait Target: Copy + 'static {
+pub trait Vector: Copy + 'static {
+    type Lane: Real;
     const LEN: usize;
     const REGISTERS: usize;
     const FMA: bool;
-    /// The set for loops that matter too little to be compiled for the widest vectors as well.
-    type Modest: Target;
 
     /// Runs code that is inlined into `work` with this set's instructions.
     unsafe fn enter<R>(work: impl FnOnce() -> R) -> R;
 
-    unsafe fn splat(value: f32) -> Self;
+    unsafe fn splat(value: Self::Lane) -> Self;
 
     #[inline(always)]
-    unsafe fn load(from: *const f32) -> Self {
+    unsafe fn load(from: *const Self::Lane) -> Self {
         // SAFETY: the caller's promise; a vector is just its lanes.
         unsafe { super::read(from.cast()) }
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut f32) {
+    unsafe fn store(self, to: *mut Self::Lane) {
         // SAFETY: as in `load`.
         unsafe { super::write(to.cast(), self) }
     }
 
     /// The first `len` lanes, at most all, and zeros.
     #[inline(always)]
-    unsafe fn load_first(from: *const f32, len: usize) -> Self {
-        let mut lanes = [0.0; MOST_LANES];
+    unsafe fn load_first(from: *const Self::Lane, len: usize) -> Self {
+        let mut lanes = [Self::Lane::ZERO; MOST_LANES];
         // SAFETY: the caller's promise; no vector is longer than the array.
         unsafe {
             (0..Self::LEN)
@@ -65,8 +98,8 @@ pub trait Target: Copy + 'static {
 
     /// Writes the first `len` lanes, at most all. A masked store would be slow on Zen 3.
     #[inline(always)]
-    unsafe fn store_first(self, to: *mut f32, len: usize) {
-        let lanes = (&raw const self).cast::<f32>();
+    unsafe fn store_first(self, to: *mut Self::Lane, len: usize) {
+        let lanes = (&raw const self).cast::<Self::Lane>();
         // SAFETY: the caller's promise. Both pieces lie in the first `len` lanes.
         unsafe {
             macro_rules! ends {
@@ -85,13 +118,6 @@ pub trait Target: Copy + 'static {
         }
     }
 
-    /// Loads floats of any type.
-    #[inline(always)]
-    unsafe fn widen<T: Lane>(from: *const T) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { widen_each(from) }
-    }
-
     fn add(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn mul_add(self, factor: Self, term: Self) -> Self;
@@ -101,7 +127,22 @@ pub trait Target: Copy + 'static {
     fn max(self, other: Self) -> Self;
     /// NaN in the lanes where `other` is.
     fn with_nans_of(self, other: Self) -> Self;
-    fn sum(self) -> f32;
+    fn sum(self) -> Self::Lane;
+}
+
+/// An instruction set, as the type of its vector of `f32`. It has the promises of a [`Vector`].
+pub trait Target: Vector<Lane = f32> {
+    /// The set for loops that matter too little to be compiled for the widest vectors as well.
+    type Modest: Target;
+    type Double: Vector<Lane = f64>;
+
+    /// Loads floats of any type.
+    #[inline(always)]
+    unsafe fn widen<T: Lane>(from: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { widen_each(from) }
+    }
+
     /// The lanes of the two in turn.
     fn zip(self, other: Self) -> [Self; 2];
 

@@ -1,11 +1,14 @@
 //! Vectors as arrays, for CPUs with no fused multiply-add.
 
-use super::Target;
+use super::{Real, Target, Vector};
+use indicial_ir::function::{Add, Mul};
 use std::array::from_fn;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Plain([f32; 4]);
+pub struct Lanes<T>([T; 4]);
+
+pub type Plain = Lanes<f32>;
 
 macro_rules! lanewise {
     ($($name:ident: |$a:ident, $b:ident| $value:expr;)*) => {$(
@@ -19,11 +22,11 @@ macro_rules! lanewise {
     )*};
 }
 
-impl Target for Plain {
+impl<T: Real + PartialOrd> Vector for Lanes<T> {
+    type Lane = T;
     const LEN: usize = 4;
     const REGISTERS: usize = 16;
     const FMA: bool = false;
-    type Modest = Self;
 
     #[inline]
     unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {
@@ -31,16 +34,16 @@ impl Target for Plain {
     }
 
     #[inline(always)]
-    unsafe fn splat(value: f32) -> Self {
+    unsafe fn splat(value: T) -> Self {
         Self([value; 4])
     }
 
     lanewise! {
-        add: |a, b| a + b;
-        mul: |a, b| a * b;
+        add: |a, b| T::call::<Add>([a, b, b]);
+        mul: |a, b| T::call::<Mul>([a, b, b]);
         min: |a, b| if a < b { a } else { b };
         max: |a, b| if a > b { a } else { b };
-        with_nans_of: |a, b| if b.is_nan() { b } else { a };
+        with_nans_of: |a, b| if b.to::<f64>().is_nan() { b } else { a };
     }
 
     #[inline(always)]
@@ -49,9 +52,15 @@ impl Target for Plain {
     }
 
     #[inline(always)]
-    fn sum(self) -> f32 {
-        (self.0[0] + self.0[2]) + (self.0[1] + self.0[3])
+    fn sum(self) -> T {
+        let add = |a, b| T::call::<Add>([a, b, b]);
+        add(add(self.0[0], self.0[2]), add(self.0[1], self.0[3]))
     }
+}
+
+impl Target for Plain {
+    type Modest = Self;
+    type Double = Lanes<f64>;
 
     #[inline(always)]
     fn zip(self, Self(b): Self) -> [Self; 2] {

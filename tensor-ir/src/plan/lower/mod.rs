@@ -1,10 +1,12 @@
 //! Breaks statements into stages.
 
 mod checks;
+mod invariants;
 mod loops;
 mod overflow;
 mod primitive;
 mod reduce;
+mod simplify;
 mod streams;
 mod write;
 
@@ -45,6 +47,7 @@ fn lower_with(mut typed: Typed, streams: Streams) -> Draft {
         rules,
         values: Values::default(),
         stages: vec![],
+        hoisted: HashSet::new(),
     };
     let mut lowering = Lowering {
         draft,
@@ -168,6 +171,9 @@ impl Lowering {
             Op::Div | Op::Rem => self.check_divisor(last),
             _ => {}
         }
+        if let Some(simpler) = self.simplified(op, &values) {
+            return simpler;
+        }
         let dtype = op.result(self.dtype(last));
         self.draft.values.add(ValueNode::Call(op, values), dtype)
     }
@@ -220,49 +226,5 @@ impl Lowering {
         } else {
             self.call(Op::Select, [inside, load, fill])
         }
-    }
-
-    /// Adds a stage, after moving out of it what depends only on an earlier, smaller result. This is
-    /// why `rsqrt(var[r] + eps)` is computed once per row.
-    fn push(&mut self, mut stage: Stage) {
-        let values = &self.draft.values;
-        let root = stage.writes[0].value;
-        let spanned = self.spanned_by_results(root);
-        let invariants = values.find(root, |value| {
-            let Facts { node, indices, .. } = &values[value];
-            !node.children().is_empty()
-                && indices.len() < stage.indices.len()
-                && spanned.contains(&value)
-        });
-        let mut replacements = HashMap::new();
-        for invariant in invariants {
-            let access = self.draft.materialise(invariant);
-            replacements.insert(invariant, self.draft.load(access));
-        }
-        stage.writes[0].value = self.draft.values.substitute(root, &mut replacements);
-        self.draft.stages.push(stage);
-    }
-
-    /// The parts of `root` that read an earlier result along all of their own indices.
-    fn spanned_by_results(&self, root: Value) -> HashSet<Value> {
-        let Draft {
-            values, program, ..
-        } = &self.draft;
-        let mut spanned = HashSet::new();
-        for value in values.bottom_up(root, |_| false) {
-            let Facts { node, indices, .. } = &values[value];
-            let spans_it = |child: &Value| {
-                spanned.contains(child) && values[*child].indices.len() == indices.len()
-            };
-            let mut is_spanned = node.children().iter().any(spans_it);
-            node.for_each_access(&mut |access| {
-                is_spanned |= program.tensors[access.tensor].role == Role::Defined
-                    && access.indices() == *indices;
-            });
-            if is_spanned {
-                spanned.insert(value);
-            }
-        }
-        spanned
     }
 }

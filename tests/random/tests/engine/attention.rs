@@ -8,7 +8,7 @@ use fastrand::Rng;
 use indicial_ir::DType;
 use indicial_random_tests::{CLASSES, Case};
 use tensors::{
-    __private::{Argument, from_any},
+    __private::{Argument, from_any, no_bodies},
     KernelKind,
     prelude::*,
 };
@@ -35,7 +35,7 @@ fn attention_matches_the_evaluator() {
     let make = |seed| {
         (
             Case::attention(seed, FLOATS[seed as usize % FLOATS.len()]),
-            &[][..],
+            no_bodies as _,
         )
     };
     let seen = require_all(seeds(0..200), make, |_, _, rng| vec![sizes(rng)]);
@@ -77,8 +77,8 @@ fn gradients<E: Float>(seed: u64) -> Vec<Tensor<(Dyn<'_'>,), f64>> {
         .chain([Argument::new(1.25f64)])
         .collect();
     let result = flat(
-        site_of(&case, &[])
-            .call(&Vec::from_iter(&inputs), &mut [], &arguments)
+        site_of(&case)
+            .call(&Vec::from_iter(&inputs), &mut [], &arguments, no_bodies)
             .unwrap()
             .remove(0),
     );

@@ -92,10 +92,11 @@ pub fn check_case(case: &Case, classes: [usize; CLASSES], mut rng: Rng) -> bool 
         .zip(&*inputs)
         .map(|(&id, dense)| passed(case, id, dense))
         .collect();
-    let Ok(results) = site_of(case, &[]).call(
+    let Ok(results) = site_of(case).call(
         &Vec::from_iter(&inputs),
         &mut Vec::from_iter(&mut *places),
         &arguments,
+        tensors::__private::no_bodies,
     ) else {
         return false;
     };
@@ -254,7 +255,7 @@ fn check_second(seed: u64) -> bool {
         .chain([Argument::new(1.25f64)])
         .collect();
     let (site, [point, direction, other]) = (
-        Site::of(case.program.clone(), &[]),
+        Site::of(case.program.clone()),
         [(); 3].map(|()| random(lengths.iter().sum(), &mut rng)),
     );
 

@@ -16,13 +16,15 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 use tensors::{
-    __private::{self as __indicial, Argument, Body, Number, RawTensor, Settings, Site},
+    __private::{
+        self as __indicial, Argument, Bodies, Number, RawTensor, Settings, Site, no_bodies,
+    },
     Device, Dyn, Element, KernelKind, Numeric, Tensor, bf16, f16,
     sparse::Csr,
     trace,
 };
 
-static BODIES: &[&[Body]] = include!(concat!(env!("OUT_DIR"), "/bodies.rs"));
+static BODIES: &[Bodies] = include!(concat!(env!("OUT_DIR"), "/bodies.rs"));
 
 /// Evaluates an expression with `$E` as the Rust type of a `DType`.
 macro_rules! with_element {
@@ -226,7 +228,7 @@ type Kernels = HashSet<(KernelKind, bool)>;
 
 fn check(
     case: &Case,
-    site: &'static Site,
+    (site, bodies): (&'static Site, Bodies),
     classes: [usize; CLASSES],
     rng: &mut Rng,
 ) -> Result<Kernels, String> {
@@ -281,6 +283,7 @@ fn check(
                 &inputs,
                 &mut places.iter_mut().collect::<Vec<_>>(),
                 &arguments,
+                bodies,
             )
         };
         let (found, trace) = settings.apply(|| trace(run));
@@ -328,24 +331,26 @@ fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     from.parse().unwrap()..to.parse().unwrap()
 }
 
-fn site_of(case: &Case, bodies: &'static [Body]) -> &'static Site {
+fn site_of(case: &Case) -> &'static Site {
     let program = Program::from_bytes(&case.program.to_bytes()).unwrap();
     assert_eq!(program, case.program);
-    Box::leak(Site::of(program, bodies).into())
+    Box::leak(Site::of(program).into())
 }
 
 /// Runs the program of each seed at each of its sizes.
 fn require_all(
     seeds: std::ops::Range<u64>,
-    make: impl Fn(u64) -> (Case, &'static [Body]),
+    make: impl Fn(u64) -> (Case, Bodies),
     sizes: impl Fn(u64, &Case, &mut Rng) -> Vec<[usize; CLASSES]>,
 ) -> Kernels {
     let (mut seen, mut faults) = (Kernels::new(), Vec::new());
     for seed in seeds {
         let (case, bodies) = make(seed);
-        let (site, mut rng) = (site_of(&case, bodies), Rng::with_seed(seed));
+        let (site, mut rng) = (site_of(&case), Rng::with_seed(seed));
         for classes in sizes(seed, &case, &mut rng) {
-            let outcome = catch_unwind(AssertUnwindSafe(|| check(&case, site, classes, &mut rng)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| {
+                check(&case, (site, bodies), classes, &mut rng)
+            }));
             match outcome.unwrap_or_else(|_| Err("the panic above".into())) {
                 Ok(kernels) => seen.extend(kernels),
                 Err(fault) => faults.push(format!(
@@ -376,7 +381,7 @@ fn random_programs_match_the_evaluator() {
     let make = |seed| {
         (
             Case::new(seed),
-            BODIES.get(seed as usize).copied().unwrap_or_default(),
+            BODIES.get(seed as usize).copied().unwrap_or(no_bodies),
         )
     };
     let seen = require_all(seeds(0..900), make, |seed, case, rng| {
@@ -403,7 +408,7 @@ fn random_programs_match_the_evaluator() {
 fn extreme_values_match_the_evaluator() {
     require_all(
         seeds(0..250),
-        |seed| (Case::at_edges(seed), &[]),
+        |seed| (Case::at_edges(seed), no_bodies),
         small_and_middling,
     );
 }
@@ -413,7 +418,7 @@ fn guarded_sparse_sums_match_the_evaluator() {
     let dtype = |seed| [DType::F32, DType::F64, DType::I32][seed as usize % 3];
     require_all(
         seeds(0..200),
-        |seed| (Case::sparse(seed, dtype(seed)), &[]),
+        |seed| (Case::sparse(seed, dtype(seed)), no_bodies),
         small_and_middling,
     );
 }

@@ -268,7 +268,7 @@ impl Trial {
             .operands()
             .map(|it| generator.shape(it, sizes))
             .collect();
-        let site = Site::of(generator.program.clone(), &[]);
+        let site = Site::of(generator.program.clone());
         Self {
             generator,
             site,

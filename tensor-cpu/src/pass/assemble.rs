@@ -1,0 +1,181 @@
+//! Turns a formula into the interpreter's instructions, one of which may be a compiled body.
+
+use super::ramp;
+use crate::simd::{
+    BodyLoop, Isa, MapLoop, UniformLoop, WIDTH, cast_loop, lane, op_loop, uniform_loop,
+};
+use indicial_ir::{
+    DType, Op,
+    floats::{FloatPart, Phase},
+    formula::{Formula, Instruction},
+};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Slot {
+    Input(usize),
+    Constant(usize),
+    Register(usize),
+    Output(usize),
+}
+
+pub struct Invocation {
+    pub run: MapLoop,
+    /// What to try first if the second argument is the same in every lane.
+    pub by_uniform: Option<UniformLoop>,
+    /// The operation, if it can take ramps.
+    pub on_ramps: Option<Op>,
+    pub arguments: SmallVec<[Slot; 3]>,
+    pub result: Slot,
+}
+
+pub struct BodyCall {
+    pub run: BodyLoop,
+    /// How many instructions come before it.
+    pub position: usize,
+    pub arguments: Vec<Slot>,
+    pub results: Vec<Slot>,
+}
+
+#[derive(Default)]
+pub struct Assembly {
+    pub instructions: Vec<Invocation>,
+    pub body: Option<BodyCall>,
+    pub constants: Vec<[u64; WIDTH]>,
+    pub registers: usize,
+}
+
+impl Assembly {
+    pub fn new(formula: &Formula, body: Option<(&FloatPart, BodyLoop)>, isa: Isa) -> Self {
+        let mut uses = vec![0; formula.steps.len()];
+        for (step, _) in &formula.steps {
+            step.operands().iter().for_each(|&it| uses[it] += 1);
+        }
+        let mut assembler = Assembler {
+            formula,
+            isa,
+            assembly: Self::default(),
+            slots: vec![None; formula.steps.len()],
+            uses,
+            free: vec![],
+        };
+        let steps = |phase| {
+            let phase_of = move |step: usize| body.map_or(Phase::Before, |it| it.0.phases[step]);
+            (0..formula.steps.len()).filter(move |&step| phase_of(step) == phase)
+        };
+        steps(Phase::Before).for_each(|step| assembler.step(step));
+        if let Some((part, run)) = body {
+            assembler.body(part, run);
+        }
+        steps(Phase::After).for_each(|step| assembler.step(step));
+        assembler.assembly
+    }
+}
+
+struct Assembler<'a> {
+    formula: &'a Formula,
+    isa: Isa,
+    assembly: Assembly,
+    /// For each step, where its value lies, and how many uses of it are still to come. A body's never come.
+    slots: Vec<Option<Slot>>,
+    uses: Vec<usize>,
+    free: Vec<Slot>,
+}
+
+impl Assembler<'_> {
+    fn slot(&self, step: usize) -> Slot {
+        self.slots[step].expect("a step follows its operands")
+    }
+
+    fn output(&self, step: usize) -> Option<Slot> {
+        let position = self.formula.outputs.iter().position(|&it| it == step);
+        position.map(Slot::Output)
+    }
+
+    fn register(&mut self) -> Slot {
+        self.free.pop().unwrap_or_else(|| {
+            self.assembly.registers += 1;
+            Slot::Register(self.assembly.registers - 1)
+        })
+    }
+
+    fn cast(&mut self, from: Slot, types: [DType; 2], to: Option<Slot>) -> Slot {
+        let result = to.unwrap_or_else(|| self.register());
+        self.assembly.instructions.push(Invocation {
+            run: cast_loop(types[0], types[1], self.isa),
+            by_uniform: None,
+            on_ramps: None,
+            arguments: [from][..].into(),
+            result,
+        });
+        result
+    }
+
+    fn step(&mut self, position: usize) {
+        let (step, dtype) = &self.formula.steps[position];
+        let (output, operands) = (self.output(position), step.operands());
+        let operand_type = operands
+            .last()
+            .map_or(*dtype, |&it| self.formula.steps[it].1);
+        // The result is placed before its operands are freed, so no loop runs in place.
+        let slot = match step {
+            Instruction::Input(input) => Slot::Input(*input),
+            Instruction::Const(value) => {
+                self.assembly.constants.push(lane::splat(*value, *dtype));
+                Slot::Constant(self.assembly.constants.len() - 1)
+            }
+            Instruction::Cast(to, from) => self.cast(self.slot(*from), [operand_type, *to], output),
+            Instruction::Call(op, _) => {
+                let result = output.unwrap_or_else(|| self.register());
+                let takes_ramps = operand_type == DType::I64 && ramp::takes_ramps(*op);
+                self.assembly.instructions.push(Invocation {
+                    run: op_loop(*op, operand_type, self.isa),
+                    by_uniform: uniform_loop(*op, operand_type, self.isa),
+                    on_ramps: (takes_ramps && output.is_none()).then_some(*op),
+                    arguments: operands.iter().map(|&it| self.slot(it)).collect(),
+                    result,
+                });
+                result
+            }
+        };
+        if operands.is_empty() && output.is_some() {
+            self.cast(slot, [*dtype; 2], output);
+        }
+        self.slots[position] = Some(slot);
+        for &operand in operands {
+            self.uses[operand] -= 1;
+            if let (0, slot @ Slot::Register(_)) = (self.uses[operand], self.slot(operand)) {
+                self.free.push(slot);
+            }
+        }
+    }
+
+    /// A body takes and gives `bool`s as floats.
+    fn body(&mut self, part: &FloatPart, run: BodyLoop) {
+        let formula = self.formula;
+        let is_flag = |step: usize| formula.steps[step].1 == DType::Bool;
+        let mut argument = |&step: &usize| match is_flag(step) {
+            true => self.cast(self.slot(step), [DType::Bool, part.dtype], None),
+            false => self.slot(step),
+        };
+        let arguments = part.inputs.iter().map(&mut argument).collect();
+        let mut result = |&step: &usize| {
+            let output = self.output(step).filter(|_| !is_flag(step));
+            output.unwrap_or_else(|| self.register())
+        };
+        let results: Vec<_> = part.outputs.iter().map(&mut result).collect();
+        let position = self.assembly.instructions.len();
+        for (&step, &slot) in part.outputs.iter().zip(&results) {
+            self.slots[step] = Some(match is_flag(step) {
+                true => self.cast(slot, [part.dtype, DType::Bool], self.output(step)),
+                false => slot,
+            });
+        }
+        self.assembly.body = Some(BodyCall {
+            run,
+            position,
+            arguments,
+            results,
+        });
+    }
+}

@@ -1,0 +1,84 @@
+//! Operations that constants make cheaper.
+
+use super::*;
+
+/// Up to this exponent, products of the base are as exact as the general power.
+const MOST_EXPONENT: f64 = 4.0;
+
+impl Lowering {
+    fn known(&self, value: Value) -> Option<Scalar> {
+        match self.draft.values[value].node {
+            ValueNode::Const(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    /// A cheaper form of a call, if there is one.
+    pub(super) fn simplified(&mut self, op: Op, arguments: &[Value]) -> Option<Value> {
+        let dtype = self.dtype(arguments[arguments.len() - 1]);
+        if let Some(all) = arguments
+            .iter()
+            .map(|&it| self.known(it))
+            .collect::<Option<Vec<_>>>()
+        {
+            return Some(
+                self.draft
+                    .values
+                    .constant(op.apply(dtype, &all), op.result(dtype)),
+            );
+        }
+        let second = self.known(*arguments.get(1)?)?.to_f64();
+        match op {
+            Op::Pow if second.abs() <= MOST_EXPONENT && (2.0 * second).fract() == 0.0 => {
+                (dtype.is_float() || second >= 0.0).then(|| self.power(arguments[0], second))
+            }
+            // The reciprocal of a power of two is exact.
+            Op::Div
+                if dtype.is_float()
+                    && (second as f32).is_normal()
+                    && second.to_bits() << 12 == 0 =>
+            {
+                let factor = self.constant(second.recip(), dtype);
+                Some(self.call(Op::Mul, [arguments[0], factor]))
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes a multiple of a half.
+    fn power(&mut self, base: Value, exponent: f64) -> Value {
+        let dtype = self.dtype(base);
+        let count = exponent.abs() as u8;
+        let one = self.constant(1.0, dtype);
+        // The reciprocal comes first, since a power could overflow where its reciprocal does not vanish.
+        let factor = match exponent < 0.0 {
+            true => self.call(Op::Recip, [base]),
+            false => base,
+        };
+        let square = self.call(Op::Square, [factor]);
+        let whole = match count {
+            0 => one,
+            1 => factor,
+            2 => square,
+            3 => self.call(Op::Mul, [square, factor]),
+            _ => self.call(Op::Square, [square]),
+        };
+        if exponent.fract() == 0.0 {
+            return whole;
+        }
+        let root = self.call(Op::Sqrt, [base]);
+        let power = match exponent < 0.0 {
+            true => self.call(Op::Div, [whole, root]),
+            false if count == 0 => root,
+            false => self.call(Op::Mul, [whole, root]),
+        };
+        // Unlike a square root, such a power is positive at minus zero and a number at minus infinity.
+        let limit = if exponent < 0.0 { 0.0 } else { f64::INFINITY };
+        let [lowest, limit] = [f64::NEG_INFINITY, limit].map(|it| self.constant(it, dtype));
+        let (is_lowest, power) = (
+            self.call(Op::Eq, [base, lowest]),
+            self.call(Op::Abs, [power]),
+        );
+        self.call(Op::Select, [is_lowest, limit, power])
+    }
+}
