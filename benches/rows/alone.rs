@@ -1,4 +1,4 @@
-//! The reports that need no peer: growth with size, and graphs beside the macro.
+//! The reports that need no peer: kernels, growth with size, and graphs beside the macro.
 
 use crate::{
     ROUNDS, Result, TURN, clock, median, micros,
@@ -60,6 +60,15 @@ fn race<const N: usize>(mut runs: [&mut dyn FnMut(); N]) -> [f64; N] {
         .map(|_| runs.each_mut().map(|run| clock::time(*run, TURN)))
         .collect();
     std::array::from_fn(|n| median(rounds.iter().map(|round| round[n]).collect()))
+}
+
+pub fn traces(rows: impl Iterator<Item = Row>) -> Result<()> {
+    for row in rows {
+        let mut run = (row.prepare)(1)?.run;
+        clock::time(&mut run, TURN);
+        println!("{}\n{}", row.name, indicial::trace(run).1);
+    }
+    Ok(())
 }
 
 pub fn growth(rows: impl Iterator<Item = Row>) -> Result<()> {

@@ -1,7 +1,8 @@
 //! Times each row beside other libraries, after checking that all give the same result.
 //!
 //! `cargo bench --bench rows -- [words]` runs the rows whose names contain one of the words. With `--alone` there
-//! are no peers, `--chart` also draws docs/chart.svg, and `--growth`, `--graph` and `--small` run those reports instead.
+//! are no peers, `--chart` also draws docs/chart.svg, and `--trace`, `--growth`, `--graph` and `--small` run those
+//! reports instead.
 
 mod alone;
 mod chart;
@@ -48,6 +49,9 @@ fn main() -> Result<()> {
         .filter(|row| words.is_empty() || words.iter().any(|word| row.name.contains(word)));
     if has("--growth") {
         return alone::growth(rows);
+    }
+    if has("--trace") {
+        return alone::traces(rows);
     }
     if has("--graph") {
         return alone::graph();

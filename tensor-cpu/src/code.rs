@@ -56,7 +56,7 @@ impl CpuCode {
                 tile: None,
                 is_primitive: false,
             },
-            Work::View(pass) | Work::Recurrence(pass) => StepCode {
+            Work::View(pass) | Work::Recurrence(pass, _) => StepCode {
                 routines: vec![routine(pass)],
                 tile: None,
                 is_primitive: false,
@@ -89,9 +89,9 @@ impl Code for CpuCode {
         let code = &self.steps[step];
         let kernel = match &frame.plan.steps[step].work {
             Work::Check(_, None) | Work::Loop(_) => return Ok(()),
-            Work::Recurrence(pass) => {
+            Work::Recurrence(pass, carries) => {
                 let routine = &code.routines[0];
-                return rows::bind_recurrence(frame, Job { pass, routine });
+                return rows::bind_recurrence(frame, Job { pass, routine }, carries.as_deref());
             }
             Work::Check(_, Some(pass)) | Work::View(pass) => {
                 return rows::bind(

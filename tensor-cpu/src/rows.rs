@@ -4,7 +4,7 @@
 
 use crate::{
     blocks::Blocks,
-    pass::{self, Improvised, Job, Nest, TaskMemory},
+    pass::{self, Improvised, Job, Nest, Routine, TaskMemory},
     settings::Settings,
     simd::RUN,
     small,
@@ -13,7 +13,7 @@ use crate::{
 };
 use indicial_ir::{
     Access, IndexId,
-    plan::{Combine, Fold, Local, Pass},
+    plan::{Carry, Combine, Fold, Local, Pass},
     sizes::Dims,
 };
 use indicial_runtime::{
@@ -22,6 +22,7 @@ use indicial_runtime::{
     launch::{Arguments, Launch},
 };
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// The points in a block of a kernel with several passes: it should stay in the nearest caches.
 const ROW_BLOCK: usize = 16_384;
@@ -31,6 +32,8 @@ const LONE_BLOCK: usize = 32_768;
 const OVERSIZED_BLOCK: usize = 1 << 17;
 /// With fewer blocks than this, a large reduction is split along its own indices too.
 const ENOUGH_BLOCKS: usize = 16;
+/// A step of a recurrence on vectors costs about as much as this many operations on single lanes.
+const MOST_SCALAR_OPERATIONS: usize = 40;
 
 pub fn bind(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     if small::bind(frame, jobs, locals)? {
@@ -252,23 +255,40 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
 }
 
 /// Binds a pass whose steps must go in order. Each task takes some lanes through all of them.
-pub fn bind_recurrence(frame: &mut Frame, job: Job) -> Result<()> {
+pub fn bind_recurrence(frame: &mut Frame, job: Job, carries: Option<&[Carry]>) -> Result<()> {
     let Pass {
         indices, serial, ..
     } = job.pass;
     if frame.volume(indices) == 0 {
         return Ok(());
     }
-    let mut nest = Nest::bind(frame, job, &[]);
-    nest.keep_steps_in_order();
+    let (lanes, settings) = (
+        frame.volume(indices) / frame.volume(serial),
+        job.routine.settings,
+    );
+    let stepping = carries.and_then(|carries| {
+        let (routine, operations) = Routine::stepping(job.pass, carries, settings)?;
+        let suits =
+            frame.volume(serial) > 1 && lanes.saturating_mul(operations) <= MOST_SCALAR_OPERATIONS;
+        suits.then(|| (Arc::new(routine), carries))
+    });
+    let routine = stepping.as_ref().map_or(job.routine, |it| &it.0);
+    let mut nest = Nest::bind(frame, Job { routine, ..job }, &[]);
+    match &stepping {
+        Some((_, carries)) => nest.run_along_steps(carries),
+        None => nest.keep_steps_in_order(),
+    }
     let axis = |index: &IndexId| indices.iter().position(|other| other == index);
     let mut blocks = Blocks::points(indices.iter().map(|&index| frame.size(index)).collect());
     blocks.grow(serial.iter().filter_map(axis), frame.volume(serial), 1);
     let [least, most, multiple] = [RUN / 4, RUN, 16].map(|size| job.routine.settings.scaled(size));
-    let lanes = frame.volume(indices) / frame.volume(serial) / ENOUGH_BLOCKS;
     let order = nest.preferred_order().indices;
     let others = order.iter().filter(|index| !serial.contains(index));
-    blocks.grow(others.filter_map(axis), lanes.clamp(least, most), multiple);
+    blocks.grow(
+        others.filter_map(axis),
+        (lanes / ENOUGH_BLOCKS).clamp(least, most),
+        multiple,
+    );
     nest.arrange(indices, &blocks);
     frame.launch(RowLaunch {
         scratch_bytes: nest.scratch_bytes(),

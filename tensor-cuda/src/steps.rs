@@ -18,7 +18,7 @@ impl Code for CudaCode {
         let Self { gpu, uses_library } = *self;
         let kernel = match &frame.plan.steps[step].work {
             Work::Check(_, None) | Work::Loop(_) => return Ok(()),
-            Work::Recurrence(pass) => return recurrence::bind(gpu, frame, pass),
+            Work::Recurrence(pass, _) => return recurrence::bind(gpu, frame, pass),
             Work::Check(_, Some(pass)) | Work::View(pass) => {
                 return sweep::bind_alone(gpu, frame, pass);
             }

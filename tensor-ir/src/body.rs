@@ -7,7 +7,7 @@ use crate::{
     DType,
     floats::FloatPart,
     formula::Instruction,
-    plan::{Combine, Head, Plan, Work},
+    plan::{Combine, Fold, Head, Plan, Work},
 };
 use std::{collections::HashSet, fmt::Write};
 
@@ -24,7 +24,7 @@ pub fn bodies(plans: &[Plan]) -> String {
     while let Some(step) = steps.pop() {
         let (head, passes) = match &step.work {
             Work::Kernel(kernel) => (&kernel.head, &kernel.passes[..]),
-            Work::Recurrence(pass) => (&None, std::slice::from_ref(pass)),
+            Work::Recurrence(pass, _) => (&None, std::slice::from_ref(pass)),
             Work::Loop(inner) => {
                 steps.extend(&inner.body.steps);
                 continue;
@@ -36,8 +36,9 @@ pub fn bodies(plans: &[Plan]) -> String {
             && let Some(part) =
                 FloatPart::of(&pass.formula).filter(|it| it.is_all_of(&pass.formula))
         {
+            let factors = part.factors().filter(|_| fold == Fold::Sum);
             let fold = format!("{LIBRARY}::function::{:?}", fold.op());
-            entries.push(entry(&part, "tile", &format!("{fold}, {columns}")));
+            entries.push(entry(&part, factors, "tile", &format!("{fold}, {columns}")));
         }
         for (pass, part) in passes
             .iter()
@@ -45,10 +46,10 @@ pub fn bodies(plans: &[Plan]) -> String {
         {
             // A single operation is already one loop in the interpreter, unless the body also reduces.
             if part.calls().count() > 1 {
-                entries.push(entry(&part, "map", &part.outputs.len().to_string()));
+                entries.push(entry(&part, None, "map", &part.outputs.len().to_string()));
             }
             if pass.is_one_sum() && part.outputs == pass.formula.outputs {
-                entries.push(entry(&part, "sum", ""));
+                entries.push(entry(&part, None, "sum", ""));
             }
         }
     }
@@ -58,17 +59,17 @@ pub fn bodies(plans: &[Plan]) -> String {
 }
 
 /// A call of one of `Body`'s constructors, with some further generic arguments.
-fn entry(part: &FloatPart, constructor: &str, more: &str) -> String {
+fn entry(part: &FloatPart, factors: Option<[usize; 2]>, constructor: &str, more: &str) -> String {
     let (inputs, constants) = (part.inputs.len(), part.constants.len());
     format!(
         "{{ {} {LIBRARY}::Body::{constructor}::<{REAL}, F, {inputs}, {constants}, {more}>({}u64) }}",
-        scalar(part),
+        scalar(part, factors),
         part.formula.fingerprint()
     )
 }
 
 /// A struct `F` that implements the library's `Formula`.
-fn scalar(part: &FloatPart) -> String {
+fn scalar(part: &FloatPart, factors: Option<[usize; 2]>) -> String {
     let (formula, inputs) = (&part.formula, part.inputs.len());
     let name = |step: &usize| format!("__v{step}");
     let mut lets = String::new();
@@ -95,11 +96,16 @@ fn scalar(part: &FloatPart) -> String {
     }
     let (constants, outputs) = (part.constants.len(), formula.outputs.len());
     let results: Vec<_> = formula.outputs.iter().map(name).collect();
+    let signature =
+        format!("<T: {LIBRARY}::Real>(__inputs: [T; {inputs}], __constants: [T; {constants}])");
+    let factors = factors.map_or(String::new(), |[a, b]| {
+        let (a, b) = (name(&a), name(&b));
+        format!("#[inline(always)] fn factors{signature} -> ::core::option::Option<[T; 2]> {{ {lets} ::core::option::Option::Some([{a}, {b}]) }}")
+    });
     format!(
         "struct F; impl {LIBRARY}::Formula<{inputs}, {constants}, {outputs}> for F {{ \
          const IS_BASIC: {LIBRARY}::types::bool = {}; #[inline(always)] \
-         fn eval<T: {LIBRARY}::Real>(__inputs: [T; {inputs}], __constants: [T; {constants}]) -> [T; {outputs}] \
-         {{ {lets} [{}] }} }}",
+         fn eval{signature} -> [T; {outputs}] {{ {lets} [{}] }} {factors} }}",
         part.is_basic(),
         results.join(", ")
     )

@@ -6,7 +6,6 @@
 use crate::{
     DType, Op, Scalar,
     formula::{Formula, Instruction},
-    function::Class,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -148,10 +147,19 @@ impl FloatPart {
 
     /// Whether each operation is an instruction of the processor in `f64` too. The others are the interpreter's.
     pub fn is_basic(&self) -> bool {
-        self.calls().all(|op| match op {
-            Op::Sqrt | Op::Rsqrt | Op::Recip | Op::LeakyRelu => true,
-            Op::Pow | Op::Rem => false,
-            _ => !matches!(op.class(), Class::Float | Class::Inexact),
-        })
+        !self.calls().any(Op::is_costly)
+    }
+
+    /// The steps of two factors whose product is the one output.
+    pub fn factors(&self) -> Option<[usize; 2]> {
+        match (
+            &self.formula.steps[self.formula.outputs[0]].0,
+            self.outputs.len(),
+        ) {
+            (Instruction::Call(Op::Mul | Op::Square, both), 1) => {
+                Some([both[0], both[both.len() - 1]])
+            }
+            _ => None,
+        }
     }
 }

@@ -21,6 +21,11 @@ impl Address {
         }
     }
 
+    /// Whether it lies further on in the same buffer.
+    pub fn is_after(self, other: Self) -> bool {
+        self.buffer == other.buffer && self.offset > other.offset
+    }
+
     #[must_use]
     pub fn plus(self, bytes: isize) -> Self {
         Self {

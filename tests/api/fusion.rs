@@ -151,7 +151,7 @@ fn a_scatter_allocates_nothing() {
 }
 
 #[test]
-fn formulas_are_compiled_for_f32_and_interpreted_otherwise() {
+fn formulas_are_compiled_unless_they_call_functions_of_f64() {
     fn is_compiled<E: Float>(x: &Tensor<R2<40, 50>, E>) -> Vec<bool> {
         let (_, trace) = trace(|| {
             tensor!(y[..] = gelu_tanh(x[..] * 2.0 + 1.0));
@@ -165,13 +165,20 @@ fn formulas_are_compiled_for_f32_and_interpreted_otherwise() {
     }
     let x = random(1);
     let on_gpu = !device().is_cpu();
-    assert_eq!(is_compiled(&x.cast::<f64>()), [on_gpu; 2]);
     for settings in Settings::all() {
         let expected = on_gpu || (settings.use_bodies && settings.isa.has_fma());
         assert_eq!(
             settings.apply(|| is_compiled(&x)),
             [expected; 2],
             "{settings:?}"
+        );
+        assert_eq!(
+            settings.apply(|| is_compiled(&x.cast::<bf16>())),
+            [expected; 2]
+        );
+        assert_eq!(
+            settings.apply(|| is_compiled(&x.cast::<f64>())),
+            [on_gpu, expected]
         );
     }
 }

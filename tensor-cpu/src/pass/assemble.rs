@@ -1,6 +1,9 @@
 //! Turns a formula into the interpreter's instructions, one of which may be a compiled body.
 
-use super::ramp;
+use super::{
+    ramp,
+    steps::{self, Step},
+};
 use crate::simd::{
     BodyLoop, Isa, MapLoop, UniformLoop, WIDTH, cast_loop, lane, op_loop, uniform_loop,
 };
@@ -8,6 +11,7 @@ use indicial_ir::{
     DType, Op,
     floats::{FloatPart, Phase},
     formula::{Formula, Instruction},
+    plan::{Carry, Pass, Source},
 };
 use smallvec::SmallVec;
 
@@ -41,24 +45,15 @@ pub struct BodyCall {
 pub struct Assembly {
     pub instructions: Vec<Invocation>,
     pub body: Option<BodyCall>,
+    /// They follow the instructions.
+    pub steps: Vec<Step>,
     pub constants: Vec<[u64; WIDTH]>,
     pub registers: usize,
 }
 
 impl Assembly {
     pub fn new(formula: &Formula, body: Option<(&FloatPart, BodyLoop)>, isa: Isa) -> Self {
-        let mut uses = vec![0; formula.steps.len()];
-        for (step, _) in &formula.steps {
-            step.operands().iter().for_each(|&it| uses[it] += 1);
-        }
-        let mut assembler = Assembler {
-            formula,
-            isa,
-            assembly: Self::default(),
-            slots: vec![None; formula.steps.len()],
-            uses,
-            free: vec![],
-        };
+        let mut assembler = Assembler::new(formula, isa);
         let steps = |phase| {
             let phase_of = move |step: usize| body.map_or(Phase::Before, |it| it.0.phases[step]);
             (0..formula.steps.len()).filter(move |&step| phase_of(step) == phase)
@@ -69,6 +64,38 @@ impl Assembly {
         }
         steps(Phase::After).for_each(|step| assembler.step(step));
         assembler.assembly
+    }
+
+    /// For runs along the steps of a recurrence. `None` if those do not suit it.
+    pub fn stepping(pass: &Pass, carries: &[Carry], isa: Isa) -> Option<Self> {
+        let (formula, phases) = (&pass.formula, steps::phases(pass, carries)?);
+        let mut assembler = Assembler::new(formula, isa);
+        let steps = |phase| {
+            (0..phases.len())
+                .filter(|&it| phases[it] == phase)
+                .collect::<Vec<_>>()
+        };
+        steps(Phase::Before)
+            .into_iter()
+            .for_each(|step| assembler.step(step));
+        steps(Phase::Inside)
+            .into_iter()
+            .for_each(|step| assembler.scalar_step(step));
+        for carry in carries {
+            let Source::Output(output) = pass.sinks[carry.sink].source else {
+                unreachable!("each carry is an output");
+            };
+            let dtype = formula.steps[formula.outputs[output]].1;
+            let [from, to] =
+                [Slot::Output(output), Slot::Input(carry.input)].map(|it| (it, dtype.size()));
+            let (run, lag) = (steps::cast(dtype, dtype), carry.lag);
+            assembler.assembly.steps.push(Step {
+                run,
+                slots: [from, from, from, to],
+                lag,
+            });
+        }
+        Some(assembler.assembly)
     }
 }
 
@@ -82,7 +109,53 @@ struct Assembler<'a> {
     free: Vec<Slot>,
 }
 
-impl Assembler<'_> {
+impl<'a> Assembler<'a> {
+    fn new(formula: &'a Formula, isa: Isa) -> Self {
+        let mut uses = vec![0; formula.steps.len()];
+        for (step, _) in &formula.steps {
+            step.operands().iter().for_each(|&it| uses[it] += 1);
+        }
+        Self {
+            formula,
+            isa,
+            assembly: Assembly::default(),
+            slots: vec![None; formula.steps.len()],
+            uses,
+            free: vec![],
+        }
+    }
+
+    fn scalar_step(&mut self, position: usize) {
+        let (step, dtype) = &self.formula.steps[position];
+        let (operands, output) = (step.operands(), self.output(position));
+        let own = match step {
+            Instruction::Input(input) => Slot::Input(*input),
+            _ => output.unwrap_or_else(|| self.register()),
+        };
+        self.slots[position] = Some(own);
+        if operands.is_empty() && output.is_none() {
+            return;
+        }
+        let argument = |number: usize| {
+            let step = operands
+                .get(number)
+                .or(operands.last())
+                .copied()
+                .unwrap_or(position);
+            (self.slot(step), self.formula.steps[step].1.size())
+        };
+        self.assembly.steps.push(Step {
+            run: steps::scalar(self.formula, position),
+            slots: [
+                argument(0),
+                argument(1),
+                argument(2),
+                (output.unwrap_or(own), dtype.size()),
+            ],
+            lag: 0,
+        });
+    }
+
     fn slot(&self, step: usize) -> Slot {
         self.slots[step].expect("a step follows its operands")
     }

@@ -12,6 +12,8 @@ pub struct LoopAxis {
     /// Positions in the pass's indices, innermost first.
     pub columns: SmallVec<[usize; 4]>,
     pub steps: Cursor,
+    /// The steps of the forms that are addresses, and of the guarded axes.
+    strides: Cursor,
     pub is_serial: bool,
     /// Its positions in a full block.
     pub len: usize,
@@ -28,8 +30,18 @@ pub struct Loops {
     pub has_rows: bool,
 }
 
-/// If the pass `is_ordered`, no run spans a serial axis.
-pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> Loops {
+/// Which axes a run may span.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Any,
+    /// No serial one, since a point may read what one before it along that has written.
+    AcrossSteps,
+    /// Only that one.
+    AlongSteps,
+}
+
+/// `guards` has the form and the stride of each.
+pub fn arrange(forms: &[Form], guards: &[(usize, i64)], extents: &[Extent], order: Order) -> Loops {
     let axis = |MergedAxis {
                     columns,
                     len,
@@ -37,14 +49,26 @@ pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> Loops {
                     ..
                 }: MergedAxis| LoopAxis {
         steps: forms.iter().map(|form| form.step(columns[0])).collect(),
+        strides: (forms
+            .iter()
+            .filter(|form| form.purpose == Purpose::Address)
+            .map(|form| form.step(columns[0])))
+        .chain(
+            guards
+                .iter()
+                .map(|&(form, stride)| forms[form].step(columns[0]).wrapping_mul(stride)),
+        )
+        .collect(),
         columns,
         is_serial,
         len,
     };
     let mut axes: SmallVec<[LoopAxis; 4]> =
         merge_axes(forms, extents).into_iter().map(axis).collect();
-    axes.sort_by_key(|axis| axis.shortest_stride(forms));
-    let candidates = || (0..axes.len()).filter(|&it| !(is_ordered && axes[it].is_serial));
+    axes.sort_by_key(|axis| axis.shortest_stride());
+    let is_allowed =
+        |axis: &LoopAxis| order == Order::Any || axis.is_serial == (order == Order::AlongSteps);
+    let candidates = || (0..axes.len()).filter(|&it| is_allowed(&axes[it]));
     let serial_axes = axes.iter().filter(|it| it.is_serial).count();
     let choices = candidates().flat_map(|lanes| {
         let axis = &axes[lanes];
@@ -67,6 +91,7 @@ pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> Loops {
         let one_lane = LoopAxis {
             columns: SmallVec::new(),
             steps: Cursor::from_elem(0, forms.len()),
+            strides: Cursor::new(),
             is_serial: false,
             len: 1,
         };
@@ -87,37 +112,34 @@ pub fn arrange(forms: &[Form], extents: &[Extent], is_ordered: bool) -> Loops {
 }
 
 impl LoopAxis {
-    fn strides<'a>(&'a self, forms: &'a [Form]) -> impl Iterator<Item = i64> {
-        forms
+    fn shortest_stride(&self) -> u64 {
+        self.strides
             .iter()
-            .zip(&self.steps)
-            .filter(|(form, _)| form.purpose == Purpose::Address)
-            .map(|(_, &step)| step)
-    }
-
-    fn shortest_stride(&self, forms: &[Form]) -> u64 {
-        self.strides(forms)
-            .map(i64::unsigned_abs)
+            .map(|it| it.unsigned_abs())
             .filter(|&stride| stride != 0)
             .min()
             .unwrap_or(u64::MAX)
     }
 
     /// Whether some operand touches a new cache line in every lane.
-    pub fn is_scattered(&self, forms: &[Form]) -> bool {
-        self.strides(forms)
+    pub fn is_scattered(&self) -> bool {
+        self.strides
+            .iter()
             .any(|stride| stride.unsigned_abs() >= WIDTH as u64)
     }
 
     /// Roughly the cycles per point if the vectors run along this axis, and runs have these rows.
     fn cost(&self, forms: &[Form], rows: Option<&Self>) -> f32 {
-        let (mut per_lane, mut per_row) = (0.0, 0.0);
+        let of_stride = |stride: &i64| match stride {
+            0 | 1 => 0.0,
+            -1..=4 => 0.6,
+            _ if stride.unsigned_abs() < WIDTH as u64 => 1.0,
+            _ => 2.0,
+        };
+        let (mut per_lane, mut per_row) = (self.strides.iter().map(of_stride).sum::<f32>(), 0.0);
         for (number, (form, &step)) in forms.iter().zip(&self.steps).enumerate() {
             per_lane += match (form.purpose, step) {
-                (_, 0) | (Purpose::Result, _) | (Purpose::Address, 1) => 0.0,
-                (Purpose::Address, -1..=4) => 0.6,
-                (Purpose::Address, _) if step.unsigned_abs() < WIDTH as u64 => 1.0,
-                (Purpose::Address, _) => 2.0,
+                (_, 0) | (Purpose::Result | Purpose::Address, _) => 0.0,
                 (Purpose::Position, _) => 0.1,
                 (Purpose::Indirect, _) => 1.5,
             };

@@ -14,6 +14,7 @@ mod prefetch;
 mod ramp;
 mod routine;
 mod stage;
+mod steps;
 mod walk;
 
 pub use job::{Improvised, Job, allocate_outputs, block_of};

@@ -3,7 +3,7 @@
 use super::{
     job::{Job, allocate_outputs},
     line::Lists,
-    loops::{self, LoopAxis, Loops},
+    loops::{self, LoopAxis, Loops, Order},
     routine::{REGISTER_BYTES, Routine},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 };
 use indicial_ir::{
     DType, IndexId, TensorId,
-    plan::{Combine, Input, Source},
+    plan::{Carry, Combine, Input, Source},
     sizes::Dims,
 };
 use indicial_runtime::{
@@ -39,8 +39,7 @@ pub struct Nest {
     pub(super) sinks: Vec<BoundSink>,
     /// Whether the formula writes straight over one of its inputs.
     pub(super) is_in_place: bool,
-    /// Whether a point may read what one before it along a serial index has written.
-    is_ordered: bool,
+    order: Order,
     /// The rest is set by [`Self::arrange`].
     pub(super) axes: SmallVec<[LoopAxis; 4]>,
     /// Whether a run spans some positions of the second axis too.
@@ -57,6 +56,8 @@ pub(super) struct BoundInput {
     pub(super) is_sunk: bool,
     pub(super) spacing: Spacing,
     pub(super) loader: Mover,
+    /// If it reads what the pass has written so many lanes before. Only that many lanes are then loaded.
+    pub(super) lag: Option<usize>,
 }
 
 /// The commonest inputs are recognised once, so that each run finds them in a few instructions.
@@ -141,6 +142,7 @@ impl Nest {
                 .iter()
                 .any(|sink| sink.source == Source::Input(number)),
             spacing: Spacing::Any,
+            lag: None,
         };
         let inputs = pass.inputs.iter().enumerate().map(input).collect();
 
@@ -201,7 +203,7 @@ impl Nest {
             inputs,
             is_in_place: sinks.iter().any(|sink| sink.is_read && sink.may_be_direct),
             sinks,
-            is_ordered: false,
+            order: Order::Any,
             axes: SmallVec::new(),
             has_rows: false,
             slots: Dims::new(),
@@ -211,15 +213,36 @@ impl Nest {
 
     /// Keeps the vectors from running along a serial index.
     pub fn keep_steps_in_order(&mut self) {
-        self.is_ordered = true;
+        self.order = Order::AcrossSteps;
+    }
+
+    /// Lets them run along that alone, for a routine that [goes step by step](Routine::stepping).
+    pub fn run_along_steps(&mut self, carries: &[Carry]) {
+        self.order = Order::AlongSteps;
+        carries
+            .iter()
+            .for_each(|it| self.inputs[it.input].lag = Some(it.lag));
+    }
+
+    fn loops(&self, extents: &[Extent]) -> Loops {
+        let inputs = self.inputs.iter().filter_map(|input| match &input.source {
+            Feed::Element(element) => Some(element),
+            Feed::Position(_) => None,
+        });
+        let elements = inputs.chain(self.sinks.iter().map(|sink| &sink.element));
+        let guards: Vec<_> = elements
+            .flat_map(|it| &it.guards)
+            .map(|it| (it.position.form, it.stride))
+            .collect();
+        loops::arrange(&self.forms, &guards, extents, self.order)
     }
 
     pub fn preferred_order(&self) -> LoopOrder {
-        let Loops { axes, .. } = loops::arrange(&self.forms, &self.extents, self.is_ordered);
+        let Loops { axes, .. } = self.loops(&self.extents);
         let columns = axes.iter().flat_map(|axis| &axis.columns);
         LoopOrder {
             indices: columns.map(|&column| self.indices[column]).collect(),
-            tile_width: (axes.len() > 1 && axes[0].is_scattered(&self.forms)).then_some(TILE_WIDTH),
+            tile_width: (axes.len() > 1 && axes[0].is_scattered()).then_some(TILE_WIDTH),
         }
     }
 
@@ -244,7 +267,7 @@ impl Nest {
         Loops {
             axes: self.axes,
             has_rows: self.has_rows,
-        } = loops::arrange(&self.forms, &extents, self.is_ordered);
+        } = self.loops(&extents);
 
         let (steps, row_steps) = (
             &self.axes[0].steps,
@@ -256,11 +279,13 @@ impl Nest {
                 source,
                 is_sunk,
                 spacing,
+                lag,
                 ..
             },
         ) in self.inputs.iter_mut().enumerate()
         {
             *spacing = match source {
+                _ if lag.is_some() => Spacing::Any,
                 Feed::Position(_) if self.routine.takes_ramp(number) && !*is_sunk => Spacing::Ramp,
                 Feed::Element(element) if element.guards.is_empty() => match steps[element.form] {
                     0 if row_steps[element.form] == 0 && element.dtype.size() >= 4 && !*is_sunk => {

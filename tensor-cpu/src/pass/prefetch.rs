@@ -49,6 +49,18 @@ impl Nest {
             Feed::Element(element) => stream(element),
             Feed::Position(_) => None,
         });
+        // Of several reads of one tensor, as in a stencil, only the foremost meets new memory.
+        let inputs: SmallVec<[_; 8]> = inputs.collect();
+        let address = |form: usize| match self.forms[form].origin {
+            Some((Origin::Tensor(address), _)) => address,
+            _ => unreachable!("a stream follows a tensor"),
+        };
+        let is_foremost = |it: &(usize, i64)| {
+            !inputs
+                .iter()
+                .any(|other| address(other.0).is_after(address(it.0)))
+        };
+        let inputs = inputs.iter().copied().filter(is_foremost);
         let mut outputs = self
             .sinks
             .iter()

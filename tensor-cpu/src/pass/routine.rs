@@ -4,12 +4,18 @@
 use super::{
     assemble::{Assembly, BodyCall, Invocation, Slot},
     ramp::{self, RAMP, Ramp, Shape},
+    steps,
 };
 use crate::{
     settings::Settings,
     simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, RUN, WIDTH, prefetch},
 };
-use indicial_ir::{floats::FloatPart, formula::Instruction, function::Class, plan::Pass};
+use indicial_ir::{
+    floats::FloatPart,
+    formula::Instruction,
+    function::Class,
+    plan::{Carry, Pass},
+};
 use smallvec::SmallVec;
 
 /// Room for a run of any type. The extra line keeps registers apart in the cache.
@@ -89,6 +95,19 @@ impl Routine {
             lane_bytes: floats.map(|it| it.size()).max().unwrap_or(size_of::<f32>()),
             cost: formula.steps.iter().map(cost).sum(),
         }
+    }
+
+    /// The routine for runs along the steps of a recurrence, with how many operations each step takes one by one.
+    pub fn stepping(pass: &Pass, carries: &[Carry], settings: Settings) -> Option<(Self, usize)> {
+        let assembly = Assembly::stepping(pass, carries, settings.isa)?;
+        let operations = assembly.steps.len();
+        let routine = Self {
+            only: Only::None,
+            assembly,
+            takes_ramp: vec![false; pass.inputs.len()],
+            ..Self::new(pass, &[], settings)
+        };
+        Some((routine, operations))
     }
 
     pub fn takes_ramp(&self, input: usize) -> bool {
@@ -214,7 +233,7 @@ impl Routine {
             }
             // The prefetches are spread over the instructions, so that few wait at a time.
             let share = ahead.map_or(0, |_| {
-                (shape.total() * self.lane_bytes).div_ceil(64 * instructions.len())
+                (shape.total() * self.lane_bytes).div_ceil(64 * instructions.len().max(1))
             });
             for (number, instruction) in instructions.iter().enumerate() {
                 for line in number * share..(number + 1) * share {
@@ -224,6 +243,13 @@ impl Routine {
                         .for_each(|stream| prefetch(stream.wrapping_add(64 * line)));
                 }
                 machine.execute(instruction);
+            }
+            if !assembly.steps.is_empty() {
+                let results = assembly.steps.iter().map(|it| it.slots[3].0);
+                for slot in results.filter(|it| matches!(it, Slot::Register(_))) {
+                    machine.place(slot, 1);
+                }
+                steps::run(&assembly.steps, shape.total(), |slot| machine.read(slot));
             }
         }
     }

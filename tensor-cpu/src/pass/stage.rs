@@ -15,6 +15,15 @@ impl BoundInput {
     /// That of [`Run`].
     #[inline(never)]
     pub unsafe fn stage(&self, run: Run, may_stay: bool, register: *mut u8, lists: Lists) -> Lanes {
+        if let (Some(lag), Feed::Element(element)) = (self.lag, &self.source) {
+            let known = Run {
+                shape: Shape::line(lag.min(run.shape.len)),
+                ..run
+            };
+            // SAFETY: the caller's promise.
+            let start = unsafe { known.load(element, self.loader, register, false, lists) };
+            return Lanes { start, step: 1 };
+        }
         let is_uniform = !self.is_sunk
             && match &self.source {
                 Feed::Element(element) => run.keeps_element(element),

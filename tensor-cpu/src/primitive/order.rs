@@ -2,7 +2,11 @@
 
 use crate::{
     settings::Settings,
-    simd::lane::{Lane, with_lane},
+    simd::{
+        Isa,
+        isa::{vectorised, with_target},
+        lane::{Lane, with_lane},
+    },
     threads,
 };
 use indicial_ir::{DType, Family, TensorId};
@@ -20,6 +24,12 @@ const GRAIN: usize = 4096;
 const ELEMENT_WORK: usize = 40;
 /// When few elements are wanted, this many are ruled out at a time.
 const GROUP: usize = 32;
+
+/// Lines of up to this many elements are sorted without a branch.
+const FEW: usize = 8;
+/// Lines of this many short keys are sorted by their digits, unless one line has more threads than these.
+const LEAST_RADIX: usize = 512;
+const MOST_RADIX_THREADS: usize = 4;
 
 /// Both zeros are alike, and NaN is last. The key of a type of up to four bytes fits 32 bits.
 #[inline(always)]
@@ -158,21 +168,37 @@ impl SortLaunch {
             self.settings.scaled(GRAIN).div_ceil(len),
         );
         let room = len.min(count.saturating_mul(2).saturating_add(4 * GROUP));
+        // Comparisons cost more for each element the longer a line is, but many threads can share them.
+        let is_shared = lines == 1 && threads::useful_threads(usize::MAX) > MOST_RADIX_THREADS;
+        let by_digits = E::HALF_MAX == u32::MAX.into()
+            && count == len
+            && len >= self.settings.scaled(LEAST_RADIX)
+            && !is_shared;
+        let spare = if by_digits { count } else { 0 };
         let work = self
             .settings
             .weighed(lines.saturating_mul(len.saturating_add(room.saturating_mul(ELEMENT_WORK))));
         threads::for_each_task(
             lines.div_ceil(per_task),
             work,
-            room.saturating_mul(size_of::<E>()),
+            room.saturating_add(spare).saturating_mul(size_of::<E>()),
             &|task, scratch| {
                 // SAFETY: the promise of `run`. The scratch memory is initialised and this task's, as are these lines.
                 unsafe {
-                    let entries = slice::from_raw_parts_mut(scratch.cast::<E>(), room);
+                    let (entries, spare) =
+                        slice::from_raw_parts_mut(scratch.cast::<E>(), room + spare)
+                            .split_at_mut(room);
                     let elements = self.lines.read::<T>(arguments);
                     for line in task * per_task..lines.min((task + 1) * per_task) {
-                        let sorted =
-                            self.first(&elements[line * len..][..len], entries, lines == 1);
+                        let sorted = self.first(&elements[line * len..][..len], entries);
+                        match count {
+                            _ if by_digits => sort_by_digits(sorted, spare),
+                            ..=FEW => sort_few(sorted),
+                            _ if lines == 1 && count > self.settings.scaled(4 * GRAIN) => {
+                                isolated(|| sorted.par_sort_unstable())
+                            }
+                            _ => sorted.sort_unstable(),
+                        }
                         let out = self.result.start::<i64>(arguments).add(line * count);
                         sorted
                             .iter()
@@ -184,14 +210,9 @@ impl SortLaunch {
         )
     }
 
-    /// The first `count` entries of a line, in order.
+    /// The first `count` entries of a line, in any order unless they are all.
     #[inline]
-    fn first<'a, T: Lane, E: Entry>(
-        &self,
-        line: &[T],
-        entries: &'a mut [E],
-        is_only_line: bool,
-    ) -> &'a [E] {
+    fn first<'a, T: Lane, E: Entry>(&self, line: &[T], entries: &'a mut [E]) -> &'a mut [E] {
         let flip = if self.is_descending { E::HALF_MAX } else { 0 };
         let (count, mut held) = (self.count, entries.len());
         let (head, rest) = line.split_at(held);
@@ -207,10 +228,7 @@ impl SortLaunch {
                 bar = entries[..held].select_nth_unstable(count - 1).1.key();
                 held = count;
             }
-            if group
-                .iter()
-                .fold(false, |any, &value| any | (key(value) ^ flip < bar))
-            {
+            if has_below(group, flip, bar, self.settings.isa) {
                 for (at, &value) in group.iter().enumerate() {
                     entries[held] = E::new(key(value) ^ flip, head.len() + number * GROUP + at);
                     held += usize::from(key(value) ^ flip < bar);
@@ -220,13 +238,60 @@ impl SortLaunch {
         if count < held {
             entries[..held].select_nth_unstable(count);
         }
-        let wanted = &mut entries[..count];
-        if is_only_line && count > self.settings.scaled(4 * GRAIN) {
-            isolated(|| wanted.par_sort_unstable());
-        } else {
-            wanted.sort_unstable();
+        &mut entries[..count]
+    }
+}
+
+/// Whether some element's key, with these bits flipped, is below the bar.
+#[inline]
+fn has_below<T: Lane>(group: &[T], flip: u64, bar: u64, isa: Isa) -> bool {
+    let Ok(group) = <&[T; GROUP]>::try_from(group) else {
+        return true;
+    };
+    // SAFETY: the CPU has every `Isa`.
+    with_target!(isa, S => unsafe {
+        vectorised!(S, match size_of::<T>() <= 4 && bar <= u32::MAX.into() && flip <= u32::MAX.into() {
+            true => group.iter().fold(false, |any, &it| any | ((key(it) ^ flip) as u32).lt(&(bar as u32))),
+            false => group.iter().fold(false, |any, &it| any | (key(it) ^ flip < bar)),
+        })
+    })
+}
+
+/// An insertion sort that always goes all the way.
+#[inline]
+fn sort_few<E: Entry>(entries: &mut [E]) {
+    for end in 1..entries.len() {
+        for at in (0..end).rev() {
+            let (first, second) = (entries[at], entries[at + 1]);
+            (entries[at], entries[at + 1]) = (first.min(second), first.max(second));
         }
-        wanted
+    }
+}
+
+/// A stable sort of keys of 32 bits, a byte at a time from the lowest on. `spare` is as long as `entries`.
+fn sort_by_digits<E: Entry>(entries: &mut [E], spare: &mut [E]) {
+    let digit = |entry: E, place: usize| usize::from((entry.key() >> (8 * place)) as u8);
+    let mut counts = [[0usize; 256]; 4];
+    for &entry in &*entries {
+        (0..4).for_each(|place| counts[place][digit(entry, place)] += 1);
+    }
+    let (mut from, mut to, mut is_in_spare) = (entries, spare, false);
+    for (place, starts) in counts.iter_mut().enumerate() {
+        if starts.contains(&from.len()) {
+            continue;
+        }
+        starts
+            .iter_mut()
+            .fold(0, |start, count| start + std::mem::replace(count, start));
+        for &entry in &*from {
+            let next = &mut starts[digit(entry, place)];
+            to[*next] = entry;
+            *next += 1;
+        }
+        (from, to, is_in_spare) = (to, from, !is_in_spare);
+    }
+    if is_in_spare {
+        to.copy_from_slice(from);
     }
 }
 

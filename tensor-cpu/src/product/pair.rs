@@ -115,7 +115,7 @@ fn choose(geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
     }
 }
 
-fn by_tiles<T: Real>(geometry: &Geometry) -> Option<Box<dyn Method>> {
+fn by_tiles<T: Real>(geometry: &mut Geometry) -> Option<Box<dyn Method>> {
     Some(match Windows::<T>::new(geometry) {
         Some(windows) => Box::new(windows),
         None => Box::new(Matrix::<T>::new(geometry)?),

@@ -5,7 +5,7 @@ use super::{blocked::Method, geometry::Geometry, pack::Reader};
 use crate::simd::lane::Lane;
 use crate::{
     blocks::Block,
-    simd::{Dots, Real, Sums},
+    simd::{Dots, Overlap, Real, Sums, TOTALS},
 };
 use std::marker::PhantomData;
 
@@ -31,10 +31,10 @@ enum Runs {
 }
 
 impl<T: Real> Windows<T> {
-    pub fn new(geometry: &Geometry) -> Option<Self> {
+    pub fn new(geometry: &mut Geometry) -> Option<Self> {
         let Geometry {
             operands, sizes, ..
-        } = geometry;
+        } = &*geometry;
         let (&column, &deep) = (geometry.columns.last()?, geometry.depth.last()?);
         let is_own = |operand: usize| operands[operand].dtype == T::DTYPE;
         let stride = operands[1].strides[column];
@@ -59,7 +59,15 @@ impl<T: Real> Windows<T> {
         let is_plain = geometry.even_stride(1, &geometry.columns) == Some(1)
             && geometry.even_stride(1, &geometry.depth).is_some();
         let suits = geometry.volume(&geometry.rows) <= if is_plain { 1 } else { MOST_ROWS };
-        (suits && is_own(1) && geometry.settings.isa.has_fma()).then_some(Self {
+        (suits && is_own(1) && geometry.settings.isa.has_fma()).then_some(())?;
+        // The taps that move as the lines do go innermost, where the lines can share their elements.
+        if let (Runs::Columns(_), [.., down, _]) = (runs, &geometry.columns[..]) {
+            let strides = &geometry.operands[1].strides;
+            geometry
+                .depth
+                .sort_by_key(|&axis| strides[axis] == strides[*down]);
+        }
+        Some(Self {
             runs,
             lane: PhantomData,
         })
@@ -84,6 +92,19 @@ impl<T: Real> Windows<T> {
             geometry.volume(&geometry.depth),
             geometry.settings.scaled(SUMS_DEPTH),
         );
+        let overlap = outer
+            .last()
+            .zip(geometry.depth.last())
+            .and_then(|(&down, &tap)| {
+                let (lines, strides) = (block.extents[down], &geometry.operands[1].strides);
+                let overlap = Overlap {
+                    lines,
+                    taps: geometry.sizes[tap],
+                    stride: strides[tap],
+                };
+                (lines >= TOTALS && total <= step && strides[down] == strides[tap])
+                    .then_some(overlap)
+            });
         let (span, spread) = ((len - 1) * stride + 1, scratch.wrapping_add(SUMS_DEPTH));
         // SAFETY: the caller's promise. The elements between those of a line belong to the window too.
         unsafe {
@@ -102,6 +123,7 @@ impl<T: Real> Windows<T> {
                         depth: &depth,
                         out: if stride == 1 { out } else { spread },
                         adds: first > 0,
+                        overlap,
                     };
                     sums.run(geometry.settings.isa);
                 }

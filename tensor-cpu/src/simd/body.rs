@@ -22,6 +22,12 @@ pub trait Formula<const INPUTS: usize, const CONSTANTS: usize, const OUTPUTS: us
     const IS_BASIC: bool;
 
     fn eval<T: Real>(inputs: [T; INPUTS], constants: [T; CONSTANTS]) -> [T; OUTPUTS];
+
+    /// Two factors of the one output, for a tile that adds it up with a fused multiply-add.
+    #[inline(always)]
+    fn factors<T: Real>(_inputs: [T; INPUTS], _constants: [T; CONSTANTS]) -> Option<[T; 2]> {
+        None
+    }
 }
 
 /// The depth of a packed panel. A panel of columns then stays in the first-level cache.
@@ -356,6 +362,8 @@ unsafe fn tile<
                 prefetch(out.add(row * pitch + 2 * half - 1));
             }
             let start = [[S::splat(identity::<R, T>()); 2]; TILE_ROWS];
+            // Adding through the multipliers leaves the adders to the formula.
+            let one = std::hint::black_box(T::ONE);
             // `$step` folds a row's two vectors. The rows are written out, because the totals stay in registers
             // only if every index is a constant.
             macro_rules! sweep {
@@ -373,7 +381,7 @@ unsafe fn tile<
                     }
                 };
                 (@rows $k:ident, $vectors:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(
-                    let mut values = [T::ZERO; 2 * MOST_LANES];
+                    let [mut values, mut others] = [[T::ZERO; 2 * MOST_LANES]; 2];
                     for lane in 0..2 * S::LEN {
                         let mut arguments = [T::ZERO; N];
                         for n in 0..N {
@@ -382,21 +390,26 @@ unsafe fn tile<
                                 _ => panels[n].add($number * ROW_PITCH + $k).read(),
                             };
                         }
-                        values[lane] = F::eval(arguments, constants)[0];
+                        [values[lane], others[lane]] = match F::factors(arguments, constants) {
+                            Some(factors) => factors,
+                            None => [F::eval(arguments, constants)[0], one],
+                        };
                     }
-                    let ($row, $pair) = ($number, [S::load(values.as_ptr()), S::load(values.as_ptr().add(half))]);
+                    let ($row, $pair) = ($number, [
+                        [S::load(values.as_ptr()), S::load(others.as_ptr())],
+                        [S::load(values.as_ptr().add(half)), S::load(others.as_ptr().add(half))],
+                    ]);
                     $step
                 )*};
             }
             // The hardware's `min` and `max` lose NaN, but a sum of products keeps it. If that sum is NaN, for
             // this reason or another, the tile is done again with care.
             let (mut totals, mut canaries) = (start, [S::splat(T::ZERO); TILE_ROWS]);
-            // Adding through the multipliers leaves the adders to the formula.
-            let one = S::splat(std::hint::black_box(T::ONE));
-            sweep!(|row, pair| {
+            sweep!(|row, both| {
+                let pair = [both[0][0], both[1][0]];
                 for part in 0..2 {
                     totals[row][part] = match R::OP {
-                        Op::Add => pair[part].mul_add(one, totals[row][part]),
+                        Op::Add => pair[part].mul_add(both[part][1], totals[row][part]),
                         Op::Mul => totals[row][part].mul(pair[part]),
                         Op::Maximum => totals[row][part].max(pair[part]),
                         _ => totals[row][part].min(pair[part]),
@@ -413,7 +426,7 @@ unsafe fn tile<
                 totals = start;
                 sweep!(|row, pair| {
                     for part in 0..2 {
-                        totals[row][part] = fold::<S, R>(totals[row][part], pair[part]);
+                        totals[row][part] = fold::<S, R>(totals[row][part], pair[part][0]);
                     }
                 });
             }

@@ -24,10 +24,10 @@ pub use matmul::{Matmul, TILE_ROWS};
 pub use matvec::{Matvec, matvec};
 pub use memory::{copy_past_caches, prefetch};
 use memory::{read, write};
-pub use ops::{cast_loop, op_loop};
+pub use ops::{applies, cast_loop, op_loop};
 pub use uniform::{UniformLoop, uniform_loop};
 pub use vector::Real;
-pub use window::{Dots, Sums};
+pub use window::{Dots, Overlap, Sums, TOTALS};
 
 /// Elementwise loops work on this many lanes at a time.
 pub const WIDTH: usize = 16;
@@ -128,9 +128,14 @@ fn sweep(len: usize, mut group: impl FnMut(usize)) {
     let (last, mut at) = (len.saturating_sub(WIDTH), 0);
     loop {
         group(at);
-        if at == last {
-            break;
+        at = at.wrapping_add(WIDTH);
+        // As a branch, this does not hold up the next group.
+        if at > last {
+            std::hint::cold_path();
+            if at == last.wrapping_add(WIDTH) {
+                break;
+            }
+            at = last;
         }
-        at = last.min(at.wrapping_add(WIDTH));
     }
 }

@@ -42,7 +42,7 @@ impl<S: Target, T: Lane> Visitor for Choose<S, T> {
     }
 }
 
-const fn applies(class: Class, dtype: DType) -> bool {
+pub const fn applies(class: Class, dtype: DType) -> bool {
     match class {
         Class::Select => true,
         Class::Float | Class::Inexact => dtype.is_float(),

@@ -168,6 +168,52 @@ unsafe fn group<T: Lane, const HOW: u8, const N: usize>(tensor: *mut T, lanes: *
     }
 }
 
+impl Listing {
+    /// # Safety
+    /// It must have that many positions.
+    #[inline(always)]
+    unsafe fn is_inside(self, len: usize) -> bool {
+        // SAFETY: the caller's promise.
+        let positions = unsafe { std::slice::from_raw_parts(self.positions, len) };
+        let last = self.size.wrapping_sub(1) as i64;
+        positions
+            .iter()
+            .fold(0, |signs, &it| signs | it | last.wrapping_sub(it))
+            >= 0
+    }
+}
+
+/// A gather or a scatter of adjacent lanes, all of which are inside the listing's axis.
+///
+/// # Safety
+/// That of a [`Mover`].
+#[inline(always)]
+unsafe fn singles<T: Lane, const HOW: u8>(
+    sheet: Sheet,
+    Listing {
+        positions, stride, ..
+    }: Listing,
+) {
+    let (tensor, lanes) = (sheet.tensor.cast::<T>(), sheet.lanes.cast::<T::Compute>());
+    // SAFETY: the caller's promise.
+    unsafe {
+        let positions = std::slice::from_raw_parts(positions, sheet.rows)
+            .iter()
+            .enumerate();
+        if (stride, sheet.row_stride) == (1, 0) {
+            return positions.for_each(|(n, &at)| {
+                group::<T, HOW, 1>(tensor.wrapping_offset(at as isize), lanes.add(n))
+            });
+        }
+        for (n, &at) in positions {
+            let offset = (at as isize)
+                .wrapping_mul(stride)
+                .wrapping_add((n as isize).wrapping_mul(sheet.row_stride));
+            group::<T, HOW, 1>(tensor.wrapping_offset(offset), lanes.add(n));
+        }
+    }
+}
+
 /// Covers a row with groups of lanes, the largest first. `$group` is given their size and where they start.
 macro_rules! in_groups {
     ($len:expr, |$N:ident, $at:ident| $group:expr) => {{
@@ -213,11 +259,22 @@ unsafe fn rows<S: Target, T: Lane, const HOW: u8>(sheet: &Sheet) {
         vectorised!(
             S,
             match (stride, len) {
+                (_, 1)
+                    if sheet.pitch == 1
+                        && let Some(listing) = sheet.listing
+                        && listing.is_inside(sheet.rows) =>
+                {
+                    singles::<T, HOW>(sheet, listing)
+                }
                 (_, 1) => each_row!(|tensor, lanes| group::<T, HOW, 1>(tensor, lanes)),
                 (1, 2) => each_row!(|tensor, lanes| group::<T, HOW, 2>(tensor, lanes)),
                 (1, 3) => each_row!(|tensor, lanes| group::<T, HOW, 3>(tensor, lanes)),
                 (1, 4) => each_row!(|tensor, lanes| group::<T, HOW, 4>(tensor, lanes)),
-                (1, 128..) => strided!(1),
+                (1, 256..) if HOW != ADD && T::DTYPE == T::Compute::DTYPE =>
+                    each_row!(|tensor, lanes| match HOW {
+                        LOAD => tensor.copy_to_nonoverlapping(lanes.cast(), len),
+                        _ => tensor.copy_from(lanes.cast(), len),
+                    }),
                 (1, _) => each_row!(|tensor, lanes| in_groups!(len, |N, at| group::<T, HOW, N>(
                     tensor.add(at),
                     lanes.add(at)

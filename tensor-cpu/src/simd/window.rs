@@ -8,7 +8,7 @@ use super::{
 };
 
 /// The sums that are in registers at a time.
-const TOTALS: usize = 8;
+pub const TOTALS: usize = 8;
 
 /// Computes `out[line * len + n]`, the sum over `k` of `weights[k] * window[lines[line] + n + depth[k]]`.
 pub struct Sums<'a, T> {
@@ -20,6 +20,17 @@ pub struct Sums<'a, T> {
     pub out: *mut T,
     /// Whether the sums are added to what `out` holds.
     pub adds: bool,
+    pub overlap: Option<Overlap>,
+}
+
+/// Says that the next line's window is this one's but for one row, as where it moves down an image.
+#[derive(Clone, Copy)]
+pub struct Overlap {
+    /// The lines come in sets of this many, at least [`TOTALS`]. Within one, they are `stride` apart.
+    pub lines: usize,
+    /// So does the depth.
+    pub taps: usize,
+    pub stride: isize,
 }
 
 impl<T: Real> Sums<'_, T> {
@@ -28,18 +39,90 @@ impl<T: Real> Sums<'_, T> {
     pub unsafe fn run(&self, isa: Isa) {
         // SAFETY: the caller's promise.
         with_target!(isa, S => unsafe {
-            match self.len.is_multiple_of(<T::In<S>>::LEN) {
-                true => self.run_on::<T::In<S>, false>(),
-                false => self.run_on::<T::In<S>, true>(),
+            match self.overlap.filter(|_| !self.adds) {
+                Some(overlap) => self.slide::<T::In<S>>(overlap),
+                None => self.run_on::<T::In<S>>(),
             }
         })
+    }
+
+    /// Keeps the rows of several lines in registers, and loads only the new one for each tap. The results are the same.
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the totals in registers"
+    )]
+    unsafe fn slide<V: Vector<Lane = T>>(
+        &self,
+        Overlap {
+            lines: set,
+            taps,
+            stride,
+        }: Overlap,
+    ) {
+        let &Self {
+            weights,
+            window,
+            lines,
+            len,
+            depth,
+            out,
+            ..
+        } = self;
+        // The last lines of a set overlap those before.
+        let tops = (0..lines.len()).step_by(set).flat_map(|first| {
+            (0..set)
+                .step_by(TOTALS)
+                .map(move |top| first + top.min(set - TOTALS))
+        });
+        // SAFETY: the promise of `run`.
+        unsafe {
+            vectorised!(
+                V,
+                for top in tops {
+                    for at in (0..len).step_by(V::LEN) {
+                        let count = V::LEN.min(len - at);
+                        let mut totals = [V::splat(T::ZERO); TOTALS];
+                        for (weights, offsets) in
+                            weights.chunks_exact(taps).zip(depth.chunks_exact(taps))
+                        {
+                            let mut next = window
+                                .wrapping_offset(lines[top] + offsets[0])
+                                .wrapping_add(at);
+                            let mut rows = [V::splat(T::ZERO); TOTALS];
+                            for n in 1..TOTALS {
+                                (rows[n], next) =
+                                    (V::load_first(next, count), next.wrapping_offset(stride));
+                            }
+                            for &weight in weights {
+                                for n in 1..TOTALS {
+                                    rows[n - 1] = rows[n];
+                                }
+                                (rows[TOTALS - 1], next) =
+                                    (V::load_first(next, count), next.wrapping_offset(stride));
+                                for n in 0..TOTALS {
+                                    totals[n] = V::splat(weight).mul_add(rows[n], totals[n]);
+                                }
+                            }
+                        }
+                        for n in 0..TOTALS {
+                            let to = out.add((top + n) * len + at);
+                            if count == V::LEN {
+                                totals[n].store(to)
+                            } else {
+                                totals[n].store_first(to, count)
+                            }
+                        }
+                    }
+                }
+            )
+        }
     }
 
     #[expect(
         clippy::needless_range_loop,
         reason = "constant indices keep the totals in registers"
     )]
-    unsafe fn run_on<V: Vector<Lane = T>, const IS_CUT: bool>(&self) {
+    unsafe fn run_on<V: Vector<Lane = T>>(&self) {
         let &Self {
             weights,
             window,
@@ -48,6 +131,7 @@ impl<T: Real> Sums<'_, T> {
             depth,
             out,
             adds,
+            ..
         } = self;
         // Each vector of a line is taken from several lines at once, so that they share their number of lanes.
         let (per_line, count) = (len.div_ceil(V::LEN), lines.len());
@@ -97,7 +181,7 @@ impl<T: Real> Sums<'_, T> {
                     };
                 }
                 pieces!(whole, 0, |from| V::load(from), |total, to| total.store(to));
-                if IS_CUT {
+                if per_line > whole {
                     let rest = len - whole * V::LEN;
                     pieces!(
                         per_line - whole,

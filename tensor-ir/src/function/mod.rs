@@ -60,6 +60,15 @@ impl Op {
         self != Self::Select && self.name().starts_with(char::is_alphabetic)
     }
 
+    /// Whether it takes a polynomial or a loop on floats, and not just an instruction or two.
+    pub fn is_costly(self) -> bool {
+        match self {
+            Self::Sqrt | Self::Rsqrt | Self::Recip | Self::LeakyRelu => false,
+            Self::Pow | Self::Rem => true,
+            _ => matches!(self.class(), Class::Float | Class::Inexact),
+        }
+    }
+
     /// The type of the result, given that of the last argument.
     pub fn result(self, argument: DType) -> DType {
         match self {

@@ -84,7 +84,16 @@ pub enum Work {
     Primitive(PrimitiveStep),
     Loop(Box<Loop>),
     /// Stores whose points must go in order along the one serial index. Only a loop's body has it.
-    Recurrence(Pass),
+    /// It also has all the inputs that read what it stores, unless that is rounded on the way.
+    Recurrence(Pass, Option<Vec<Carry>>),
+}
+
+/// An input of a recurrence that is what a sink took so many steps before.
+#[derive(Clone, Copy, Debug)]
+pub struct Carry {
+    pub input: usize,
+    pub sink: usize,
+    pub lag: usize,
 }
 
 /// Runs another plan on some of this one's tensors.

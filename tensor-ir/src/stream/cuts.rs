@@ -263,18 +263,24 @@ impl Cuts {
                 .filter(|&it| !whole.contains(it) && Some(*it) != trimmed),
         );
 
-        // The terms of a reduction pass in registers, so only a mask is a reason to tile them.
+        // A value that one statement takes point by point passes in registers, so only a mask is a reason to tile it.
         let is_stored = |it: &Statement| {
-            let is_taken = |reader: &Statement| matches!(&reader.value, Expr::Reduce(_, _, terms) if **terms == Expr::Read(it.target.clone()));
-            let readers = statements.iter().filter(|reader| {
-                reads(reader)
-                    .iter()
-                    .any(|read| read.tensor == it.target.tensor)
+            let mut uses = Vec::new();
+            for reader in statements {
+                let own = reads(reader)
+                    .into_iter()
+                    .filter(|read| read.tensor == it.target.tensor);
+                uses.extend(own.map(|read| (reader, read)));
+            }
+            let is_taken = |&(reader, read): &(&Statement, &Access)| {
+                (reader, read) == uses[0]
+                    && plain_indices(read).is_some()
+                    && read.indices() == reader.indices()
+            };
+            let reduces = contains(&it.value, |it| {
+                matches!(it, Expr::Reduce(..) | Expr::Along(..))
             });
-            wide.contains(&it.target.tensor)
-                && (reduction(typed, it).is_some()
-                    || readers.count() > 1
-                    || !statements.iter().any(is_taken))
+            wide.contains(&it.target.tensor) && (reduces || !uses.iter().all(is_taken))
         };
         if !statements.iter().any(is_stored) {
             let mask = mask.as_ref()?;

@@ -264,12 +264,33 @@ impl Splitter {
         let outer = self.scope.len();
         self.scope.extend(bound);
         let mut terms = self.elementwise(body);
+        if reducer == Reducer::Sum || reducer == Reducer::Mean {
+            let indices = terms.free_indices().len();
+            self.define_factors(&mut terms, indices);
+        }
         // As a tensor of their own the terms can be wide, and tiles of them can then be skipped.
         if is_masked(&terms) {
             terms = Expr::Read(self.define(terms));
         }
         self.scope.truncate(outer);
         Expr::Reduce(reducer, bound.to_vec(), terms.into())
+    }
+
+    /// A product stores its factors, so one that is larger than its reads gets a piece too.
+    fn define_factors(&mut self, product: &mut Expr, indices: usize) {
+        let own = product.free_indices();
+        let mut is_covered = own.len() < 2;
+        product.for_each_access(&mut |it| is_covered |= own.is_subset(&it.indices()));
+        match product {
+            Expr::Call(Op::Mul | Op::Neg, factors) => factors
+                .iter_mut()
+                .for_each(|it| self.define_factors(it, indices)),
+            Expr::Call(Op::Div, both) if own.len() == indices => {
+                self.define_factors(&mut both[0], indices)
+            }
+            _ if is_covered || own.len() == indices => {}
+            _ => *product = Expr::Read(self.define(product.clone())),
+        }
     }
 
     /// The expression with a read in place of each reduction.

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use crate::{Error, ErrorKind, launch::Verdict};
 use indicial_ir::{
-    Atom, Subscript,
+    Atom, DType, Int, Subscript, Term,
     plan::{Check, Fault},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -28,6 +28,14 @@ pub fn examine(frame: &Frame, check: &Check, has_probe: bool) -> Finding {
     {
         return Finding::Passes;
     }
+    if check
+        .position
+        .as_ref()
+        .and_then(|it| most_looked_up(frame, it))
+        .is_some_and(|most| most < size)
+    {
+        return Finding::Passes;
+    }
     let limit = i128::from(size);
     let outlier = move |(low, high): (i128, i128)| {
         (low < 0).then_some(low).or((high >= limit).then_some(high))
@@ -46,6 +54,24 @@ pub fn examine(frame: &Frame, check: &Check, has_probe: bool) -> Finding {
         .as_ref()
         .and_then(|position| outlier(frame.span(position)));
     Finding::Fails(error(found.unwrap_or(limit)))
+}
+
+/// The greatest value of a position that is just a short unsigned integer of some tensor.
+fn most_looked_up(frame: &Frame, position: &Subscript) -> Option<i64> {
+    let [
+        Term {
+            factor: Int::Literal(1),
+            atom: Atom::Lookup(access),
+        },
+    ] = position.terms()
+    else {
+        return None;
+    };
+    match frame.dtype(access.tensor) {
+        DType::U8 => Some(u8::MAX.into()),
+        DType::U16 => Some(u16::MAX.into()),
+        _ => None,
+    }
 }
 
 /// The error for a value that fails the check.

@@ -161,7 +161,7 @@ fn bind_step(frame: &mut Frame, code: &Compiled, number: usize) -> Result<Contro
             };
             traced(frame, kind, &names.join(", "), sizes)?;
         }
-        Work::Recurrence(_) => code.bind(frame, number)?,
+        Work::Recurrence(..) => code.bind(frame, number)?,
         Work::Primitive(PrimitiveStep {
             primitive,
             operands,

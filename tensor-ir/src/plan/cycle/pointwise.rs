@@ -3,7 +3,7 @@
 use super::{LoopBody, Surroundings, Timing};
 use crate::{
     plan::{
-        Combine, Input, Pass, Plan, Work, emit, lower, merge, schedule,
+        Carry, Combine, Input, Pass, Plan, Work, emit, lower, merge, schedule,
         stage::{Draft, Stage, StageKind, Write},
         value::{Value, ValueNode},
     },
@@ -47,11 +47,48 @@ pub fn pointwise(
     };
     let mut pass = kernel.passes.pop()?;
     pass.serial = vec![time];
+    let carries = carries(&pass, &body);
     if cycle.is_reversed {
         reverse(&mut pass, time);
     }
-    step.work = Work::Recurrence(pass);
+    step.work = Work::Recurrence(pass, carries);
     Some((body, plan))
+}
+
+fn carries(pass: &Pass, body: &LoopBody) -> Option<Vec<Carry>> {
+    let mut carries = Vec::new();
+    for (input, read) in pass.inputs.iter().enumerate() {
+        let mut accesses = Vec::new();
+        match read {
+            Input::Load(access) => access.for_each_access(&mut |it| accesses.push(it)),
+            Input::Position(subscript) => subscript.for_each_lookup(&mut |it| accesses.push(it)),
+            Input::Uniform(_) => {}
+        }
+        for access in accesses
+            .into_iter()
+            .filter(|it| body.aliases.contains_key(&it.tensor))
+        {
+            let (place, dtype) = (
+                body.aliases[&access.tensor],
+                body.typed.dtypes[access.tensor],
+            );
+            let sink = pass.sinks.iter().position(|it| it.access.tensor == place)?;
+            let mut lag = 0;
+            for (read, written) in access
+                .subscripts
+                .iter()
+                .zip(&pass.sinks[sink].access.subscripts)
+            {
+                let ((index, from), (same, to)) = (read.as_shifted()?, written.as_shifted()?);
+                (index == same && (from == to || pass.serial.contains(&index))).then_some(())?;
+                lag += usize::try_from(from.abs_diff(to)).ok()?;
+            }
+            let is_plain =
+                matches!(read, Input::Load(whole) if whole == access) && dtype == dtype.compute();
+            carries.push((is_plain && lag > 0).then_some(Carry { input, sink, lag })?);
+        }
+    }
+    Some(carries)
 }
 
 /// Whether a statement computes each element of its target from single elements.

@@ -1,10 +1,6 @@
 //! Moves out of a stage what does not change along some of its indices.
 
 use super::*;
-use crate::function::Class;
-
-/// What a part must cost to be worth a kernel of its own. That is a function such as `exp`, or a few divisions.
-const LEAST_COST: usize = 12;
 
 impl Lowering {
     /// Adds a stage, after moving out of it what is costly or depends only on an earlier, smaller result. This is
@@ -12,17 +8,12 @@ impl Lowering {
     pub(super) fn push(&mut self, mut stage: Stage) {
         let values = &self.draft.values;
         let root = stage.writes[0].value;
-        let (spanned, costs) = (self.spanned_by_results(root), costs(values, root));
+        let (spanned, costly) = (self.spanned_by_results(root), costly(values, root));
         let invariants = values.find(root, |value| {
-            let Facts {
-                node,
-                indices,
-                is_uniform,
-                ..
-            } = &values[value];
+            let Facts { node, indices, .. } = &values[value];
             !node.children().is_empty()
                 && indices.len() < stage.indices.len()
-                && (spanned.contains(&value) || costs[&value] >= LEAST_COST && !is_uniform)
+                && (spanned.contains(&value) || costly.contains(&value))
         });
         let mut replacements = HashMap::new();
         for invariant in invariants {
@@ -60,25 +51,25 @@ impl Lowering {
     }
 }
 
-/// Roughly the simple operations in each part of `root` that vary from point to point.
-fn costs(values: &Values, root: Value) -> HashMap<Value, usize> {
-    let mut costs = HashMap::<Value, usize>::new();
+/// The parts of `root` that call a function such as `exp` at each of their points, and are no larger than one of their reads.
+fn costly(values: &Values, root: Value) -> HashSet<Value> {
+    let (mut costly, mut covered) = (HashSet::new(), HashSet::new());
     for value in values.bottom_up(root, |_| false) {
-        let Facts {
-            node, is_uniform, ..
-        } = &values[value];
-        let own = match node {
-            ValueNode::Call(Op::Div | Op::Sqrt | Op::Recip, _) => LEAST_COST / 3,
-            ValueNode::Call(Op::Pow | Op::Rem, _) => LEAST_COST,
-            ValueNode::Call(op, _) if matches!(op.class(), Class::Float | Class::Inexact) => {
-                LEAST_COST
-            }
-            ValueNode::Call(..) if values[value].dtype.is_float() => 1,
-            _ => 0,
+        let Facts { node, indices, .. } = &values[value];
+        let has_one_of = |parts: &HashSet<Value>| {
+            let mut children = node.children().iter();
+            children.any(|it| parts.contains(it) && values[*it].indices.len() == indices.len())
         };
-        let all =
-            (node.children().iter()).fold(own, |all: usize, it| all.saturating_add(costs[it]));
-        costs.insert(value, if *is_uniform { 0 } else { all });
+        let is_covered = match node {
+            ValueNode::Load(_) => true,
+            ValueNode::Position(_) => indices.len() == 1,
+            _ => has_one_of(&covered),
+        };
+        let is_call = matches!(node, ValueNode::Call(op, _) if op.is_costly() && values[value].dtype.is_float());
+        if is_covered && (is_call || has_one_of(&costly)) {
+            costly.insert(value);
+        }
+        covered.extend(is_covered.then_some(value));
     }
-    costs
+    costly
 }

@@ -27,6 +27,22 @@ impl Lowering {
                     .constant(op.apply(dtype, &all), op.result(dtype)),
             );
         }
+        // Positions compare a run at a time, which a magnitude would spoil where it turns.
+        if let (Op::Lt | Op::Le | Op::Gt | Op::Ge, DType::I64) = (op, dtype)
+            && let ValueNode::Call(Op::Abs, inner) = &self.draft.values[arguments[0]].node
+        {
+            let (plus, limit) = (inner[0], arguments[1]);
+            let minus = self.call(Op::Neg, [plus]);
+            let both = [plus, minus].map(|side| self.call(op, [side, limit]));
+            return Some(self.call(
+                if matches!(op, Op::Lt | Op::Le) {
+                    Op::And
+                } else {
+                    Op::Or
+                },
+                both,
+            ));
+        }
         let second = self.known(*arguments.get(1)?)?.to_f64();
         match op {
             Op::Pow if second.abs() <= MOST_EXPONENT && (2.0 * second).fract() == 0.0 => {
