@@ -124,7 +124,6 @@ fn main() -> Result<()> {
         ratios.extend(
             theirs
                 .first()
-                .filter(|_| row.is_core)
                 .map(|(peer, _)| (row.name, peer.clone(), ratio)),
         );
     }
@@ -134,7 +133,7 @@ fn main() -> Result<()> {
     let mean =
         (ratios.iter().map(|(_, _, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     println!(
-        "\nGeometric mean of {} core rows: {mean:.2}. {}",
+        "\nGeometric mean of {} rows: {mean:.2}. {}",
         ratios.len(),
         machine::limits()
     );

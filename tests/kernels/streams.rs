@@ -1,4 +1,4 @@
-//! Attention in one call runs block by block. In separate calls it does not, and those are the reference.
+//! Attention in one call runs tile by tile. In separate calls it does not, and those are the reference.
 
 use crate::support::*;
 use indicial::{__private::Settings, ErrorKind, prelude::*, trace};
@@ -30,7 +30,7 @@ fn compare<S: Shape>(
     expected: Tensor<S, f64>,
 ) {
     let (weights, (q, k, v)) = (random_of(expected.shape(), 9).cast(), leaves);
-    // A GPU's blocks are this many halvings larger than the CPU's.
+    // A GPU's tiles are this many halvings larger than the CPU's.
     let settings = Settings::current().lowered(if device().is_cpu() { 0 } else { 8 });
     let ((found, ours), trace) =
         settings.apply(|| trace(|| (no_grad(&fused), fused().backward_with(&weights))));
@@ -77,7 +77,7 @@ fn masks_of_every_kind_give_what_the_steps_give() {
 }
 
 #[test]
-fn other_spellings_are_chains_too() {
+fn other_spellings_are_streams_too() {
     let all @ (q, k, v) = &operands(4, 300, 300);
     let weights = || {
         tensor!(s[h, t, u] = if u <= t { q[h, t, d] * k[h, u, d] } else { LOWEST }).softmax::<2>()
@@ -92,7 +92,7 @@ fn other_spellings_are_chains_too() {
     };
     compare(all, spelled_out, weights().matmul(v));
 
-    // Statements around the chain, heads that share their keys, and a merged result.
+    // Statements around the stream, heads that share their keys, and a merged result.
     let width = Dyn::<'w'>(20);
     let grouped = || {
         tensor! {
@@ -116,7 +116,7 @@ fn other_spellings_are_chains_too() {
 }
 
 #[test]
-fn a_chain_has_second_derivatives() {
+fn a_stream_has_second_derivatives() {
     let (q, k, v) = operands(2, 280, 280);
     let fused = |q: &Heads<f64>| {
         tensor! {
@@ -170,7 +170,7 @@ fn single_and_half_precision_match_plain_loops() {
         2e-2,
         |at| expected.get(at),
     );
-    // The mask hides the last key from every block, but reading it is still a mistake.
+    // The mask hides the last key from every tile, but reading it is still a mistake.
     assert_eq!(
         attend(&q, &k, &v, 301).unwrap_err().kind(),
         ErrorKind::OutOfRange

@@ -14,7 +14,10 @@ fn work() -> Vec<Vec<f32>> {
         y[h, t, d] = p[h, t, u] * x[h, u, d]
     };
     let convolved = tensor!(y[o, i, j] = image[c, i + p, j + q] * filters[o, c, p, q]);
+    let points = random::<R2<900, 3>>(5).requires_grad();
+    let density = tensor!(y[n] = sum[m](exp(-sum[d](square(points[n, d] - points[m, d])))));
     vec![
+        density.backward_with(&density).of(&points).to_vec(),
         a.matmul(&a).to_vec(),
         y.to_vec(),
         y.square().sum_all().backward().of(&x).to_vec(),

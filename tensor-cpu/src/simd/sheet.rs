@@ -259,6 +259,7 @@ unsafe fn rows<S: Target, T: Lane, const HOW: u8>(sheet: &Sheet) {
         vectorised!(
             S,
             match (stride, len) {
+                (_, 0) => {}
                 (_, 1)
                     if sheet.pitch == 1
                         && let Some(listing) = sheet.listing
@@ -279,7 +280,7 @@ unsafe fn rows<S: Target, T: Lane, const HOW: u8>(sheet: &Sheet) {
                     tensor.add(at),
                     lanes.add(at)
                 ))),
-                (0, ..=4) if HOW == LOAD => each_row!(|tensor, lanes| {
+                (0, 2..=4) if HOW == LOAD => each_row!(|tensor, lanes| {
                     let pair = [convert::<T, T::Compute>(tensor.read()); 2];
                     write(lanes.cast(), pair);
                     write(lanes.add(len - 2).cast(), pair);

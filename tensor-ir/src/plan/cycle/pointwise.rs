@@ -223,7 +223,9 @@ fn fuse(draft: &mut Draft, aliases: &BTreeMap<TensorId, TensorId>) -> Option<()>
     let mut checked = checks.iter().flat_map(|check| check.reads(&draft.values));
     checked.all(|read| is_given(&read)).then_some(())?;
 
-    let indices = stages.first()?.indices.clone();
+    // What was hoisted has fewer, and comes back in.
+    let fullest = stages.iter().rev().max_by_key(|it| it.indices.len())?;
+    let indices = fullest.indices.clone();
     let mut writes: BTreeMap<TensorId, Write> = BTreeMap::new();
     for write in stages.into_iter().flat_map(|stage| stage.writes) {
         let mut stored: HashMap<Value, Value> = HashMap::new();
