@@ -7,6 +7,7 @@
     reason = "the loops are written as the formulas are"
 )]
 
+mod applied;
 #[path = "../rows/clock.rs"]
 mod clock;
 mod gradients;
@@ -130,6 +131,7 @@ fn main() {
     maps::run(&mut race);
     reductions::run(&mut race);
     gradients::run(&mut race);
+    applied::run(&mut race);
     let Race { ratios, .. } = race;
     let mean = (ratios.iter().map(|it| it.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let cliffs = ratios.iter().filter(|&&ratio| ratio > CLIFF).count();

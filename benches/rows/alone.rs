@@ -84,14 +84,42 @@ pub fn growth(rows: impl Iterator<Item = Row>) -> Result<()> {
             peak(&mut large)
         );
     }
-    let [q, k, v] = [(); 3].map(|()| random((Dyn(1), Dyn(12), Dyn(16_384), Dyn(64))));
-    let result = (4 * q.len()) as f64 / 1e6;
-    let forward = peak(&mut || drop(table::attention(&q, &k, &v))) - result;
-    let backward = peak(&mut || drop(table::attention_gradient(&q, &k, &v))) - 5.0 * result;
-    println!(
-        "\nAttention at 16,384 tokens takes {forward:.0} MB beyond its operands and result, and {backward:.0} MB beyond the gradients too."
-    );
+    streams();
     Ok(())
+}
+
+/// The memory of formulas over all pairs, less that of their results and gradients.
+fn streams() {
+    const POINTS: usize = 16_384;
+    println!("\n| at {POINTS} tokens or points | MB | with the gradients, MB |\n|---|--:|--:|");
+    macro_rules! measure {
+        ($name:literal, $($operand:ident: $shape:expr),* => $formula:expr) => {
+            $(let $operand = random($shape).requires_grad();)*
+            let megabytes = |elements: usize| (4 * elements) as f64 / 1e6;
+            let seed = no_grad(|| $formula);
+            let forward = peak(&mut || drop(no_grad(|| $formula))) - megabytes(seed.len());
+            let both = peak(&mut || drop($formula.backward_with(&seed)))
+                - megabytes(seed.len() $(+ $operand.len())*);
+            println!("| {} | {forward:.0} | {both:.0} |", $name);
+        };
+    }
+    let heads = (Dyn(1), Dyn(12), Dyn(POINTS), Dyn(64));
+    let points = |width| -> (Any, Any) { (Dyn(POINTS), Dyn(width)) };
+    let labels = Tensor::from_fn_of((points(0).0,), |[n]| n as i64);
+    measure!("attention, 12 heads", q: heads, k: heads, v: heads => table::attention(&q, &k, &v));
+    measure!("nearest neighbours", x: points(32), c: points(32) =>
+        tensor!(y[n] = min[m](sum[d](square(x[n, d] - c[m, d])))));
+    measure!("kernel sums", x: points(3), v: points(8) =>
+        tensor!(y[n, e] = exp(-sum[d](square(x[n, d] - x[m, d]))) * v[m, e]));
+    measure!("forces", x: points(3) => tensor! {
+        apart[n, m, d] = x[m, d] - x[n, d];
+        pull[n, m] = pow(sum[d](square(apart[n, m, d])) + 0.01, -1.5);
+        force[n, d] = pull[n, m] * apart[n, m, d]
+    });
+    measure!("cross-entropy with its logits", x: points(64), w: points(64) => tensor! {
+        logits[n, m] = x[n, d] * w[m, d];
+        loss[n] = logsumexp[m](logits[n, m]) - logits[n, labels[n]]
+    });
 }
 
 pub fn graph() -> Result<()> {

@@ -84,7 +84,10 @@ fn attention_from_methods_in_a_graph() {
     let (q, k, v) = operands(6);
     let (q, k, v) = (q.detach(), k.detach(), v.detach());
     let mut graph = Graph::new();
-    let (queries, keys, values) = (graph.constant(&q), graph.constant(&k), graph.constant(&v));
+    let (queries, keys, values) = (graph.input(), graph.input(), graph.input());
+    queries.set(&q);
+    keys.set(&k);
+    values.set(&v);
     let attended = queries
         .matmul(&keys.t())
         .softmax::<1>()

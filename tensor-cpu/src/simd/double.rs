@@ -108,7 +108,7 @@ unsafe fn apply<S: Target, F: Approximation>(
 
 #[inline(always)]
 fn is_normal(x: f64) -> bool {
-    (x >= f64::MIN_POSITIVE) & (x <= f64::MAX)
+    (f64::MIN_POSITIVE..=f64::MAX).contains(&x)
 }
 
 /// Evaluates a polynomial, lowest coefficient first. A macro, because a loop would stop vectorisation.

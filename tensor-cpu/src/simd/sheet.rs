@@ -250,7 +250,10 @@ unsafe fn rows<S: Target, T: Lane, const HOW: u8>(sheet: &Sheet) {
     macro_rules! strided {
         ($stride:expr) => {
             each_row!(|tensor, lanes| for n in 0..len {
-                group::<T, HOW, 1>(tensor.offset(n as isize * $stride), lanes.add(n));
+                group::<T, HOW, 1>(
+                    tensor.offset((n as isize).wrapping_mul($stride)),
+                    lanes.add(n),
+                );
             })
         };
     }

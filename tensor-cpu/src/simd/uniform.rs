@@ -179,13 +179,7 @@ unsafe fn power<S: Target, T: Lane>(inputs: *const Lanes, out: *mut u8, len: usi
                     #[inline(always)]
                     |x| mul(mul(x, x), mul(x, x))
                 ),
-                -1.0 => each(
-                    inputs,
-                    out,
-                    len,
-                    #[inline(always)]
-                    |x| recip(x)
-                ),
+                -1.0 => each(inputs, out, len, recip),
                 -2.0 => each(
                     inputs,
                     out,

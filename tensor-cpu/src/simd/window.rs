@@ -118,10 +118,6 @@ impl<T: Real> Sums<'_, T> {
         }
     }
 
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "constant indices keep the totals in registers"
-    )]
     unsafe fn run_on<V: Vector<Lane = T>>(&self) {
         let &Self {
             weights,
@@ -214,10 +210,6 @@ impl<T: Real> Dots<'_, T> {
         with_target!(isa, S => unsafe { self.run_on::<T::In<S>>() })
     }
 
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "constant indices keep the totals in registers"
-    )]
     unsafe fn run_on<V: Vector<Lane = T>>(self) {
         /// Windows often have a multiple of three elements.
         const COLUMNS: usize = 9;

@@ -120,7 +120,7 @@ pub enum Course {
         time: IndexId,
         is_reversed: bool,
     },
-    Tiles(Tiling),
+    Tiles(Box<Tiling>),
 }
 
 /// The operands are those that the primitive [uses](Primitive::used). They and the result have compute types.

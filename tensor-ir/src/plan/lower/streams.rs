@@ -77,7 +77,7 @@ impl Lowering {
             operands,
             outputs,
             ranges: outer.program.indices.len(),
-            course: Course::Tiles(tiling),
+            course: Course::Tiles(tiling.into()),
         });
     }
 }
