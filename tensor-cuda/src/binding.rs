@@ -105,6 +105,21 @@ pub fn volume(axes: &[ThreadAxis]) -> usize {
         .min(i64::MAX as usize)
 }
 
+/// Whether a subscript reads one of the tensors, which must then be in memory.
+fn looks_up(pass: &Pass, tensors: &[TensorId]) -> bool {
+    let read = pass.inputs.iter().flat_map(|input| match input {
+        Input::Load(access) => &access.subscripts[..],
+        Input::Position(subscript) => std::slice::from_ref(subscript),
+        Input::Uniform(_) => &[],
+    });
+    let written = pass.sinks.iter().flat_map(|sink| &sink.access.subscripts);
+    let mut found = false;
+    for subscript in read.chain(written) {
+        subscript.for_each_lookup(&mut |lookup| found |= tensors.contains(&lookup.tensor));
+    }
+    found
+}
+
 pub struct Binding<'a> {
     pub nest: ThreadNest<'a>,
     pub words: Words,
@@ -126,6 +141,9 @@ impl<'a> Binding<'a> {
         space: &Space,
         registers: &[TensorId],
     ) -> Result<Option<Self>> {
+        if passes.iter().any(|pass| looks_up(pass, registers)) {
+            return Ok(None);
+        }
         let written = passes
             .iter()
             .flat_map(|pass| &pass.sinks)

@@ -31,7 +31,7 @@ fn compare<S: Shape>(
 ) {
     let (weights, (q, k, v)) = (random_of(expected.shape(), 9).cast(), leaves);
     // A GPU's tiles are this many halvings larger than the CPU's.
-    let settings = Settings::current().lowered(if device().is_cpu() { 0 } else { 8 });
+    let settings = Settings::current().lowered(if device().is_cpu() { 0 } else { 9 });
     let ((found, ours), trace) =
         settings.apply(|| trace(|| (no_grad(&fused), fused().backward_with(&weights))));
     assert!(
