@@ -4,6 +4,7 @@
 use super::{
     Isa, array,
     isa::{vectorised, with_target},
+    memory::prefetch,
     vector::{Real, Vector},
 };
 
@@ -81,6 +82,14 @@ impl<T: Real> Sums<'_, T> {
                 for top in tops {
                     for at in (0..len).step_by(V::LEN) {
                         let count = V::LEN.min(len - at);
+                        // The hardware does not foresee loads that go down the rows.
+                        let start = window.wrapping_offset(lines[top]).wrapping_add(at);
+                        for row in 2 * TOTALS..3 * TOTALS + taps {
+                            prefetch(start.wrapping_offset((row as isize).wrapping_mul(stride)));
+                        }
+                        for row in top + TOTALS..top + 2 * TOTALS {
+                            prefetch(out.wrapping_add(row * len + at).cast_const());
+                        }
                         let mut totals = [V::splat(T::ZERO); TOTALS];
                         for (weights, offsets) in
                             weights.chunks_exact(taps).zip(depth.chunks_exact(taps))
@@ -94,11 +103,10 @@ impl<T: Real> Sums<'_, T> {
                                     (V::load_first(next, count), next.wrapping_offset(stride));
                             }
                             for &weight in weights {
-                                for n in 1..TOTALS {
-                                    rows[n - 1] = rows[n];
-                                }
-                                (rows[TOTALS - 1], next) =
-                                    (V::load_first(next, count), next.wrapping_offset(stride));
+                                // A loop here would be compiled as a copy in memory.
+                                let [_, a, b, c, d, e, f, g] = rows;
+                                rows = [a, b, c, d, e, f, g, V::load_first(next, count)];
+                                next = next.wrapping_offset(stride);
                                 for n in 0..TOTALS {
                                     totals[n] = V::splat(weight).mul_add(rows[n], totals[n]);
                                 }
