@@ -2,11 +2,6 @@
 //!
 //! `cargo bench --bench everyday -- [words]` runs those whose kind or name contains one of the words.
 
-#![expect(
-    clippy::needless_range_loop,
-    reason = "the loops are written as the formulas are"
-)]
-
 mod applied;
 #[path = "../rows/clock.rs"]
 mod clock;
