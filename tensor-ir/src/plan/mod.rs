@@ -1,7 +1,7 @@
 //! From an elaborated program to fused kernels.
 //!
 //! 1. `lower` breaks statements into stages: one loop nest each, with at most one reduction. A recurrence is one
-//!    stage, whose body `cycle` writes as a program of its own, and so is a [stream](crate::stream).
+//!    stage, whose body `cycle` writes as a program of its own, and so is a [stream].
 //! 2. `merge` joins stages over the same points, so that values pass in registers.
 //! 3. `product` recognises contractions and tiles.
 //! 4. `schedule` groups stages that can run one cache-sized block at a time into kernels.
