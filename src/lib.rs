@@ -22,11 +22,11 @@ pub use indicial_core::DlPack;
 pub use indicial_core::RightSide;
 pub use indicial_core::{
     AnyTensor, Arithmetic, Bitwise, Captured, Complex, ComplexAbs, ComplexPart, Concat, DType,
-    Device, Element, Error, ErrorKind, Field, Fill, Float, Gradients, Graph, GraphOperand,
-    GraphTensor, Inexact, Integer, Iter, Kernel, KernelKind, Layout, Npz, Numeric, Operand, Order,
-    ParseDTypeError, Position, Result, Rng, Safetensors, Side, Slice, Stack, Tensor, TensorRefs,
-    Tensors, Trace, bf16, einsum, f16, gradcheck, hessian_vector_product, jacobian, no_grad,
-    recompute, release_cached_memory, sparse, trace,
+    Device, Element, Error, ErrorKind, Field, Fill, Float, Gguf, GgufValue, Gradients, Graph,
+    GraphOperand, GraphTensor, Inexact, Integer, Iter, Kernel, KernelKind, Layout, Npz, Numeric,
+    Operand, Order, ParseDTypeError, Position, Quantization, Quantized, Result, Rng, Safetensors,
+    Side, Slice, Stack, Tensor, TensorRefs, Tensors, Trace, bf16, einsum, f16, gradcheck,
+    hessian_vector_product, jacobian, no_grad, recompute, release_cached_memory, sparse, trace,
 };
 #[doc(inline)]
 pub use indicial_nn as nn;

@@ -1,5 +1,6 @@
 //! What the commands share.
 
+use crate::stored;
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::{io, path::Path, process::ExitCode};
@@ -26,10 +27,12 @@ pub fn exit_code(outcome: Result<()>) -> ExitCode {
 
 /// A tokenizer that neither cuts nor pads, which its file can ask for and which would change a text silently.
 pub fn tokenizer(path: &Path) -> Result<Tokenizer> {
-    let plain = Tokenizer::from_file(path).and_then(|mut tokenizer| {
-        tokenizer.with_padding(None).with_truncation(None)?;
-        Ok(tokenizer)
-    });
+    let plain = stored::text(path)?
+        .parse::<Tokenizer>()
+        .and_then(|mut tokenizer| {
+            tokenizer.with_padding(None).with_truncation(None)?;
+            Ok(tokenizer)
+        });
     plain.map_err(|error| anyhow!("cannot use {}: {error}", path.display()))
 }
 

@@ -20,8 +20,8 @@ pub struct Limits {
 
 pub trait Decoder: Sized {
     /// The number of heads that have keys and values of their own, and the width of each.
-    type Heads: Dim + Default;
-    type Head: Dim + Default;
+    type Heads: Dim;
+    type Head: Dim;
     type Width: Dim;
 
     /// Reads `config.json`, and asks for the weights only if that suits.
@@ -31,6 +31,8 @@ pub trait Decoder: Sized {
 
     /// The number of layers, and where they are.
     fn layers(&self) -> (usize, Device);
+
+    fn heads(&self) -> (Self::Heads, Self::Head);
 
     /// The hidden state of tokens that follow `past` others.
     fn hidden(
@@ -50,10 +52,8 @@ pub trait Decoder: Sized {
     /// An empty cache with room for this many tokens, or for the whole context if that is shorter.
     fn cache(&self, tokens: usize) -> Cache<Self> {
         let ((layers, device), capacity) = (self.layers(), tokens.min(self.limits().context));
-        let empty = || {
-            Tensor::zeros_of((Self::Heads::default(), Dyn(capacity), Self::Head::default()))
-                .to(&device)
-        };
+        let (heads, head) = self.heads();
+        let empty = || Tensor::zeros_of((heads, Dyn(capacity), head)).to(&device);
         Cache {
             layers: (0..layers)
                 .map(|_| KeysAndValues {
@@ -64,6 +64,22 @@ pub trait Decoder: Sized {
             len: 0,
             capacity,
         }
+    }
+
+    /// Gives a cache room for this many tokens, as far as the context goes. It grows in a few large steps.
+    fn reserve(&self, cache: &mut Cache<Self>, tokens: usize) {
+        if tokens.min(self.limits().context) <= cache.capacity {
+            return;
+        }
+        let mut larger = self.cache(tokens.max(2 * cache.capacity));
+        for (new, old) in larger.layers.iter_mut().zip(&cache.layers) {
+            tensor! {
+                mut new.k[h, 0 + u, d] = old.k[h, u, d];
+                mut new.v[h, 0 + u, d] = old.v[h, u, d];
+            }
+        }
+        larger.len = cache.len;
+        *cache = larger;
     }
 
     /// Feeds more tokens, and returns the logits of the one that follows them.

@@ -1,76 +1,92 @@
-//! GPT-2 at its smallest width, which `openai-community/gpt2` and `distilbert/distilgpt2` share.
+//! GPT-2, of any size.
 
 use crate::{
+    activation::Activation,
     decoder::{Decoder, Layer, Limits, Logits, Tokens},
-    stored::{self, Weights},
+    stored::{self, Ends},
+    weights::Weights,
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicial::prelude::*;
 use std::path::PathBuf;
 
-pub(crate) const WIDTH: usize = 768;
-pub(crate) const HEADS: usize = 12;
-pub(crate) const HEAD: usize = WIDTH / HEADS;
+pub type Width = Dyn<'w'>;
+pub type Heads = Dyn<'h'>;
+pub type Head = Dyn<'d'>;
+pub(crate) type Inner = Dyn<'i'>;
+/// A token's queries, keys and values, side by side.
+pub(crate) type Joined = Dyn<'j'>;
 
-type Hidden = Tensor<(Tokens, Const<WIDTH>)>;
-type Norm<E> = nn::LayerNorm<Const<WIDTH>, E>;
+type Hidden = Tensor<(Tokens, Width)>;
+type Table<E> = Tensor<(Dyn<'v'>, Width), E>;
 
 pub struct Gpt2<E: Float = f32> {
     pub limits: Limits,
-    pub(crate) tokens: Tensor<(Dyn<'v'>, Const<WIDTH>), E>,
-    pub(crate) positions: Tensor<(Dyn<'p'>, Const<WIDTH>), E>,
+    pub(crate) tokens: Table<E>,
+    pub(crate) positions: Tensor<(Dyn<'p'>, Width), E>,
     pub(crate) blocks: Vec<Block<E>>,
-    pub(crate) norm: Norm<E>,
+    pub(crate) norm: nn::LayerNorm<Width, E>,
+    pub(crate) head: Table<E>,
+    heads: (Heads, Head),
 }
 
 #[derive(Clone)]
 pub(crate) struct Block<E: Float = f32> {
-    pub attention_norm: Norm<E>,
-    pub qkv: Linear<WIDTH, { 3 * WIDTH }, E>,
-    pub merge: Linear<WIDTH, WIDTH, E>,
-    pub mlp_norm: Norm<E>,
-    pub up: Linear<WIDTH, { 4 * WIDTH }, E>,
-    pub down: Linear<{ 4 * WIDTH }, WIDTH, E>,
+    pub heads: (Heads, Head),
+    /// What the scores are multiplied by.
+    pub scale: f64,
+    pub activation: Activation,
+    pub attention_norm: nn::LayerNorm<Width, E>,
+    pub qkv: Linear<Width, Joined, E>,
+    pub merge: Linear<Width, Width, E>,
+    pub mlp_norm: nn::LayerNorm<Width, E>,
+    pub up: Linear<Width, Inner, E>,
+    pub down: Linear<Inner, Width, E>,
 }
 
 /// GPT-2 stores its weights as inputs by outputs.
 #[derive(Clone)]
-pub(crate) struct Linear<const I: usize, const O: usize, E: Float> {
-    pub w: Tensor<R2<I, O>, E>,
-    pub b: Tensor<R1<O>, E>,
+pub(crate) struct Linear<I: Dim, O: Dim, E: Float> {
+    pub w: Tensor<(I, O), E>,
+    pub b: Tensor<(O,), E>,
 }
 
 impl Block {
     fn forward(&self, x: &mut Hidden, cache: &mut Layer<Gpt2>, past: usize) {
-        let (seen, scale) = (past + x.sizes()[0], (HEAD as f32).powf(-0.5));
+        let ((tokens, _), (heads, head)) = (x.shape(), self.heads);
+        let seen = past + tokens.size();
         let normed = self.attention_norm.forward(x);
-        let qkv = tensor! {
-            all[t, o] = normed[t, i] * self.qkv.w[i, o] + self.qkv.b[o];
-            qkv[part < 3, h < HEADS, t, d] = all[t, (part, h, d)]
-        };
+        let qkv = tensor!(all[t, o] = normed[t, i] * self.qkv.w[i, o] + self.qkv.b[o]);
+        let qkv = qkv.reshape_to((tokens, Const::<3>, heads, head));
         tensor! {
-            mut cache.k[h, {past} + t, d] = qkv[1, h, t, d];
-            mut cache.v[h, {past} + t, d] = qkv[2, h, t, d];
+            mut cache.k[h, {past} + t, d] = qkv[t, 1, h, d];
+            mut cache.v[h, {past} + t, d] = qkv[t, 2, h, d];
         }
-        let mixed: Hidden = tensor! {
-            s[h, t, u < seen] = if u <= t + past { qkv[0, h, t, d] * cache.k[h, 0 + u, d] * scale } else { f32::NEG_INFINITY };
+        let mixed = tensor! {
+            s[h, t, u < seen] = if u <= t + past { qkv[t, 0, h, d] * cache.k[h, 0 + u, d] * self.scale } else { f32::NEG_INFINITY };
             p[h, t, u] = softmax[u](s[h, t, u]);
-            mixed[t, (h, d)] = p[h, t, u] * cache.v[h, 0 + u, d]
+            mixed[t, h, d] = p[h, t, u] * cache.v[h, 0 + u, d]
         };
+        let mixed = mixed.reshape_to(x.shape());
         tensor!(mut x[t, o] += mixed[t, i] * self.merge.w[i, o] + self.merge.b[o]);
 
         let normed = self.mlp_norm.forward(x);
-        tensor! {
-            wide[t, o] = gelu_tanh(normed[t, i] * self.up.w[i, o] + self.up.b[o]);
-            mut x[t, o] += wide[t, i] * self.down.w[i, o] + self.down.b[o];
-        }
+        let wide = match self.activation {
+            Activation::GeluTanh => {
+                tensor!(wide[t, o] = gelu_tanh(normed[t, i] * self.up.w[i, o] + self.up.b[o]))
+            }
+            other => {
+                other.apply(tensor!(wide[t, o] = normed[t, i] * self.up.w[i, o] + self.up.b[o]))
+            }
+        };
+        tensor!(mut x[t, o] += wide[t, i] * self.down.w[i, o] + self.down.b[o]);
     }
 }
 
 impl Decoder for Gpt2 {
-    type Heads = Const<HEADS>;
-    type Head = Const<HEAD>;
-    type Width = Const<WIDTH>;
+    type Heads = Heads;
+    type Head = Head;
+    type Width = Width;
 
     fn hidden(
         &self,
@@ -86,8 +102,8 @@ impl Decoder for Gpt2 {
         x
     }
 
-    fn logits(&self, last: &Tensor<R1<WIDTH>>) -> Logits {
-        self.tokens.matmul(&self.norm.forward(last))
+    fn logits(&self, last: &Tensor<(Width,)>) -> Logits {
+        self.head.matmul(&self.norm.forward(last))
     }
 
     fn limits(&self) -> &Limits {
@@ -98,6 +114,10 @@ impl Decoder for Gpt2 {
         (self.blocks.len(), self.tokens.device())
     }
 
+    fn heads(&self) -> (Heads, Head) {
+        self.heads
+    }
+
     fn load(file: impl Fn(&str) -> Result<PathBuf>, device: &Device) -> Result<Self> {
         Self::read(file, device)
     }
@@ -106,61 +126,107 @@ impl Decoder for Gpt2 {
 impl<E: Float> Gpt2<E> {
     /// [`Decoder::load`] with the weights rounded to any type.
     pub fn read(file: impl Fn(&str) -> Result<PathBuf>, device: &Device) -> Result<Self> {
-        let fixed = serde_json::json!({
-            "model_type": "gpt2", "n_embd": WIDTH, "n_head": HEADS, "activation_function": "gelu_new",
-            "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true,
-        });
-        let config: Config = stored::config(&file("config.json")?, "models/src/gpt2.rs", &fixed)?;
-        let (file, eps) = (
-            stored::map(&file("model.safetensors")?)?,
-            config.layer_norm_epsilon,
+        let fixed = serde_json::json!({ "model_type": "gpt2", "is_causal": true, "quantization_config": null });
+        let path = file("config.json")?;
+        let config: Config = stored::config(&path, "models/src/gpt2.rs", &fixed)?;
+        let head = stored::share(("n_embd", config.n_embd), ("n_head", config.n_head));
+        let heads = (
+            Dyn(config.n_head),
+            Dyn(head.with_context(|| format!("cannot use {}", path.display()))?),
         );
-        let weights = Weights::new(&file, "transformer.", device);
-        let block = |own: Weights| {
+        let (width, eps) = (Dyn(config.n_embd), config.layer_norm_epsilon);
+        let [joined, inner] = [3, 4].map(|times| config.n_embd.saturating_mul(times));
+        let (joined, inner) = (Dyn(joined), Dyn(config.n_inner.unwrap_or(inner)));
+        let ends = config.eos_token_id.unless_overridden(&file)?;
+
+        let file = stored::map(&stored::weights_path(file)?)?;
+        let [weights, top] = ["transformer.", ""].map(|root| Weights::new(&file, root, device));
+        let block = |number: usize| {
+            let own = weights.under(&format!("h.{number}"));
+            let by_size = if config.scale_attn_weights {
+                (heads.1.size() as f64).sqrt()
+            } else {
+                1.0
+            };
+            let by_depth = if config.scale_attn_by_inverse_layer_idx {
+                number + 1
+            } else {
+                1
+            };
             Ok(Block {
-                attention_norm: own.layer_norm("ln_1", eps)?,
-                qkv: Linear::load(&own.under("attn.c_attn"))?,
-                merge: Linear::load(&own.under("attn.c_proj"))?,
-                mlp_norm: own.layer_norm("ln_2", eps)?,
-                up: Linear::load(&own.under("mlp.c_fc"))?,
-                down: Linear::load(&own.under("mlp.c_proj"))?,
+                heads,
+                scale: (by_size * by_depth as f64).recip(),
+                activation: config.activation_function,
+                attention_norm: own.layer_norm("ln_1", width, eps)?,
+                qkv: Linear::load(&own.under("attn.c_attn"), width, joined)?,
+                merge: Linear::load(&own.under("attn.c_proj"), width, width)?,
+                mlp_norm: own.layer_norm("ln_2", width, eps)?,
+                up: Linear::load(&own.under("mlp.c_fc"), width, inner)?,
+                down: Linear::load(&own.under("mlp.c_proj"), inner, width)?,
             })
         };
+        let tokens = weights.tensor("wte.weight", (Dyn(config.vocab_size), width))?;
         Ok(Self {
-            tokens: weights
-                .table::<_, _, f32>("wte.weight", config.vocab_size)?
-                .cast(),
-            positions: weights
-                .table::<_, _, f32>("wpe.weight", config.n_positions)?
-                .cast(),
-            blocks: (0..config.n_layer)
-                .map(|n| block(weights.under(&format!("h.{n}"))))
-                .collect::<Result<_>>()?,
-            norm: weights.layer_norm("ln_f", eps)?,
+            head: match config.tie_word_embeddings && !top.has("lm_head.weight") {
+                true => tokens.clone(),
+                false => top.tensor("lm_head.weight", tokens.shape())?,
+            },
+            tokens,
+            positions: weights.tensor("wpe.weight", (Dyn(config.n_positions), width))?,
+            blocks: (0..config.n_layer).map(block).collect::<Result<_>>()?,
+            norm: weights.layer_norm("ln_f", width, eps)?,
+            heads,
             limits: Limits {
                 vocabulary: config.vocab_size,
                 context: config.n_positions,
-                ends: Vec::from_iter(config.eos_token_id),
+                ends,
             },
         })
     }
 }
 
-/// The parts of `config.json` that may vary.
 #[derive(serde::Deserialize)]
+#[serde(default)]
 struct Config {
     vocab_size: usize,
     n_positions: usize,
-    eos_token_id: Option<u32>,
+    n_embd: usize,
+    n_inner: Option<usize>,
+    n_head: usize,
     n_layer: usize,
     layer_norm_epsilon: f64,
+    activation_function: Activation,
+    scale_attn_weights: bool,
+    scale_attn_by_inverse_layer_idx: bool,
+    tie_word_embeddings: bool,
+    eos_token_id: Ends,
 }
 
-impl<const I: usize, const O: usize, E: Float> Linear<I, O, E> {
-    fn load(weights: &Weights) -> Result<Self> {
+/// A file may leave out what the smallest GPT-2 has.
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            vocab_size: 50257,
+            n_positions: 1024,
+            n_embd: 768,
+            n_inner: None,
+            n_head: 12,
+            n_layer: 12,
+            layer_norm_epsilon: 1e-5,
+            activation_function: Activation::GeluTanh,
+            scale_attn_weights: true,
+            scale_attn_by_inverse_layer_idx: false,
+            tie_word_embeddings: true,
+            eos_token_id: Ends::None,
+        }
+    }
+}
+
+impl<I: Dim, O: Dim, E: Float> Linear<I, O, E> {
+    fn load(weights: &Weights, inputs: I, outputs: O) -> Result<Self> {
         Ok(Self {
-            w: weights.get_as("weight")?,
-            b: weights.get_as("bias")?,
+            w: weights.tensor("weight", (inputs, outputs))?,
+            b: weights.tensor("bias", (outputs,))?,
         })
     }
 }

@@ -1,6 +1,9 @@
 //! Pretrained models written in `tensor!`, and what it takes to run them.
 
+pub mod activation;
 pub mod bert;
+#[cfg(feature = "cli")]
+pub mod chat;
 #[cfg(feature = "cli")]
 pub mod command;
 #[cfg(feature = "cli")]
@@ -13,7 +16,14 @@ pub mod gpt2;
 pub mod hub;
 pub mod llama;
 pub mod lora;
+pub mod matrix;
 pub mod picture;
 pub mod resnet;
 pub mod sampling;
+pub mod sentences;
+#[cfg(feature = "cli")]
+pub mod session;
 pub mod stored;
+#[cfg(feature = "cli")]
+pub mod vocabulary;
+pub mod weights;

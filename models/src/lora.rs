@@ -2,7 +2,7 @@
 
 use crate::{
     decoder::Tokens,
-    gpt2::{Block, Gpt2, HEAD, HEADS, Linear, WIDTH},
+    gpt2::{Block, Gpt2, Inner, Joined, Linear, Width},
     stored,
 };
 use anyhow::{Context, Result, ensure};
@@ -16,7 +16,7 @@ const WEIGHTS: &str = "adapter_model.safetensors";
 
 type Rank = Dyn<'r'>;
 pub type Ids = Tensor<(Dyn<'b'>, Tokens), i64>;
-type Hidden<const C: usize, E> = Tensor<(Dyn<'b'>, Tokens, Const<C>), E>;
+type Hidden<C, E> = Tensor<(Dyn<'b'>, Tokens, C), E>;
 
 /// The parts of `adapter_config.json` that may vary.
 #[derive(Debug, Deserialize, PartialEq, Serialize)]
@@ -71,31 +71,31 @@ pub struct Lora<E: Float = f32> {
 #[derive(Clone, Module)]
 struct BlockAdapters<E: Float> {
     #[module(rename = "attn.c_attn")]
-    qkv: Adapter<WIDTH, { 3 * WIDTH }, E>,
+    qkv: Adapter<Width, Joined, E>,
     #[module(rename = "attn.c_proj")]
-    merge: Adapter<WIDTH, WIDTH, E>,
+    merge: Adapter<Width, Width, E>,
     #[module(rename = "mlp.c_fc")]
-    up: Adapter<WIDTH, { 4 * WIDTH }, E>,
+    up: Adapter<Width, Inner, E>,
     #[module(rename = "mlp.c_proj")]
-    down: Adapter<{ 4 * WIDTH }, WIDTH, E>,
+    down: Adapter<Inner, Width, E>,
 }
 
 #[derive(Clone, Module)]
-struct Adapter<const I: usize, const O: usize, E: Float> {
+struct Adapter<I: Dim, O: Dim, E: Float> {
     #[module(rename = "lora_A")]
-    narrow: nn::Linear<Const<I>, Rank, E>,
+    narrow: nn::Linear<I, Rank, E>,
     #[module(rename = "lora_B.weight")]
-    widen: Tensor<(Const<O>, Rank), E>,
+    widen: Tensor<(O, Rank), E>,
     #[module(skip)]
     scale: f64,
 }
 
-impl<const I: usize, const O: usize, E: Float> Adapter<I, O, E> {
-    fn new(config: &LoraConfig, rng: &mut Rng) -> Self {
-        let rank = config.rank.get();
+impl<I: Dim, O: Dim, E: Float> Adapter<I, O, E> {
+    fn new(frozen: &Linear<I, O, E>, config: &LoraConfig, rng: &mut Rng) -> Self {
+        let (rank, (inputs, outputs)) = (config.rank.get(), frozen.w.shape());
         Self {
-            narrow: nn::Linear::new(Const, Dyn(rank), rng).without_bias(),
-            widen: Tensor::zeros_of((Const, Dyn(rank))).requires_grad(),
+            narrow: nn::Linear::new(inputs, Dyn(rank), rng).without_bias(),
+            widen: Tensor::zeros_of((outputs, Dyn(rank))).requires_grad(),
             scale: config.alpha / rank as f64,
         }
     }
@@ -111,33 +111,36 @@ impl<const I: usize, const O: usize, E: Float> Adapter<I, O, E> {
 }
 
 impl<E: Float> BlockAdapters<E> {
-    fn forward(&self, frozen: &Block<E>, x: &Hidden<WIDTH, E>) -> Hidden<WIDTH, E> {
+    fn forward(&self, frozen: &Block<E>, x: &Hidden<Width, E>) -> Hidden<Width, E> {
         let all = self
             .qkv
             .forward(&frozen.qkv, &frozen.attention_norm.forward(x));
-        let qkv = tensor!(qkv[part < 3, b, h < HEADS, t, d] = all[b, t, (part, h, d)]);
-        let [q, k, v] = [0, 1, 2].map(|part| qkv.at::<0>(part));
-        let scale = (HEAD as f64).powf(-0.5);
+        let ((batch, tokens, _), (heads, head)) = (x.shape(), frozen.heads);
+        let qkv = all.reshape_to((batch, tokens, Const::<3>, heads, head));
+        let [q, k, v] = [0, 1, 2].map(|part| qkv.at::<2>(part));
         let mixed = tensor! {
-            s[b, h, t, u] = if u <= t { q[b, h, t, d] * k[b, h, u, d] * scale } else { f32::NEG_INFINITY };
+            s[b, h, t, u] = if u <= t { q[b, t, h, d] * k[b, u, h, d] * frozen.scale } else { f32::NEG_INFINITY };
             p[b, h, t, u] = softmax[u](s[b, h, t, u]);
-            mixed[b, t, (h, d)] = p[b, h, t, u] * v[b, h, u, d]
+            mixed[b, t, h, d] = p[b, h, t, u] * v[b, u, h, d]
         };
-        let x = x + self.merge.forward(&frozen.merge, &mixed);
+        let x = x + self
+            .merge
+            .forward(&frozen.merge, &mixed.reshape_to(x.shape()));
         let wide = self.up.forward(&frozen.up, &frozen.mlp_norm.forward(&x));
-        let wide = tensor!(y[..] = gelu_tanh(wide[..]));
-        x + self.down.forward(&frozen.down, &wide)
+        x + self
+            .down
+            .forward(&frozen.down, &frozen.activation.apply(wide))
     }
 }
 
 impl<E: Float> Lora<E> {
     /// Adapters that change nothing yet, on the model's device.
     pub fn new(model: &Gpt2<E>, config: LoraConfig, rng: &mut Rng) -> Self {
-        let adapters = |_| BlockAdapters {
-            qkv: Adapter::new(&config, rng),
-            merge: Adapter::new(&config, rng),
-            up: Adapter::new(&config, rng),
-            down: Adapter::new(&config, rng),
+        let adapters = |block: &Block<E>| BlockAdapters {
+            qkv: Adapter::new(&block.qkv, &config, rng),
+            merge: Adapter::new(&block.merge, &config, rng),
+            up: Adapter::new(&block.up, &config, rng),
+            down: Adapter::new(&block.down, &config, rng),
         };
         let mut blocks = model.blocks.iter().map(adapters).collect();
         nn::to(&mut blocks, &model.tokens.device());
@@ -192,7 +195,7 @@ impl<E: Float> Lora<E> {
         }
         let x = model.norm.forward(&x);
         // In half precision, a logit near -100 would be a multiple of 0.5.
-        let logits = tensor!(logits[b, t, v] = (x[b, t, c] * model.tokens[v, c]) as f32);
+        let logits = tensor!(logits[b, t, v] = (x[b, t, c] * model.head[v, c]) as f32);
         nn::cross_entropy(&logits, next)
     }
 

@@ -1,4 +1,4 @@
-//! ResNet-18, with timm's and torchvision's weight names.
+//! ResNet-18, with timm's and torchvision's weight names. Its sizes are `Const`, so rustc knows each of them.
 
 use crate::{picture::Preparation, stored};
 use anyhow::Result;

@@ -22,6 +22,7 @@ mod operand;
 #[allow(missing_docs)]
 mod ops;
 mod print;
+mod quantized;
 mod random;
 #[allow(missing_docs)]
 mod raw;
@@ -46,15 +47,16 @@ pub use element::{
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "dlpack")]
 pub use exchange::DlPack;
-pub use files::{Npz, Safetensors};
+pub use files::{Gguf, GgufValue, Npz, Safetensors};
 pub use graph::{Graph, GraphOperand, GraphTensor};
 pub use half::{bf16, f16};
-pub use indicial_ir::{DType, ParseDTypeError};
+pub use indicial_ir::{DType, ParseDTypeError, Quantization};
 pub use indicial_runtime::trace::{Kernel, KernelKind, Trace, trace};
 pub use layout::{Layout, Order};
 #[cfg(feature = "linalg")]
 pub use linalg::RightSide;
 pub use ops::order::Side;
+pub use quantized::Quantized;
 pub use random::Rng;
 pub use raw::track::no_grad;
 pub use storage::release_cached_memory;

@@ -334,6 +334,7 @@ impl<'a> Binding<'a> {
         LaidAddress {
             dtype,
             origin: self.words.origin(origin),
+            blocks: dtype.quantization().map(|_| self.words.buffer(address)),
             form,
             guards,
         }
@@ -471,6 +472,7 @@ impl<'a> Binding<'a> {
                 .map(|guard| self.words.value(guard.stride)),
         );
         self.is_adjacent(cell, axis)
+            && address.blocks.is_none()
             && self.alignments.iter().any(|&(form, bytes)| {
                 form == address.form && bytes >= (lanes * address.dtype.size()).min(16)
             })

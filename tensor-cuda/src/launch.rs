@@ -8,7 +8,7 @@ use crate::{
 use indicial_runtime::{
     Result,
     bind::Frame,
-    launch::{Arguments, Launch, Origin},
+    launch::{Address, Arguments, Launch, Origin},
 };
 use smallvec::SmallVec;
 
@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 pub struct Words {
     known: Vec<u64>,
     open: Vec<(Word, Origin)>,
+    buffers: Vec<(Word, Address)>,
 }
 
 impl Words {
@@ -37,6 +38,13 @@ impl Words {
     pub fn origin(&mut self, origin: Origin) -> Word {
         let word = self.number(0);
         self.open.push((word, origin));
+        word
+    }
+
+    /// The start of the buffer that an element lies in.
+    pub fn buffer(&mut self, address: Address) -> Word {
+        let word = self.number(0);
+        self.buffers.push((word, address));
         word
     }
 
@@ -79,6 +87,9 @@ impl Launch for KernelLaunch {
                 Origin::Uniform(slot) => arguments.uniforms[slot],
                 Origin::Local(_) => unreachable!("a local here is a register or a tensor"),
             };
+        }
+        for &(Word(position), address) in &self.words.buffers {
+            words[position] = arguments.locate(address).handle as u64;
         }
         // SAFETY: the promises of the caller and of `Words::launch`; the function was made for this many words.
         unsafe { self.gpu.launch(self.function, &words, &self.grid) }

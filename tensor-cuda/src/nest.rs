@@ -61,6 +61,8 @@ pub struct Register {
 pub struct LaidAddress {
     pub dtype: DType,
     pub origin: Word,
+    /// Where the blocks of a quantised tensor start.
+    pub blocks: Option<Word>,
     /// The offset from the subscripts that sizes alone prove to be in range.
     pub form: usize,
     /// The other subscripts, which are tested at each point.

@@ -119,6 +119,9 @@ impl BlasEpilogue<'_> {
             return Ok(false);
         };
         if !self.uses_library
+            || factors
+                .iter()
+                .any(|it| frame.dtype(it.tensor).quantization().is_some())
             || !frame.dtype(target.tensor).is_float()
             || frame.volume(&head.indices) == 0
             || rows.min(columns) < 2

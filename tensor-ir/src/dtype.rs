@@ -44,6 +44,8 @@ pub enum Family {
     Float,
     /// Floats that are only stored so, and computed as `f32`.
     Half,
+    /// The same, in [blocks](crate::Quantization). They are only read, and no typed tensor has them.
+    Blocks,
     Signed,
     Unsigned,
     Bool,
@@ -63,11 +65,15 @@ pub trait Native: Copy {
 
 macro_rules! define {
     ([] $($Variant:ident $Type:ident $Family:ident;)*) => {
+        crate::quantization::quantizations!(define [$($Variant $Type $Family;)*]);
+    };
+    ([$($Variant:ident $Type:ident $Family:ident;)*] $($Format:ident $len:literal $bytes:literal $doc:literal)*) => {
         /// An element type, as a run-time value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", define!(@name $Family $Type), "`")] $Variant,)*
+            $(#[doc(hidden)] #[allow(non_camel_case_types)] $Format,)*
         }
 
         impl DType {
@@ -77,18 +83,21 @@ macro_rules! define {
             /// The size of one element in bytes.
             #[inline]
             pub const fn size(self) -> usize {
-                match self { $(Self::$Variant => size_of::<$Type>() << matches!(Family::$Family, Family::Complex) as u32,)* }
+                match self {
+                    $(Self::$Variant => size_of::<$Type>() << matches!(Family::$Family, Family::Complex) as u32,)*
+                    $(Self::$Format)|* => 1,
+                }
             }
 
             /// The name of the Rust type, such as `"bf16"`.
             pub const fn name(self) -> &'static str {
-                match self { $(Self::$Variant => define!(@name $Family $Type),)* }
+                match self { $(Self::$Variant => define!(@name $Family $Type),)* $(Self::$Format => stringify!($Format),)* }
             }
 
             #[doc(hidden)]
             #[inline]
             pub const fn family(self) -> Family {
-                match self { $(Self::$Variant => Family::$Family,)* }
+                match self { $(Self::$Variant => Family::$Family,)* $(Self::$Format)|* => Family::Blocks }
             }
         }
 
@@ -98,7 +107,10 @@ macro_rules! define {
             /// The value after Rust's `as`. Anything but zero is `true`.
             #[inline(always)]
             pub fn cast(self, to: DType) -> Self {
-                match to { $(DType::$Variant => define!(@cast $Family $Type self),)* }
+                match to {
+                    $(DType::$Variant => define!(@cast $Family $Type self),)*
+                    $(DType::$Format)|* => f32::from_scalar(self).to_scalar(),
+                }
             }
 
             /// A word that starts with the bytes of the value as `dtype`, which is not complex.
@@ -110,6 +122,7 @@ macro_rules! define {
                         let value = $Type::from_scalar(self);
                         word[..size_of::<$Type>()].copy_from_slice(&define!(@bytes $Family value));
                     })*
+                    $(DType::$Format)|* => unreachable!("no number is quantised"),
                 }
                 u64::from_ne_bytes(word)
             }
@@ -164,7 +177,7 @@ impl DType {
     /// Whether this is a floating-point type.
     #[inline]
     pub const fn is_float(self) -> bool {
-        matches!(self.family(), Family::Float | Family::Half)
+        matches!(self.family(), Family::Float | Family::Half | Family::Blocks)
     }
 
     /// Whether this is an integer type.
@@ -177,6 +190,16 @@ impl DType {
     #[inline]
     pub const fn is_complex(self) -> bool {
         matches!(self.family(), Family::Complex)
+    }
+
+    /// The type that a read of such an element has in the notation.
+    #[doc(hidden)]
+    #[inline]
+    pub const fn as_read(self) -> Self {
+        match self.family() {
+            Family::Blocks => Self::F32,
+            _ => self,
+        }
     }
 
     /// The type of a real part. A type that is not complex is its own.
@@ -210,7 +233,7 @@ impl DType {
     #[inline]
     pub const fn compute(self) -> Self {
         match self.family() {
-            Family::Half => Self::F32,
+            Family::Half | Family::Blocks => Self::F32,
             _ => self,
         }
     }

@@ -5,11 +5,12 @@ use crate::{
     launch::Location,
     storage::{Buffer, Reserve, Storage},
 };
-use indicial_ir::DType;
+use indicial_ir::{DType, Quantization};
 use std::{any::Any, sync::Arc};
 
 /// Invariants: the buffer is the device's, is aligned for the element type, and holds every address of the layout;
-/// and once a kernel has finished with it, every such element is a valid value.
+/// and once a kernel has finished with it, every such element is a valid value. Of a quantised type, the buffer holds
+/// the block of every element, and the array serves only as an input of a program.
 #[derive(Clone)]
 pub struct Array {
     pub(crate) device: Device,
@@ -98,7 +99,10 @@ impl Array {
 
     /// Another arrangement of the same buffer.
     pub fn arranged(&self, layout: Layout) -> Result<Self> {
-        let held = self.buffer.bytes() / self.dtype.size();
+        let held = match self.dtype.quantization() {
+            Some(format) => self.buffer.bytes() / format.block_bytes() * format.block_len(),
+            None => self.buffer.bytes() / self.dtype.size(),
+        };
         if layout.required_len() > held {
             let message = format!(
                 "a view reaches element {} of a storage of {held}",
@@ -112,6 +116,21 @@ impl Array {
             layout,
             dtype: self.dtype,
         })
+    }
+
+    /// The row-major array whose blocks start this one's buffer.
+    pub fn as_quantized(&self, format: Quantization, sizes: &[usize]) -> Result<Self> {
+        assert!(self.dtype == DType::U8 && self.layout.offset() == 0 && self.layout.is_row_major());
+        let blocks = Self {
+            dtype: format.dtype(),
+            ..self.clone()
+        };
+        let blocks = blocks.arranged(Layout::row_major(sizes)?)?;
+        assert_eq!(
+            blocks.layout.len(),
+            self.layout.len() / format.block_bytes() * format.block_len()
+        );
+        Ok(blocks)
     }
 
     /// A complex array as a real one over the same memory, with the two parts along a new last axis.
@@ -190,6 +209,7 @@ impl Array {
 
     /// The elements, if the host can read them and they lie in row-major order.
     pub fn as_bytes(&self) -> Option<&[u8]> {
+        assert!(self.dtype.quantization().is_none(), "see the invariants");
         if self.layout.is_empty() {
             return Some(&[]);
         }

@@ -11,6 +11,7 @@ impl Array {
     pub fn copy(&self) -> Result<Self> {
         static COPIES: Memo<(DType, usize), Executable> = Memo::new();
 
+        assert!(self.dtype.quantization().is_none(), "see the invariants");
         if self.dtype.is_complex() {
             return Ok(self
                 .as_pairs()?
@@ -46,6 +47,7 @@ impl Array {
 
     /// A row-major copy on another device.
     pub fn copy_to(&self, device: Device) -> Result<Self> {
+        assert!(self.dtype.quantization().is_none(), "see the invariants");
         let source = self.row_major()?;
         let (dtype, sizes) = (self.dtype, self.layout.sizes());
         let no_memory = || out_of_memory(device, dtype, sizes);

@@ -1,6 +1,7 @@
 //! Files against those of NumPy, SciPy, safetensors and Pillow, which `fixtures.py` writes.
 
 mod allocations;
+mod gguf;
 #[cfg(feature = "image")]
 mod images;
 mod matrix_market;

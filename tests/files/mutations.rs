@@ -1,7 +1,7 @@
 //! No damage to a file makes its reader panic or ask for much memory. `MUTATIONS` sets how many are tried.
 
 use crate::{allocations::largest, support::*};
-use indicial::{Npz, Result, prelude::*};
+use indicial::{Gguf, Npz, Result, prelude::*};
 use std::{fs, panic, path::Path};
 
 const NUMBERS: [&str; 8] = [
@@ -205,6 +205,31 @@ fn safetensors() {
                 .try_for_each(|name| file.get_any(name).map(touch))
         },
     );
+}
+
+#[test]
+fn gguf() {
+    damage(&["kinds.gguf"], |path| {
+        let file = Gguf::open(path)?;
+        assert!(
+            file.keys()
+                .iter()
+                .all(|key| !format!("{:?}", file.metadata(key).unwrap()).is_empty())
+        );
+        file.names()
+            .iter()
+            .filter(|name| *name != "Q4_1")
+            .try_for_each(|name| {
+                if file.quantization(name).is_some() {
+                    touch(
+                        file.get_quantized::<Dyn<'r'>, Dyn<'c'>>(name)?
+                            .dequantize()
+                            .into(),
+                    );
+                }
+                file.get_any(name).map(touch)
+            })
+    });
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod copies;
 mod lookups;
 mod masks;
 mod products;
+mod quantized;
 mod stream_spellings;
 mod streams;
 #[allow(dead_code)]

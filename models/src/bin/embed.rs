@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use indicial::prelude::*;
-use indicial_models::{bert::Bert, command, hub::Source};
+use indicial_models::{bert::Bert, command, hub::Source, sentences};
 use std::{
     io::{self, Write},
     process::ExitCode,
 };
+use tokenizers::{PostProcessor, TruncationParams};
 
 /// This many texts go through the model at a time.
 const BATCH: usize = 32;
@@ -37,15 +38,40 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<()> {
     let source = Source::new(&options.model)?;
     let model = Bert::load(|name| source.file(name), &options.device)?;
-    let tokenizer = command::tokenizer(&source.file("tokenizer.json")?)?;
+    let mut tokenizer = command::tokenizer(&source.file("tokenizer.json")?)?;
+    if let Some(max_length) = model.recipe.most_tokens {
+        let marks = tokenizer
+            .get_post_processor()
+            .map_or(0, |it| it.added_tokens(false));
+        ensure!(
+            max_length > marks,
+            "`max_seq_length` is {max_length}, which leaves no room for a text"
+        );
+        let cut = TruncationParams {
+            max_length,
+            ..Default::default()
+        };
+        tokenizer
+            .with_truncation(Some(cut))
+            .map_err(anyhow::Error::from_boxed)?;
+    }
     let encode = |(number, text): (usize, &String)| {
+        let text = if model.recipe.is_lower_case {
+            text.to_lowercase()
+        } else {
+            text.clone()
+        };
         let encoded = tokenizer
-            .encode(&text[..], true)
+            .encode(text, true)
             .map_err(anyhow::Error::from_boxed);
-        let ids = encoded
-            .with_context(|| format!("cannot tokenize text {number}"))?
-            .get_ids()
-            .to_vec();
+        let encoded = encoded.with_context(|| format!("cannot tokenize text {number}"))?;
+        let ids = encoded.get_ids().to_vec();
+        if !encoded.get_overflowing().is_empty() {
+            eprintln!(
+                "warning: text {number} is cut to the model's maximum of {} tokens",
+                ids.len()
+            );
+        }
         let (len, context) = (ids.len(), model.context());
         ensure!(
             (1..=context).contains(&len),
@@ -78,7 +104,8 @@ fn run(options: &Options) -> Result<()> {
             serde_json::to_string(&rows)?
         )?);
     }
-    let similarities = tensor!(cosine[i, j] = embeddings[i, c] * embeddings[j, c]);
+    let units = sentences::unit(&embeddings);
+    let similarities = tensor!(cosine[i, j] = units[i, c] * units[j, c]);
     for (row, text) in similarities.axis_iter::<0>().zip(&options.texts) {
         row.to_vec()
             .iter()

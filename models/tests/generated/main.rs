@@ -1,6 +1,8 @@
 //! Llama, BERT and ResNet against transformers and timm. `fixtures.py` writes what those compute.
 
 mod finetune;
+mod gguf;
+mod variants;
 
 use indicial::prelude::*;
 use indicial_models::{bert::Bert, decoder::Decoder, hub::Source, llama::Llama, resnet::ResNet};
@@ -132,12 +134,6 @@ fn llama_matches_transformers() {
         report["greedy_ids"][0],
         indicial_models::sampling::top(&logits, 1)[0]
     );
-
-    let mut config = fixture["config"].clone();
-    (config["hidden_size"], config["num_key_value_heads"]) = (960.into(), 5.into());
-    fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-    let advice = "`hidden_size` is 960, not 576; `num_key_value_heads` is 5, not 3. To run it, change the constants at the top of models/src/llama.rs";
-    assert!(generate().unwrap_err().contains(advice));
 }
 
 #[test]

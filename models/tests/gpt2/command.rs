@@ -1,17 +1,8 @@
 use crate::tiny::{CONTEXT, Tiny, WORDS};
 use serde_json::Value;
-use std::{
-    ffi::OsStr,
-    fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    path::PathBuf,
-    process::Command,
-    thread,
-};
-use tempfile::TempDir;
+use std::{ffi::OsStr, fs, process::Command};
 
-fn generate(model: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+pub fn generate(model: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_generate"));
     command.arg("--model").arg(model).args(arguments);
     command
@@ -28,12 +19,12 @@ fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn report(command: &mut Command) -> Value {
+pub fn report(command: &mut Command) -> Value {
     serde_json::from_str(&output(command.arg("--json"))).unwrap()
 }
 
 #[track_caller]
-fn assert_refused(command: &mut Command, cause: &str) {
+pub fn assert_refused(command: &mut Command, cause: &str) {
     let output = command.output().unwrap();
     let message = String::from_utf8(output.stderr).unwrap();
     assert!(
@@ -64,6 +55,14 @@ fn text_and_json_agree_and_a_seed_repeats() {
     assert_eq!(
         report(&mut run(&["--top-k", "1", "--temperature", "9"])),
         greedy
+    );
+    assert_eq!(
+        report(&mut run(&["--top-p", "1e-9", "--temperature", "9"])),
+        greedy
+    );
+    assert_refused(
+        &mut run(&["--top-p", "0"]),
+        "--top-p is 0, but must be above 0",
     );
     let drawn = |seed| report(&mut run(&["--temperature", "9", "--seed", seed]));
     assert!(drawn("1") == drawn("1") && drawn("1") != drawn("2"));
@@ -130,76 +129,17 @@ fn bad_files_are_explained() {
     assert_refused(&mut command, "model.safetensors is cut short");
     fs::remove_file(&weights).unwrap();
     assert_refused(&mut command, "model.safetensors is missing");
-    fs::write(&config, r#"{ "n_embd": 1024, "n_head": 16 }"#).unwrap();
+    fs::write(&config, r#"{ "n_embd": 1000, "n_head": 16 }"#).unwrap();
     assert_refused(
         &mut command,
-        "`n_embd` is 1024, not 768; `n_head` is 16, not 12",
+        "`n_embd` is 1000, which is not a positive multiple of `n_head`, 16",
     );
     fs::write(&config, r#"{ "n_embd": 7"#).unwrap();
     assert_refused(&mut command, "config.json: EOF");
 }
 
-/// Serves a folder as the model `test/tiny`. The first download of the weights breaks off halfway.
-fn serve(folder: PathBuf) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        let mut has_broken = false;
-        for mut stream in listener.incoming().flatten() {
-            let request: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|it| !it.is_empty())
-                .collect();
-            let name = request[0]
-                .split(' ')
-                .nth(1)
-                .and_then(|path| path.strip_prefix("/test/tiny/resolve/main/"));
-            let (status, body) = name.map_or((404, vec![]), |name| {
-                (200, fs::read(folder.join(name)).unwrap())
-            });
-            let breaks =
-                name == Some("model.safetensors") && !std::mem::replace(&mut has_broken, true);
-            write!(
-                stream,
-                "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-                body.len()
-            )
-            .unwrap();
-            stream
-                .write_all(&body[..body.len() >> u8::from(breaks)])
-                .unwrap();
-        }
-    });
-    endpoint
-}
-
 #[test]
-fn a_broken_download_is_not_kept_and_a_whole_one_is() {
-    let (tiny, home) = (Tiny::new(), TempDir::new().unwrap());
-    let endpoint = serve(tiny.path().into());
-    let from_hub = |model| {
-        let mut command = generate(model, &["a b", "--tokens", "2"]);
-        command
-            .env("HF_HOME", home.path())
-            .env("HF_ENDPOINT", &endpoint)
-            .env("NO_PROXY", "127.0.0.1")
-            .env_remove("HF_TOKEN");
-        command
-    };
-    let expected = report(&mut generate(tiny.path(), &["a b", "--tokens", "2"]));
-    assert_refused(&mut from_hub("test/other"), "no such model");
-    assert_refused(
-        &mut from_hub("test/tiny"),
-        "model.safetensors cannot be downloaded",
-    );
-    assert_eq!(report(&mut from_hub("test/tiny")), expected);
-    drop(tiny);
-    assert_eq!(report(&mut from_hub("test/tiny")), expected);
-}
-
-#[test]
-#[ignore = "downloads 1.2 GB of weights"]
+#[ignore = "downloads 2.2 GB of weights"]
 fn pretrained_models_match_transformers() {
     for line in include_str!("reference.jsonl").lines() {
         let expected: Value = serde_json::from_str(line).unwrap();

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 PROMPT = "The first rule of matrix multiplication is that"
 
 with Path(__file__).with_suffix(".jsonl").open("w") as out, torch.inference_mode():
-    for name in ("distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+    for name in ("distilbert/distilgpt2", "openai-community/gpt2", *(f"HuggingFaceTB/SmolLM2-{size}" for size in ("135M-Instruct", "135M", "360M"))):
         tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name, dtype="float32")
         prompt = tokenizer(PROMPT).input_ids
         top = model(torch.tensor([prompt])).logits[0, -1].topk(5)

@@ -1,7 +1,9 @@
 //! Tensors in files.
 
 mod atomic;
+mod data;
 mod elements;
+mod gguf;
 #[cfg(feature = "image")]
 mod image;
 mod matrix_market;
@@ -12,5 +14,6 @@ mod scipy;
 mod source;
 mod zip;
 
+pub use gguf::{Gguf, GgufValue};
 pub use npz::Npz;
 pub use safetensors::Safetensors;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::simd::{
     Isa, positions,
-    sheet::{Listing, Mover, Sheet},
+    sheet::{self, Listing, Mover, Sheet},
 };
 use indicial_runtime::bind::{Element, Guard, Position};
 use smallvec::SmallVec;
@@ -161,7 +161,10 @@ impl<'a> Run<'a> {
                 {
                     start = tensor
                 }
-                Some(sheet) => loader(&sheet),
+                Some(sheet) => match dtype.quantization() {
+                    Some(format) => sheet::decode(&sheet, format, self.isa),
+                    None => loader(&sheet),
+                },
             }
         };
         // SAFETY: see the type.
@@ -216,6 +219,7 @@ impl<'a> Run<'a> {
             let listing = (!by_row.is_empty()).then(|| listing(down, &by_row, &mut offset, lists));
             let whole = Sheet {
                 tensor: base.pointer(offset),
+                buffer: base.buffer,
                 stride: self.steps[form] as isize,
                 row_stride: self.row_steps[form] as isize,
                 listing,
@@ -266,6 +270,7 @@ impl<'a> Run<'a> {
                 }
                 let sheet = Sheet {
                     tensor: base.pointer(offset),
+                    buffer: base.buffer,
                     stride: 1,
                     row_stride: whole.stride,
                     listing: gather,

@@ -227,6 +227,7 @@ impl Listed {
                     positions.resize(len.max(WIDTH), 0);
                     Load::Positions(positions.into())
                 }
+                Feed::Element(element) if element.dtype.quantization().is_some() => return None,
                 Feed::Element(element) => {
                     let dtype = element.dtype;
                     let may_stay =

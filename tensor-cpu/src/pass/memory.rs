@@ -1,6 +1,6 @@
 //! The memory of a task.
 
-use indicial_runtime::launch::{Arguments, Origin};
+use indicial_runtime::launch::{Arguments, Location, Origin};
 
 /// All the memory that one task can name.
 #[derive(Clone, Copy)]
@@ -10,6 +10,17 @@ pub struct TaskMemory<'a> {
 }
 
 impl TaskMemory<'_> {
+    #[inline(always)]
+    pub fn locate(self, origin: Origin) -> Location {
+        match origin {
+            Origin::Tensor(address) => self.arguments.locate(address),
+            _ => Location {
+                handle: self.pointer(origin),
+                offset: 0,
+            },
+        }
+    }
+
     #[inline(always)]
     pub fn pointer(self, origin: Origin) -> *mut u8 {
         match origin {
@@ -24,6 +35,7 @@ impl TaskMemory<'_> {
 #[derive(Clone, Copy)]
 pub struct Base {
     pub start: *mut u8,
+    pub buffer: *mut u8,
     pub element_bytes: isize,
 }
 

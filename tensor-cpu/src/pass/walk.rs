@@ -40,10 +40,12 @@ impl Nest {
         let base = |form: &Form| match form.origin {
             Some((origin, dtype)) => Base {
                 start: memory.pointer(origin),
+                buffer: memory.locate(origin).handle,
                 element_bytes: dtype.size() as isize,
             },
             None => Base {
                 start: std::ptr::null_mut(),
+                buffer: std::ptr::null_mut(),
                 element_bytes: 0,
             },
         };
@@ -253,6 +255,7 @@ impl Walker<'_> {
         unsafe {
             (sink.writer)(&Sheet {
                 tensor,
+                buffer: self.bases[form].buffer,
                 stride,
                 row_stride,
                 listing: None,

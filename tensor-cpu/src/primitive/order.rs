@@ -48,7 +48,7 @@ fn key<T: Lane>(value: T) -> u64 {
         (Family::Signed, 8) => value.to::<i64>() as u64 ^ 1 << 63,
         (Family::Signed, _) => (value.to::<i32>() as u32 ^ 1 << 31).into(),
         (Family::Unsigned | Family::Bool, _) => value.to(),
-        (Family::Complex, _) => unreachable!("no lane is complex"),
+        (Family::Complex | Family::Blocks, _) => unreachable!("no lane has such a type"),
     }
 }
 

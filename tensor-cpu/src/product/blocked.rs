@@ -14,7 +14,7 @@ use indicial_ir::{
 use indicial_runtime::{
     Result,
     bind::{Frame, LocalMemory, Strided},
-    launch::{Arguments, Launch, Origin},
+    launch::{Arguments, Launch, Location, Origin},
 };
 use smallvec::SmallVec;
 
@@ -60,7 +60,7 @@ pub trait Method: Send + Sync {
         &self,
         _: &Geometry,
         _: Batch,
-        _origins: &[*const u8],
+        _origins: &[Location],
         _out: *mut u8,
         _pitch: usize,
     ) -> bool {
@@ -76,7 +76,7 @@ pub trait Method: Send + Sync {
         &self,
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut u8,
         pitch: usize,
         scratch: *mut u8,
@@ -233,7 +233,7 @@ impl ProductLaunch {
     unsafe fn compute(
         &self,
         block: &Block,
-        mut origins: SmallVec<[*const u8; 4]>,
+        mut origins: SmallVec<[Location; 4]>,
         mut out: *mut u8,
         scratch: *mut u8,
     ) {
@@ -263,8 +263,9 @@ impl ProductLaunch {
             for _ in 0..batch.len {
                 method.compute(geometry, block, &origins, out, *pitch, scratch);
                 for (origin, operand) in origins.iter_mut().zip(&geometry.operands) {
-                    *origin = origin
-                        .wrapping_offset(operand.strides[axis] * operand.dtype.size() as isize);
+                    origin.offset = origin
+                        .offset
+                        .wrapping_add(operand.strides[axis] * operand.dtype.size() as isize);
                 }
                 out = out.wrapping_offset(batch.out_stride * self.out.dtype.size() as isize);
             }
@@ -281,17 +282,17 @@ impl Launch for ProductLaunch {
             &|number, scratch| {
                 let block = self.blocks.get(number);
                 let memory = TaskMemory { arguments, scratch };
-                let at = |operand: &Strided| memory.pointer(operand.at(&block.origin));
-                let origins: SmallVec<[_; 4]> = self
-                    .geometry
-                    .operands
-                    .iter()
-                    .map(|operand| at(operand).cast_const())
-                    .collect();
+                let at = |operand: &Strided| memory.locate(operand.at(&block.origin));
+                let origins: SmallVec<[_; 4]> = self.geometry.operands.iter().map(at).collect();
                 // SAFETY: the scratch memory is as it was laid out, and a result holds every block. Blocks are disjoint, and
                 // the plan lets an epilogue write only what no other block reads.
                 unsafe {
-                    self.compute(&block, origins, at(&self.out), scratch.add(self.own));
+                    self.compute(
+                        &block,
+                        origins,
+                        at(&self.out).pointer(),
+                        scratch.add(self.own),
+                    );
                     self.nests
                         .iter()
                         .for_each(|nest| nest.run(memory, &block, 0, self.own));

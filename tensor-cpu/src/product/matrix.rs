@@ -10,6 +10,7 @@ use crate::{
     simd::{Isa, Matmul, Real, TILE_ROWS, pairs},
 };
 use indicial_ir::DType;
+use indicial_runtime::launch::Location;
 use std::{marker::PhantomData, sync::LazyLock};
 
 /// The depth summed before it is added to the result.
@@ -145,7 +146,7 @@ impl<T: Real> Method for Matrix<T> {
         &self,
         geometry: &Geometry,
         batch: Batch,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut u8,
         pitch: usize,
     ) -> bool {
@@ -155,8 +156,8 @@ impl<T: Real> Method for Matrix<T> {
             return false;
         };
         let mut product = Matmul::<T> {
-            left: origins[0].cast(),
-            right: origins[1].cast(),
+            left: origins[0].pointer().cast(),
+            right: origins[1].pointer().cast(),
             out: out.cast(),
             rows: geometry.volume(&geometry.rows),
             columns: geometry.volume(&geometry.columns),
@@ -181,7 +182,7 @@ impl<T: Real> Method for Matrix<T> {
         &self,
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut u8,
         pitch: usize,
         scratch: *mut u8,
@@ -191,7 +192,8 @@ impl<T: Real> Method for Matrix<T> {
             geometry.len(&geometry.columns, block),
         );
         let (total, mut readers) = (geometry.volume(&geometry.depth), [None, None]);
-        let [left, right] = [0, 1].map(|operand| origins[operand].cast::<T>());
+        let [left, right] =
+            [0, 1].map(|operand| origins[operand].pointer().cast::<T>().cast_const());
         let (packed_rows, panels) = (
             scratch.cast::<T>(),
             scratch

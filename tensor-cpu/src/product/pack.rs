@@ -8,11 +8,14 @@ use crate::{
         isa::{vectorised, with_target},
         lane::{Lane, convert},
         prefetch,
+        quantized::Encoded,
         vector::{Target, Vector},
     },
 };
 use half::{bf16, f16};
 use indicial_ir::DType;
+use indicial_runtime::launch::Location;
+use std::mem::MaybeUninit;
 
 /// How far ahead memory is asked for, since each run is too short for the hardware to see it coming.
 const BYTES_AHEAD: usize = 4096;
@@ -20,7 +23,7 @@ const BYTES_AHEAD: usize = 4096;
 /// One operand within one block. Its element at `(line, k)` lies at `lines[line] + depth[k]`, where a
 /// line is a row or a column.
 pub struct Reader {
-    origin: *const u8,
+    origin: Location,
     dtype: DType,
     isa: Isa,
     lines: Vec<isize>,
@@ -52,12 +55,16 @@ macro_rules! with_float {
     };
 }
 
+/// Floats that start a cache line.
+#[repr(C, align(64))]
+struct Line<const LEN: usize>([f32; LEN]);
+
 fn are_adjacent(offsets: &[isize]) -> bool {
     offsets.windows(2).all(|pair| pair[1] == pair[0] + 1)
 }
 
 impl Reader {
-    pub fn new(geometry: &Geometry, operand: usize, block: &Block, origins: &[*const u8]) -> Self {
+    pub fn new(geometry: &Geometry, operand: usize, block: &Block, origins: &[Location]) -> Self {
         let axes = if geometry.is_column(operand) {
             &geometry.columns
         } else {
@@ -93,10 +100,67 @@ impl Reader {
     /// # Safety
     /// All those elements must be valid.
     unsafe fn gather<C: Lane>(&self, outer: &[isize], inner: &Runs, out: *mut C, pitch: usize) {
+        if let Some(format) = self.dtype.quantization() {
+            assert_eq!(C::DTYPE, DType::F32, "that is what blocks are read as");
+            let from = Encoded::new(format, self.origin, self.isa);
+            // SAFETY: the caller's promise.
+            return unsafe { self.decode(from, outer, inner.offsets, out.cast(), pitch) };
+        }
         // SAFETY: the caller's promise.
         with_float!(self.dtype, T => with_target!(self.isa, S => unsafe {
-            vectorised!(S, gather::<S, T, C>(self.origin.cast(), outer, inner, out, pitch))
+            vectorised!(S, gather::<S, T, C>(self.origin.pointer().cast(), outer, inner, out, pitch))
         }));
+    }
+
+    /// [`Self::gather`] for a quantised operand, which is quick to read only along its blocks.
+    unsafe fn decode(
+        &self,
+        from: Encoded,
+        outer: &[isize],
+        inner: &[isize],
+        out: *mut f32,
+        pitch: usize,
+    ) {
+        const LINES: usize = 16;
+        const LEN: usize = 256;
+        // SAFETY: the promise of `gather`. Each piece is written before it is read.
+        unsafe {
+            if !are_adjacent(outer) || outer.len() == 1 {
+                let mut done = 0;
+                for run in inner.chunk_by(|a, b| a + 1 == *b) {
+                    from.offset(run[0])
+                        .runs(outer, run.len(), out.add(done), pitch);
+                    done += run.len();
+                }
+                return;
+            }
+            let mut piece = MaybeUninit::<[Line<LEN>; LINES]>::uninit();
+            let plain = Self {
+                origin: Location {
+                    handle: piece.as_mut_ptr().cast(),
+                    offset: 0,
+                },
+                dtype: DType::F32,
+                lines: vec![],
+                depth: vec![],
+                ..*self
+            };
+            let across: [isize; LEN] = std::array::from_fn(|n| n as isize);
+            let down: [isize; LINES] = std::array::from_fn(|n| (n * LEN) as isize);
+            for (b, lines) in inner.chunks(LINES).enumerate() {
+                for (a, run) in outer.chunks(LEN).enumerate() {
+                    from.offset(run[0])
+                        .runs(lines, run.len(), plain.origin.handle.cast(), LEN);
+                    let out = out.add(a * LEN * pitch + b * LINES);
+                    plain.gather(
+                        &across[..run.len()],
+                        &Runs::of(&down[..lines.len()]),
+                        out,
+                        pitch,
+                    );
+                }
+            }
+        }
     }
 
     /// Writes panels of `width` lines each, in which the lines are adjacent. The last is padded with zeros.
@@ -107,7 +171,10 @@ impl Reader {
         let (depth, count) = (self.depth.len(), self.lines.len());
         // SAFETY: the caller's promise.
         unsafe {
-            let whole = if C::DTYPE == DType::F32 && are_adjacent(&self.lines) {
+            let whole = if C::DTYPE == DType::F32
+                && self.dtype.quantization().is_none()
+                && are_adjacent(&self.lines)
+            {
                 count / width
             } else {
                 0
@@ -128,7 +195,10 @@ impl Reader {
     /// Fills whole panels from adjacent lines, which it reads in long runs. A panel's width is a multiple of a vector's.
     unsafe fn deal<S: Target, T: Lane>(&self, panels: usize, out: *mut f32, width: usize) {
         let (from, depth) = (
-            self.origin.cast::<T>().wrapping_offset(self.lines[0]),
+            self.origin
+                .pointer()
+                .cast::<T>()
+                .wrapping_offset(self.lines[0]),
             &self.depth[..],
         );
         let steps_ahead = BYTES_AHEAD.div_ceil(panels * width * size_of::<T>());

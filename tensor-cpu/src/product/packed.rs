@@ -6,6 +6,7 @@ use crate::{
     simd::{DEPTH, ROW_PITCH, Real, Tiler, prefetch},
     threads::LINE,
 };
+use indicial_runtime::launch::Location;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
 
@@ -97,7 +98,7 @@ impl<T: Real> Method for Packed<T> {
         &self,
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut u8,
         pitch: usize,
         scratch: *mut u8,

@@ -3,6 +3,7 @@
 use super::{blocked::Method, geometry::Geometry, pack::Reader};
 use crate::{blocks::Block, simd::lane::Lane};
 use indicial_ir::Scalar;
+use indicial_runtime::launch::Location;
 
 const DEPTH: usize = 256;
 
@@ -64,7 +65,7 @@ impl<T: Lane> Method for Portable<T> {
         &self,
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut u8,
         pitch: usize,
         scratch: *mut u8,
@@ -87,7 +88,11 @@ impl<T: Lane> Method for Portable<T> {
                         strides.filter(|_| geometry.operands[operand].dtype == T::DTYPE)
                     {
                         return (
-                            origins[operand].cast::<T>().offset(first as isize * deep),
+                            origins[operand]
+                                .pointer()
+                                .cast::<T>()
+                                .offset(first as isize * deep)
+                                .cast_const(),
                             across,
                             deep,
                         );

@@ -7,6 +7,7 @@ use crate::{
     blocks::Block,
     simd::{Dots, Overlap, Real, Sums, TOTALS},
 };
+use indicial_runtime::launch::Location;
 use std::marker::PhantomData;
 
 const MOST_ROWS: usize = 3;
@@ -78,7 +79,7 @@ impl<T: Real> Windows<T> {
     unsafe fn sums(
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         stride: usize,
         [out, scratch]: [*mut T; 2],
         pitch: usize,
@@ -117,7 +118,7 @@ impl<T: Real> Windows<T> {
                     reader.pack_rows(row..row + 1, scratch, SUMS_DEPTH);
                     let sums = Sums {
                         weights: std::slice::from_raw_parts(scratch, depth.len()),
-                        window: origins[1].cast(),
+                        window: origins[1].pointer().cast(),
                         lines: &lines,
                         len: span,
                         depth: &depth,
@@ -142,7 +143,7 @@ impl<T: Real> Windows<T> {
     unsafe fn dots(
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut T,
         pitch: usize,
     ) {
@@ -176,10 +177,11 @@ impl<T: Real> Windows<T> {
                 for start in (0..run).step_by(step) {
                     let dots = Dots {
                         vector: origins[0]
+                            .pointer()
                             .cast::<T>()
                             .wrapping_offset(row)
                             .wrapping_add(start),
-                        window: origins[1].cast::<T>().wrapping_add(start),
+                        window: origins[1].pointer().cast::<T>().wrapping_add(start),
                         lines: [&lines[0], &lines[1]],
                         len: step.min(run - start),
                         columns: &columns,
@@ -235,7 +237,7 @@ impl<T: Real> Method for Windows<T> {
         &self,
         geometry: &Geometry,
         block: &Block,
-        origins: &[*const u8],
+        origins: &[Location],
         out: *mut u8,
         pitch: usize,
         scratch: *mut u8,

@@ -12,6 +12,7 @@ mod memory;
 mod ops;
 pub mod pairs;
 pub mod positions;
+pub mod quantized;
 pub mod sheet;
 mod uniform;
 pub(crate) mod vector;

@@ -4,16 +4,20 @@ use super::{
     Isa, array,
     isa::{vectorised, with_target},
     lane::{self, Lane, convert, sum, with_lane},
+    quantized::Encoded,
     read,
     vector::Target,
     write,
 };
-use indicial_ir::DType;
+use indicial_ir::{DType, Quantization};
+use indicial_runtime::launch::Location;
 
 /// Strides are in elements.
 #[derive(Clone, Copy)]
 pub struct Sheet {
     pub tensor: *mut u8,
+    /// Where the tensor's buffer starts, from which a quantised element is counted.
+    pub buffer: *mut u8,
     pub stride: isize,
     pub row_stride: isize,
     /// What else moves each row.
@@ -81,8 +85,8 @@ impl Sheet {
     /// # Safety
     /// That of a [`Mover`].
     #[inline(always)]
-    unsafe fn for_each_row<T: Lane, const HOW: u8>(self, row: impl Fn(*mut T, *mut T::Compute)) {
-        let (mut tensor, mut lanes) = (self.tensor.cast::<T>(), self.lanes.cast::<T::Compute>());
+    unsafe fn for_each_row<T, C, const HOW: u8>(self, row: impl Fn(*mut T, *mut C)) {
+        let (mut tensor, mut lanes) = (self.tensor.cast::<T>(), self.lanes.cast::<C>());
         let Some(Listing {
             positions,
             size,
@@ -117,12 +121,38 @@ impl Sheet {
     }
 }
 
+/// The loader of a quantised tensor.
+///
+/// # Safety
+/// That of a [`Mover`].
+pub unsafe fn decode(sheet: &Sheet, format: Quantization, isa: Isa) {
+    // SAFETY: the caller's promise. The row's pointer only counts elements, which are one byte apart.
+    unsafe {
+        sheet.for_each_row::<u8, f32, LOAD>(|tensor, lanes| {
+            let offset = tensor.addr().wrapping_sub(sheet.buffer.addr()) as isize;
+            let row = Encoded::new(
+                format,
+                Location {
+                    handle: sheet.buffer,
+                    offset,
+                },
+                isa,
+            );
+            match sheet.stride {
+                1 => row.runs(&[0], sheet.len, lanes, 0),
+                stride => (0..sheet.len)
+                    .for_each(|n| row.runs(&[n as isize * stride], 1, lanes.add(n), 0)),
+            }
+        })
+    }
+}
+
 /// For types that are rare, or whose conversion is a call anyway.
 unsafe fn by_calls<T: Lane, const HOW: u8>(sheet: &Sheet) {
     let transfer = [lane::loader, lane::storer, lane::adder][HOW as usize](T::DTYPE);
     // SAFETY: the promise of `Mover`.
     unsafe {
-        sheet.for_each_row::<T, HOW>(|tensor, lanes| {
+        sheet.for_each_row::<T, T::Compute, HOW>(|tensor, lanes| {
             transfer(tensor.cast(), sheet.stride, lanes.cast(), sheet.len)
         })
     }
@@ -240,7 +270,7 @@ unsafe fn rows<S: Target, T: Lane, const HOW: u8>(sheet: &Sheet) {
     let sheet @ Sheet { len, stride, .. } = *sheet;
     macro_rules! each_row {
         (|$tensor:ident, $lanes:ident| $row:expr) => {
-            sheet.for_each_row::<T, HOW>(
+            sheet.for_each_row::<T, T::Compute, HOW>(
                 #[inline(always)]
                 |$tensor, $lanes| $row,
             )

@@ -96,8 +96,13 @@ impl<'a> Printer<'a> {
 
     fn finish(self, library: &str, threads: usize, words: usize) -> String {
         let functions: String = self.functions.into_iter().collect();
+        let mut addresses = self.nest.cells.iter().flat_map(|cell| &cell.address);
+        let formats = match addresses.any(|it| it.blocks.is_some()) {
+            true => include_str!("quantized.cu"),
+            false => "",
+        };
         format!(
-            "{PRELUDE}\n{library}\n{functions}\n{} {{\n{}}}\n",
+            "{PRELUDE}\n{formats}{library}\n{functions}\n{} {{\n{}}}\n",
             signature(threads, words),
             self.text
         )
@@ -177,12 +182,14 @@ impl<'a> Printer<'a> {
     }
 
     fn place(&self, address: &LaidAddress) -> String {
-        let mut place = format!(
-            "Place<{}>({}, {})",
-            stored(address.dtype),
-            address.origin,
-            self.linear(address.form)
-        );
+        let (origin, offset) = (address.origin, self.linear(address.form));
+        let mut place = match address.blocks {
+            Some(blocks) => format!(
+                "Encoded<{}>({blocks}, {origin} - {blocks} + {offset})",
+                address.dtype
+            ),
+            None => format!("Place<{}>({origin}, {offset})", stored(address.dtype)),
+        };
         for LaidGuard {
             position,
             size,

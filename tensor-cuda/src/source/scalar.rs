@@ -8,12 +8,12 @@ use indicial_ir::{
     function::Class,
 };
 
-/// The type that elements have in memory.
+/// The type that elements have in memory, or once they are decoded.
 pub fn stored(dtype: DType) -> &'static str {
     if dtype == DType::Bool {
         "flag"
     } else {
-        dtype.name()
+        dtype.as_read().name()
     }
 }
 

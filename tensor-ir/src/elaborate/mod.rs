@@ -358,7 +358,7 @@ impl Elaborator {
         };
         let element = |access: &Access| match self.guesses.get(&access.tensor) {
             Some(guess) => *guess,
-            None => Kind::strong(self.typed.dtypes[access.tensor]),
+            None => Kind::strong(self.typed.dtypes[access.tensor].as_read()),
         };
         let of_class = |class, terms: Kind| match class {
             Class::Float | Class::Inexact => terms.floating(),

@@ -169,7 +169,7 @@ pub fn bordered<'a>(
         tensor: factor.tensor,
         subscripts: vec![],
     };
-    let mut shifted = frame.add_tensor(frame.dtype(factor.tensor), &axes);
+    let mut shifted = frame.add_tensor(frame.dtype(factor.tensor).as_read(), &axes);
     let copy = shifted.clone();
     for (axis, (subscript, &(low, _))) in factor.subscripts.iter().zip(&spans).enumerate() {
         read.subscripts.push(Subscript::Sum(vec![

@@ -225,6 +225,7 @@ impl<'a> Frame<'a> {
             return Ok(());
         }
         let dtype = self.dtype(tensor);
+        assert!(dtype.quantization().is_none(), "blocks are only read");
         let layout = Layout::row_major(self.shape(tensor))?;
         let bytes = layout.len().saturating_mul(dtype.size());
         self.commands.push(Command::Allocate {

@@ -19,6 +19,7 @@ pub fn code_of(dtype: DType) -> u8 {
         Family::Float | Family::Half => 2,
         Family::Complex => 5,
         Family::Bool => 6,
+        Family::Blocks => unreachable!("no tensor is quantised"),
     }
 }
 

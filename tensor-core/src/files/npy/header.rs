@@ -28,6 +28,7 @@ fn code_of(dtype: DType) -> Option<String> {
         Family::Unsigned => 'u',
         Family::Bool => 'b',
         Family::Complex => 'c',
+        Family::Blocks => return None,
     };
     Some(format!("{kind}{}", dtype.size()))
 }

@@ -85,7 +85,7 @@ impl Safetensors {
         let mut opened = Self::open(path)?;
         for shard in &mut opened.shards {
             // SAFETY: the caller's promise.
-            unsafe { shard.map()? };
+            unsafe { shard.data.map(&shard.path)? };
         }
         Ok(opened)
     }

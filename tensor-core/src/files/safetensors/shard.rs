@@ -5,21 +5,19 @@ use crate::files::source::Blame;
 use crate::{
     DType, Error, ErrorKind, Result, fallible,
     files::{
-        atomic, elements,
+        atomic,
+        data::Data,
+        elements,
         source::{self, refusal},
     },
     raw::RawTensor,
-    storage::Storage,
 };
-use memmap2::Mmap;
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use safetensors::tensor::{Dtype, Metadata};
 use serde_json::{Map, json};
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    ptr::NonNull,
-    sync::{Arc, Mutex, PoisonError},
 };
 
 /// The header's length is stored in this many bytes.
@@ -30,8 +28,7 @@ pub const MOST_HEADER_BYTES: u64 = 100_000_000;
 pub struct Shard {
     pub path: PathBuf,
     pub header: Metadata,
-    file: Mutex<File>,
-    map: Option<Arc<Mmap>>,
+    pub data: Data,
     data_start: usize,
 }
 
@@ -43,28 +40,9 @@ impl Shard {
         Ok(Self {
             path: path.into(),
             header,
-            file: file.into(),
-            map: None,
+            data: Data::new(file),
             data_start,
         })
-    }
-
-    /// Makes the tensors that are loaded from now on use the file's pages.
-    ///
-    /// # Safety
-    /// Nothing may change or truncate the file while this shard or one of its tensors is alive.
-    pub unsafe fn map(&mut self) -> Result<()> {
-        let file = self.file.get_mut().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the caller's promise.
-        let map = unsafe { Mmap::map(&*file) };
-        let failure = |error| {
-            Error::new(
-                ErrorKind::Io,
-                format!("cannot map {}: {error}", self.path.display()),
-            )
-        };
-        self.map = Some(map.map_err(failure)?.into());
-        Ok(())
     }
 
     /// Errors are the rest of a sentence that starts with the tensor's name.
@@ -86,35 +64,14 @@ impl Shard {
                 )
             })?,
         };
-        let stored = self.stored(info, dtype)?;
+        let range = self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1;
+        let stored = self.data.tensor(range, dtype, &info.shape)?;
         match eight_bits {
             Some(format) => format
                 .widened(&stored, wanted)
                 .map_err(|error| error.because("cannot be read")),
             None => Ok(stored),
         }
-    }
-
-    fn stored(&self, info: &TensorInfo, dtype: DType) -> Result<RawTensor> {
-        let range = self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1;
-        let is_usable = dtype != DType::Bool
-            && range.start.is_multiple_of(dtype.size())
-            && cfg!(target_endian = "little");
-        if let Some(map) = self.map.as_ref().filter(|_| is_usable) {
-            let part = NonNull::from(&map[range]);
-            // SAFETY: the map keeps its pages, and whoever made it has vouched for the file. It starts on a page, so
-            // the part is aligned, and any bits are a valid number.
-            let mapped = unsafe {
-                let storage = Storage::external(part.cast(), part.len(), false, map.clone());
-                RawTensor::from_storage(storage, dtype, &info.shape)
-            };
-            return mapped.map_err(|error| error.because("cannot be read"));
-        }
-        // Going through a map would keep a second copy resident.
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(range.start as u64))
-            .map_err(elements::failure)?;
-        elements::read(&mut *file, dtype, &info.shape, false)
     }
 }
 

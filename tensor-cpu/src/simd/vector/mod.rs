@@ -6,6 +6,7 @@
 mod neon;
 #[cfg(not(target_arch = "aarch64"))]
 mod plain;
+mod unpack;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -131,7 +132,7 @@ pub trait Vector: Copy + 'static {
 }
 
 /// An instruction set, as the type of its vector of `f32`. It has the promises of a [`Vector`].
-pub trait Target: Vector<Lane = f32> {
+pub trait Target: unpack::Unpack {
     /// The set for loops that matter too little to be compiled for the widest vectors as well.
     type Modest: Target;
     type Double: Vector<Lane = f64>;

@@ -6,11 +6,11 @@ use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Avx2(__m256);
+pub struct Avx2(pub(super) __m256);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Avx512(__m512);
+pub struct Avx512(pub(super) __m512);
 
 /// One list serves both, so that nothing is enabled without being detected.
 macro_rules! features {

@@ -25,12 +25,19 @@ impl Lowering {
         let dtypes = &mut self.draft.dtypes;
         let is_result = self.results.contains(&self.target);
         let mut kind = StageKind::Pass;
+        // Strides can express any view that joins no axes. Blocks cannot be copied as they are.
+        let never_copies = statement
+            .target
+            .subscripts
+            .iter()
+            .all(|it| bare(it).is_some());
         match &statement.value {
             Expr::Read(source)
                 if source.is_affine()
                     && ![source.tensor, self.target]
                         .iter()
                         .any(|tensor| self.mutated.contains(tensor))
+                    && (dtypes[source.tensor].quantization().is_none() || never_copies)
                     && (!is_result || dtypes[source.tensor] == dtypes[self.target]) =>
             {
                 kind = StageKind::View;

@@ -1,0 +1,141 @@
+//! Continues texts with a model, and keeps what it has seen for the next one that starts alike.
+
+use crate::{
+    decoder::{Cache, Decoder},
+    sampling::{Sampler, top},
+};
+use anyhow::{Context, Result, ensure};
+use std::time::Instant;
+use tokenizers::Tokenizer;
+
+pub struct Session<'a, M: Decoder> {
+    model: &'a M,
+    tokenizer: &'a Tokenizer,
+    sampler: Sampler,
+    top_p: f64,
+    /// The tokens that end a text.
+    pub ends: Vec<u32>,
+    cache: Cache<M>,
+    /// The tokens in the cache.
+    seen: Vec<u32>,
+}
+
+#[derive(serde::Serialize)]
+pub struct Report {
+    pub prompt_ids: Vec<u32>,
+    /// At the prompt's last position.
+    pub top5_ids: Vec<u32>,
+    pub top5_logits: Vec<f32>,
+    /// The new tokens, also when they were drawn at random.
+    pub greedy_ids: Vec<u32>,
+    pub continuation: String,
+    /// From the first new token to the last.
+    #[serde(skip)]
+    pub seconds: f64,
+}
+
+impl<'a, M: Decoder> Session<'a, M> {
+    pub fn new(model: &'a M, tokenizer: &'a Tokenizer, sampler: Sampler, top_p: f64) -> Self {
+        let (ends, cache) = (model.limits().ends.clone(), model.cache(0));
+        Self {
+            model,
+            tokenizer,
+            sampler,
+            top_p,
+            ends,
+            cache,
+            seen: vec![],
+        }
+    }
+
+    /// `is_marked` adds what the tokenizer puts around every text.
+    pub fn encode(&self, text: &str, is_marked: bool) -> Result<Vec<u32>> {
+        let encoded = self
+            .tokenizer
+            .encode(text, is_marked)
+            .map_err(anyhow::Error::from_boxed);
+        Ok(encoded
+            .context("cannot tokenize the prompt")?
+            .get_ids()
+            .to_vec())
+    }
+
+    fn feed(&mut self, ids: &[u32]) -> Result<Vec<f32>> {
+        self.model
+            .reserve(&mut self.cache, self.seen.len() + ids.len());
+        let logits = self.model.forward(ids, &mut self.cache)?.to_vec();
+        self.seen.extend(ids);
+        let has_nan = logits
+            .iter()
+            .fold(false, |found, logit| found | logit.is_nan());
+        ensure!(!has_nan, "the logits hold NaN; the weights may be damaged");
+        Ok(logits)
+    }
+
+    /// Adds up to `most` tokens to a prompt, and hands each new piece of text to `show`. Pieces join up with the prompt's
+    /// text if it `goes_on`, where a reply would drop its first space.
+    pub fn extend(
+        &mut self,
+        prompt_ids: Vec<u32>,
+        most: usize,
+        goes_on: bool,
+        mut show: impl FnMut(&str) -> std::io::Result<()>,
+    ) -> Result<Report> {
+        // The last token is fed again in any case, for its logits.
+        let (last, before) = prompt_ids
+            .split_last()
+            .context("the prompt has no tokens")?;
+        let known = before
+            .iter()
+            .zip(&self.seen)
+            .take_while(|(new, old)| new == old)
+            .count();
+        self.seen.truncate(known);
+        self.cache.truncate(known);
+        self.model
+            .reserve(&mut self.cache, prompt_ids.len() + most.min(256));
+        let mut logits = self.feed(&prompt_ids[known..])?;
+        let top5_ids = top(&logits, 5);
+        let top5_logits = top5_ids.iter().map(|&id| logits[id as usize]).collect();
+
+        let tokenizer = self.tokenizer;
+        let decode = |ids: &[u32]| {
+            tokenizer
+                .decode(ids, true)
+                .map_err(anyhow::Error::from_boxed)
+        };
+        let (mut ids, mut stream, mut shown, start) =
+            (Vec::new(), tokenizer.decode_stream(true), 0, Instant::now());
+        while ids.len() < most && ids.last().is_none_or(|last| !self.ends.contains(last)) {
+            if let Some(&last) = ids.last() {
+                logits = self.feed(&[last])?;
+            }
+            let id = self.sampler.next_within(&logits, self.top_p);
+            if ids.is_empty()
+                && goes_on
+                && tokenizer.get_decoder().is_some()
+                && decode(&[*last, id])? == format!("{} {}", decode(&[*last])?, decode(&[id])?)
+            {
+                show(" ")?;
+            }
+            ids.push(id);
+            // A character can span tokens, so a token may complete no text yet.
+            let text = stream
+                .step(id)
+                .map_err(anyhow::Error::from_boxed)?
+                .unwrap_or_default();
+            shown += text.len();
+            show(&text)?;
+        }
+        let (seconds, continuation) = (start.elapsed().as_secs_f64(), decode(&ids)?);
+        show(continuation.get(shown..).unwrap_or_default())?;
+        Ok(Report {
+            prompt_ids,
+            top5_ids,
+            top5_logits,
+            greedy_ids: ids,
+            continuation,
+            seconds,
+        })
+    }
+}
