@@ -12,6 +12,8 @@ const PAST: usize = 8;
 
 fn main() -> Result<()> {
     let path = PathBuf::from(env::args().nth(1).context("name a folder or a GGUF file")?);
+    // As `generate` does.
+    Device::cpu().allow_tf32(true);
     let model = match path.is_dir() {
         true => Llama::from_folder(&path, &Device::cpu())?,
         false => Llama::from_gguf(&stored::map_gguf(&path)?, &Device::cpu())?,

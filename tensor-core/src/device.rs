@@ -49,7 +49,10 @@ impl Device {
 
     /// Lets a GPU round the factors of `f32` matrix products to 10 bits of mantissa, to use its tensor cores.
     ///
-    /// It is off at first, and holds for all threads. The CPU ignores it.
+    /// On the CPU it concerns only a factor that meets a [`Quantized`](crate::Quantized) one. Each 32 of its elements may be
+    /// rounded to integers of 16 bits with one scale, which is faster for many rows.
+    ///
+    /// It is off at first, and holds for all threads.
     pub fn allow_tf32(&self, allows: bool) {
         self.0.backend().allow_tf32(allows);
     }

@@ -11,13 +11,25 @@ use indicial_runtime::{
     launch::Location,
     storage::{self, Storage},
 };
-use std::{any::Any, fmt};
+use std::{
+    any::Any,
+    fmt,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 struct Cpu;
 
 static CPU: &dyn Backend = &Cpu;
 
 pub const DEVICE: Device = Device::new(&CPU);
+
+static MAY_ROUND: AtomicBool = AtomicBool::new(false);
+
+/// Whether a factor that meets a quantised one may lose its last bits.
+#[cfg(target_arch = "x86_64")]
+pub fn may_round() -> bool {
+    MAY_ROUND.load(Relaxed)
+}
 
 // SAFETY: host storage is new and aligned, and the drivers write all of each sink through addresses from the binder.
 unsafe impl Backend for Cpu {
@@ -75,6 +87,10 @@ unsafe impl Backend for Cpu {
             plan,
             hints.downcast_ref().copied().unwrap_or_else(Hints::none),
         ))
+    }
+
+    fn allow_tf32(&self, allows: bool) {
+        MAY_ROUND.store(allows, Relaxed);
     }
 
     fn wait(&self) -> Result<()> {

@@ -10,6 +10,9 @@ use indicial::{
     trace,
 };
 
+/// One test changes a setting of the whole process.
+static EXACT: std::sync::RwLock<()> = std::sync::RwLock::new(());
+
 type Any = Dyn<'_'>;
 type Matrix = (Any, Any);
 
@@ -97,6 +100,7 @@ macro_rules! agree {
 
 #[test]
 fn products_match_plain_loops() {
+    let _exact = EXACT.read();
     for format in FORMATS {
         let (w, values) = pair(format, 37, 512);
         let (values, ys) = (values.to_vec(), [1, 3, 23].map(|rows| matrix(rows, 37, 2)));
@@ -126,6 +130,7 @@ fn products_match_plain_loops() {
 
 #[test]
 fn any_subscripts_and_any_formula() {
+    let _exact = EXACT.read();
     // A GPU compiles each kernel for each format.
     for format in if device().is_cpu() {
         &FORMATS[..]
@@ -163,6 +168,7 @@ fn any_subscripts_and_any_formula() {
 
 #[test]
 fn recurrences_streams_and_graphs() {
+    let _exact = EXACT.read();
     let (square, table, x) = (pair(Q4_0, 32, 32), pair(Q5_0, 700, 32), matrix(90, 32, 1));
     let (steps, ids) = (matrix(5, 32, 2), Tensor::from([3i64, 700]));
     for halvings in [0, 10] {
@@ -204,6 +210,7 @@ fn recurrences_streams_and_graphs() {
 
 #[test]
 fn adapters_get_their_gradients_and_nothing_is_widened() {
+    let _exact = EXACT.read();
     let (both, x) = (pair(Q4_K, 512, 256), matrix(12, 256, 1).requires_grad());
     let (a, b) = (
         matrix(4, 256, 2).requires_grad(),
@@ -226,6 +233,7 @@ fn adapters_get_their_gradients_and_nothing_is_widened() {
 
 #[test]
 fn the_thread_count_changes_no_bit() {
+    let _exact = EXACT.read();
     let (w, _) = pair(Q6_K, 333, 1024);
     for x in [matrix(1, 1024, 1), matrix(9, 1024, 2)] {
         let [one, several] = [1, 3].map(|threads| {
@@ -236,5 +244,47 @@ fn the_thread_count_changes_no_bit() {
             pool.install(|| tensor!(y[t, o] = x[t, i] * w[o, i]).to_vec())
         });
         assert_eq!(one, several);
+    }
+}
+
+#[test]
+fn rounding_the_other_factor_costs_at_most_half_a_step_of_sixteen_bits() {
+    if !device().is_cpu() {
+        return;
+    }
+    let _alone = EXACT.write();
+    for (format, [rows, outputs]) in FORMATS
+        .into_iter()
+        .flat_map(|it| [[23, 150], [5, 20], [300, 40]].map(|sizes| (it, sizes)))
+    {
+        let ((w, values), mut x) = (pair(format, outputs, 768), matrix(rows, 768, 1));
+        x.assign(s![1], 0.0);
+        x.assign(s![2, 700], f32::NAN);
+        x.assign(s![3], x.at::<0>(4) * 1e20);
+        let products = |skip: usize| {
+            tensor!(y[t, o] = sum[i < 512](x[t, 256 + i] * w[o, {skip} + i]) * 2.0).to_vec()
+        };
+        let exact = [256, 7].map(products);
+        Device::cpu().allow_tf32(true);
+        let ([rounded, cut], whole) =
+            ([256, 7].map(products), tensor!(y[t, o] = x[t, i] * w[o, i]));
+        Device::cpu().allow_tf32(false);
+        let bits = |all: &[f32]| Vec::from_iter(all.iter().map(|it| it.to_bits()));
+        assert!(bits(&products(256)) == bits(&exact[0]) && bits(&cut) == bits(&exact[1]));
+
+        let bounds =
+            tensor!(bound[t, o] = max[i](abs(x[t, i])) * sum[j](abs(values[o, j])) / 65534.0)
+                .to_vec();
+        let expected = tensor!(y[t, o] = x[t, i] as f64 * values[o, i] as f64)
+            .cast::<f32>()
+            .to_vec();
+        for (found, expected) in [(rounded, &exact[0]), (whole.to_vec(), &expected)] {
+            for ((found, expected), bound) in found.iter().zip(expected).zip(&bounds) {
+                assert!(
+                    (found - expected).abs() <= *bound || found.is_nan() && expected.is_nan(),
+                    "{format}: {found}, not {expected}"
+                );
+            }
+        }
     }
 }

@@ -133,6 +133,8 @@ fn run(options: &Options) -> Result<()> {
 
 fn from_gguf(path: &Path, options: &Options) -> Result<(Llama, Language)> {
     let file = stored::map_gguf(path)?;
+    // The weights have lost far more bits than this costs the activations.
+    Device::cpu().allow_tf32(true);
     let read = || {
         let language = Language {
             tokenizer: vocabulary::tokenizer(&file)?,

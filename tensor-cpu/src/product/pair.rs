@@ -76,7 +76,7 @@ impl Multiplier for Epilogue<'_> {
                 .filter(|geometry| !(geometry.rows.is_empty() && geometry.columns.is_empty()))
             {
                 Some(mut geometry) => {
-                    let method = choose(&mut geometry, dtype);
+                    let method = choose(frame, &mut geometry, dtype);
                     blocked::bind(frame, geometry, method, target, epilogue)?;
                 }
                 None => {
@@ -92,7 +92,7 @@ impl Multiplier for Epilogue<'_> {
 }
 
 /// Picks the method, and turns the product the way that suits it.
-fn choose(geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
+fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
     let (rows, columns) = (
         geometry.volume(&geometry.rows),
         geometry.volume(&geometry.columns),
@@ -111,8 +111,22 @@ fn choose(geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
             by_tiles::<f64>(geometry).unwrap_or_else(|| Box::new(Portable::<f64>::new()))
         }
         (_, Some(direct)) => Box::new(direct),
+        _ if let Some(rounded) = on_integers(frame, geometry) => rounded,
         _ => by_tiles::<f32>(geometry).unwrap_or_else(|| Box::new(Portable::<f32>::new())),
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn on_integers(frame: &Frame, geometry: &Geometry) -> Option<Box<dyn Method>> {
+    use crate::backend::may_round;
+    let (method, is_allowed) = (super::rounded::Rounded::new(geometry)?, may_round());
+    frame.assume(move || may_round() == is_allowed);
+    is_allowed.then(|| Box::new(method) as _)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn on_integers(_: &Frame, _: &Geometry) -> Option<Box<dyn Method>> {
+    None
 }
 
 fn by_tiles<T: Real>(geometry: &mut Geometry) -> Option<Box<dyn Method>> {

@@ -50,6 +50,12 @@ impl Isa {
         false
     }
 
+    /// Whether it adds up products of 16-bit integers.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn has_integer_products(self) -> bool {
+        self.0 == Set::Avx512 && super::vector::Vnni::is_detected()
+    }
+
     #[inline(always)]
     pub(crate) fn set(self) -> Set {
         self.0

@@ -27,6 +27,54 @@ pub trait Format {
     ) -> S;
 }
 
+/// A format in which each group is small integers times one scale, plus one offset. It has the promises of [`Format`].
+#[cfg(target_arch = "x86_64")]
+pub trait Affine: Format {
+    const HAS_OFFSETS: bool;
+
+    /// The scales with which [`Format::vector`] gives the integers.
+    unsafe fn unit<S: Target>() -> Self::Scales<S>;
+
+    fn scale_and_offset<S: Target>(scales: &Self::Scales<S>, group: usize) -> [f32; 2];
+}
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! affine {
+    ($($Centred:ty),*; $($Shifted:ty),*) => {
+        $(impl Affine for $Centred {
+            const HAS_OFFSETS: bool = false;
+
+            #[inline(always)]
+            unsafe fn unit<S: Target>() -> S {
+                // SAFETY: see the trait.
+                unsafe { S::splat(1.0) }
+            }
+
+            #[inline(always)]
+            fn scale_and_offset<S: Target>(scale: &S, _: usize) -> [f32; 2] {
+                // SAFETY: a vector is just its lanes.
+                [unsafe { std::mem::transmute_copy(scale) }, 0.0]
+            }
+        })*
+        $(impl Affine for $Shifted {
+            const HAS_OFFSETS: bool = true;
+
+            #[inline(always)]
+            unsafe fn unit<S: Target>() -> [f32; 16] {
+                array(|n| if n < 8 { 1.0 } else { 0.0 })
+            }
+
+            #[inline(always)]
+            fn scale_and_offset<S: Target>(scales: &[f32; 16], group: usize) -> [f32; 2] {
+                [scales[group % 8], scales[8 + group % 8]]
+            }
+        })*
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+affine!(Q8, Q4, Q5; Q4K, Q5K);
+
 /// Evaluates an expression with `$F` as the [`Format`] of a [`Quantization`].
 macro_rules! with_format {
     ($format:expr, $F:ident => $value:expr) => {
@@ -127,8 +175,7 @@ unsafe fn scaled<S: Target>(integers: [i8; 16], [first, second]: [f32; 2]) -> [f
             product.store(all.as_mut_ptr().add(at));
         }
     }
-    // From memory, a lane is spread over a vector for free. From a register, that takes a shuffle.
-    std::hint::black_box(all)
+    all
 }
 
 #[inline(always)]
@@ -224,36 +271,44 @@ pub struct Q6K;
 
 impl Format for Q6K {
     const OF: Quantization = Quantization::Q6_K;
-    type Scales<S: Target> = [[f32; 16]; 2];
+    /// Joining the bits of whole halves takes the fewest instructions, so the integers come with the scales.
+    type Scales<S: Target> = ([f32; 16], [[[i8; 64]; 2]; 2]);
 
     #[inline(always)]
-    unsafe fn scales<S: Target>(block: *const u8) -> [[f32; 16]; 2] {
+    unsafe fn scales<S: Target>(block: *const u8) -> Self::Scales<S> {
+        let mut integers = [[[0; 64]; 2]; 2];
         // SAFETY: see the trait.
         unsafe {
-            let (integers, scale) = (read(block.add(192).cast()), scalar(block.add(208)));
-            [
-                scaled::<S>(integers, [scale; 2]),
-                scaled::<S>(integers, [-32.0 * scale; 2]),
-            ]
+            for (half, [first, second]) in integers.iter_mut().enumerate() {
+                let low: [u8; 64] = read(block.add(64 * half).cast());
+                let high: [u8; 32] = read(block.add(128 + 32 * half).cast());
+                for n in 0..32 {
+                    let joined = |low: u8, high: u8| (low & 0x0f | high & 0x30) as i8 - 32;
+                    first[n] = joined(low[n], high[n] << 4);
+                    first[n + 32] = joined(low[n + 32], high[n] << 2);
+                    second[n] = joined(low[n] >> 4, high[n]);
+                    second[n + 32] = joined(low[n + 32] >> 4, high[n] >> 2);
+                }
+            }
+            (
+                scaled::<S>(read(block.add(192).cast()), [scalar(block.add(208)); 2]),
+                integers,
+            )
         }
     }
 
     #[inline(always)]
     unsafe fn vector<S: Target>(
-        block: *const u8,
-        [scales, offsets]: &[[f32; 16]; 2],
+        _: *const u8,
+        (scales, integers): &Self::Scales<S>,
         group: usize,
         at: usize,
     ) -> S {
-        let (half, quarter, part) = (group / 4, group % 4, (2 * group + at / 16) % 16);
+        let element = group * GROUP + at;
         // SAFETY: see the trait.
         unsafe {
-            let low = (
-                block.add(64 * half + quarter % 2 * GROUP + at),
-                4 * (quarter as u32 / 2),
-            );
-            let high = (block.add(128 + GROUP * half + at), 2 * quarter as u32);
-            S::joined_bits(low, high, 3).mul_add(S::splat(scales[part]), S::splat(offsets[part]))
+            S::widen_bytes(integers.as_ptr().cast::<i8>().add(element))
+                .mul(S::splat(scales[element / 16 % 16]))
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Reads quantised elements, as runs of `f32` or straight into dot products.
 
 mod formats;
+#[cfg(target_arch = "x86_64")]
+pub mod integers;
 
 use super::{
     Isa, array,
@@ -157,26 +159,47 @@ impl Encoded {
             let mut totals = [[S::splat(0.0); 2]; COLUMNS];
             for number in 0..depth / F::LEN {
                 let vector = vector.add(number * F::LEN);
-                for (start, totals) in starts.iter().zip(&mut totals) {
-                    let block = start.add(number * F::BYTES);
+                let blocks: [_; COLUMNS] = array(|n| starts[n].add(number * F::BYTES));
+                let mut scales = [F::scales::<S>(blocks[0]); COLUMNS];
+                for (n, block) in blocks.iter().enumerate() {
                     (0..F::BYTES)
                         .step_by(64)
                         .for_each(|at| prefetch_near(block.wrapping_add(BYTES_AHEAD + at)));
-                    let scales = F::scales::<S>(block);
-                    for group in 0..F::LEN / GROUP {
-                        for part in 0..GROUP / S::LEN {
-                            let factor = S::load(vector.add(group * GROUP + part * S::LEN));
-                            let weights = F::vector::<S>(block, &scales, group, part * S::LEN);
-                            totals[part % 2] = weights.mul_add(factor, totals[part % 2]);
-                        }
-                    }
+                    scales[n] = F::scales::<S>(*block);
                 }
+                if F::LEN > GROUP {
+                    // From memory, a scale is spread over a vector for free. From a register, that takes a shuffle.
+                    std::hint::black_box(&mut scales);
+                }
+                each_group::<F>(
+                    #[inline(always)]
+                    |group| {
+                        for n in 0..COLUMNS {
+                            for part in 0..GROUP / S::LEN {
+                                let factor = S::load(vector.add(group * GROUP + part * S::LEN));
+                                let weights =
+                                    F::vector::<S>(blocks[n], &scales[n], group, part * S::LEN);
+                                totals[n][part % 2] = weights.mul_add(factor, totals[n][part % 2]);
+                            }
+                        }
+                    },
+                );
             }
             for (column, [even, odd]) in columns.into_iter().zip(totals) {
                 *out.add(column) += even.add(odd).sum();
             }
         }
     }
+}
+
+/// A loop over the groups of a block that is sure to be unrolled, so that their shifts and places are constants.
+#[inline(always)]
+fn each_group<F: Format>(mut visit: impl FnMut(usize)) {
+    macro_rules! unrolled {
+        ($($group:literal)*) => { $(if $group * GROUP < F::LEN { visit($group) })* };
+    }
+    const { assert!(F::LEN <= 8 * GROUP) };
+    unrolled!(0 1 2 3 4 5 6 7);
 }
 
 /// Writes `count` elements of a block, from element `first` on.
@@ -189,6 +212,17 @@ unsafe fn part<S: Target, F: Format>(block: *const u8, first: usize, count: usiz
     // SAFETY: the caller's promise. A group that is not wanted whole goes through the spare one.
     unsafe {
         let scales = F::scales::<S>(block);
+        if count == F::LEN {
+            return each_group::<F>(
+                #[inline(always)]
+                |group| {
+                    for at in (0..GROUP).step_by(S::LEN) {
+                        F::vector::<S>(block, &scales, group, at)
+                            .store(out.add(group * GROUP + at));
+                    }
+                },
+            );
+        }
         for group in first / GROUP..(first + count).div_ceil(GROUP) {
             let (start, end) = (
                 (group * GROUP).max(first),

@@ -10,7 +10,7 @@ pub struct Avx2(pub(super) __m256);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Avx512(pub(super) __m512);
+pub struct Avx512(pub(in crate::simd) __m512);
 
 /// One list serves both, so that nothing is enabled without being detected.
 macro_rules! features {
@@ -31,6 +31,21 @@ macro_rules! features {
 
 features!(Avx2, with_avx2: "avx2" "fma" "f16c" "bmi1" "bmi2");
 features!(Avx512, with_avx512: "avx2" "fma" "f16c" "bmi1" "bmi2" "avx512f" "avx512bw" "avx512dq" "avx512vl");
+
+/// AVX-512 with sums of products of 16-bit integers.
+pub struct Vnni;
+
+features!(Vnni, with_vnni: "avx2" "fma" "f16c" "bmi1" "bmi2" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni");
+
+impl Vnni {
+    /// # Safety
+    /// That of [`Vector::enter`].
+    #[inline(always)]
+    pub unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {
+        // SAFETY: the caller's promise.
+        unsafe { with_vnni(work) }
+    }
+}
 
 impl Vector for Avx2 {
     type Lane = f32;
