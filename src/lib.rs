@@ -152,6 +152,7 @@ macro_rules! s {
 #[doc = include_str!("../docs/graphs.md")]
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/sparse.md")]
+#[doc = include_str!("../docs/quantization.md")]
 #[cfg_attr(all(feature = "dlpack", feature = "image", feature = "ndarray", feature = "serde"), doc = include_str!("../docs/files.md"))]
 #[cfg_attr(all(feature = "fft", feature = "linalg"), doc = include_str!("../docs/numerical.md"))]
 struct Manual;
