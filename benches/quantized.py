@@ -90,15 +90,17 @@ def their_logits(peer: llama_cpp.Llama | hf.LlamaForCausalLM, prompt: list[int],
     return torch.stack(rows)
 
 
-def agreement(path: Path, peer: llama_cpp.Llama | hf.LlamaForCausalLM) -> tuple[str, int]:
-    """How many of our tokens the peer chooses too, by how much it prefers another at worst, and our peak memory."""
-    gaps, peak = [], 0
+def agreement(path: Path, peers: list[llama_cpp.Llama] | list[hf.LlamaForCausalLM]) -> tuple[str, int]:
+    """How many of our tokens the first peer chooses too, how many of its own the second does, and our peak memory."""
+    gaps, same, peak = [], 0, 0
     for text in TEXTS:
         report, memory = generate(path, text)
-        logits, new = their_logits(peer, report["prompt_ids"], report["greedy_ids"]), report["greedy_ids"]
-        gaps += (logits.max(1).values - logits[range(len(new)), new]).tolist()
+        new = report["greedy_ids"]
+        first, *others = [their_logits(peer, report["prompt_ids"], new) for peer in peers]
+        gaps += (first.max(1).values - first[range(len(new)), new]).tolist()
+        same += sum((other.argmax(1) == first.argmax(1)).sum().item() for other in others)
         peak = max(peak, memory)
-    return f"{gaps.count(0)} of {len(gaps)}" + (f" ({max(gaps):.2f})" if any(gaps) else ""), peak
+    return f"{gaps.count(0)} of {len(gaps)} | {max(gaps):.2f} | {same or ''}", peak
 
 
 def ours(path: Path) -> Rates:
@@ -129,7 +131,7 @@ def compare(size: str) -> None:
     # llama.cpp is timed with and without its fused attention, and the faster counts.
     peers = {name: [llama_cpp.Llama(str(paths[name]), n_ctx=512, n_threads=THREADS, n_threads_batch=THREADS, flash_attn=is_fused,
                                     verbose=False) for is_fused in (True, False)] for name in FORMATS}
-    checks = {name: agreement(path, peers.get(name, [model])[0]) for name, path in paths.items()}
+    checks = {name: agreement(path, peers.get(name, [model])) for name, path in paths.items()}
     rounds = [{name: [ours(path), *map(theirs, peers.get(name, []))] for name, path in paths.items()} for _ in range(ROUNDS)]
     sides = {name: list(zip(*(each[name] for each in rounds))) for name in paths}
     for name, (own, *others) in sides.items():
@@ -145,7 +147,7 @@ torch.set_grad_enabled(False)
 llama_cpp._logger.set_verbose(False)
 subprocess.run("cargo build --release -p indicial-models --bin generate --example speed".split(), cwd=ROOT, check=True)
 print(f"{THREADS} threads, llama-cpp-python {llama_cpp.__version__}. Tokens a second:\n")
-print("| model | prefill | llama.cpp | decode | llama.cpp | decode over bf16 | memory over file | same tokens |")
-print("|---|--:|--:|--:|--:|--:|--:|--:|")
+print("| model | prefill | llama.cpp | decode | llama.cpp | decode over bf16 | memory over file | same tokens | worst gap | llama.cpp with itself |")
+print("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
 for size in sys.argv[1:] or ["135M", "360M"]:
     compare(size)

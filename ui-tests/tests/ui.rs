@@ -1,14 +1,28 @@
 //! Each case is a program with one mistake, beside what rustc says about it.
 //! After a deliberate change, refresh the messages with `TRYBUILD=overwrite`.
 
-use std::fs;
+use std::{fs, path::Path, sync::Once};
 
 const MOST_LINES: usize = 16;
+
+/// trybuild compiles the library anew, with the workspace's profile. These cases need no fast kernels, and optimising those
+/// takes minutes.
+fn cases() -> trybuild::TestCases {
+    static CONFIGURED: Once = Once::new();
+    CONFIGURED.call_once(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tests/trybuild/.cargo");
+        let lines = ["core", "cpu", "ir", "runtime"]
+            .map(|name| format!("profile.dev.package.indicial-{name}.opt-level = 0\n"));
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("config.toml"), lines.concat()).unwrap();
+    });
+    trybuild::TestCases::new()
+}
 
 /// With no passing case among them, trybuild runs `cargo check`, so these errors need no build.
 #[test]
 fn mistakes_show_under_cargo_check() {
-    let cases = trybuild::TestCases::new();
+    let cases = cases();
     cases.compile_fail("check/*.rs");
     cases.compile_fail("advice/*.rs");
 }
@@ -30,7 +44,7 @@ fn a_reduction_without_its_axis_shows_both_spellings() {
 
 #[test]
 fn mistakes_in_generic_or_huge_sizes_show_in_a_build() {
-    let cases = trybuild::TestCases::new();
+    let cases = cases();
     cases.pass("pass/*.rs");
     cases.compile_fail("build/*.rs");
 }

@@ -19,7 +19,7 @@ use std::{
 };
 use ureq::{
     Agent, Body,
-    http::{Response, Uri},
+    http::{Method, Response, Uri},
     tls::{RootCerts, TlsConfig},
 };
 
@@ -107,7 +107,10 @@ impl Client {
 
     /// The commit that the file at a URL belongs to, if the server says.
     pub fn commit(&self, url: &str) -> Result<Option<String>> {
-        retry(|_| self.get(url, &[]).map(|(_, commit)| commit))
+        retry(|_| {
+            self.request(Method::HEAD, url, &[])
+                .map(|(_, commit)| commit)
+        })
     }
 
     /// Completes `file`, which holds the start of what is at the URL.
@@ -121,7 +124,8 @@ impl Client {
                 ("Range", Some(format!("bytes={start}-"))),
                 ("If-Range", version.clone()),
             ];
-            let (response, _) = self.get(url, if start > 0 { &range } else { &[] })?;
+            let (response, _) =
+                self.request(Method::GET, url, if start > 0 { &range } else { &[] })?;
             version = header(&response, "ETag").map(String::from);
             let total = expected_len(&response, start, file)?;
             let bar = bar.get_or_insert_with(|| {
@@ -146,8 +150,9 @@ impl Client {
     }
 
     /// Follows redirects, and shows the token only to the server that was asked first. Also gives the commit.
-    fn get(
+    fn request(
         &self,
+        method: Method,
         url: &str,
         headers: &[(&str, Option<String>)],
     ) -> Result<(Response<Body>, Option<String>)> {
@@ -160,7 +165,11 @@ impl Client {
                 .token
                 .as_ref()
                 .filter(|_| origin(&url) == origin(&first));
-            let mut request = self.agent.get(&url);
+            let mut request = if method == Method::HEAD {
+                self.agent.head(&url)
+            } else {
+                self.agent.get(&url)
+            };
             for (name, value) in headers
                 .iter()
                 .chain([&("Authorization", token.map(|it| format!("Bearer {it}")))])
@@ -181,6 +190,13 @@ impl Client {
                 .filter(|it| is_revision(it))
                 .map(String::from));
             match (response.status().as_u16(), header(&response, "Location")) {
+                (405 | 501, _) if method == Method::HEAD => {
+                    return self.request(Method::GET, &first.to_string(), headers);
+                }
+                // The store that a large file lies in need not answer such a request.
+                (..=399, _) if method == Method::HEAD && commit.is_some() => {
+                    return Ok((response, commit));
+                }
                 (200 | 206 | 416, _) => return Ok((response, commit)),
                 (301 | 302 | 303 | 307 | 308, Some(location)) => url = redirected(&url, location)?,
                 (status @ (401 | 403 | 404), _) => bail!(Failure::Refused(status)),

@@ -161,6 +161,7 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<State>) -> std::io
         body.len()
     )?;
     match trouble {
+        _ if lines[0].starts_with("HEAD") => Ok(()),
         Some(Trouble::Cut(len)) => stream.write_all(&body[..len]),
         // The client hangs up when it ends, at the latest.
         Some(Trouble::Stall(len)) => stream
