@@ -45,3 +45,12 @@ pub fn progress(done: u64, steps: u64) -> Result<ProgressBar> {
     bar.reset_eta();
     Ok(bar)
 }
+
+/// A dropped tokenizer frees many small strings. glibc would keep their pages, which counts beside a small model.
+pub fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -23,6 +23,8 @@ pub mod sampling;
 pub mod sentences;
 #[cfg(feature = "cli")]
 pub mod session;
+#[cfg(feature = "cli")]
+pub mod speller;
 pub mod stored;
 #[cfg(feature = "cli")]
 pub mod vocabulary;

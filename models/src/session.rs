@@ -3,6 +3,7 @@
 use crate::{
     decoder::{Cache, Decoder},
     sampling::{Sampler, top},
+    speller::{Progress, Speller},
 };
 use anyhow::{Context, Result, ensure};
 use std::time::Instant;
@@ -10,7 +11,7 @@ use tokenizers::Tokenizer;
 
 pub struct Session<'a, M: Decoder> {
     model: &'a M,
-    tokenizer: &'a Tokenizer,
+    speller: Speller,
     sampler: Sampler,
     top_p: f64,
     /// The tokens that end a text.
@@ -35,29 +36,17 @@ pub struct Report {
 }
 
 impl<'a, M: Decoder> Session<'a, M> {
-    pub fn new(model: &'a M, tokenizer: &'a Tokenizer, sampler: Sampler, top_p: f64) -> Self {
+    pub fn new(model: &'a M, tokenizer: &Tokenizer, sampler: Sampler, top_p: f64) -> Self {
         let (ends, cache) = (model.limits().ends.clone(), model.cache(0));
         Self {
             model,
-            tokenizer,
+            speller: Speller::new(tokenizer, model.limits().vocabulary),
             sampler,
             top_p,
             ends,
             cache,
             seen: vec![],
         }
-    }
-
-    /// `is_marked` adds what the tokenizer puts around every text.
-    pub fn encode(&self, text: &str, is_marked: bool) -> Result<Vec<u32>> {
-        let encoded = self
-            .tokenizer
-            .encode(text, is_marked)
-            .map_err(anyhow::Error::from_boxed);
-        Ok(encoded
-            .context("cannot tokenize the prompt")?
-            .get_ids()
-            .to_vec())
     }
 
     fn feed(&mut self, ids: &[u32]) -> Result<Vec<f32>> {
@@ -98,37 +87,20 @@ impl<'a, M: Decoder> Session<'a, M> {
         let top5_ids = top(&logits, 5);
         let top5_logits = top5_ids.iter().map(|&id| logits[id as usize]).collect();
 
-        let tokenizer = self.tokenizer;
-        let decode = |ids: &[u32]| {
-            tokenizer
-                .decode(ids, true)
-                .map_err(anyhow::Error::from_boxed)
-        };
-        let (mut ids, mut stream, mut shown, start) =
-            (Vec::new(), tokenizer.decode_stream(true), 0, Instant::now());
+        let (mut ids, mut progress, start) = (Vec::new(), Progress::default(), Instant::now());
         while ids.len() < most && ids.last().is_none_or(|last| !self.ends.contains(last)) {
             if let Some(&last) = ids.last() {
                 logits = self.feed(&[last])?;
             }
             let id = self.sampler.next_within(&logits, self.top_p);
-            if ids.is_empty()
-                && goes_on
-                && tokenizer.get_decoder().is_some()
-                && decode(&[*last, id])? == format!("{} {}", decode(&[*last])?, decode(&[id])?)
-            {
+            if ids.is_empty() && goes_on && self.speller.loses_space(*last, id)? {
                 show(" ")?;
             }
             ids.push(id);
-            // A character can span tokens, so a token may complete no text yet.
-            let text = stream
-                .step(id)
-                .map_err(anyhow::Error::from_boxed)?
-                .unwrap_or_default();
-            shown += text.len();
-            show(&text)?;
+            show(&self.speller.next_piece(&ids, &mut progress)?)?;
         }
-        let (seconds, continuation) = (start.elapsed().as_secs_f64(), decode(&ids)?);
-        show(continuation.get(shown..).unwrap_or_default())?;
+        let (seconds, continuation) = (start.elapsed().as_secs_f64(), self.speller.text(&ids)?);
+        show(continuation.get(progress.len..).unwrap_or_default())?;
         Ok(Report {
             prompt_ids,
             top5_ids,

@@ -97,7 +97,7 @@ fn run(options: &Options) -> Result<()> {
     };
     if let Some(path) = Source::single_file(&model)? {
         let (model, language) = refuse_adapter().and_then(|()| from_gguf(&path, options))?;
-        return generate(&model, &language, options, sampler);
+        return generate(&model, language, options, sampler);
     }
     let source = Source::new(&model)?;
     let file = |name: &str| source.file(name);
@@ -114,13 +114,13 @@ fn run(options: &Options) -> Result<()> {
             if let Some(adapter) = &options.adapter {
                 Lora::load(&model, adapter)?.merge_into(&mut model);
             }
-            generate(&model, &language()?, options, sampler)
+            generate(&model, language()?, options, sampler)
         }
         Some("llama" | "mistral" | "qwen2") => {
             refuse_adapter()?;
             generate(
                 &Llama::load(file, &options.device)?,
-                &language()?,
+                language()?,
                 options,
                 sampler,
             )
@@ -147,7 +147,7 @@ fn from_gguf(path: &Path, options: &Options) -> Result<(Llama, Language)> {
 
 fn generate(
     model: &impl Decoder,
-    language: &Language,
+    language: Language,
     options: &Options,
     sampler: Sampler,
 ) -> Result<()> {
@@ -164,13 +164,15 @@ fn generate(
                 .end()
                 .and_then(|text| language.tokenizer.token_to_id(text)),
         );
-        return chat(session, template, context, options);
+        return chat(session, &language.tokenizer, template, context, options);
     }
     let (prompt, tokens) = (
         options.prompt.as_deref().unwrap_or_default(),
         options.tokens.unwrap_or(32),
     );
-    let ids = session.encode(prompt, true)?;
+    let ids = encode(&language.tokenizer, prompt, true)?;
+    drop(language);
+    command::return_freed_memory();
     let (len, room) = (ids.len(), room(&ids, context)?);
     ensure!(
         tokens <= room,
@@ -178,6 +180,17 @@ fn generate(
     );
     options.show(prompt)?;
     options.finish(&session.extend(ids, tokens, true, |text| options.show(text))?)
+}
+
+/// `is_marked` adds what the tokenizer puts around every text.
+fn encode(tokenizer: &Tokenizer, text: &str, is_marked: bool) -> Result<Vec<u32>> {
+    let encoded = tokenizer
+        .encode(text, is_marked)
+        .map_err(anyhow::Error::from_boxed);
+    Ok(encoded
+        .context("cannot tokenize the prompt")?
+        .get_ids()
+        .to_vec())
 }
 
 /// How many tokens can follow a prompt. The last is never fed back, so it needs no position.
@@ -196,6 +209,7 @@ fn room(ids: &[u32], context: usize) -> Result<usize> {
 
 fn chat(
     mut session: Session<impl Decoder>,
+    tokenizer: &Tokenizer,
     template: &Template,
     context: usize,
     options: &Options,
@@ -218,7 +232,7 @@ fn chat(
         messages.push(message("user", text.into()));
         let ids = loop {
             // The template writes the marks itself.
-            let ids = session.encode(&template.render(&messages)?, false)?;
+            let ids = encode(tokenizer, &template.render(&messages)?, false)?;
             if ids.len() + tokens.min(context / 4) <= context || messages.len() == first_turn + 1 {
                 break ids;
             }

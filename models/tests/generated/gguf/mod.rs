@@ -2,7 +2,12 @@
 
 use crate::{assert_close, device, parsed, run};
 use indicial::Gguf;
-use indicial_models::{decoder::Decoder, llama::Llama, vocabulary};
+use indicial_models::{
+    decoder::Decoder,
+    llama::Llama,
+    speller::{Progress, Speller},
+    vocabulary,
+};
 use serde_json::Value;
 use std::{
     fs,
@@ -39,6 +44,26 @@ fn tokens_and_logits_match_llama_cpp() {
             );
         }
         assert_eq!(tokenizer.decode(&ids[1], true).unwrap(), texts[1]);
+        let (speller, mut progress) = (Speller::new(&tokenizer, 340), Progress::default());
+        let pieces = (1..=ids[1].len())
+            .map(|len| speller.next_piece(&ids[1][..len], &mut progress).unwrap());
+        assert_eq!(String::from_iter(pieces), texts[1]);
+        assert_eq!(
+            speller.text(&ids[2]).unwrap(),
+            tokenizer.decode(&ids[2], true).unwrap()
+        );
+        let [before, first] = ["or", " the"].map(|it| {
+            *tokenizer
+                .encode(it, false)
+                .unwrap()
+                .get_ids()
+                .last()
+                .unwrap()
+        });
+        assert_eq!(
+            speller.loses_space(before, first).unwrap(),
+            name == "llama2"
+        );
 
         let model = Llama::from_gguf(&file, &device()).unwrap();
         let (mut cache, (last, before)) = (model.cache(128), ids[0].split_last().unwrap());
