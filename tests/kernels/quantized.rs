@@ -288,3 +288,27 @@ fn rounding_the_other_factor_costs_at_most_half_a_step_of_sixteen_bits() {
         }
     }
 }
+
+#[test]
+fn beside_other_kinds_of_operand() {
+    let _exact = EXACT.read();
+    let (both, x) = (pair(Q4_0, 40, 64), matrix(6, 64, 1));
+    let sparse = Csr::<Matrix>::from_dense(&matrix(5, 40, 2).relu());
+    let z = tensor!(z[t, i] = complex(x[t, i], 1.0));
+    agree!(both, w => tensor!(y[n, i] = sparse[n, o] * w[o, i]));
+    agree!(both, w => tensor!(y[t, o] = abs(z[t, i] * complex(w[o, i], 0.0))));
+    agree!(both, w => tensor!(y[o, i] = cumsum[i](w[o, i]) + argmax[j](w[o, j]) as f32));
+    agree!(both, w => {
+        let mut total = x.clone();
+        tensor!(mut total[t, i] += w[2 * t, i]);
+        total
+    });
+    agree!(both, w => {
+        let x = x.clone().requires_grad();
+        let y = tensor! {
+            rest[o < 39, i] = w[o + 1, i];
+            y[t, o] = sin(x[t, i] * rest[o, i])
+        };
+        y.sum_all().backward_tracked().of(&x).square().sum_all().backward().of(&x)
+    });
+}
