@@ -87,7 +87,7 @@ impl<'a> Model<'a> {
                 }
             }
         };
-        // Release 0.1 kept files here, with no revision.
+        // Release 52ce1b3 kept files here, with no revision.
         let unversioned =
             environment::home().map(|home| home.join("indicial").join(self.name).join(name));
         unversioned

@@ -18,8 +18,8 @@ const PIECE: usize = 1 << 18;
 
 /// A matrix of shape `S` whose rows are stored as blocks of small integers with scales.
 ///
-/// `tensor!` reads it like a tensor of `f32`, on any device. Kernels decode the blocks as they reach them, so the matrix is
-/// never widened whole. It has no gradient of its own, and gradients pass by it to the other operands.
+/// `tensor!` reads it like a tensor of `f32`, on any device. Kernels decode the blocks as they reach them, so a product
+/// never widens the matrix whole. It has no gradient of its own, and gradients pass by it to the other operands.
 ///
 /// ```
 /// use indicial::{Quantization, Quantized, prelude::*};
