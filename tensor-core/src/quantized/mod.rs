@@ -21,17 +21,7 @@ const PIECE: usize = 1 << 18;
 /// `tensor!` reads it like a tensor of `f32`, on any device. Kernels decode the blocks as they reach them, so a product
 /// never widens the matrix whole. It has no gradient of its own, and gradients pass by it to the other operands.
 ///
-/// ```
-/// use indicial::{Quantization, Quantized, prelude::*};
-///
-/// let dense = Tensor::<R2<3, 64>>::from_fn(|[o, i]| (o + i % 8) as f32);
-/// let w = Quantized::new(&dense, Quantization::Q8_0)?;
-/// let x = Tensor::<R2<2, 64>>::ones().requires_grad();
-///
-/// let y: Tensor<R2<2, 3>> = tensor!(y[t, o] = x[t, i] * w[o, i]);
-/// assert!((y.get([0, 0]) - 224.0).abs() < 1.0);
-/// # Ok::<(), indicial::Error>(())
-/// ```
+/// The manual's page on quantised weights has examples.
 #[derive(Clone)]
 pub struct Quantized<S> {
     /// Rows of bytes, at the start of their buffer.
