@@ -1,24 +1,30 @@
 //! Times formulas on a GPU beside PyTorch, and compares their results:
-//! `cargo run --release --example gpu_rows -- [--device cuda] [--shrink 1] [row]...`.
+//! `cargo run --release --example gpu_rows -- [--device cuda] [--shrink 1] [--alone] [--trace] [row]...`.
 //!
-//! `PYTHON` names a Python with `torch`. `--shrink` divides the large sizes, for a smaller device.
+//! `PYTHON` names a Python with `torch`. `--shrink` divides the large sizes, for a smaller device. `--alone` leaves
+//! PyTorch out, and `--trace` lists our kernels.
 
+mod peer;
 mod rows;
+mod setting;
+mod steps;
 
 use indicial::prelude::*;
-use rows::{ROWS, Setting};
+use peer::Peers;
+use rows::ROWS;
+use setting::{Row, Setting};
 use serde_json::Value;
 use std::{
     env,
     error::Error,
-    process::{Command, ExitCode, Stdio},
+    process::ExitCode,
     time::Instant,
 };
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const TURNS: usize = 5;
-const TURN_SECONDS: f64 = 0.2;
+const TURN_SECONDS: f64 = 0.04;
 
 /// The seconds of one call: the least mean of several turns, each of which ends when the device is idle.
 fn time(device: &Device, work: &mut dyn FnMut()) -> Result<f64> {
@@ -28,22 +34,10 @@ fn time(device: &Device, work: &mut dyn FnMut()) -> Result<f64> {
         device.synchronize()?;
         Ok(start.elapsed().as_secs_f64() / calls as f64)
     };
-    turn(1)?;
+    // A training step is recorded in its second call.
+    turn(2)?;
     let calls = (TURN_SECONDS / turn(3)?).ceil() as usize;
     (0..TURNS).try_fold(f64::MAX, |least, _| Ok(least.min(turn(calls)?)))
-}
-
-/// PyTorch's times and sample of a row, or `None` if it cannot be had.
-fn peer(row: &str, Setting { device, shrink }: &Setting) -> Option<Value> {
-    let mut command = Command::new(env::var("PYTHON").unwrap_or_else(|_| "python3".into()));
-    command.args([
-        "-c",
-        include_str!("peer.py"),
-        row,
-        &device.to_string(),
-        &shrink.to_string(),
-    ]);
-    serde_json::from_slice(&command.stderr(Stdio::inherit()).output().ok()?.stdout).ok()
 }
 
 /// The greatest difference between the two samples, as a share of the greatest value.
@@ -65,10 +59,13 @@ fn difference(ours: &[f32], theirs: &Value) -> Result<f32> {
 
 fn run() -> Result<()> {
     let (mut device, mut shrink, mut names) = ("cuda".to_owned(), 1, Vec::new());
+    let (mut is_alone, mut shows_kernels) = (false, false);
     let mut words = env::args().skip(1);
     while let Some(word) = words.next() {
         match word.as_str() {
             "--device" => device = words.next().ok_or("`--device` needs a name")?,
+            "--alone" => is_alone = true,
+            "--trace" => shows_kernels = true,
             "--shrink" => {
                 let factor = words.next().and_then(|factor| factor.parse().ok());
                 shrink = factor
@@ -86,58 +83,37 @@ fn run() -> Result<()> {
             }
         }
     }
-    let (setting, mut wrong) = (
-        Setting {
-            device: device.parse()?,
-            shrink,
-        },
-        Vec::new(),
-    );
-    println!("times in µs; the ratio is the faster of eager and compiled PyTorch over ours");
+    let setting = Setting { device: device.parse()?, shrink };
+    let rows = ROWS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name));
+    let names = Vec::from_iter(rows.clone().map(|it| it.0));
+    let mut peers = (!is_alone).then(|| Peers::start(&names, &setting)).transpose()?;
+    let mut wrong = Vec::new();
+    println!("times in µs; the ratio is PyTorch's best over ours");
     println!(
-        "{:<18}{:>12}{:>12}{:>12}{:>12}{:>12}{:>8}{:>12}",
+        "{:<24}{:>12}{:>12}{:>12}{:>12}{:>12}{:>8}{:>12}",
         "row", "first call", "ours", "eager", "compiled", "fused", "ratio", "difference"
     );
-    for (name, prepare) in ROWS
-        .iter()
-        .filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name))
-    {
-        let mut row = match prepare(&setting) {
-            Ok(row) => row,
-            Err(error) => {
-                println!("{name:<18}{error}");
-                continue;
-            }
-        };
-        let (ours, first, sample) = (
-            time(&setting.device, &mut row.work)?,
-            row.first_seconds,
-            row.sample,
-        );
-        drop(row.work);
+    for (number, (name, prepare)) in rows.enumerate() {
+        let Row { mut work, first_seconds, sample, tolerance } = prepare(&setting)?;
+        let ours = time(&setting.device, &mut work)?;
+        print!("{name:<24}{:>12.0}{:>12.1}", first_seconds * 1e6, ours * 1e6);
+        if shows_kernels {
+            println!("\n{}", indicial::trace(&mut work).1);
+        }
+        drop(work);
         setting.device.release_cached_memory()?;
-        print!("{name:<18}{:>12.0}{:>12.1}", first * 1e6, ours * 1e6);
-        let Some(theirs) = peer(name, &setting) else {
-            println!("  PyTorch did not run; name its Python in PYTHON");
+        let Some(theirs) = peers.as_mut().and_then(|it| it.time(number, name)) else {
+            println!("{}", if is_alone { "" } else { "  PyTorch did not run" });
             continue;
         };
         let times = ["eager", "compiled", "fused"].map(|way| theirs[way].as_f64());
         for time in times {
-            print!(
-                "{:>12}",
-                time.map_or("-".into(), |time| format!("{:.1}", time * 1e6))
-            );
+            print!("{:>12}", time.map_or("-".into(), |time| format!("{:.1}", time * 1e6)));
         }
-        let (best, difference) = (
-            times[..2]
-                .iter()
-                .flatten()
-                .copied()
-                .fold(f64::MAX, f64::min),
-            difference(&sample, &theirs["sample"])?,
-        );
+        let best = times.into_iter().flatten().fold(f64::MAX, f64::min);
+        let difference = difference(&sample, &theirs["sample"])?;
         println!("{:>8.2}{difference:>12.1e}", best / ours);
-        wrong.extend((difference > row.tolerance).then_some(*name));
+        wrong.extend((difference > tolerance).then_some(*name));
     }
     if wrong.is_empty() {
         Ok(())

@@ -1,81 +1,8 @@
-//! Our side of each row. `peer.py` makes the same inputs by the same formula.
+//! Our side of each row.
 
+use crate::{setting::*, steps::*};
 use indicial::{Result, prelude::*};
-use std::time::Instant;
-
-type Any = Dyn<'_'>;
-type Vector<E = f32> = Tensor<(Any,), E>;
-type Matrix<E = f32> = Tensor<(Any, Any), E>;
-
-pub struct Setting {
-    pub device: Device,
-    pub shrink: usize,
-}
-
-pub struct Row {
-    pub work: Box<dyn FnMut()>,
-    /// What the first call took, with its kernels compiled or read from the disk.
-    pub first_seconds: f64,
-    /// Evenly spaced elements of the first call's result.
-    pub sample: Vec<f32>,
-    pub tolerance: f32,
-}
-
-impl Setting {
-    fn large(&self, size: usize) -> usize {
-        size.div_ceil(self.shrink)
-    }
-
-    /// Scattered values in `-1..1`.
-    fn input<S: Shape, E: Float>(&self, sizes: S::Sizes, seed: i64) -> Tensor<S, E> {
-        let (len, seed) = (
-            sizes.as_ref().iter().product::<usize>(),
-            Tensor::from(seed).to(&self.device),
-        );
-        let flat = tensor!(x[n < len] = (square((index(n) * 40503 + seed[] * 7919) % 1000003) % 65521) as f32 / 32760.0 - 1.0);
-        flat.cast()
-            .reshape_to(S::from_sizes(sizes.as_ref()).expect("the dims are `Dyn`"))
-    }
-
-    fn vector<E: Float>(&self, len: usize, seed: i64) -> Vector<E> {
-        self.input([len], seed)
-    }
-
-    fn matrix<E: Float>(&self, rows: usize, columns: usize, seed: i64) -> Matrix<E> {
-        self.input([rows, columns], seed)
-    }
-
-    /// The operand of the rows that are bound by bandwidth.
-    fn tall(&self, seed: i64) -> Matrix {
-        self.matrix(self.large(65536), 1024, seed)
-    }
-
-    fn square<E: Float>(&self, side: usize, seed: i64) -> Matrix<E> {
-        self.matrix(self.large(side), self.large(side), seed)
-    }
-
-    fn row<S: Shape, E: Float>(
-        &self,
-        mut work: impl FnMut() -> Tensor<S, E> + 'static,
-    ) -> Result<Row> {
-        self.device.synchronize()?;
-        let (start, result) = (Instant::now(), work());
-        self.device.synchronize()?;
-        let (first_seconds, len) = (start.elapsed().as_secs_f64(), result.len());
-        let (flat, count) = (
-            result.detach().reshape_to((Dyn::<'_'>(len),)),
-            len.min(1000),
-        );
-        let sample = tensor!(sample[n < count] = flat[{ len / count } * n] as f32).to_vec();
-        let tolerance = if E::DTYPE == DType::F32 { 1e-3 } else { 5e-2 };
-        Ok(Row {
-            work: Box::new(move || drop(work())),
-            first_seconds,
-            sample,
-            tolerance,
-        })
-    }
-}
+use indicial_models::scratch::Sizes;
 
 type Prepare = fn(&Setting) -> Result<Row>;
 
@@ -132,20 +59,75 @@ pub const ROWS: &[(&str, Prepare)] = &[
         let d = on.square::<f32>(2048, 1);
         on.row(move || tensor!(p[i, j] = min[k](d[i, k] + d[k, j])))
     }),
+    ("nearest_centres", |on| {
+        let (x, c) = (on.matrix::<f32>(on.large(1 << 20), 32, 1), on.matrix(256, 32, 2));
+        on.row(move || tensor! {
+            d[n, k] = sum[f](square(x[n, f] - c[k, f]));
+            nearest[n] = argmin[k](d[n, k]);
+            least[n] = min[k](d[n, k]);
+            (nearest, least)
+        }.1)
+    }),
     ("matmul_f32", |on| matmul::<f32>(on, 5000)),
     ("matmul_bf16", |on| matmul::<bf16>(on, 8192)),
     ("linear_gelu", |on| {
         let (x, w, b) = (on.matrix::<bf16>(on.large(16384), 768, 1), on.matrix(768, 3072, 2), on.vector(3072, 3));
         on.row(move || tensor!(y[n, o] = gelu_tanh(x[n, i] * w[i, o] + b[o])))
     }),
-    ("attention", |on| {
-        let [q, k, v] = [1, 2, 3].map(|seed| on.input::<(Any, Any, Any, Any), bf16>([8, 12, on.large(2048), 64], seed));
+    ("swiglu", |on| {
+        let (x, [gate, up]) = (on.matrix::<bf16>(on.large(8192), 1024, 1), [2, 3].map(|seed| on.matrix(2816, 1024, seed)));
+        on.row(move || tensor!(y[n, o] = swish(x[n, i] * gate[o, i]) * sum[j](x[n, j] * up[o, j])))
+    }),
+    ("attention", |on| attention(on, [8, 12, 2048, 64], false)),
+    ("attention_gradient", |on| attention(on, [8, 12, 2048, 64], true)),
+    ("attention_128", |on| attention(on, [2, 32, 4096, 128], false)),
+    ("attention_128_gradient", |on| attention(on, [2, 32, 4096, 128], true)),
+    ("attention_window", |on| {
+        let [q, k, v]: [Stack; 3] = [1, 2, 3].map(|seed| on.input([8, 12, on.large(2048), 64], seed));
         on.row(move || tensor! {
-            s[b, h, t, u] = if u <= t { q[b, h, t, d] * k[b, h, u, d] * 0.125 } else { f32::NEG_INFINITY };
-            p[b, h, t, u] = softmax[u](s[b, h, t, u]);
-            y[b, h, t, d] = p[b, h, t, u] * v[b, h, u, d]
+            s[b, h, t, u] = if u <= t && t - u < 256 { 30.0 * tanh(q[b, h, t, d] * k[b, h, u, d] * 0.004) } else { f32::NEG_INFINITY };
+            y[b, h, t, d] = softmax[u](s[b, h, t, u]) * v[b, h, u, d]
         })
     }),
+    ("attention_one_token", |on| {
+        let (q, [k, v]): (Stack, [Stack; 2]) = (on.input([8, 8, 4, 128], 1), [2, 3].map(|seed| on.input([8, 8, on.large(8192), 128], seed)));
+        on.row(move || tensor!(y[b, g, r, e] = softmax[u](q[b, g, r, d] * k[b, g, u, d] * 0.25) * v[b, g, u, e]))
+    }),
+    ("convolution", |on| {
+        let (x, w): (Stack, Stack) = (on.input([on.large(256), 64, 58, 58], 1), on.input([64, 64, 3, 3], 2));
+        on.row(move || tensor!(y[n, o, i < { 56usize }, j < { 56usize }] = x[n, c, i + p, j + q] * w[o, c, p, q]))
+    }),
+    ("residual_step", residual_step),
+    ("cross_entropy", |on| {
+        let logits = on.matrix::<bf16>(on.large(8192), 50304, 1).requires_grad();
+        let labels = tensor!(labels[n < { logits.shape().0 }] = index(n) * 5).to(&on.device);
+        gradient(on, logits.clone(), move || nn::cross_entropy(&logits, &labels).backward())
+    }),
+    ("layer_norm_gradient", |on| {
+        let ([x, dy], mut norm) = ([1, 2].map(|seed| on.matrix::<bf16>(on.large(32768), 768, seed)), nn::LayerNorm::<Any, bf16>::new(Dyn(768)));
+        nn::to(&mut norm, &on.device);
+        let x = x.requires_grad();
+        gradient(on, x.clone(), move || norm.forward(&x).backward_with(&dy))
+    }),
+    ("dropout", |on| {
+        let (x, mut rng) = (on.matrix::<bf16>(on.large(8192), 768, 1), Rng::new(0));
+        // PyTorch makes other draws.
+        on.row(move || nn::Dropout::new(0.1).forward(&x, Some(&mut rng))).map(|row| Row { tolerance: f32::INFINITY, ..row })
+    }),
+    ("sort", |on| {
+        let x = on.vector::<f32>(on.large(1 << 24), 1);
+        on.row(move || x.sort::<0>())
+    }),
+    ("cumsum", |on| {
+        let x = on.vector::<f32>(on.large(1 << 26), 1);
+        on.row(move || x.cumsum::<0>())
+    }),
+    ("top_40", |on| {
+        let x = on.matrix::<f32>(on.large(256), 50304, 1);
+        on.row(move || x.topk::<1, 40>().0)
+    }),
+    ("gpt2_step", |on| gpt_step(on, Sizes { layers: on.large(12), context: on.large(1024), ..Sizes::SMALLEST_GPT2 }, on.large(8))),
+    ("small_gpt_step", |on| gpt_step(on, Sizes { vocabulary: 512, context: 128, width: 128, heads: 4, layers: 4 }, on.large(8))),
     ("add_4x4", |on| {
         let [a, b] = [1, 2].map(|seed| on.matrix::<f32>(4, 4, seed));
         on.row(move || tensor!(c[i, j] = a[i, j] + b[i, j]))
@@ -167,76 +149,26 @@ fn matmul<E: Float>(on: &Setting, side: usize) -> Result<Row> {
     on.row(move || tensor!(c[i, j] = a[i, k] * b[k, j]))
 }
 
-/// Forward, backward and AdamW.
-fn mlp_step(on: &Setting) -> Result<Row> {
-    #[derive(Module)]
-    struct Mlp(Matrix, Vector, Matrix, Vector);
-
-    let (x, labels) = (
-        on.matrix(128, 784, 1),
-        tensor!(labels[b < { 128usize }] = index(b) % 10).to(&on.device),
-    );
-    let (first, last) = (on.matrix(512, 784, 2) * 0.04, on.matrix(10, 512, 4) * 0.04);
-    let (mut mlp, mut optimizer) = (
-        Mlp(first, on.vector(512, 3), last, on.vector(10, 5)),
-        nn::AdamW::new(1e-5),
-    );
-    nn::unfreeze(&mut mlp);
-    on.row(move || {
-        let logits = tensor! {
-            h[b, o] = relu(x[b, i] * mlp.0[o, i] + mlp.1[o]);
-            logits[b, c] = h[b, o] * mlp.2[c, o] + mlp.3[c]
-        };
-        let loss = nn::cross_entropy(&logits, &labels);
-        optimizer.step(&mut mlp, &loss.backward());
-        loss
-    })
+/// Causal attention, or its gradients.
+fn attention(on: &Setting, [batch, heads, len, width]: [usize; 4], has_gradients: bool) -> Result<Row> {
+    let [q, k, v, dy]: [Stack; 4] = [1, 2, 3, 4].map(|seed| on.input([batch, heads, on.large(len), width], seed));
+    let scale = (width as f64).sqrt().recip();
+    let attend = move |q: &Stack, k: &Stack, v: &Stack| {
+        tensor! {
+            s[b, h, t, u] = if u <= t { q[b, h, t, d] * k[b, h, u, d] * scale } else { f32::NEG_INFINITY };
+            p[b, h, t, u] = softmax[u](s[b, h, t, u]);
+            y[b, h, t, d] = p[b, h, t, u] * v[b, h, u, d]
+        }
+    };
+    if !has_gradients {
+        return on.row(move || attend(&q, &k, &v));
+    }
+    let [q, k, v] = [q, k, v].map(Tensor::requires_grad);
+    gradient(on, k.clone(), move || attend(&q, &k, &v).backward_with(&dy))
 }
 
-const WIDTH: usize = 768;
-const HEADS: usize = 12;
-const PAST: usize = 32;
-
-/// The work of one token of a six-layer GPT-2, on made-up weights and a fixed cache of keys and values.
-struct Decoder {
-    layers: Vec<[Matrix; 6]>,
-    vocabulary: Matrix,
-}
-
-impl Decoder {
-    fn new(on: &Setting) -> Self {
-        let sizes = [
-            (3 * WIDTH, WIDTH),
-            (PAST, WIDTH),
-            (PAST, WIDTH),
-            (WIDTH, WIDTH),
-            (4 * WIDTH, WIDTH),
-            (WIDTH, 4 * WIDTH),
-        ];
-        let layer = |seed| sizes.map(|(rows, columns)| on.matrix(rows, columns, seed) * 0.04);
-        Self {
-            layers: (0..6usize.div_ceil(on.shrink) as i64).map(layer).collect(),
-            vocabulary: on.matrix(on.large(50257), WIDTH, 7),
-        }
-    }
-
-    fn step(&self, x: &Vector) -> Vector {
-        let mut x = x.clone();
-        for [to_heads, keys, values, from_heads, up, down] in &self.layers {
-            let normed = x.layer_norm::<0>(1e-5);
-            let mixed = tensor! {
-                q[o] = normed[i] * to_heads[o, i];
-                p[h < HEADS, u] = softmax[u](0.125 * q[64 * h + d] * keys[u, 64 * h + d]) where d < 64;
-                mixed[(h, d) < { WIDTH }] = p[h, u] * values[u, 64 * h + d] where d < 64
-            };
-            x = tensor!(y[o] = x[o] + mixed[i] * from_heads[o, i]);
-            let normed = x.layer_norm::<0>(1e-5);
-            x = tensor! {
-                hidden[o] = gelu_tanh(normed[i] * up[o, i]);
-                y[o] = x[o] + hidden[i] * down[o, i]
-            };
-        }
-        let normed = x.layer_norm::<0>(1e-5);
-        tensor!(logits[v] = normed[i] * self.vocabulary[v, i])
-    }
+/// A row whose result is the gradient of one leaf, as it is kept.
+fn gradient<S: Shape>(on: &Setting, leaf: Tensor<S, bf16>, all: impl Fn() -> Gradients + 'static) -> Result<Row> {
+    let row = on.row(move || all().get_as::<f32, _>(&leaf).expect("the leaf is used"));
+    row.map(|row| Row { tolerance: 5e-2, ..row })
 }

@@ -18,6 +18,15 @@ pub struct Limits {
     pub ends: Vec<u32>,
 }
 
+/// How many tokens the cache has.
+#[derive(Clone, Copy)]
+pub enum Past<'a> {
+    Known(usize),
+    /// On the device, so that one captured step serves all. It is followed by one token, which attends to the whole
+    /// cache under a mask.
+    Stored(&'a Tensor<R0, i64>),
+}
+
 pub trait Decoder: Sized {
     /// The number of heads that have keys and values of their own, and the width of each.
     type Heads: Dim;
@@ -39,7 +48,7 @@ pub trait Decoder: Sized {
         &self,
         ids: &Tensor<(Tokens,), i64>,
         cache: &mut [Layer<Self>],
-        past: usize,
+        past: Past,
     ) -> Tensor<(Tokens, Self::Width)>;
 
     fn logits(&self, last: &Tensor<(Self::Width,)>) -> Logits;
@@ -105,7 +114,7 @@ pub trait Decoder: Sized {
         for piece in ids.chunks(PIECE) {
             let ids =
                 Tensor::from_fn_of((Dyn(piece.len()),), |[t]| piece[t].into()).to(&self.layers().1);
-            last = Some(self.hidden(&ids, &mut cache.layers, cache.len).at::<0>(-1));
+            last = Some(self.hidden(&ids, &mut cache.layers, Past::Known(cache.len)).at::<0>(-1));
             cache.len += piece.len();
         }
         Ok(self.logits(&last.expect("there is a token")))
@@ -114,9 +123,9 @@ pub trait Decoder: Sized {
 
 /// The keys and values of the tokens seen so far.
 pub struct Cache<M: Decoder> {
-    layers: Vec<Layer<M>>,
-    len: usize,
-    capacity: usize,
+    pub(crate) layers: Vec<Layer<M>>,
+    pub(crate) len: usize,
+    pub(crate) capacity: usize,
 }
 
 pub type Layer<M> = KeysAndValues<<M as Decoder>::Heads, <M as Decoder>::Head>;

@@ -2,7 +2,7 @@
 
 use crate::{
     activation::Activation,
-    decoder::{Decoder, Layer, Limits, Logits, Tokens},
+    decoder::{Decoder, Layer, Limits, Logits, Past, Tokens},
     stored::{self, Ends},
     weights::Weights,
 };
@@ -52,20 +52,35 @@ pub(crate) struct Linear<I: Dim, O: Dim, E: Float> {
 }
 
 impl Block {
-    fn forward(&self, x: &mut Hidden, cache: &mut Layer<Gpt2>, past: usize) {
+    fn forward(&self, x: &mut Hidden, cache: &mut Layer<Gpt2>, past: Past) {
         let ((tokens, _), (heads, head)) = (x.shape(), self.heads);
-        let seen = past + tokens.size();
         let normed = self.attention_norm.forward(x);
         let qkv = tensor!(all[t, o] = normed[t, i] * self.qkv.w[i, o] + self.qkv.b[o]);
         let qkv = qkv.reshape_to((tokens, Const::<3>, heads, head));
+        let mixed = match past {
+            Past::Stored(past) => {
+                tensor! {
+                    mut cache.k[h, past[], d] = qkv[0, 1, h, d];
+                    mut cache.v[h, past[], d] = qkv[0, 2, h, d];
+                }
+                tensor! {
+                    s[h, t, u] = if u <= past[] { qkv[t, 0, h, d] * cache.k[h, u, d] * self.scale } else { f32::NEG_INFINITY };
+                    p[h, t, u] = softmax[u](s[h, t, u]);
+                    mixed[t, h, d] = p[h, t, u] * cache.v[h, u, d]
+                }
+            }
+            Past::Known(past) => {
+        let seen = past + tokens.size();
         tensor! {
-            mut cache.k[h, {past} + t, d] = qkv[t, 1, h, d];
-            mut cache.v[h, {past} + t, d] = qkv[t, 2, h, d];
-        }
-        let mixed = tensor! {
-            s[h, t, u < seen] = if u <= t + past { qkv[t, 0, h, d] * cache.k[h, 0 + u, d] * self.scale } else { f32::NEG_INFINITY };
-            p[h, t, u] = softmax[u](s[h, t, u]);
-            mixed[t, h, d] = p[h, t, u] * cache.v[h, 0 + u, d]
+                    mut cache.k[h, {past} + t, d] = qkv[t, 1, h, d];
+                    mut cache.v[h, {past} + t, d] = qkv[t, 2, h, d];
+                }
+                tensor! {
+                    s[h, t, u < seen] = if u <= t + past { qkv[t, 0, h, d] * cache.k[h, 0 + u, d] * self.scale } else { f32::NEG_INFINITY };
+                    p[h, t, u] = softmax[u](s[h, t, u]);
+                    mixed[t, h, d] = p[h, t, u] * cache.v[h, 0 + u, d]
+                }
+            }
         };
         let mixed = mixed.reshape_to(x.shape());
         tensor!(mut x[t, o] += mixed[t, i] * self.merge.w[i, o] + self.merge.b[o]);
@@ -92,9 +107,12 @@ impl Decoder for Gpt2 {
         &self,
         ids: &Tensor<(Tokens,), i64>,
         cache: &mut [Layer<Self>],
-        past: usize,
+        past: Past,
     ) -> Hidden {
-        let mut x = tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c]);
+        let mut x = match past {
+            Past::Known(past) => tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c]),
+            Past::Stored(past) => tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[past[], c]),
+        };
         self.blocks
             .iter()
             .zip(cache)

@@ -18,8 +18,10 @@ pub mod llama;
 pub mod lora;
 pub mod matrix;
 pub mod picture;
+pub mod replay;
 pub mod resnet;
 pub mod sampling;
+pub mod scratch;
 pub mod sentences;
 #[cfg(feature = "cli")]
 pub mod session;

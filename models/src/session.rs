@@ -1,7 +1,8 @@
 //! Continues texts with a model, and keeps what it has seen for the next one that starts alike.
 
 use crate::{
-    decoder::{Cache, Decoder},
+    decoder::Decoder,
+    replay::Feeder,
     sampling::{Sampler, top},
     speller::{Progress, Speller},
 };
@@ -10,13 +11,12 @@ use std::time::Instant;
 use tokenizers::Tokenizer;
 
 pub struct Session<'a, M: Decoder> {
-    model: &'a M,
     speller: Speller,
     sampler: Sampler,
     top_p: f64,
     /// The tokens that end a text.
     pub ends: Vec<u32>,
-    cache: Cache<M>,
+    feeder: Feeder<'a, M>,
     /// The tokens in the cache.
     seen: Vec<u32>,
 }
@@ -37,22 +37,18 @@ pub struct Report {
 
 impl<'a, M: Decoder> Session<'a, M> {
     pub fn new(model: &'a M, tokenizer: &Tokenizer, sampler: Sampler, top_p: f64) -> Self {
-        let (ends, cache) = (model.limits().ends.clone(), model.cache(0));
         Self {
-            model,
             speller: Speller::new(tokenizer, model.limits().vocabulary),
             sampler,
             top_p,
-            ends,
-            cache,
+            ends: model.limits().ends.clone(),
+            feeder: Feeder::new(model),
             seen: vec![],
         }
     }
 
     fn feed(&mut self, ids: &[u32]) -> Result<Vec<f32>> {
-        self.model
-            .reserve(&mut self.cache, self.seen.len() + ids.len());
-        let logits = self.model.forward(ids, &mut self.cache)?.to_vec();
+        let logits = self.feeder.feed(ids)?.to_vec();
         self.seen.extend(ids);
         let has_nan = logits
             .iter()
@@ -80,9 +76,8 @@ impl<'a, M: Decoder> Session<'a, M> {
             .take_while(|(new, old)| new == old)
             .count();
         self.seen.truncate(known);
-        self.cache.truncate(known);
-        self.model
-            .reserve(&mut self.cache, prompt_ids.len() + most.min(256));
+        self.feeder.truncate(known);
+        self.feeder.reserve(prompt_ids.len() + most.min(256))?;
         let mut logits = self.feed(&prompt_ids[known..])?;
         let top5_ids = top(&logits, 5);
         let top5_logits = top5_ids.iter().map(|&id| logits[id as usize]).collect();

@@ -3,52 +3,11 @@
 use crate::{
     AnyTensor, Device, Element, Error, ErrorKind, Result, Tensor, error::or_panic, raw::RawTensor,
 };
-use backend::Graph;
+use crate::gpu::{self, Gpu, Graph};
 use indicial_runtime::Array;
 use indicial_shapes::Shape;
 use sealed::TensorVisit;
 use std::{cell::RefCell, fmt};
-
-#[cfg(all(feature = "cuda", any(unix, windows)))]
-mod backend {
-    pub use indicial_cuda::Graph;
-
-    pub fn gpu(device: &crate::Device) -> Option<&'static indicial_cuda::Gpu> {
-        device.0.downcast()
-    }
-}
-
-/// Without the back end there is no GPU, and so no graph.
-#[cfg(not(all(feature = "cuda", any(unix, windows))))]
-mod backend {
-    use super::{Array, Result};
-    use std::convert::Infallible;
-
-    pub struct Graph(Infallible);
-
-    pub fn gpu(_: &crate::Device) -> Option<Infallible> {
-        None
-    }
-
-    impl Graph {
-        pub fn capture(
-            gpu: Infallible,
-            _: &[Array],
-            _: &[Array],
-            _: &impl Fn(&mut Vec<Array>, Vec<Array>) -> Vec<Array>,
-        ) -> Result<Self> {
-            match gpu {}
-        }
-
-        pub fn replay(&mut self, _: &[Array]) -> Result<Vec<Array>> {
-            match self.0 {}
-        }
-
-        pub fn state(&self) -> Result<Vec<Array>> {
-            match self.0 {}
-        }
-    }
-}
 
 mod sealed {
     pub trait TensorVisit: Clone {
@@ -97,7 +56,12 @@ macro_rules! tuples {
 
 tuples! { () (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5) }
 
-fn flattened(tensors: &impl Tensors) -> Vec<Array> {
+pub(crate) fn gpu_for_capture(device: &Device) -> Result<&'static Gpu> {
+    let refusal = || Error::new(ErrorKind::Unsupported, "only a GPU can `capture`, not the cpu");
+    gpu::of(device).ok_or_else(refusal)
+}
+
+pub(crate) fn flattened(tensors: &impl Tensors) -> Vec<Array> {
     let mut all = Vec::new();
     tensors
         .clone()
@@ -106,10 +70,10 @@ fn flattened(tensors: &impl Tensors) -> Vec<Array> {
 }
 
 /// The arrangement of some tensors, without their memory.
-struct Outline<T>(T);
+pub(crate) struct Outline<T>(T);
 
 impl<T: Tensors> Outline<T> {
-    fn of(tensors: &T) -> Self {
+    pub(crate) fn of(tensors: &T) -> Self {
         let (mut hollow, nothing) = (
             tensors.clone(),
             or_panic(RawTensor::from_vec(Vec::<u8>::new(), &[0])),
@@ -119,7 +83,7 @@ impl<T: Tensors> Outline<T> {
     }
 
     /// Takes tensors with the shapes and types of the original ones.
-    fn filled(&self, tensors: Vec<Array>) -> T {
+    pub(crate) fn filled(&self, tensors: Vec<Array>) -> T {
         let (mut filled, mut tensors) = (self.0.clone(), tensors.into_iter());
         filled.walk(&mut |tensor| {
             *tensor = tensors.next().expect("as many as were flattened").into()
@@ -165,18 +129,13 @@ impl Device {
         inputs: &I,
         step: impl Fn(&mut S, &I) -> O,
     ) -> Result<Captured<S, I, O>> {
-        let Some(gpu) = backend::gpu(self) else {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "only a GPU can `capture`, not the cpu",
-            ));
-        };
+        let gpu = gpu_for_capture(self)?;
         let (state_outline, outputs) = (Outline::of(state), RefCell::new(None));
         let graph = Graph::capture(
             gpu,
             &flattened(state),
             &flattened(inputs),
-            &|state, given| {
+            &mut |state, given| {
                 let mut typed = state_outline.filled(std::mem::take(state));
                 let results = step(&mut typed, &Outline::of(inputs).filled(given));
                 *state = flattened(&typed);

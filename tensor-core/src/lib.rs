@@ -12,6 +12,7 @@ mod fallible;
 #[cfg(feature = "fft")]
 mod fft;
 mod files;
+mod gpu;
 mod graph;
 #[cfg(any(feature = "fft", feature = "linalg"))]
 mod host;

@@ -128,6 +128,7 @@ impl Code for CpuCode {
                 tiler.clone(),
                 epilogue,
             ),
+            (Some(Head::Walk(_)), _) => unreachable!("a stream on the CPU is a loop over tiles"),
             _ => rows::bind(frame, &jobs, &kernel.locals),
         }
     }

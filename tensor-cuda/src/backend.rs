@@ -2,7 +2,7 @@
 
 use crate::{
     gemm::WithoutLibrary,
-    runtime::{Gpu, Recording, locked},
+    runtime::{Gpu, RecordedCheck, Recording, locked},
     steps::CudaCode,
 };
 use indicial_ir::plan::Plan;
@@ -49,6 +49,10 @@ unsafe impl Backend for Gpu {
         (1 << 24, 256)
     }
 
+    fn has_tensor_cores(&self) -> bool {
+        self.has_tensor_cores
+    }
+
     fn allocate(&'static self, bytes: usize) -> Result<Option<Storage>> {
         self.new_storage(bytes)
     }
@@ -65,7 +69,7 @@ unsafe impl Backend for Gpu {
         unsafe {
             self.queue
                 .enter()?
-                .zero(self.current_stream(), start.pointer() as u64, bytes)
+                .zero(self.current_stream()?, start.pointer() as u64, bytes)
         }
     }
 
@@ -89,7 +93,7 @@ unsafe impl Backend for Gpu {
         // SAFETY: both have that many bytes, and the graph keeps the source.
         unsafe {
             self.queue.enter()?.copy(
-                self.current_stream(),
+                self.current_stream()?,
                 address(&uploaded),
                 address(&copy),
                 bytes.len(),
@@ -104,6 +108,7 @@ unsafe impl Backend for Gpu {
         if bytes == 0 {
             return Ok(());
         }
+        self.start_bundled()?;
         // SAFETY: the caller's promise.
         unsafe {
             self.queue.download(
@@ -122,6 +127,7 @@ unsafe impl Backend for Gpu {
     }
 
     fn wait(&self) -> Result<()> {
+        self.start_bundled()?;
         self.queue.synchronize()
     }
 
@@ -131,6 +137,7 @@ unsafe impl Backend for Gpu {
 
     /// In a capture, keeps the operands that come from outside, and refuses to write them.
     fn admit(&self, operand: &Buffer, written: Option<&str>) -> Result<()> {
+        self.keep_order(operand, written.is_some())?;
         let admit = |recording: &mut Recording| match written {
             _ if recording.owns(operand) => Ok(()),
             Some(name) => Err(Error::new(
@@ -145,11 +152,13 @@ unsafe impl Backend for Gpu {
         self.recording(admit).unwrap_or(Ok(()))
     }
 
-    unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict) -> Result<()> {
+    unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict, source: Option<Location>) -> Result<()> {
         let defer = |recording: &mut Recording| {
-            recording
-                .checks
-                .push((extremes.map(Buffer::clone), verdict.clone()))
+            recording.checks.push(RecordedCheck {
+                extremes: extremes.map(Buffer::clone),
+                verdict: verdict.clone(),
+                source: source.map(|it| it.handle as u64),
+            })
         };
         // SAFETY: the caller's promise.
         self.recording(defer)

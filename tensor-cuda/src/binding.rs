@@ -141,6 +141,30 @@ impl<'a> Binding<'a> {
         space: &Space,
         registers: &[TensorId],
     ) -> Result<Option<Self>> {
+        Self::after(Words::default(), frame, passes, space, registers)
+    }
+
+    /// One with no passes yet. The words are those of other nests in the same kernel.
+    pub fn empty(words: Words, space: &Space) -> Self {
+        let indices = space.outer.iter().chain(&space.inner).chain(&space.piece);
+        Self {
+            nest: ThreadNest::default(),
+            words,
+            addressing: Addressing::new(indices.copied()),
+            alignments: Vec::new(),
+            accesses: SmallVec::new(),
+            looked_up: Dims::new(),
+        }
+    }
+
+    /// [`Self::new`] for a kernel that has some words already.
+    pub fn after(
+        words: Words,
+        frame: &mut Frame,
+        passes: &[&'a Pass],
+        space: &Space,
+        registers: &[TensorId],
+    ) -> Result<Option<Self>> {
         if passes.iter().any(|pass| looks_up(pass, registers)) {
             return Ok(None);
         }
@@ -151,21 +175,7 @@ impl<'a> Binding<'a> {
         written
             .filter(|tensor| !registers.contains(tensor))
             .try_for_each(|tensor| frame.allocate(tensor))?;
-        let mut binding = Self {
-            nest: ThreadNest::default(),
-            words: Words::default(),
-            addressing: Addressing::new(
-                space
-                    .outer
-                    .iter()
-                    .chain(&space.inner)
-                    .chain(&space.piece)
-                    .copied(),
-            ),
-            alignments: Vec::new(),
-            accesses: SmallVec::new(),
-            looked_up: Dims::new(),
-        };
+        let mut binding = Self::empty(words, space);
         for pass in passes {
             let own = if passes.len() == 1 {
                 Some((Dims::new(), reduces(pass)))
@@ -180,7 +190,8 @@ impl<'a> Binding<'a> {
         Ok((passes.len() == 1 || binding.is_private()).then_some(binding))
     }
 
-    fn add_pass(
+    /// `names` are the pass's own for the first indices of the space, if those differ.
+    pub fn add_pass(
         &mut self,
         frame: &Frame,
         pass: &'a Pass,
@@ -280,6 +291,10 @@ impl<'a> Binding<'a> {
             .zip(&self.accesses)
             .filter(|(cell, _)| cell.is_wide)
             .map(|(_, it)| it.0.tensor)
+    }
+
+    pub fn cell_of(&self, tensor: TensorId) -> Option<usize> {
+        self.accesses.iter().position(|it| it.0.tensor == tensor)
     }
 
     pub fn word(&mut self, value: u64) -> Word {
@@ -431,6 +446,30 @@ impl<'a> Binding<'a> {
             })
             .collect();
         axes.sort_by_key(|&axis| self.spread(leading, axis));
+        axes
+    }
+
+    pub fn axis(&self, frame: &Frame, index: IndexId) -> ThreadAxis {
+        ThreadAxis {
+            size: frame.size(index),
+            column: self.addressing.column(index),
+        }
+    }
+
+    /// The indices, innermost first, as few axes as all strides allow in that order.
+    pub fn axes_in_order(&self, frame: &Frame, indices: &[IndexId]) -> Axes {
+        let mut axes = Axes::new();
+        for axis in indices.iter().map(|&it| self.axis(frame, it)).filter(|it| it.size != 1) {
+            let continues = |inner: &&mut ThreadAxis| {
+                (self.addressing.forms.iter()).all(|form| {
+                    form.step(inner.column).checked_mul(inner.size as i64) == Some(form.step(axis.column))
+                })
+            };
+            match axes.last_mut().filter(continues) {
+                Some(inner) => inner.size *= axis.size,
+                None => axes.push(axis),
+            }
+        }
         axes
     }
 

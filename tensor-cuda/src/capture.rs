@@ -3,7 +3,7 @@
 //! A graph must not change what any tensor shows. So it writes only memory of its own, holds a share of
 //! every other tensor that it reads, and exchanges values with the outside by copies.
 
-use crate::runtime::{CaptureArena, Gpu, GraphExecutable, Loan, Recording, locked};
+use crate::runtime::{CaptureArena, Gpu, GraphExecutable, Loan, RecordedCheck, Recording, locked};
 use indicial_runtime::{Array, Error, ErrorKind, Result, backend::judge_now, storage::Storage};
 use std::{ptr::NonNull, sync::Arc};
 
@@ -24,6 +24,10 @@ fn copy_to(gpu: &Gpu, array: &Array) -> Result<Array> {
 struct CaptureSlot(Array);
 
 impl CaptureSlot {
+    fn copies(gpu: &Gpu, arrays: &[Array]) -> Result<Vec<Self>> {
+        arrays.iter().map(|it| copy_to(gpu, it).map(Self)).collect()
+    }
+
     /// A tensor over the same memory, which the step may change in place.
     ///
     /// # Safety
@@ -70,7 +74,7 @@ impl CaptureSlot {
         unsafe {
             gpu.queue
                 .enter()?
-                .copy(gpu.current_stream(), from, to, self.0.bytes())
+                .copy(gpu.current_stream()?, from, to, self.0.bytes())
         }
     }
 }
@@ -86,7 +90,7 @@ pub struct Graph {
 }
 
 /// Changes the state, and gives the outputs for the inputs.
-pub type StepFunction<'a> = &'a dyn Fn(&mut Vec<Array>, Vec<Array>) -> Vec<Array>;
+pub type StepFunction<'a> = &'a mut dyn FnMut(&mut Vec<Array>, Vec<Array>) -> Vec<Array>;
 
 /// Ends a capture that an error or a panic has cut short.
 struct Abandon(&'static Gpu);
@@ -104,23 +108,70 @@ impl Drop for Abandon {
 }
 
 impl Graph {
+    /// The graph works on a copy of the state.
     pub fn capture(
         gpu: &'static Gpu,
         state: &[Array],
         inputs: &[Array],
         step: StepFunction,
     ) -> Result<Self> {
-        if Recording::is_under_way() {
-            return refusal("cannot start a `capture` inside another".into());
+        Self::refuse_inside_another()?;
+        Self::over(gpu, CaptureSlot::copies(gpu, state)?, inputs, step)
+    }
+
+    /// The graph works on the very memory of the state, and [`Self::resume`] must come before each replay. An array
+    /// that is not fit for that is replaced by a copy first.
+    pub fn capture_in_place(
+        gpu: &'static Gpu,
+        state: &mut [Array],
+        inputs: &[Array],
+        step: StepFunction,
+    ) -> Result<Self> {
+        Self::refuse_inside_another()?;
+        for array in &mut *state {
+            if array.device() != gpu.device() || !array.layout().is_row_major() || !array.is_writable() {
+                *array = copy_to(gpu, array)?;
+                // This also forgets the bounds on its elements.
+                assert!(array.is_writable());
+            }
         }
-        let slots = |tensors: &[Array]| -> Result<Vec<_>> {
-            tensors
-                .iter()
-                .map(|tensor| copy_to(gpu, tensor).map(CaptureSlot))
-                .collect()
+        Self::over(gpu, state.iter().cloned().map(CaptureSlot).collect(), inputs, step)
+    }
+
+    /// Makes the array at a position of the state show the graph's memory, with the same values. Returns `false` if
+    /// it cannot, since it has changed its shape or another tensor still shows that memory.
+    pub fn resume(&self, position: usize, array: &mut Array) -> Result<bool> {
+        let Some(slot) = self.state.get(position) else {
+            return Ok(false);
         };
-        let state = slots(state)?;
-        let inputs = slots(inputs)?;
+        let (own, shares) = (&slot.0, Arc::strong_count(slot.0.buffer()));
+        if own.is_same_view(array) {
+            return Ok(shares == 2);
+        }
+        let is_alike = own.layout().sizes() == array.layout().sizes() && own.dtype() == array.dtype();
+        if !is_alike || own.device() != array.device() || shares > 1 {
+            return Ok(false);
+        }
+        self.gpu.refuse_in_capture("replay a step")?;
+        // SAFETY: the slot is on this GPU, which is not capturing, and no other tensor shows it.
+        unsafe { slot.overwrite(self.gpu, array)? };
+        *array = own.clone();
+        Ok(true)
+    }
+
+    pub fn state_len(&self) -> usize {
+        self.state.len()
+    }
+
+    fn refuse_inside_another() -> Result<()> {
+        match Recording::is_under_way() {
+            true => refusal("cannot start a `capture` inside another".into()),
+            false => Ok(()),
+        }
+    }
+
+    fn over(gpu: &'static Gpu, state: Vec<CaptureSlot>, inputs: &[Array], step: StepFunction) -> Result<Self> {
+        let inputs = CaptureSlot::copies(gpu, inputs)?;
         let arena = Arc::new(CaptureArena::new(&gpu.memory));
         // SAFETY: each slot is lent once, and the graph is dropped below if a loan outlasts the capture.
         let lend = |slot: &CaptureSlot| unsafe { slot.lend(&arena) };
@@ -226,9 +277,14 @@ impl Graph {
             unsafe { slot.overwrite(self.gpu, input)? };
         }
         self.launch()?;
-        for (extremes, verdict) in &self.recording.checks {
-            // SAFETY: the recorded work has a probe that writes them.
-            unsafe { judge_now(self.gpu, extremes.each_ref(), verdict)? };
+        for RecordedCheck { extremes, verdict, source } in &self.recording.checks {
+            let start = |slot: &CaptureSlot| slot.0.buffer().start().handle as u64;
+            let input = self.inputs.iter().position(|it| Some(start(it)) == *source);
+            let known = input.and_then(|it| inputs[it].extremes());
+            if known.is_none_or(|known| verdict(known.map(i64::from)).is_err()) {
+                // SAFETY: the recorded work has a probe that writes them.
+                unsafe { judge_now(self.gpu, extremes.each_ref(), verdict)? };
+            }
         }
         self.outputs.iter().map(Array::copy).collect()
     }

@@ -2,7 +2,8 @@
 
 use crate::{
     nest::Word,
-    runtime::{Gpu, Grid, KernelFunction},
+    proof,
+    runtime::{Gpu, Grid, Kernel, KernelFunction},
     source::Blueprint,
 };
 use indicial_runtime::{
@@ -13,7 +14,7 @@ use indicial_runtime::{
 use smallvec::SmallVec;
 
 /// Sizes and strides are known when a kernel is bound. Addresses and uniform values come with each call.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Words {
     known: Vec<u64>,
     open: Vec<(Word, Origin)>,
@@ -59,20 +60,60 @@ impl Words {
         blueprint: &impl Blueprint,
         grid: Grid,
     ) -> Result<()> {
-        if grid.blocks > 0 {
-            frame.launch(KernelLaunch {
-                gpu,
-                function: gpu.function(blueprint, self.len())?,
-                grid,
-                words: self,
-            });
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_steps(gpu, frame, blueprint, grid, 0) }
+    }
+
+    /// The same for a kernel that may use tensor cores, and whose longest loop has so many steps.
+    ///
+    /// # Safety
+    /// That of [`Self::launch`], whatever values the tensors hold.
+    pub unsafe fn launch_steps(
+        self,
+        gpu: &'static Gpu,
+        frame: &mut Frame,
+        blueprint: &impl Blueprint,
+        grid: Grid,
+        steps: usize,
+    ) -> Result<()> {
+        if grid.blocks == 0 {
+            return Ok(());
         }
+        let kernel = gpu.kernels.get(blueprint, self.len());
+        let mut function = None;
+        if kernel.needs.has_tensor_cores {
+            let may_prove = steps >= proof::LEAST_STEPS && self.buffers.is_empty();
+            // SAFETY: the caller's promise.
+            function = unsafe { proof::proven(gpu, frame, kernel, may_prove.then_some((&self, &grid)))? };
+            frame.tensor_cores.set(Some(function.map_or("mma.sync", |_| "wgmma")));
+        }
+        frame.launch(KernelLaunch {
+            gpu,
+            kernel,
+            function: function.map_or_else(|| gpu.function(kernel), Ok)?,
+            grid,
+            words: self,
+        });
         Ok(())
+    }
+
+    /// The words, with the address that `locate` gives for each element, and with those uniform values.
+    pub fn completed(&self, mut locate: impl FnMut(Address) -> u64, uniforms: &[u64]) -> SmallVec<[u64; 64]> {
+        let mut words = SmallVec::from_slice(&self.known);
+        for &(Word(position), origin) in &self.open {
+            words[position] = match origin {
+                Origin::Tensor(address) => locate(address),
+                Origin::Uniform(slot) => uniforms[slot],
+                Origin::Local(_) => unreachable!("a local here is a register or a tensor"),
+            };
+        }
+        words
     }
 }
 
 struct KernelLaunch {
     gpu: &'static Gpu,
+    kernel: &'static Kernel,
     function: KernelFunction,
     grid: Grid,
     words: Words,
@@ -80,18 +121,17 @@ struct KernelLaunch {
 
 impl Launch for KernelLaunch {
     unsafe fn run(&self, arguments: &Arguments) -> Result<()> {
-        let mut words = SmallVec::<[u64; 64]>::from_slice(&self.words.known);
-        for &(Word(position), origin) in &self.words.open {
-            words[position] = match origin {
-                Origin::Tensor(address) => arguments.locate(address).pointer() as u64,
-                Origin::Uniform(slot) => arguments.uniforms[slot],
-                Origin::Local(_) => unreachable!("a local here is a register or a tensor"),
-            };
-        }
+        let locate = |address| arguments.locate(address).pointer() as u64;
+        let mut words = self.words.completed(locate, arguments.uniforms);
         for &(Word(position), address) in &self.words.buffers {
             words[position] = arguments.locate(address).handle as u64;
         }
         // SAFETY: the promises of the caller and of `Words::launch`; the function was made for this many words.
-        unsafe { self.gpu.launch(self.function, &words, &self.grid) }
+        unsafe {
+            if self.gpu.defer(self.kernel, &words, self.grid) {
+                return Ok(());
+            }
+            self.gpu.launch(self.function, &words, &self.grid, 1)
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use indicial_ir::DType;
 use indicial_ir::{
-    formula::Formula,
+    formula::{Formula, Instruction},
     plan::{Combine, Source},
 };
 use smallvec::SmallVec;
@@ -101,6 +101,16 @@ pub struct LaidPass<'a> {
 }
 
 impl LaidPass<'_> {
+    /// The step of the formula that an outlet takes.
+    pub fn step_of(&self, outlet: &Outlet) -> usize {
+        match outlet.source {
+            Source::Output(output) => self.formula.outputs[output],
+            Source::Input(input) => (self.formula.steps.iter())
+                .position(|it| it.0 == Instruction::Input(input))
+                .expect("each input has a step"),
+        }
+    }
+
     pub fn loads(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().filter_map(|input| {
             if let LaidInput::Cell(cell) = input {

@@ -2,6 +2,7 @@
 
 use crate::{
     gemm::{self, GemmLaunch, Operands},
+    matrix::Matrices,
     runtime::{BlasMatrix, BlasProduct, Gpu},
     sweep,
     tile::{self, without_target},
@@ -28,6 +29,10 @@ const LEAST_AREA: usize = 256;
 const LEAST_DEPTH: usize = 8;
 /// From this size on, each side of a product repays a copy of an operand into a layout that cuBLASLt takes.
 const WORTH_A_COPY: usize = 32;
+/// Beyond this depth, cuBLASLt gains more on a product than a second kernel for its epilogue costs.
+const DEEPEST_GENERATED: usize = 1024;
+/// For tensor cores, a window is unfolded if that has at most so many times the elements of the other factor or the result.
+const MOST_UNFOLDED: usize = 4;
 /// The most calls that walk the batch axes which one stride cannot.
 const MOST_CALLS: usize = 32;
 
@@ -68,12 +73,20 @@ impl Multiplier for BlasEpilogue<'_> {
         let head = improvised(frame, &[&factors[0], &factors[1]], target, Fold::Sum);
         let sides = tile::sides(frame, &head, 0b10);
         let column = usize::from(sides.inputs & 1 == 0);
-        if !epilogue.by_library(
-            frame,
-            &head,
-            [&factors[column], &factors[1 - column]],
-            &sides,
-        )? {
+        let ordered = [&*factors[column], &factors[1 - column]];
+        let matrices = Matrices::new(self.gpu, frame, &head, ordered, &sides);
+        let is_better = |it: &Matrices| {
+            let dtype = frame.dtype(ordered[0].tensor);
+            !epilogue.passes.is_empty()
+                && epilogue.fused(frame, &head, dtype).is_none()
+                && frame.volume(&head.serial) <= std::env::var("DEEP").map_or(DEEPEST_GENERATED, |it| it.parse().unwrap()) // TUNE
+                && it.copies_nothing(frame)
+        };
+        let is_done = !matrices.as_ref().is_some_and(is_better)
+            && epilogue.by_library(frame, &head, ordered, &sides, matrices.is_none())?;
+        if let Some(matrices) = matrices.filter(|_| !is_done) {
+            matrices.bind(self.gpu, frame, &head, epilogue.passes, epilogue.locals)?;
+        } else if !is_done {
             let passes: Vec<_> = [&head]
                 .into_iter()
                 .chain(epilogue.passes.iter().copied())
@@ -108,16 +121,14 @@ impl BlasEpilogue<'_> {
         head: &Pass,
         factors: [&Access; 2],
         sides: &Sides,
+        may_unfold: bool,
     ) -> Result<bool> {
         let (target, groups) = (&head.sinks[0].access, [&sides.columns, &sides.rows]);
         let ([columns, rows], depth) = (
             groups.map(|group| frame.volume(group)),
             frame.volume(&head.serial),
         );
-        let [Some(first), Some(_)] = factors.map(|factor| frame.strided(factor, &head.indices))
-        else {
-            return Ok(false);
-        };
+        let strided = factors.map(|factor| frame.strided(factor, &head.indices));
         if !self.uses_library
             || factors
                 .iter()
@@ -131,7 +142,9 @@ impl BlasEpilogue<'_> {
             return Ok(false);
         }
         let mut order: Dims = (head.slots.len()..head.indices.len()).collect();
-        order.sort_by_key(|&axis| std::cmp::Reverse(first.strides[axis]));
+        if let Some(first) = strided.iter().flatten().next() {
+            order.sort_by_key(|&axis| std::cmp::Reverse(first.strides[axis]));
+        }
         let shape = Groups {
             sides,
             depth: order.iter().map(|&axis| head.indices[axis]).collect(),
@@ -143,7 +156,8 @@ impl BlasEpilogue<'_> {
         } else {
             frame.dtype(target.tensor)
         };
-        let may_copy = rows.min(columns).min(depth) >= WORTH_A_COPY;
+        let least = if dtype == dtype.compute() { WORTH_A_COPY } else { WORTH_A_COPY / 2 };
+        let may_copy = rows.min(columns).min(depth) >= least;
         let suits = [0, 1].map(|n| {
             dtypes[n] == dtype && matrix(frame, factors[n], groups[n], &shape.depth).is_some()
         });
@@ -151,7 +165,14 @@ impl BlasEpilogue<'_> {
         let is_window = |factor: &Access| {
             frame.volume(&factor.ordered_indices()) > frame.shape(factor.tensor).iter().product()
         };
-        if (0..2).any(|n| !suits[n] && (!may_copy || is_window(factors[n]))) {
+        let may_unfold = |n: usize| {
+            let [own, other] = [n, 1 - n].map(|n| frame.volume(&factors[n].ordered_indices()));
+            may_unfold
+                && dtype != dtype.compute()
+                && own / MOST_UNFOLDED <= other.max(frame.volume(&head.slots))
+        };
+        let must_stay = |n: usize| (is_window(factors[n]) || strided[n].is_none()) && !may_unfold(n);
+        if (0..2).any(|n| !suits[n] && (!may_copy || must_stay(n))) {
             return Ok(false);
         }
         let mut copies = [None, None];
@@ -159,11 +180,9 @@ impl BlasEpilogue<'_> {
             // A factor may name an index along which it repeats, and a copy would sum over that.
             let indices = [&sides.batch[..], groups[n], &shape.depth].concat();
             let [view, copy] = [dtypes[n], dtype].map(|dtype| frame.add_tensor(dtype, &indices));
-            assert!(
-                frame.define_view(&view, factors[n]),
-                "the factor has strides"
-            );
-            self.transfer(frame, &view, &copy)?;
+            let has_strides = frame.define_view(&view, factors[n]);
+            let source = if has_strides { &view } else { factors[n] };
+            self.transfer(frame, source, &copy)?;
             frame.release(view.tensor);
             copies[n] = Some(copy);
         }
@@ -385,6 +404,10 @@ impl Groups<'_> {
             .collect();
         let is_offered = gpu.offers(gemm, &alike)?;
         if is_offered {
+            let dtype = gemm.matrices[0].dtype;
+            if dtype != dtype.compute() {
+                frame.tensor_cores.set(Some("cuBLASLt"));
+            }
             frame.launch(GemmLaunch { gpu, gemm, calls });
         }
         Ok(is_offered)

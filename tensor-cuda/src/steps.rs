@@ -1,6 +1,6 @@
 //! Hands each step of a plan to its driver.
 
-use crate::{order, product::BlasEpilogue, recurrence, runtime::Gpu, sweep, tile};
+use crate::{order, product::BlasEpilogue, recurrence, runtime::Gpu, sweep, tile, walk};
 use indicial_ir::plan::{Head, Pass, Work};
 use indicial_runtime::{
     Result,
@@ -49,6 +49,7 @@ impl Code for CudaCode {
                     &tile::sides(frame, pass, *columns),
                 )
             }
+            Some(Head::Walk(head)) => walk::bind(gpu, frame, head, &passes, locals),
             None => sweep::bind(gpu, frame, &passes, locals),
         }
     }

@@ -147,7 +147,7 @@ impl Threads {
         } else {
             inner.first()
         }
-        .filter(|_| is_large && !scans);
+        .filter(|_| is_large && !(scans && is_column_wise));
         let lanes = axis.map_or(1, |&axis| lanes(binding, axis, &[&outer, &inner, &piece]));
         let repeats = if lanes > 1 && !is_column_wise { 2 } else { 4 };
 
@@ -284,7 +284,7 @@ impl Threads {
 }
 
 /// The lanes that make the widest of the adjacent elements 16 bytes, if some cell can then move as a vector.
-fn lanes(binding: &Binding, axis: ThreadAxis, groups: &[&[ThreadAxis]]) -> usize {
+pub fn lanes(binding: &Binding, axis: ThreadAxis, groups: &[&[ThreadAxis]]) -> usize {
     let cells = &binding.nest.cells;
     let adjacent = (0..cells.len()).filter(|&cell| binding.is_adjacent(cell, axis));
     let lanes = 16

@@ -56,6 +56,7 @@ pub use optim::{
     scaler::LossScaler,
     schedule::Schedule,
     sgd::Sgd,
+    training::TrainingStep,
 };
 pub use sample::categorical;
 pub use summary::summary;

@@ -267,3 +267,18 @@ pub fn parameter_count(module: &impl Module) -> usize {
     module.visit("", &mut count);
     count.elements
 }
+
+/// For each field that is a parameter, its device and its leaf if it is trained.
+pub(crate) fn parameter_fields(module: &impl Module) -> Vec<(Device, Option<Leaf>)> {
+    struct Fields(Vec<(Device, Option<Leaf>)>);
+
+    impl Visitor for Fields {
+        fn parameter<S: Shape, E: Float>(&mut self, _: &str, tensor: &Tensor<S, E>) {
+            self.0.push((tensor.device(), Leaf::of(tensor)));
+        }
+    }
+
+    let mut fields = Fields(Vec::new());
+    module.visit("", &mut fields);
+    fields.0
+}

@@ -48,6 +48,7 @@ impl Array {
     /// # Safety
     /// Every element must be written before it is read or the array reaches safe code.
     pub unsafe fn uninitialised(device: Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        assert!(dtype.quantization().is_none(), "blocks are only read");
         let layout = Layout::row_major(sizes)?;
         let bytes = layout.len().checked_mul(dtype.size());
         let buffer = bytes.map_or(Ok(None), |bytes| {
@@ -71,6 +72,7 @@ impl Array {
         dtype: DType,
         sizes: &[usize],
     ) -> Result<Self> {
+        assert!(dtype.quantization().is_none(), "blocks come as bytes");
         let layout = Layout::row_major(sizes)?;
         let count = storage.bytes() / dtype.size();
         if layout.len() != count {
@@ -227,8 +229,12 @@ impl Array {
     /// Whether a write would be seen through this array alone, and at one position.
     #[inline]
     pub fn is_writable(&mut self) -> bool {
-        Arc::get_mut(&mut self.buffer).is_some_and(|storage| storage.is_writable())
-            && !self.layout.may_alias()
+        let may_write = |storage: &mut Storage<_>| {
+            // Every write asks this first.
+            storage.extremes = None;
+            storage.is_writable()
+        };
+        Arc::get_mut(&mut self.buffer).is_some_and(may_write) && !self.layout.may_alias()
     }
 
     /// Gives up the buffer's owner, if it has this type and no other array shares it.

@@ -26,6 +26,11 @@ pub unsafe trait Backend: Any + fmt::Display + Send + Sync + RefUnwindSafe {
     /// The elements in a tile of a stream, and the fewest rows worth a round of launches.
     fn working_set(&self) -> (usize, usize);
 
+    /// Whether it has kernels for a [`Walk`](indicial_ir::plan::Walk), and gains from rounded factors.
+    fn has_tensor_cores(&self) -> bool {
+        false
+    }
+
     /// How many threads of the host may start launches side by side.
     fn threads(&self) -> usize {
         1
@@ -71,11 +76,12 @@ pub unsafe trait Backend: Any + fmt::Display + Send + Sync + RefUnwindSafe {
         Ok(())
     }
 
-    /// Hands the verdict the `i64` in each buffer, now or when recorded work has run.
+    /// Hands the verdict the `i64` in each buffer, now or when recorded work has run. `source` is the input whose
+    /// elements the checked values are, if they are nothing more.
     ///
     /// # Safety
     /// The work so far must write those two numbers.
-    unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict) -> Result<()> {
+    unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict, _source: Option<Location>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { judge_now(self, extremes, verdict) }
     }

@@ -9,7 +9,7 @@ use crate::{
 use indicial_ir::{
     Int, Role, Scalar, Statement, Typed,
     overlap::Gathers,
-    plan::Plan,
+    plan::{Factors, Plan},
     sizes::Sizes,
     stream::{Streamable, WideSet},
 };
@@ -32,7 +32,7 @@ struct Plans {
     typed: Typed,
     whole: Variant,
     streamable: OnceLock<Option<Streamable>>,
-    streamed: Memo<WideSet, Variant>,
+    others: Memo<(Option<WideSet>, Factors), Variant>,
 }
 
 /// One of the plans for a program, and its code for each device.
@@ -56,13 +56,13 @@ impl Plans {
             whole: Plan::new(typed.clone()).into(),
             typed,
             streamable: OnceLock::new(),
-            streamed: Memo::new(),
+            others: Memo::new(),
         }
     }
 
     /// The plan for these sizes.
     fn variant(&self, sizes: &Sizes, target: Target) -> &Variant {
-        let least = target.least_wide();
+        let thresholds = target.thresholds();
         let volume = |it: &Statement| {
             it.indices()
                 .iter()
@@ -73,22 +73,27 @@ impl Plans {
             .program
             .statements
             .iter()
-            .any(|it| volume(it) > least);
+            .any(|it| volume(it) > thresholds.least());
         let streamable =
             is_large.then(|| self.streamable.get_or_init(|| Streamable::new(&self.typed)));
-        let found = streamable
-            .and_then(Option::as_ref)
-            .and_then(|it| Some((it, it.wide(sizes, least)?)));
-        let Some((streamable, wide)) = found else {
+        let streamable = streamable.and_then(Option::as_ref);
+        let wide = streamable.and_then(|it| it.wide(sizes, thresholds));
+        let factors = match is_large && self.typed.half.is_some() && thresholds.walked.is_some() {
+            true => Factors::Rounded,
+            false => Factors::Exact,
+        };
+        let key = (wide, factors);
+        if key == (None, Factors::Exact) {
             return &self.whole;
-        };
+        }
         let make = || {
-            (
-                wide.clone(),
-                Plan::streamed(streamable.streamed(&wide)).into(),
-            )
+            let plan = match streamable.zip(key.0.as_ref()) {
+                Some((streamable, wide)) => Plan::streamed(streamable.streamed(wide), factors),
+                None => Plan::with(self.typed.clone(), factors),
+            };
+            (key.clone(), plan.into())
         };
-        self.streamed.find(|known| *known == wide, make)
+        self.others.find(|known| *known == key, make)
     }
 }
 

@@ -81,6 +81,8 @@ pub struct Kernel {
     pub site: &'static Location<'static>,
     /// The ranges of the indices of its largest loop: first those of the result, then those that it reduces.
     pub sizes: Vec<usize>,
+    /// What gave a half-precision product to a GPU's tensor cores: `cuBLASLt`, or the instruction `wgmma` or `mma.sync`.
+    pub tensor_cores: Option<&'static str>,
 }
 
 /// The kinds of kernel.
@@ -146,6 +148,9 @@ impl fmt::Display for Trace {
                 sizes(kernel)
             )?;
             write!(f, "  {}:{}", site.file(), site.line())?;
+            if let Some(means) = kernel.tensor_cores {
+                write!(f, "  ({means})")?;
+            }
         }
         Ok(())
     }
@@ -158,6 +163,7 @@ pub struct Label {
     pub sizes: Vec<usize>,
     pub allocated_bytes: usize,
     pub is_compiled: bool,
+    pub tensor_cores: Option<&'static str>,
 }
 
 /// Times a kernel, if a trace is open.
@@ -181,6 +187,7 @@ impl Stopwatch {
             name: label.name.clone(),
             allocated_bytes: label.allocated_bytes,
             compiled: label.is_compiled,
+            tensor_cores: label.tensor_cores,
             site: CAUSE.get().unwrap_or(site),
             sizes: label.sizes.clone(),
         };

@@ -64,8 +64,32 @@ impl Array {
                 device.backend().upload(bytes)?
             }
         };
+        let mut storage = storage.ok_or_else(no_memory)?;
+        storage.extremes = source.extremes();
         // SAFETY: the storage is the device's, and holds this array's elements in order.
-        unsafe { Self::from_storage(device, storage.ok_or_else(no_memory)?, dtype, sizes) }
+        unsafe { Self::from_storage(device, storage, dtype, sizes) }
+    }
+
+    /// Bounds on the elements and on zero, if those are integers that could be positions and the host knows them.
+    pub fn extremes(&self) -> Option<[i32; 2]> {
+        fn of<const N: usize>(bytes: &[u8], read: fn([u8; N]) -> i64) -> Option<[i32; 2]> {
+            let values = bytes.as_chunks().0.iter().map(|&it| read(it));
+            let [low, high] = values.fold([0, 0], |[low, high], it| [it.min(low), it.max(high)]);
+            Some([low.try_into().ok()?, high.try_into().ok()?])
+        }
+        let Some(bytes) = self.dtype.is_integer().then(|| self.as_bytes())? else {
+            return self.buffer.extremes;
+        };
+        match self.dtype {
+            DType::I64 => of(bytes, i64::from_ne_bytes),
+            DType::I32 => of(bytes, |it| i32::from_ne_bytes(it).into()),
+            DType::U32 => of(bytes, |it| u32::from_ne_bytes(it).into()),
+            DType::I16 => of(bytes, |it| i16::from_ne_bytes(it).into()),
+            DType::U16 => of(bytes, |it| u16::from_ne_bytes(it).into()),
+            // The bytes of a large file are seldom positions.
+            DType::U8 if bytes.len() <= 1 << 20 => of(bytes, |it: [u8; 1]| it[0].into()),
+            _ => None,
+        }
     }
 
     /// The elements of a row-major array in new host memory, or `None` if there is too little.

@@ -14,12 +14,15 @@ for pattern in ["libnvrtc-builtins.so.*", "libnvrtc.so.*"]:
     nvrtc = ctypes.CDLL(str(next(pathlib.Path(libraries).rglob(pattern))))
 
 
-def fault(job):
-    """The log if the source does not compile. Its first line holds the library's options."""
+def fault(job: tuple[pathlib.Path, str]) -> str | None:
+    """The log if the source does not compile, or spills beside tensor cores. Its first line holds the library's options."""
     path, architecture = job
     source = path.read_bytes()
-    options = [option for option in source.split(b"\n")[0].split()[1:] if b"gpu-architecture" not in option]
+    options = [option for option in source.split(b"\n")[0].split()[1:] if b"gpu-architecture" not in option and option != b"-DWGMMA"]
     options.append(b"--gpu-architecture=" + architecture.encode())
+    has_tensor_cores = b"#define HALF" in source
+    if has_tensor_cores:
+        options += [b"--ptxas-options=-v"] + [b"-DWGMMA"] * (architecture == "sm_90a")
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, bytes(path), 0, None, None) == 0
     status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
@@ -28,7 +31,9 @@ def fault(job):
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return None if status == 0 and size.value > 0 else f"{path} for {architecture}:\n{log.value.decode()}"
+    # ptxas also says when it has had to run `wgmma` one at a time.
+    is_slow = has_tensor_cores and (b" 0 bytes spill stores" not in log.value or b"serialized" in log.value)
+    return None if status == 0 and size.value > 0 and not is_slow else f"{path} for {architecture}:\n{log.value.decode()}"
 
 
 if __name__ == "__main__":

@@ -23,6 +23,10 @@ mod large;
 #[cfg(unix)]
 mod libraries;
 mod maps;
+mod matrices;
+mod order;
 mod products;
 mod rows;
+mod streams;
 mod support;
+mod training;

@@ -16,7 +16,7 @@ mod gguf;
 mod load;
 
 use crate::{
-    decoder::{Decoder, Layer, Limits, Logits, Tokens},
+    decoder::{Decoder, Layer, Limits, Logits, Past, Tokens},
     matrix::{Matrix, Projection},
 };
 use anyhow::Result;
@@ -99,7 +99,7 @@ impl Rotary {
 }
 
 impl Block {
-    fn forward(&self, x: &mut Hidden, rotary: &Rotary, cache: &mut Layer<Llama>, past: usize) {
+    fn forward(&self, x: &mut Hidden, rotary: &Rotary, cache: &mut Layer<Llama>, past: Past) {
         let (
             Attention {
                 groups,
@@ -110,19 +110,35 @@ impl Block {
             },
             (tokens, _),
         ) = (rotary.attention, x.shape());
-        let (seen, scale) = (past + tokens.size(), (head.size() as f32).powf(-0.5));
+        let scale = (head.size() as f32).powf(-0.5);
         let normed = self.attention_norm.forward(x);
         let q = rotary.turn(&self.q.forward(&normed), heads);
         let k = rotary.turn(&self.k.forward(&normed), Const::<1>);
         let v = self.v.forward(&normed).reshape_to((tokens, groups, head));
-        tensor! {
-            mut cache.k[g, {past} + t, d] = k[g, 0, t, d];
-            mut cache.v[g, {past} + t, d] = v[t, g, d];
-        }
-        let mixed = tensor! {
-            s[g, h, t, u < seen] = if u <= t + past && t + past < u + window { q[g, h, t, d] * cache.k[g, 0 + u, d] * scale } else { f32::NEG_INFINITY };
-            p[g, h, t, u] = softmax[u](s[g, h, t, u]);
-            mixed[t, g, h, d] = p[g, h, t, u] * cache.v[g, 0 + u, d]
+        let mixed = match past {
+            Past::Known(past) => {
+                let seen = past + tokens.size();
+                tensor! {
+                    mut cache.k[g, {past} + t, d] = k[g, 0, t, d];
+                    mut cache.v[g, {past} + t, d] = v[t, g, d];
+                }
+                tensor! {
+                    s[g, h, t, u < seen] = if u <= t + past && t + past < u + window { q[g, h, t, d] * cache.k[g, 0 + u, d] * scale } else { f32::NEG_INFINITY };
+                    p[g, h, t, u] = softmax[u](s[g, h, t, u]);
+                    mixed[t, g, h, d] = p[g, h, t, u] * cache.v[g, 0 + u, d]
+                }
+            }
+            Past::Stored(past) => {
+                tensor! {
+                    mut cache.k[g, past[], d] = k[g, 0, 0, d];
+                    mut cache.v[g, past[], d] = v[0, g, d];
+                }
+                tensor! {
+                    s[g, h, t, u] = if u <= past[] && past[] - index(u) < window { q[g, h, t, d] * cache.k[g, u, d] * scale } else { f32::NEG_INFINITY };
+                    p[g, h, t, u] = softmax[u](s[g, h, t, u]);
+                    mixed[t, g, h, d] = p[g, h, t, u] * cache.v[g, u, d]
+                }
+            }
         };
         let queries = Dyn(groups.size() * heads.size() * head.size());
         self.merge.add_to(x, &mixed.reshape_to((tokens, queries)));
@@ -143,11 +159,14 @@ impl Decoder for Llama {
         &self,
         ids: &Tensor<(Tokens,), i64>,
         cache: &mut [Layer<Self>],
-        past: usize,
+        past: Past,
     ) -> Hidden {
         let (tokens,) = ids.shape();
+        let angle = match past {
+            Past::Known(past) => tensor!(angle[t < tokens, p] = (index(t) + past) as f32 * self.frequencies[p]),
+            Past::Stored(past) => tensor!(angle[t < tokens, p] = past[] as f32 * self.frequencies[p]),
+        };
         let (cos, sin) = tensor! {
-            angle[t < tokens, p] = (index(t) + past) as f32 * self.frequencies[p];
             cos[t, p] = cos(angle[t, p]);
             sin[t, side < 2, p] = if side == 0 { -sin(angle[t, p]) } else { sin(angle[t, p]) };
             (cos, sin)

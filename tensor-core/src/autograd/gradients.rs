@@ -82,6 +82,12 @@ impl Gradients {
         }
     }
 
+    /// For `indicial::nn`, and no stable interface: whether some gradient is row-sparse.
+    #[doc(hidden)]
+    pub fn __has_sparse(&self) -> bool {
+        self.by_leaf.values().any(|it| it.dense().is_none())
+    }
+
     /// Whether no gradient holds an infinity or NaN.
     #[track_caller]
     pub fn is_finite(&self) -> bool {

@@ -79,7 +79,7 @@ impl Specialised {
             halvings: self.hints.settings.halvings(),
             is_task: false,
         };
-        Some((streamable, streamable.wide(&sizes, target.least_wide())?))
+        Some((streamable, streamable.wide(&sizes, target.thresholds())?))
     }
 
     #[track_caller]

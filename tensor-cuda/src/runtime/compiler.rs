@@ -16,7 +16,7 @@ const OLDEST_ARCHITECTURE: i32 = 60;
 pub struct Compiler {
     nvrtc: Nvrtc,
     format: ImageFormat,
-    options: String,
+    target: String,
     cache: Option<Cache>,
 }
 
@@ -69,11 +69,10 @@ impl Compiler {
         for nvrtc in Nvrtc::installed(driver) {
             match target(&nvrtc, architecture, driver) {
                 Ok((format, target)) => {
-                    let options = format!("--gpu-architecture={target} {OPTIONS}");
                     return Ok(Self {
                         nvrtc,
                         format,
-                        options,
+                        target,
                         cache: Cache::of_user(),
                     });
                 }
@@ -104,16 +103,50 @@ impl Compiler {
         ))
     }
 
+    pub fn has_tensor_cores(&self) -> bool {
+        let number = self.target.split_once('_').and_then(|it| it.1.parse().ok());
+        number.is_some_and(|number: i32| number >= 80)
+    }
+
+    pub fn has_wgmma(&self) -> bool {
+        self.target == "sm_90" && self.nvrtc.version.major >= 12
+    }
+
+    fn options(&self, has_wgmma: bool) -> String {
+        let (suffix, define) = if has_wgmma { ("a", " -DWGMMA") } else { ("", "") };
+        format!("--gpu-architecture={}{suffix} {OPTIONS}{define}", self.target)
+    }
+
+    fn key(&self, source: &str, has_wgmma: bool) -> String {
+        format!("// NVRTC {} {}\n{source}", self.nvrtc.version, self.options(has_wgmma))
+    }
+
     /// A whole cubin, or PTX with its closing zero byte.
     pub fn image(&self, source: &str) -> Result<Vec<u8>> {
-        let key = format!("// NVRTC {} {}\n{source}", self.nvrtc.version, self.options);
+        let key = self.key(source, false);
         if let Some(image) = self.cache.as_ref().and_then(|cache| cache.read(&key)) {
             return Ok(image);
         }
-        let image = self.nvrtc.compile(source, &self.options, self.format)?;
+        let image = self.nvrtc.compile(source, &self.options(false), self.format)?;
         if let Some(cache) = &self.cache {
             cache.write(&key, &image);
         }
         Ok(image)
+    }
+
+    /// The cubin of the form with `wgmma`, which is yet to prove itself.
+    pub fn unproven_image(&self, source: &str) -> Result<Vec<u8>> {
+        self.nvrtc.compile(source, &self.options(true), self.format)
+    }
+
+    /// If that form has had its proof: its cubin, which is empty if it failed.
+    pub fn verdict(&self, source: &str) -> Option<Vec<u8>> {
+        self.cache.as_ref()?.read(&self.key(source, true))
+    }
+
+    pub fn keep_verdict(&self, source: &str, image: &[u8]) {
+        if let Some(cache) = &self.cache {
+            cache.write(&self.key(source, true), image);
+        }
     }
 }

@@ -48,7 +48,10 @@ impl Stream {
 
 /// A kernel that is never unloaded.
 #[derive(Clone, Copy)]
-pub struct KernelFunction(DriverHandle<sys::CUfunction>);
+pub struct KernelFunction {
+    handle: DriverHandle<sys::CUfunction>,
+    pub shared_bytes: usize,
+}
 
 /// A device's primary context, which is kept until the process ends.
 #[derive(Clone, Copy)]
@@ -64,6 +67,8 @@ pub struct Entered {
 pub struct Properties {
     pub driver: Version,
     pub processors: usize,
+    /// The most that a block may ask for.
+    pub shared_bytes: usize,
     /// Such as 90 for compute capability 9.0.
     pub architecture: i32,
 }
@@ -101,6 +106,7 @@ impl DriverContext {
         };
         let processors =
             attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as usize;
+        let shared_bytes = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(0) as usize;
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         // SAFETY: the driver has just named the device.
@@ -110,6 +116,7 @@ impl DriverContext {
             Properties {
                 driver,
                 processors,
+                shared_bytes,
                 architecture: 10 * major + minor,
             },
         ))
@@ -207,15 +214,24 @@ impl Entered {
 
     /// # Safety
     /// The image must be a whole cubin, or PTX with its closing zero byte, as the driver is not told its length.
-    pub unsafe fn load(&self, image: &[u8]) -> Result<KernelFunction> {
+    pub unsafe fn load(&self, image: &[u8], shared_bytes: usize) -> Result<KernelFunction> {
         // SAFETY: the caller's promise, and the module is never unloaded.
         let function = unsafe {
             module::load_data(image.as_ptr().cast())
                 .and_then(|module| module::get_function(module, ENTRY.into()))
         };
-        Ok(KernelFunction(DriverHandle(
-            function.map_err(failed("load a kernel"))?,
-        )))
+        let function = function.map_err(failed("load a kernel"))?;
+        if shared_bytes > 0 {
+            let most = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function has just been loaded.
+            unsafe { sys::cuFuncSetAttribute(function, most, shared_bytes as i32) }
+                .result()
+                .map_err(failed(&format!("give a kernel {shared_bytes} bytes of shared memory")))?;
+        }
+        Ok(KernelFunction {
+            handle: DriverHandle(function),
+            shared_bytes,
+        })
     }
 
     /// # Safety
@@ -224,17 +240,17 @@ impl Entered {
         &self,
         stream: Stream,
         function: KernelFunction,
-        [x, y, threads]: [u32; 3],
+        [x, y, z, threads]: [u32; 4],
         words: &[u64],
     ) -> Result<()> {
         let mut arguments = [words.as_ptr().cast::<c_void>().cast_mut()];
         // SAFETY: the caller's promise. The driver copies the words before it returns.
         unsafe {
             result::launch_kernel(
-                function.0.0,
-                (x, y, 1),
+                function.handle.0,
+                (x, y, z),
                 (threads, 1, 1),
-                0,
+                function.shared_bytes as u32,
                 stream.handle(),
                 &mut arguments,
             )

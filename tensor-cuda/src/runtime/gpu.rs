@@ -3,8 +3,8 @@
 use super::{
     blas::{self, Blas, BlasProduct},
     compiler::Compiler,
-    driver::{DriverContext, Entered, KernelFunction, Stream},
-    kernels::Kernels,
+    driver::{DriverContext, KernelFunction, Stream},
+    kernels::{Kernel, Kernels},
     lock::locked,
     memory::Memory,
     queue::Queue,
@@ -25,17 +25,20 @@ pub struct Gpu {
     /// It is set when the GPU is opened.
     pub(crate) device: OnceLock<Device>,
     pub(crate) processors: usize,
+    pub(crate) shared_bytes: usize,
+    pub(crate) has_tensor_cores: bool,
     pub(crate) queue: Arc<Queue>,
     /// The stream that captures record on, one at a time.
     pub(crate) recorder: Mutex<Stream>,
     pub(crate) memory: Memory,
-    compiler: Compiler,
-    kernels: Kernels,
+    pub(crate) compiler: Compiler,
+    pub(crate) kernels: Kernels,
     pub(crate) blas: Mutex<Blas>,
     allows_tf32: AtomicBool,
 }
 
-/// The work of a launch. A kernel loops over the blocks that its grid lacks.
+/// The work of a launch. A kernel that asks for no shared memory loops over the blocks that its grid lacks.
+#[derive(Clone, Copy)]
 pub struct Grid {
     pub blocks: usize,
     pub pieces: usize,
@@ -53,6 +56,8 @@ impl Gpu {
             device: OnceLock::new(),
             ordinal,
             processors: properties.processors,
+            shared_bytes: properties.shared_bytes,
+            has_tensor_cores: compiler.has_tensor_cores(),
             recorder: entered.new_stream()?.into(),
             memory: Memory::new(queue.clone()),
             queue,
@@ -83,9 +88,11 @@ impl Gpu {
         self.recording(|_| ()).is_some()
     }
 
-    pub(crate) fn current_stream(&self) -> Stream {
-        self.recording(|recording| recording.stream)
-            .unwrap_or(self.queue.stream())
+    /// The stream for new work, once the launches that this thread has put off are on it.
+    pub(crate) fn current_stream(&self) -> Result<Stream> {
+        self.start_bundled()?;
+        let recorded = self.recording(|recording| recording.stream);
+        Ok(recorded.unwrap_or(self.queue.stream()))
     }
 
     pub(crate) fn refuse_in_capture(&self, action: &str) -> Result<()> {
@@ -107,17 +114,41 @@ impl Gpu {
         }))
     }
 
-    /// The kernel for launches with this many words. It is compiled if it is new.
-    pub(crate) fn function(
-        &self,
-        blueprint: &impl Blueprint,
-        words: usize,
-    ) -> Result<KernelFunction> {
-        self.kernels.get(blueprint, words, |source| {
-            self.load(&self.queue.enter()?, source)
-        })
+    /// The kernel's usual form. It is compiled if it is new.
+    pub(crate) fn function(&self, kernel: &Kernel) -> Result<KernelFunction> {
+        self.loaded(&kernel.plain, kernel, || self.compiler.image(&kernel.source))
     }
 
+    pub(super) fn loaded(
+        &self,
+        form: &OnceLock<KernelFunction>,
+        kernel: &Kernel,
+        image: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<KernelFunction> {
+        if let Some(&function) = form.get() {
+            return Ok(function);
+        }
+        // SAFETY: it comes from NVRTC, or from a cache entry whose checksum holds.
+        let function = unsafe { self.load(&image()?, kernel)? };
+        Ok(*form.get_or_init(|| function))
+    }
+
+    /// # Safety
+    /// That of [`Entered::load`](super::driver::Entered::load).
+    pub(crate) unsafe fn load(&self, image: &[u8], kernel: &Kernel) -> Result<KernelFunction> {
+        let entered = self.queue.enter()?;
+        // SAFETY: the caller's promise.
+        let load = || unsafe { entered.load(image, kernel.needs.shared_bytes) };
+        match load() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.memory.release_cached().and_then(|()| load())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Starts so many `launches` of the same grid. Only a bundled form takes more than one.
+    ///
     /// # Safety
     /// The function must be this GPU's, for this many words. With them and this grid, it must stay within memory
     /// that is allocated now, and write only what no other tensor shows.
@@ -126,33 +157,26 @@ impl Gpu {
         function: KernelFunction,
         words: &[u64],
         grid: &Grid,
+        launches: usize,
     ) -> Result<()> {
-        let sizes = [
-            grid.blocks.min(128 * self.processors),
-            grid.pieces,
-            grid.threads,
-        ];
+        let blocks = match function.shared_bytes {
+            0 => grid.blocks.min(128 * self.processors),
+            _ => grid.blocks,
+        };
+        let sizes = [blocks, grid.pieces, launches, grid.threads].map(|size| size as u32);
+        let stream = self.current_stream()?;
         // SAFETY: the caller's promise.
-        unsafe {
-            self.queue.enter()?.launch(
-                self.current_stream(),
-                function,
-                sizes.map(|size| size as u32),
-                words,
-            )
-        }
+        unsafe { self.queue.enter()?.launch(stream, function, sizes, words) }
     }
 
-    fn load(&self, entered: &Entered, source: &str) -> Result<KernelFunction> {
-        let image = self.compiler.image(source)?;
-        // SAFETY: it comes from NVRTC, or from a cache entry whose checksum holds.
-        let load = || unsafe { entered.load(&image) };
-        match load() {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.memory.release_cached().and_then(|()| load())
-            }
-            outcome => outcome,
-        }
+    /// Starts a kernel that is part of no launch list.
+    ///
+    /// # Safety
+    /// That of [`Self::launch`].
+    pub(crate) unsafe fn start(&self, blueprint: &impl Blueprint, words: &[u64], grid: &Grid) -> Result<()> {
+        let function = self.function(self.kernels.get(blueprint, words.len()))?;
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(function, words, grid, 1) }
     }
 
     /// Whether cuBLASLt has an algorithm for the product, at addresses that are aligned as these are.
@@ -173,7 +197,7 @@ impl Gpu {
     /// # Safety
     /// The matrices must lie in allocated memory, and no other tensor may show the results.
     pub(crate) unsafe fn multiply(&self, gemm: BlasProduct, calls: &[[u64; 4]]) -> Result<bool> {
-        let entered = self.queue.enter()?;
+        let (stream, entered) = (self.current_stream()?, self.queue.enter()?);
         let mut blas = locked(&self.blas);
         if blas.workspace.is_none() {
             blas.workspace = self
@@ -183,6 +207,6 @@ impl Gpu {
         }
         let allows_tf32 = self.allows_tf32.load(Ordering::Relaxed);
         // SAFETY: the caller's promise. The workspace is never freed, and only work on this GPU's one stream uses it.
-        unsafe { blas.multiply(&entered, self.current_stream(), gemm, allows_tf32, calls) }
+        unsafe { blas.multiply(&entered, stream, gemm, allows_tf32, calls) }
     }
 }

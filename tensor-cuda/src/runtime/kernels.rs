@@ -1,43 +1,48 @@
 //! The kernels that a GPU has loaded.
 
 use super::driver::KernelFunction;
-use crate::source::Blueprint;
-use indicial_runtime::Result;
+use crate::source::{Blueprint, Needs};
 use std::{
     any::type_name,
     collections::HashMap,
     hash::{Hash, Hasher},
-    sync::{PoisonError, RwLock},
+    sync::{OnceLock, PoisonError, RwLock},
 };
 
+/// A source, and those of its forms that have been loaded.
+pub struct Kernel {
+    pub source: String,
+    pub words: usize,
+    pub needs: Needs,
+    pub plain: OnceLock<KernelFunction>,
+    /// With `wgmma`, or `None` if that form has failed its proof.
+    pub hopper: OnceLock<Option<KernelFunction>>,
+    pub bundled: OnceLock<KernelFunction>,
+}
+
 #[derive(Default)]
-pub struct Kernels(RwLock<HashMap<Vec<u8>, KernelFunction>>);
+pub struct Kernels(RwLock<HashMap<Vec<u8>, &'static Kernel>>);
 
 impl Kernels {
-    /// The kernel for launches with this many words. If it is new, `load` makes it from its source.
-    pub fn get<B: Blueprint>(
-        &self,
-        blueprint: &B,
-        words: usize,
-        load: impl FnOnce(&str) -> Result<KernelFunction>,
-    ) -> Result<KernelFunction> {
+    /// The kernel for launches with this many words.
+    pub fn get<B: Blueprint>(&self, blueprint: &B, words: usize) -> &'static Kernel {
         let mut key = Key(Vec::with_capacity(512));
         (type_name::<B>(), words, blueprint).hash(&mut key);
-        if let Some(&function) = self
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&key.0)
-        {
-            return Ok(function);
+        if let Some(kernel) = (self.0.read().unwrap_or_else(PoisonError::into_inner)).get(&key.0) {
+            return kernel;
         }
-        let function = load(&blueprint.source(words))?;
-        Ok(*self
-            .0
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key.0)
-            .or_insert(function))
+        let make = || {
+            &*Box::leak(Box::new(Kernel {
+                source: blueprint.source(words),
+                words,
+                needs: blueprint.needs(),
+                plain: OnceLock::new(),
+                hopper: OnceLock::new(),
+                bundled: OnceLock::new(),
+            }))
+        };
+        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        all.entry(key.0).or_insert_with(make)
     }
 }
 

@@ -4,7 +4,7 @@ use super::{lock::locked, queue::Queue};
 use indicial_runtime::Result;
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, LazyLock, Mutex, Weak},
 };
 
 /// Users turn the pool off so that memory checkers see each tensor's true bounds and lifetime.
@@ -57,13 +57,59 @@ impl Pool {
 pub struct Memory {
     queue: Arc<Queue>,
     pool: Pool,
+    held: Mutex<Held>,
 }
+
+/// While launches are put off, the blocks that are dropped may still be theirs.
+#[derive(Default)]
+struct Held {
+    holders: usize,
+    blocks: Vec<(DeviceAllocation, Weak<CaptureArena>)>,
+}
+
+/// Beyond so many bytes of held blocks, a bundle should start its launches.
+const MOST_HELD: usize = 256 << 20;
 
 impl Memory {
     pub fn new(queue: Arc<Queue>) -> Self {
         Self {
             queue,
             pool: Pool::default(),
+            held: Mutex::default(),
+        }
+    }
+
+    /// Keeps dropped blocks from reuse, until there have been as many calls of [`Self::let_go`].
+    pub fn hold(&self) {
+        locked(&self.held).holders += 1;
+    }
+
+    pub fn holds_much(&self) -> bool {
+        let held = locked(&self.held);
+        let sizes = held.blocks.iter().map(|it| it.0.class.unwrap_or(MOST_HELD / 64));
+        sizes.sum::<usize>() > MOST_HELD
+    }
+
+    pub fn let_go(&self) {
+        let mut held = locked(&self.held);
+        held.holders -= 1;
+        let blocks = (held.holders == 0).then(|| std::mem::take(&mut held.blocks));
+        drop(held);
+        for (allocation, arena) in blocks.into_iter().flatten() {
+            self.free(allocation, arena.upgrade());
+        }
+    }
+
+    fn free(&self, allocation: DeviceAllocation, arena: Option<Arc<CaptureArena>>) {
+        let mut held = locked(&self.held);
+        if held.holders > 0 {
+            let arena = arena.as_ref().map(Arc::downgrade).unwrap_or_default();
+            return held.blocks.push((allocation, arena));
+        }
+        drop(held);
+        match arena {
+            Some(arena) => arena.pool.put(allocation),
+            None => self.give_back(allocation),
         }
     }
 
@@ -183,9 +229,6 @@ impl DeviceBlock {
 impl Drop for DeviceBlock {
     fn drop(&mut self) {
         let allocation = self.allocation.take().expect("a block is dropped once");
-        match &self.arena {
-            Some(arena) => arena.pool.put(allocation),
-            None => self.memory.give_back(allocation),
-        }
+        self.memory.free(allocation, self.arena.take());
     }
 }

@@ -23,12 +23,15 @@ mod recording;
 
 mod gpu;
 
+mod bundle;
 mod side;
 
 pub use blas::{BlasMatrix, BlasProduct};
+pub use bundle::Bundle;
+pub use kernels::Kernel;
 pub use driver::{GraphExecutable, KernelFunction};
 pub use gpu::{Gpu, Grid};
 pub use lock::locked;
 pub use memory::CaptureArena;
-pub use recording::{Loan, Recording};
+pub use recording::{Loan, RecordedCheck, Recording};
 pub use side::{SideStream, count};

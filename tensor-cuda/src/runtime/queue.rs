@@ -8,9 +8,9 @@ use indicial_runtime::Result;
 use std::{mem::MaybeUninit, sync::Mutex};
 
 /// Up to this size, copying an upload's source costs less than waiting for the device.
-const LARGEST_STAGED: usize = 64 << 10;
+const LARGEST_STAGED: usize = 1 << 20;
 /// More staged bytes than this are freed by waiting for the device.
-const MOST_STAGED: usize = 16 << 20;
+const MOST_STAGED: usize = 64 << 20;
 
 /// The sources of uploads that the device may not have read yet.
 #[derive(Default)]

@@ -10,9 +10,17 @@ use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 pub struct Recording {
     pub stream: Stream,
     pub arena: Arc<CaptureArena>,
-    pub checks: Vec<([Buffer; 2], Verdict)>,
+    pub checks: Vec<RecordedCheck>,
     /// The buffers from outside that the work reads, each once.
     constants: BTreeMap<usize, Buffer>,
+}
+
+/// A range check, to be judged after each replay.
+pub struct RecordedCheck {
+    pub extremes: [Buffer; 2],
+    pub verdict: Verdict,
+    /// The start of the buffer whose elements the checked values are, if they are nothing more.
+    pub source: Option<u64>,
 }
 
 /// The owner of storage through which the recorded work may write memory that is the graph's own.

@@ -11,19 +11,22 @@ macro_rules! put {
     }};
 }
 
+mod matrix;
 mod recurrence;
 mod scalar;
 mod square;
 mod sweep;
 mod tile;
+pub mod walk;
 
+pub use matrix::{Factor, MatrixSource};
 pub use recurrence::Recurrence;
 pub use square::Square;
 pub use sweep::SweepSource;
 pub use tile::{Panel, TileSource};
 
 use super::nest::*;
-use indicial_ir::plan::{Combine, Source};
+use indicial_ir::{DType, Op, formula::Instruction, plan::{Combine, Fold}};
 use scalar::stored;
 use std::{collections::BTreeSet, fmt, hash::Hash};
 
@@ -36,28 +39,80 @@ const PRELUDE: &str = include_str!("prelude.cu");
 pub trait Blueprint: Hash {
     /// The source, for launches with this many words.
     fn source(&self, words: usize) -> String;
-}
 
-/// A function of `order.cu`.
-#[derive(Hash)]
-pub struct Ordering {
-    pub function: &'static str,
-    pub dtype: indicial_ir::DType,
-}
-
-impl Blueprint for Ordering {
-    fn source(&self, words: usize) -> String {
-        let (library, element) = (include_str!("order.cu"), self.dtype);
-        format!(
-            "{PRELUDE}\n{library}\n{} {{\n    {}<{element}>(a.w);\n}}\n",
-            signature(256, words),
-            self.function
-        )
+    fn needs(&self) -> Needs {
+        Needs::default()
     }
 }
 
-fn signature(threads: usize, words: usize) -> String {
-    format!("extern \"C\" __global__ void __launch_bounds__({threads}) run(const Words<{words}> a)")
+/// What a kernel needs of its launches.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// A kernel that asks for shared memory also takes a block for each piece of work. Others loop over their grid.
+    pub shared_bytes: usize,
+    pub has_tensor_cores: bool,
+}
+
+impl Needs {
+    fn tiled(bytes: usize, has_tensor_cores: bool) -> Self {
+        Self {
+            // See `shared_memory` in `block.cu`.
+            shared_bytes: bytes + 1024,
+            has_tensor_cores,
+        }
+    }
+}
+
+const BLOCK: &str = include_str!("block.cu");
+
+/// The library of a kernel on tensor cores.
+fn tiles(half: DType) -> String {
+    format!("#define HALF \"{half}\"\n{BLOCK}{}", include_str!("tiles.cu"))
+}
+
+/// The source of a kernel that takes the words of so many launches, one for each `blockIdx.z`.
+pub fn bundled(source: &str, launches: usize) -> String {
+    let (head, body) = source.rsplit_once(" a) {\n").expect("a kernel has a signature");
+    let (head, words) = head.rsplit_once("const ").expect("a kernel takes words");
+    let all = format!("Launches<{words}, {launches}>");
+    format!("{head}const __grid_constant__ {all} all) {{\n    const {words}& a = all.of[blockIdx.z];\n{body}")
+}
+
+/// A kernel that is written by hand, as a template that takes the words.
+#[derive(Hash)]
+pub struct Written {
+    pub library: Library,
+    pub function: &'static str,
+    pub dtype: DType,
+}
+
+#[derive(Clone, Copy, Hash)]
+pub enum Library {
+    Draws,
+    Order,
+    Proof,
+    Sort,
+}
+
+impl Written {
+    pub const THREADS: usize = 256;
+}
+
+impl Blueprint for Written {
+    fn source(&self, words: usize) -> String {
+        let library = match self.library {
+            Library::Draws => include_str!("draws.cu"),
+            Library::Order => include_str!("order.cu"),
+            Library::Sort => concat!(include_str!("order.cu"), include_str!("sort.cu")),
+            Library::Proof => include_str!("proof.cu"),
+        };
+        let (signature, element) = (signature("256", words), scalar::stored(self.dtype));
+        format!("{PRELUDE}\n{library}\n{signature} {{\n    {}<{element}>(a.w);\n}}\n", self.function)
+    }
+}
+
+fn signature(bounds: &str, words: usize) -> String {
+    format!("extern \"C\" __global__ void __launch_bounds__({bounds}) run(const Words<{words}> a)")
 }
 
 impl fmt::Display for Word {
@@ -72,6 +127,8 @@ struct Printer<'a> {
     functions: BTreeSet<String>,
     text: String,
     depth: usize,
+    /// Whether functions need be only as exact as the half types. Only a kernel on tensor cores has those.
+    is_quick: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -81,6 +138,7 @@ impl<'a> Printer<'a> {
             functions: BTreeSet::new(),
             text: String::new(),
             depth: 1,
+            is_quick: false,
         }
     }
 
@@ -95,15 +153,23 @@ impl<'a> Printer<'a> {
     }
 
     fn finish(self, library: &str, threads: usize, words: usize) -> String {
+        self.finish_within(library, &threads.to_string(), words)
+    }
+
+    /// With registers for so many blocks on a multiprocessor.
+    fn finish_for(self, library: &str, [threads, blocks]: [usize; 2], words: usize) -> String {
+        self.finish_within(library, &format!("{threads}, {blocks}"), words)
+    }
+
+    fn finish_within(self, library: &str, bounds: &str, words: usize) -> String {
         let functions: String = self.functions.into_iter().collect();
-        let mut addresses = self.nest.cells.iter().flat_map(|cell| &cell.address);
-        let formats = match addresses.any(|it| it.blocks.is_some()) {
+        let formats = match self.text.contains("Encoded<") {
             true => include_str!("quantized.cu"),
             false => "",
         };
         format!(
             "{PRELUDE}\n{formats}{library}\n{functions}\n{} {{\n{}}}\n",
-            signature(threads, words),
+            signature(bounds, words),
             self.text
         )
     }
@@ -139,6 +205,10 @@ impl<'a> Printer<'a> {
     }
 
     fn linear(&self, form: usize) -> String {
+        self.linear_along(form, 0..self.nest.sizes.len())
+    }
+
+    fn linear_along(&self, form: usize, axes: std::ops::Range<usize>) -> String {
         let term = |(axis, stride): (usize, &Stride)| {
             let has_lanes = self.nest.vector.is_some_and(|vector| vector.0 == axis);
             let at = if has_lanes {
@@ -155,6 +225,7 @@ impl<'a> Printer<'a> {
         let terms: Vec<_> = self.nest.forms[form]
             .iter()
             .enumerate()
+            .filter(|it| axes.contains(&it.0))
             .filter_map(term)
             .collect();
         if terms.is_empty() {
@@ -248,20 +319,59 @@ impl<'a> Printer<'a> {
         }
     }
 
+    /// An input at the point whose positions are in scope.
+    fn read(&self, input: &LaidInput, dtype: DType) -> String {
+        match input {
+            LaidInput::Cell(cell) => {
+                let address = self.nest.cells[*cell].address.as_ref();
+                format!("widen({}.read())", self.place(address.expect("it is in memory")))
+            }
+            LaidInput::Position(position) => self.position(position),
+            LaidInput::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
+        }
+    }
+
+    /// Folds the value of a reduction whose steps are in scope. A sum of products is rounded once for each.
+    fn fold_into(&mut self, body: &LaidPass, total: &str) {
+        let outlet = &body.outlets[0];
+        let (Combine::Fold(fold), step) = (outlet.combine, body.step_of(outlet)) else {
+            unreachable!("a reduction has a fold")
+        };
+        let folded = match &body.formula.steps[step] {
+            (Instruction::Call(Op::Mul | Op::Square, factors), dtype) if fold == Fold::Sum && dtype.is_float() => {
+                format!("fma(v{}, v{}, {total})", factors[0], factors[factors.len() - 1])
+            }
+            (_, dtype) => self.call(fold.op(), *dtype, &[total.into(), format!("v{step}")]),
+        };
+        put!(self, "{total} = {folded};");
+    }
+
+    /// Runs all passes at the vector whose positions are in scope. Some cells are given, as values of the lane `l`.
+    fn epilogue(&mut self, given: &[(usize, String)]) {
+        let lanes = self.nest.vector.map_or(1, |it| it.1);
+        let mut held = vec![false; self.nest.cells.len()];
+        self.declare_narrow(lanes);
+        for (cell, value) in given {
+            put!(self, "UNROLL for (int l = 0; l < {lanes}; l++)");
+            self.assign(*cell, &format!("c{cell}.v[l]"), value);
+            held[*cell] = true;
+        }
+        for body in &self.nest.bodies {
+            self.point(body, lanes, &mut held);
+            self.store_all(body, lanes);
+        }
+    }
+
     /// Computes a formula from the elements that `element` names, and returns each outlet's value.
     fn evaluate(&mut self, body: &LaidPass, element: &dyn Fn(usize) -> String) -> Vec<String> {
-        let inputs = self.steps(
+        self.steps(
             body.formula,
             &|printer, input, dtype| match &body.inputs[input] {
                 LaidInput::Cell(cell) => format!("widen({})", element(*cell)),
-                LaidInput::Position(position) => printer.position(position),
-                LaidInput::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
+                other => printer.read(other, dtype),
             },
         );
-        let value = |outlet: &Outlet| match outlet.source {
-            Source::Input(input) => format!("v{}", inputs[input]),
-            Source::Output(output) => format!("v{}", body.formula.outputs[output]),
-        };
+        let value = |outlet| format!("v{}", body.step_of(outlet));
         body.outlets.iter().map(value).collect()
     }
 

@@ -1,4 +1,4 @@
-// Sorting and searching. `T` is f64, i64 or u64.
+// Searching, and the order that sorting shares with it. `T` is f64, i64 or u64.
 
 // An integer that sorts as NumPy sorts the value: both zeros alike, and NaN last.
 inline i64 rank(i64 x) { return x; }
@@ -16,45 +16,6 @@ template <class Test> inline u64 partition_point(u64 count, Test is_before) {
         if (is_before(middle)) low = middle + 1; else count = middle;
     }
     return low;
-}
-
-#define EACH(at, count) \
-    for (u64 at = blockIdx.x * (u64)blockDim.x + threadIdx.x; at < (count); at += gridDim.x * (u64)blockDim.x)
-
-// Sorts runs of `width` elements of each line. An element's place is the number of those that precede it.
-template <class T> inline void sort_runs(const u64* w) {
-    const u64 count = w[0], len = w[1], width = w[2], flip = w[3];
-    const T* const values = (const T*)w[4];
-    i64 *const keys = (i64*)w[5], *const positions = (i64*)w[6];
-    EACH(at, count) {
-        const u64 position = at % len, start = position / width * width, line = at - position;
-        const i64 key = rank(values[at]) ^ flip;
-        u64 place = line + start;
-        for (u64 other = start; other < least(start + width, len); other++) {
-            const i64 theirs = rank(values[line + other]) ^ flip;
-            place += theirs < key || (theirs == key && other < position);
-        }
-        keys[place] = key;
-        positions[place] = position;
-    }
-}
-
-// Merges neighbouring runs. Each element finds its place by a search of the other run.
-template <class T> inline void merge_runs(const u64* w) {
-    const u64 count = w[0], len = w[1], width = w[2];
-    const i64 *const keys = (const i64*)w[3], *const positions = (const i64*)w[4];
-    i64 *const merged_keys = (i64*)w[5], *const merged_positions = (i64*)w[6];
-    EACH(at, count) {
-        const u64 position = at % len, run = position / width, line = at - position;
-        const u64 other = least((run ^ 1) * width, len);
-        const i64 key = keys[at], *const theirs = keys + line + other;
-        const u64 before = partition_point(least(width, len - other), [&](u64 n) {
-            return theirs[n] < key || (theirs[n] == key && (run & 1));
-        });
-        const u64 place = at - (run & 1) * width + before;
-        merged_keys[place] = key;
-        merged_positions[place] = positions[at];
-    }
 }
 
 // The edges in rising order. Falling ones are read from the other end.

@@ -15,6 +15,7 @@ typedef double f64;
 
 // The sizes, strides, addresses and numbers of one launch. They are unsigned, so arithmetic on them wraps.
 template <int N> struct Words { u64 w[N]; };
+template <class Each, int N> struct Launches { Each of[N]; };
 
 // Types that are stored in one form and computed in another.
 struct f16 { u16 bits; };
@@ -120,6 +121,13 @@ template <class Narrow> inline void add_atomically(Narrow* to, Narrow x) {
     }
 }
 
+// The value of the thread whose lane differs by `step`.
+template <class T> inline T exchange(T x, u32 step) { return (T)__shfl_xor_sync(~0u, (i32)x, step); }
+inline f32 exchange(f32 x, u32 step) { return __shfl_xor_sync(~0u, x, step); }
+inline f64 exchange(f64 x, u32 step) { return __shfl_xor_sync(~0u, x, step); }
+inline i64 exchange(i64 x, u32 step) { return __shfl_xor_sync(~0u, x, step); }
+inline u64 exchange(u64 x, u32 step) { return __shfl_xor_sync(~0u, (i64)x, step); }
+
 // Adjacent elements, which move in one instruction.
 template <class S, int N> struct alignas(sizeof(S) * N < 16 ? sizeof(S) * N : 16) Pack { S v[N]; };
 
@@ -140,3 +148,7 @@ template <class S> struct Place {
     template <class T> void write(const T& x) const { if (is_inside) *pointer<T>() = x; }
     void add(S x) const { if (is_inside) add_atomically(pointer<S>(), x); }
 };
+
+// A loop in which the threads of the whole grid share some positions.
+#define EACH(at, count) \
+    for (u64 at = blockIdx.x * (u64)blockDim.x + threadIdx.x; at < (count); at += gridDim.x * (u64)blockDim.x)

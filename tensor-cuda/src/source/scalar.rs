@@ -42,6 +42,11 @@ pub fn constant(value: Scalar, dtype: DType) -> String {
     from_bits(dtype, &format!("{bits:#X}ull"))
 }
 
+pub fn greatest_finite(dtype: DType) -> String {
+    let most = if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    constant(Scalar::Float(most), dtype)
+}
+
 /// Rust's `as`.
 fn cast(value: &str, from: DType, to: DType) -> String {
     match to {
@@ -60,6 +65,15 @@ impl Printer<'_> {
     /// A call of an operation on values of `dtype`. Narrow integers are computed as `i64`, and wrap.
     pub(super) fn call(&mut self, op: Op, dtype: DType, arguments: &[String]) -> String {
         let (dtype, (names, form)) = (dtype.compute(), op.cuda(dtype.is_float()));
+        let quick = match op {
+            Op::Exp => Some("quick_exp"),
+            Op::Tanh => Some("quick_tanh"),
+            Op::Div => Some("__fdividef"),
+            _ => None,
+        };
+        if let Some(name) = quick.filter(|_| self.is_quick && dtype == DType::F32) {
+            return format!("{name}({})", arguments.join(", "));
+        }
         let wide = if dtype.is_integer() && !matches!(op.class(), Class::Compare | Class::Select) {
             dtype.widest()
         } else {
@@ -82,19 +96,26 @@ impl Printer<'_> {
         format!("{name}({})", arguments.join(", "))
     }
 
-    /// Declares every step of a formula, and returns the step that holds each input.
+    /// Declares every step of a formula.
     pub(super) fn steps(
         &mut self,
         formula: &Formula,
         input: &dyn Fn(&Self, usize, DType) -> String,
-    ) -> Vec<usize> {
-        let mut inputs = vec![0; formula.input_types().count()];
+    ) {
+        self.steps_with(formula, &[], input)
+    }
+
+    /// The same, where the values of some steps are known.
+    pub(super) fn steps_with(
+        &mut self,
+        formula: &Formula,
+        known: &[(usize, String)],
+        input: &dyn Fn(&Self, usize, DType) -> String,
+    ) {
         for (number, (step, dtype)) in formula.steps.iter().enumerate() {
             let value = match step {
-                Instruction::Input(slot) => {
-                    inputs[*slot] = number;
-                    input(self, *slot, *dtype)
-                }
+                _ if let Some((_, value)) = known.iter().find(|it| it.0 == number) => value.clone(),
+                Instruction::Input(slot) => input(self, *slot, *dtype),
                 Instruction::Const(value) => constant(*value, *dtype),
                 Instruction::Cast(to, from) => {
                     cast(&format!("v{from}"), formula.steps[*from].1, *to)
@@ -106,6 +127,5 @@ impl Printer<'_> {
             };
             put!(self, "const {} v{number} = {value};", computed(*dtype));
         }
-        inputs
     }
 }

@@ -112,15 +112,12 @@ impl SweepSource<'_> {
                 "const auto fold{number} = []({name} x, {name} y) {{ return {step}; }};"
             );
             put!(out, "UNROLL for (int r = 0; r < {}; r++) {{", self.repeats);
-            put!(out, "auto& element = c{}[r].v[0];", outlet.cell);
-            put!(
-                out,
-                "const bool counts = is_live && chunk + r * team.size + team.member < end;"
-            );
-            put!(
-                out,
-                "element = team.scan<{name}>(counts ? ({name})element : {identity}, t{number}, {identity}, fold{number});"
-            );
+            put!(out, "auto& elements = c{}[r].v;", outlet.cell);
+            put!(out, "{name} own[{lanes}] = {{({name})elements[0]}};");
+            put!(out, "UNROLL for (int l = 1; l < {lanes}; l++) own[l] = fold{number}(own[l - 1], elements[l]);");
+            put!(out, "const bool counts = is_live && chunk + r * team.size + team.member < end;");
+            put!(out, "const {name} before = team.scan<{name}>(counts ? own[{lanes} - 1] : {identity}, t{number}, {identity}, fold{number});");
+            put!(out, "UNROLL for (int l = 0; l < {lanes}; l++) elements[l] = fold{number}(before, own[l]);");
             out.close(1);
         }
         if body.outlets.iter().any(|outlet| cells[outlet.cell].is_wide) {
@@ -206,19 +203,14 @@ impl SweepSource<'_> {
     }
 
     fn map(&self, out: &mut Printer) {
-        let (rows, lanes) = (self.nest.groups[0].len, self.lanes().0);
+        let rows = self.nest.groups[0].len;
         put!(out, "const u64 stride = gridDim.x * (u64)blockDim.x;");
         put!(
             out,
             "for (u64 row = blockIdx.x * (u64)blockDim.x + threadIdx.x; row < {rows}; row += stride) {{"
         );
         out.locate(0, "row");
-        out.declare_narrow(lanes);
-        let mut held = vec![false; self.nest.cells.len()];
-        for body in &self.nest.bodies {
-            out.point(body, lanes, &mut held);
-            out.store_all(body, lanes);
-        }
+        out.epilogue(&[]);
         out.close(1);
     }
 }

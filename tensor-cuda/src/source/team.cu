@@ -1,12 +1,6 @@
 // The threads that share one row: `size` of them, `pitch` apart. Both are powers of two, as is the block,
 // which is whole warps. All threads of a block must call `fold` and `scan` together.
 
-template <class T> inline T exchange(T x, u32 step) { return (T)__shfl_xor_sync(~0u, (i32)x, step); }
-inline f32 exchange(f32 x, u32 step) { return __shfl_xor_sync(~0u, x, step); }
-inline f64 exchange(f64 x, u32 step) { return __shfl_xor_sync(~0u, x, step); }
-inline i64 exchange(i64 x, u32 step) { return __shfl_xor_sync(~0u, x, step); }
-inline u64 exchange(u64 x, u32 step) { return __shfl_xor_sync(~0u, (i64)x, step); }
-
 template <class T> inline const T* publish(T x) {
     __shared__ T board[512];
     __syncthreads();
@@ -39,11 +33,11 @@ struct Team {
         return x;
     }
 
-    // Gives the fold of `carry` and the values up to this member's, and folds all values into `carry`.
-    template <class T, class Combine> T scan(T x, T& carry, T identity, Combine combine) const {
+    // Gives the fold of `carry` and the earlier members' values, and folds all values into `carry`.
+    template <class T, class Combine> T scan(T total, T& carry, T identity, Combine combine) const {
         const u32 end = pitch * size;
         u32 step = pitch;
-        T total = x;
+        T x = identity;
         _Pragma("unroll 1") for (; step < end && step < 32; step *= 2) {
             const T other = exchange(total, step);
             if (threadIdx.x & step) x = combine(x, other);

@@ -5,11 +5,7 @@
 
 use super::{Blueprint, Printer, scalar};
 use crate::nest::*;
-use indicial_ir::{
-    Op,
-    formula::Instruction,
-    plan::{Combine, Fold, Source},
-};
+use indicial_ir::plan::Combine;
 
 /// How one input is staged.
 #[derive(Hash)]
@@ -82,7 +78,7 @@ impl TileSource<'_> {
     }
 
     /// Folds the staged slice into the totals.
-    fn accumulate(&self, out: &mut Printer, fold: Fold) {
+    fn accumulate(&self, out: &mut Printer) {
         let (body, own) = (&self.nest.bodies[0], self.own());
         put!(
             out,
@@ -116,25 +112,8 @@ impl TileSource<'_> {
             };
             format!("p{cell}[{at} / 4].v[{at} % 4]")
         };
-        let (value, outlet) = (out.evaluate(body, &element).remove(0), &body.outlets[0]);
-        let dtype = self.nest.cells[outlet.cell].dtype;
-        let last = match outlet.source {
-            Source::Output(output) if fold == Fold::Sum && dtype.is_float() => {
-                Some(&body.formula.steps[body.formula.outputs[output]].0)
-            }
-            _ => None,
-        };
-        let total = match last {
-            Some(Instruction::Call(Op::Mul | Op::Square, factors)) => {
-                format!(
-                    "fma(v{}, v{}, totals[i][j])",
-                    factors[0],
-                    factors[factors.len() - 1]
-                )
-            }
-            _ => out.call(fold.op(), dtype, &["totals[i][j]".into(), value]),
-        };
-        put!(out, "totals[i][j] = {total};");
+        out.evaluate(body, &element);
+        out.fold_into(body, "totals[i][j]");
         out.close(2);
     }
 
@@ -252,7 +231,7 @@ impl Blueprint for TileSource<'_> {
             );
             self.fetch(&mut out, panel);
         }
-        self.accumulate(&mut out, fold);
+        self.accumulate(&mut out);
         put!(out, "if (next >= end) break;");
         put!(out, "__syncthreads();");
         for panel in self.panels {

@@ -5,6 +5,7 @@
 
 mod foresee;
 mod numbers;
+mod precision;
 
 use crate::{function::Class, *};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -31,6 +32,8 @@ pub struct Typed {
     pub is_checked: bool,
     /// The tensors whose definitions check nothing all the same.
     pub unchecked: BTreeSet<TensorId>,
+    /// The half type of all products, if they have one. A device may round their computed factors to it, in derivatives too.
+    pub half: Option<DType>,
 }
 
 impl Typed {
@@ -42,6 +45,7 @@ impl Typed {
             numbers,
             is_checked,
             unchecked: BTreeSet::new(),
+            half: None,
         }
     }
 
@@ -89,6 +93,7 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
             numbers: signature.numbers.clone(),
             is_checked: true,
             unchecked: BTreeSet::new(),
+            half: None,
         },
         ranks: vec![0; program.tensors.len()],
         leading: HashMap::new(),
@@ -112,7 +117,7 @@ pub fn elaborate(program: &Program, signature: &Signature) -> Result<Typed, Stri
     let mut typed = elaborator.typed;
     recurrence::arrange(&mut typed.program);
     recurrence::cycles(&typed.program)?;
-    Ok(typed)
+    Ok(typed.with_its_precision())
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -68,6 +68,7 @@ pub fn emit(draft: Draft, groups: Vec<StageGroup>) -> Plan {
         uniforms,
         hosts,
         steps,
+        rounding: draft.rounding,
     }
 }
 
@@ -104,6 +105,10 @@ impl Emitter<'_> {
             }
             StageKind::Loop(work, _) => return Work::Loop(work.clone()),
             StageKind::Pass => None,
+            StageKind::Walk(walk, _) => {
+                let walk = walk.convert(|stage| self.pass(stage, &[]).0);
+                Some(Head::Walk(walk.into()))
+            }
             StageKind::Contraction(factors) => Some(Head::Contraction {
                 factors: factors.clone(),
                 target: first.writes[0].access.clone(),

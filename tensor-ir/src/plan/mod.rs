@@ -21,6 +21,9 @@ mod product;
 mod schedule;
 mod stage;
 mod value;
+mod walk;
+
+pub use walk::{Total, TotalKind, Walk, WalkMask};
 
 use crate::{
     formula::Formula,
@@ -40,16 +43,22 @@ pub struct Plan {
     pub uniforms: Formula,
     pub hosts: Vec<Host>,
     pub steps: Vec<Step>,
+    /// The type that a kernel may round a computed factor to.
+    pub rounding: Option<DType>,
 }
 
 impl Plan {
     pub fn new(typed: Typed) -> Self {
-        Self::of(lower::lower(typed))
+        Self::with(typed, Factors::Exact)
     }
 
-    /// The plan in which each stream is a loop over tiles.
-    pub fn streamed(streamed: Streamed) -> Self {
-        Self::of(lower::lower_streamed(streamed))
+    pub fn with(typed: Typed, factors: Factors) -> Self {
+        Self::of(lower::lower(typed, factors))
+    }
+
+    /// The plan in which each stream is a loop over tiles, or some [walks](Walk).
+    pub fn streamed(streamed: Streamed, factors: Factors) -> Self {
+        Self::of(lower::lower_streamed(streamed, factors))
     }
 
     fn of(mut draft: stage::Draft) -> Self {
@@ -59,6 +68,14 @@ impl Plan {
         let groups = schedule::group(&mut draft);
         emit::emit(draft, groups)
     }
+}
+
+/// What becomes of the computed factors of a [half-precision](Typed::half) product.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Factors {
+    Exact,
+    /// They are stored in the half type, for tensor cores.
+    Rounded,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -193,15 +210,8 @@ pub enum Head {
     /// Any other reduction whose inputs each lack some index of the result. Bit `n` of `columns` says
     /// that input `n` varies along the result's columns; the other inputs vary along its rows.
     Tile { pass: Pass, columns: u32 },
-}
-
-impl Head {
-    pub fn target(&self) -> &Access {
-        match self {
-            Self::Contraction { target, .. } => target,
-            Self::Tile { pass, .. } => &pass.sinks[0].access,
-        }
-    }
+    /// Its slots are the batch and the rows, and a pass may have one more index.
+    Walk(Box<Walk>),
 }
 
 /// One loop nest: at each point, read the inputs, apply the formula and hand values to the sinks.

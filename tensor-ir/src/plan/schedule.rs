@@ -1,6 +1,6 @@
 //! Orders stages and groups them into kernels.
 
-use super::stage::*;
+use super::{Combine, stage::*};
 use crate::*;
 use std::collections::{HashMap, HashSet};
 
@@ -196,6 +196,10 @@ impl OpenGroup {
             | StageKind::Loop(..) => false,
             StageKind::Contraction(_) | StageKind::Tile(_) => {
                 shared.len() == slots && stage.indices.len() == slots
+            }
+            StageKind::Walk(..) => {
+                let stores = stage.writes.iter().all(|it| it.combine == Combine::Store);
+                stores && shared.len() == slots && stage.indices.len() <= slots + 1
             }
             // Without a reduction there is no row to keep in cache.
             StageKind::Pass if first.serial.is_empty() => false,

@@ -1,6 +1,6 @@
 //! The planner's working form of a program: a list of simple loop nests.
 
-use super::{Check, Combine, Loop, value::*};
+use super::{Check, Combine, Loop, Walk, value::*};
 use crate::{sizes::SizeRules, *};
 use std::collections::HashSet;
 
@@ -23,6 +23,8 @@ pub enum StageKind {
     Primitive(Primitive, Vec<Access>),
     /// The same, and no access has subscripts.
     Loop(Box<Loop>, Vec<Access>),
+    /// With what it reads from memory. It writes its totals.
+    Walk(Box<Walk<Stage>>, Vec<Access>),
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +73,7 @@ impl Stage {
 
     pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
         let mut reads = values.accesses(self.writes.iter().map(|write| write.value));
-        if let StageKind::Primitive(_, operands) | StageKind::Loop(_, operands) = &self.kind {
+        if let StageKind::Primitive(_, operands) | StageKind::Loop(_, operands) | StageKind::Walk(_, operands) = &self.kind {
             reads.extend(operands);
         }
         for subscript in self
@@ -110,6 +112,7 @@ pub struct Draft {
     pub stages: Vec<Stage>,
     /// The tensors that hold what was moved out of a stage for its cost alone.
     pub hoisted: HashSet<TensorId>,
+    pub rounding: Option<DType>,
 }
 
 impl Draft {
@@ -147,7 +150,11 @@ impl Draft {
 
     /// Adds a stage that stores `value`, and returns the access to it.
     pub fn materialise(&mut self, value: Value) -> Access {
-        let access = self.temporary(self.values[value].dtype, self.natural_order(value));
+        self.materialise_as(value, self.values[value].dtype, self.natural_order(value))
+    }
+
+    pub fn materialise_as(&mut self, value: Value, dtype: DType, axes: Vec<IndexId>) -> Access {
+        let access = self.temporary(dtype, axes);
         let write = Write {
             access: access.clone(),
             value,

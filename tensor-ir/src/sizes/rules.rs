@@ -213,6 +213,10 @@ impl SizeRules {
         slots.into_iter().collect()
     }
 
+    pub(crate) fn declare(&mut self, index: IndexId, range: Int) {
+        self.0.push(Rule::Declare(index, range));
+    }
+
     pub(crate) fn adopt(&mut self, index: IndexId, tensor: TensorId, axis: usize) {
         self.0.push(Rule::Adopt {
             index,

@@ -86,6 +86,7 @@ impl Flat {
             typed,
             wide: wide.clone(),
             guards,
+            routes: vec![],
         }
     }
 }

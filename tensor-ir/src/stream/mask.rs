@@ -273,6 +273,10 @@ impl Mask {
         self
     }
 
+    pub(super) fn condition(&self) -> &Expr {
+        &self.condition
+    }
+
     /// The numbers that the condition looks at.
     pub fn numbers(&self) -> Vec<usize> {
         let mut slots = Vec::new();

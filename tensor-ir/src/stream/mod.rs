@@ -5,29 +5,29 @@
 //! 3. `online` rewrites their uses so that no tile needs the whole of a row, as flash attention does by hand.
 //! 4. `region` gathers the statements around them, and `cuts` finds the axes along which those can be tiled.
 //! 5. `body` writes the program for one tile, and `mask` finds the tiles that add nothing.
+//! 6. On a device with kernels for whole streams, `route` says which kernels those are, in place of a body.
 //!
 //! The first three only turn a program into another. Its gradient computes the wide values again, and is a stream in
 //! its turn.
 
 mod body;
+mod choice;
 mod cuts;
 mod flatten;
 mod mask;
 mod online;
 mod region;
+mod route;
 mod wide;
 
 pub(crate) use body::TileBody;
 pub use mask::Mask;
 pub(crate) use region::{Region, regions};
-pub use wide::WideSet;
+pub use choice::{Streamable, Thresholds, WideSet};
+pub(crate) use route::{Leg, Part, Route};
 
-use crate::{rewrite::Rewrite, sizes::Sizes, *};
-use flatten::Flat;
+use crate::{rewrite::Rewrite, *};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// A program that has a stream for some sizes.
-pub struct Streamable(Flat);
 
 /// A program in the form that streams need.
 pub struct Streamed {
@@ -35,27 +35,8 @@ pub struct Streamed {
     pub(crate) wide: BTreeSet<TensorId>,
     /// For some definitions, a condition outside which their values are not used.
     pub(crate) guards: BTreeMap<TensorId, Expr>,
-}
-
-impl Streamable {
-    pub fn new(typed: &Typed) -> Option<Self> {
-        let reduces = |it: &Statement| {
-            it.mode.accumulates() || contains(&it.value, |it| matches!(it, Expr::Reduce(..)))
-        };
-        let flat = (typed.program.statements.iter().any(reduces)).then(|| Flat::new(typed))?;
-        wide::may_have_some(&flat).then_some(Self(flat))
-    }
-
-    /// `None` if no value is wide. None of up to `least` elements is.
-    pub fn wide(&self, sizes: &Sizes, least: usize) -> Option<WideSet> {
-        wide::find(&self.0, sizes, least)
-    }
-
-    pub fn streamed(&self, wide: &WideSet) -> Streamed {
-        let mut streamed = self.0.only_around(&wide.0);
-        online::rewrite(&mut streamed);
-        streamed
-    }
+    /// By region. One with no route is a loop over tiles.
+    pub(crate) routes: Vec<Option<Route>>,
 }
 
 /// How a loop covers the tiles of a stream. The numbers of its body end in the start and the length of each cut.
@@ -138,7 +119,7 @@ fn shift_of(values: &Access, along: &[IndexId], dtype: DType) -> Expr {
 }
 
 /// The values and the indices of a [`shift_of`].
-fn as_shift<'a>(typed: &Typed, expr: &'a Expr) -> Option<(&'a Access, &'a [IndexId])> {
+pub(crate) fn as_shift<'a>(typed: &Typed, expr: &'a Expr) -> Option<(&'a Access, &'a [IndexId])> {
     let Expr::Reduce(Reducer::Max, along, values) = expr.children().first()?.children().first()?
     else {
         return None;

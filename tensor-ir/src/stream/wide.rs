@@ -3,6 +3,7 @@
 use super::{
     flatten::{Flat, is_masked},
     reads,
+    route::MOST_FEATURES,
 };
 use crate::{sizes::Sizes, *};
 use std::collections::{BTreeSet, HashSet};
@@ -15,9 +16,26 @@ const LEAST_MASKED_GROWTH: usize = 2;
 /// With this many times the least number of elements, any growth counts.
 const HUGE: usize = 128;
 
-/// The wide values of a call. Calls with the same ones share a plan.
-#[derive(Clone, PartialEq)]
-pub struct WideSet(pub(super) BTreeSet<TensorId>);
+/// What makes a value wide, besides being only reduced.
+#[derive(Clone, Copy)]
+pub struct Criteria {
+    /// None of up to this many elements is.
+    pub least: usize,
+    /// With this many, any growth counts.
+    pub huge: usize,
+    /// Whether a short reduction over pairs counts even if it has not grown, as the scores of one query have not.
+    pub takes_scores: bool,
+}
+
+impl Criteria {
+    pub fn above(least: usize) -> Self {
+        Self {
+            least,
+            huge: least.saturating_mul(HUGE),
+            takes_scores: false,
+        }
+    }
+}
 
 /// The pieces that define a tensor which nothing but later pieces sees.
 fn hidden(flat: &Flat) -> impl DoubleEndedIterator<Item = &Statement> {
@@ -37,9 +55,9 @@ pub fn may_have_some(flat: &Flat) -> bool {
     })
 }
 
-pub fn find(flat: &Flat, sizes: &Sizes, least: usize) -> Option<WideSet> {
-    if sizes.indices.contains(&0) || product(sizes.indices.iter()) <= least {
-        return None;
+pub fn find(flat: &Flat, sizes: &Sizes, criteria: Criteria) -> BTreeSet<TensorId> {
+    if sizes.indices.contains(&0) || product(sizes.indices.iter()) <= criteria.least {
+        return BTreeSet::new();
     }
     let tensors = flat.typed.program.tensors.len();
     let mut elements: Vec<_> = sizes.shapes.iter().map(|it| product(it.iter())).collect();
@@ -52,17 +70,17 @@ pub fn find(flat: &Flat, sizes: &Sizes, least: usize) -> Option<WideSet> {
     }
     let sieve = Sieve {
         flat,
+        sizes,
         elements,
-        least,
+        criteria,
     };
     let grown = sieve.grown(&|_| true);
     if grown.is_empty() {
-        return None;
+        return grown;
     }
     let reduced = sieve.only_reduced(grown);
     // What was wide only by another value may no longer be.
-    let wide = sieve.only_reduced(sieve.grown(&|tensor| reduced.contains(&tensor)));
-    (!wide.is_empty()).then_some(WideSet(wide))
+    sieve.only_reduced(sieve.grown(&|tensor| reduced.contains(&tensor)))
 }
 
 fn product<'a>(sizes: impl Iterator<Item = &'a usize>) -> usize {
@@ -71,17 +89,32 @@ fn product<'a>(sizes: impl Iterator<Item = &'a usize>) -> usize {
 
 struct Sieve<'a> {
     flat: &'a Flat,
+    sizes: &'a Sizes<'a>,
     /// By tensor.
     elements: Vec<usize>,
-    least: usize,
+    criteria: Criteria,
 }
 
 impl Sieve<'_> {
+    fn is_score(&self, piece: &Statement, grown: &BTreeSet<TensorId>) -> bool {
+        let (Expr::Reduce(_, bound, _), reads) = (&piece.value, reads(piece)) else {
+            return false;
+        };
+        let kept = piece.target.indices();
+        let is_shared = |read: &&Access| {
+            let own = read.indices();
+            !kept.is_subset(&own) && bound.iter().any(|it| own.contains(it))
+        };
+        matches!(bound[..], [feature] if self.sizes.indices[feature] <= MOST_FEATURES)
+            && reads.iter().any(is_shared)
+            && reads.iter().all(|it| !grown.contains(&it.tensor))
+    }
+
     /// The tensors that are much larger than what they are made from, or as large as such a tensor.
     fn grown(&self, is_allowed: &dyn Fn(TensorId) -> bool) -> BTreeSet<TensorId> {
         let mut grown = BTreeSet::new();
         let mut masked = HashSet::new();
-        let is_large = |piece: &&Statement| self.elements[piece.target.tensor] > self.least;
+        let is_large = |piece: &&Statement| self.elements[piece.target.tensor] > self.criteria.least;
         for piece in hidden(self.flat).filter(is_large) {
             if is_masked(&piece.value) {
                 masked.extend(reads(piece).iter().map(|it| it.tensor));
@@ -95,7 +128,7 @@ impl Sieve<'_> {
             let (own, reads) = (self.elements[tensor], reads(piece));
             let source = reads.iter().map(|it| sources[it.tensor]).max().unwrap_or(1);
             let growth = match () {
-                _ if own / HUGE >= self.least => 1,
+                _ if own >= self.criteria.huge => 1,
                 _ if masked.contains(&tensor) => LEAST_MASKED_GROWTH,
                 _ => LEAST_GROWTH,
             };
@@ -103,7 +136,8 @@ impl Sieve<'_> {
                 |it: &&Access| grown.contains(&it.tensor) && self.elements[it.tensor] <= own;
             // A view takes no memory.
             let is_view = matches!(piece.value, Expr::Read(_));
-            let has_grown = !is_view && own > source.saturating_mul(growth);
+            let has_grown = !is_view && own > source.saturating_mul(growth)
+                || self.criteria.takes_scores && self.is_score(piece, &grown);
             if is_allowed(tensor) && (has_grown || reads.iter().any(inherits)) {
                 grown.insert(tensor);
                 sources[tensor] = source;

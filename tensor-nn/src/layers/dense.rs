@@ -112,6 +112,9 @@ impl Dropout {
         let Some(rng) = training.filter(|_| self.probability > 0.0) else {
             return x.clone();
         };
+        if let Some(is_dropped) = rng.__below_on(&x.device(), x.shape(), self.probability as f32) {
+            return tensor!(y[..] = if is_dropped[..] { 0.0 } else { x[..] / (1.0 - self.probability) });
+        }
         let draws = Tensor::uniform_of(x.shape(), 0.0f32, 1.0, rng).to(&x.device());
         tensor!(
             y[..] = if draws[..] < self.probability {

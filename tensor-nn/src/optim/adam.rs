@@ -1,6 +1,6 @@
 //! Adam, with its weight decay in the gradient or apart from it.
 
-use super::{Optimizer, Rule, Step, accessors, group::ParameterGroup, memory::State};
+use super::{Optimizer, Rule, Step, accessors, group::ParameterGroup, memory::State, table::Row};
 use crate::prelude::*;
 
 /// AdamW, with PyTorch's defaults. The fields may change between steps.
@@ -59,6 +59,10 @@ macro_rules! adam {
 
             accessors!();
 
+            fn row(&self, step: Step) -> Option<Row> {
+                Some(row(step, self.betas, self.eps, $decay))
+            }
+
             fn update<S: Shape, C: Float>(
                 &self,
                 weights: &mut Tensor<S, C>,
@@ -80,6 +84,21 @@ enum Decay {
     InGradient,
 }
 
+/// The rate and the factor of the root of the moving square, each without the bias of their start at zero.
+fn unbiased(step: Step, (b1, b2): (f64, f64)) -> (f64, f64) {
+    let count = step.count as f64;
+    (step.rate / (1.0 - b1.powf(count)), (1.0 - b2.powf(count)).sqrt().recip())
+}
+
+fn row(step: Step, (b1, b2): (f64, f64), eps: f64, decay: Decay) -> Row {
+    let (pace, unbias) = unbiased(step, (b1, b2));
+    let (in_gradient, kept) = match decay {
+        Decay::OfWeights => (0.0, 1.0 - step.rate * step.weight_decay),
+        Decay::InGradient => (step.weight_decay, 1.0),
+    };
+    [in_gradient, pace, b1, 1.0 - b1, b2, 1.0 - b2, unbias, eps, kept, 0.0]
+}
+
 fn update<S: Shape, C: Float>(
     w: &mut Tensor<S, C>,
     g: &Tensor<S, C>,
@@ -92,9 +111,7 @@ fn update<S: Shape, C: Float>(
     let [m, v] = slots else {
         unreachable!("Adam has two slots")
     };
-    let count = step.count as f64;
-    let pace = step.rate / (1.0 - b1.powf(count));
-    let unbias = (1.0 - b2.powf(count)).sqrt().recip();
+    let (pace, unbias) = unbiased(step, (b1, b2));
     match decay {
         Decay::OfWeights => tensor! {
             mut m[..] = b1 * m[..] + (1.0 - b1) * g[..];

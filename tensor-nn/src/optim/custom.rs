@@ -78,6 +78,7 @@ impl<R: UpdateRule> Rule for CustomOptimizer<R> {
     const NAME: &'static str = R::NAME;
     const SLOTS: &'static [&'static str] = R::SLOTS;
     const IS_ELEMENTWISE: bool = R::IS_ELEMENTWISE;
+    const IS_BUILT_IN: bool = false;
 
     accessors!();
 

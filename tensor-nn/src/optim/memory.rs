@@ -49,7 +49,7 @@ impl Memory {
         let slot = |_| match known.next() {
             Some(slot) => typed(slot)
                 .expect("an optimizer serves one model, whose parameters keep their types"),
-            None => Tensor::zeros_of(weights.shape()).to(&device),
+            None => private::zeros_on(weights.shape(), &device),
         };
         let slots = (0..slots).map(slot).collect();
         // Without moments, one optimizer may serve several models, so the old copy need not fit.

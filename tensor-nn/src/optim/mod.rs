@@ -10,6 +10,8 @@ pub mod scaler;
 pub mod schedule;
 pub mod sgd;
 mod stepper;
+pub mod table;
+pub mod training;
 
 use crate::prelude::*;
 use group::ParameterGroup;
@@ -39,10 +41,18 @@ pub trait Rule {
     const NAME: &'static str;
     const SLOTS: &'static [&'static str];
     const IS_ELEMENTWISE: bool = true;
+    /// Only such a rule is known to treat each parameter on its own.
+    const IS_BUILT_IN: bool = true;
 
     fn state(&self) -> &State;
     fn state_mut(&mut self) -> &mut State;
     fn settings(&self) -> Settings<'_>;
+    fn set_rate(&mut self, rate: f64);
+
+    /// The step as numbers that a device can be handed. Only a built-in rule has those.
+    fn row(&self, _: Step) -> Option<table::Row> {
+        None
+    }
 
     /// If not, `update` is given no slots, and none are made.
     fn uses_slots(&self) -> bool {
@@ -68,6 +78,10 @@ macro_rules! accessors {
 
         fn state_mut(&mut self) -> &mut $crate::optim::memory::State {
             &mut self.state
+        }
+
+        fn set_rate(&mut self, rate: f64) {
+            self.rate = rate;
         }
 
         fn settings(&self) -> $crate::optim::Settings<'_> {

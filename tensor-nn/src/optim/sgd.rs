@@ -1,6 +1,6 @@
 //! Stochastic gradient descent.
 
-use super::{Optimizer, Rule, Step, accessors, group::ParameterGroup, memory::State};
+use super::{Optimizer, Rule, Step, accessors, group::ParameterGroup, memory::State, table::Row};
 use crate::prelude::*;
 
 /// Stochastic gradient descent with momentum, as in PyTorch. The fields may change between steps.
@@ -43,6 +43,11 @@ impl Rule for Sgd {
 
     fn uses_slots(&self) -> bool {
         self.momentum != 0.0
+    }
+
+    fn row(&self, step: Step) -> Option<Row> {
+        let (of_gradient, of_direction) = if self.nesterov { (1.0, self.momentum) } else { (0.0, 1.0) };
+        Some([step.weight_decay, step.rate, self.momentum, of_gradient, of_direction, 0.0, 0.0, 0.0, 0.0, 0.0])
     }
 
     fn update<S: Shape, C: Float>(

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use crate::{Error, ErrorKind, launch::Verdict};
 use indicial_ir::{
-    Atom, DType, Int, Subscript, Term,
+    Atom, DType, Int, Role, Subscript, TensorId, Term,
     plan::{Check, Fault},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -56,18 +56,29 @@ pub fn examine(frame: &Frame, check: &Check, has_probe: bool) -> Finding {
     Finding::Fails(error(found.unwrap_or(limit)))
 }
 
+/// The tensor whose elements a position is, if it is nothing more.
+fn looked_up(position: &Subscript) -> Option<TensorId> {
+    match position.terms() {
+        [
+            Term {
+                factor: Int::Literal(1),
+                atom: Atom::Lookup(access),
+            },
+        ] => Some(access.tensor),
+        _ => None,
+    }
+}
+
+/// The buffer of the input whose elements the checked values are.
+pub fn source(frame: &Frame, check: &Check) -> Option<usize> {
+    let tensor = looked_up(check.position.as_ref()?)?;
+    let is_input = frame.plan.program.tensors[tensor].role == Role::Input;
+    is_input.then(|| frame.origin(tensor).buffer as usize)
+}
+
 /// The greatest value of a position that is just a short unsigned integer of some tensor.
 fn most_looked_up(frame: &Frame, position: &Subscript) -> Option<i64> {
-    let [
-        Term {
-            factor: Int::Literal(1),
-            atom: Atom::Lookup(access),
-        },
-    ] = position.terms()
-    else {
-        return None;
-    };
-    match frame.dtype(access.tensor) {
+    match frame.dtype(looked_up(position)?) {
         DType::U8 => Some(u8::MAX.into()),
         DType::U16 => Some(u16::MAX.into()),
         _ => None,

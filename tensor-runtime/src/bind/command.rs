@@ -34,8 +34,9 @@ pub enum Command {
     },
     Free(usize),
     Launch(Box<dyn Launch>),
-    /// The buffers hold the least and the greatest value of a range check.
-    Judge([usize; 2], Verdict),
+    /// The buffers hold the least and the greatest value of a range check. The values may be just some elements of an
+    /// input, whose buffer is then given.
+    Judge([usize; 2], Verdict, Option<usize>),
     Fail(Error),
     Repeat(Box<Repetition>),
     Stream(Box<Tiles>),

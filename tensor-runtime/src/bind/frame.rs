@@ -15,21 +15,27 @@ use indicial_ir::{
     Access, Atom, DType, IndexId, Int, Subscript, TensorId,
     plan::Plan,
     sizes::{Dims, Sizes},
+    stream::Thresholds,
 };
 use smallvec::SmallVec;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+
+/// See [`Thresholds::walked`]. Attention saves launches even where it is small.
+const LEAST_WALKED: [usize; 2] = [1 << 10, 1 << 20];
 
 pub struct Frame<'a> {
     pub plan: &'a Plan,
     pub(super) sizes: Sizes<'a>,
     pub target: Target,
-    tensors: Vec<(DType, Option<Placement>)>,
+    pub(super) tensors: Vec<(DType, Option<Placement>)>,
     buffers: Vec<BufferUse>,
     /// The bytes of the tensors made so far.
     pub(super) allocated: usize,
     pub(super) commands: Vec<Command>,
     pub(super) assumptions: RefCell<Assumptions>,
     pub(super) shifts: RefCell<Vec<Shift>>,
+    /// How the step at hand uses tensor cores, for traces.
+    pub tensor_cores: Cell<Option<&'static str>>,
 }
 
 /// Where the launches will run.
@@ -48,12 +54,15 @@ impl Target {
         <[usize; 2]>::from(self.device.backend().working_set()).map(|size| self.scaled(size))
     }
 
-    /// A value of up to this many elements is always stored whole.
-    pub fn least_wide(self) -> usize {
-        3 * self.working_set()[0]
+    pub fn thresholds(self) -> Thresholds {
+        let walks = self.device.backend().has_tensor_cores();
+        Thresholds {
+            tiled: 3 * self.working_set()[0],
+            walked: walks.then(|| LEAST_WALKED.map(|size| self.scaled(size))),
+        }
     }
 
-    pub(super) fn scaled(self, size: usize) -> usize {
+    pub fn scaled(self, size: usize) -> usize {
         (size >> self.halvings).max(1)
     }
 
@@ -69,9 +78,9 @@ pub struct Given<'a> {
     pub offset: isize,
 }
 
-struct Placement {
-    origin: Address,
-    strides: Strides,
+pub(super) struct Placement {
+    pub origin: Address,
+    pub strides: Strides,
 }
 
 struct BufferUse {
@@ -143,6 +152,7 @@ impl<'a> Frame<'a> {
             commands: Vec::new(),
             assumptions: assumptions.into(),
             shifts: RefCell::default(),
+            tensor_cores: Cell::default(),
         }
     }
 

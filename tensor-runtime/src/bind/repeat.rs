@@ -108,6 +108,11 @@ pub(super) fn bind_body(
         })
         .collect();
     let mut bound = bind(body, code, sizes, &given, target, &[])?;
+    for command in &bound.commands {
+        if let Command::Record(label) = command {
+            (frame.tensor_cores).set(label.tensor_cores.or(frame.tensor_cores.get()));
+        }
+    }
     let shared = frame.plan.program.numbers;
     frame
         .assumptions

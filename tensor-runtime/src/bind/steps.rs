@@ -109,6 +109,7 @@ fn bind_step(frame: &mut Frame, code: &Compiled, number: usize) -> Result<Contro
             sizes,
             allocated_bytes: frame.allocated - before,
             is_compiled: code.is_compiled(number),
+            tensor_cores: frame.tensor_cores.take(),
         };
         frame.commands.push(Command::Record(label.into()));
         Ok(())
@@ -119,7 +120,8 @@ fn bind_step(frame: &mut Frame, code: &Compiled, number: usize) -> Result<Contro
                 code.bind(frame, number)?;
                 let extremes = [0, 1]
                     .map(|sink| frame.origin(probe.sinks[sink].access.tensor).buffer as usize);
-                frame.commands.push(Command::Judge(extremes, verdict));
+                let source = check::source(frame, check);
+                frame.commands.push(Command::Judge(extremes, verdict, source));
             }
             (Finding::Fails(error), _) => {
                 frame.commands.push(Command::Fail(error));
@@ -198,6 +200,7 @@ fn kind(kernel: &Kernel) -> KernelKind {
     match kernel.head {
         Some(Head::Contraction { .. }) => KernelKind::Contraction,
         Some(Head::Tile { .. }) => KernelKind::Tile,
+        Some(Head::Walk(_)) => KernelKind::Chain,
         None if sinks
             .clone()
             .any(|sink| sink.combine == Combine::Add || !sink.access.is_affine()) =>
@@ -233,6 +236,7 @@ fn largest_loop(frame: &Frame, kernel: &Kernel) -> Vec<IndexId> {
             indices
         }
         Some(Head::Tile { pass, .. }) => of_pass(pass),
+        Some(Head::Walk(walk)) => walk.map.indices.clone(),
         None => kernel
             .passes
             .iter()

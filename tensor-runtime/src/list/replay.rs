@@ -97,6 +97,8 @@ pub(super) struct Replay<S = ()> {
     pub owned: SmallVec<[Option<Buffer>; 4]>,
     pub shifts: SmallVec<[isize; 4]>,
     pub spares: S,
+    /// Those that are known of the operands' buffers.
+    extremes: Vec<(usize, [i64; 2])>,
 }
 
 /// Where freed buffers go, and new ones are looked for first.
@@ -120,6 +122,7 @@ impl<S: Spares> Replay<S> {
     pub fn new() -> Self {
         Self {
             spares: S::default(),
+            extremes: Vec::new(),
             locations: SmallVec::new(),
             owned: SmallVec::new(),
             shifts: SmallVec::new(),
@@ -142,6 +145,8 @@ impl<S: Spares> Replay<S> {
                     .backend()
                     .admit(&operand.buffer, written.as_deref())?;
             }
+            let numbered = operands.iter().enumerate();
+            (self.extremes).extend(numbered.filter_map(|(at, it)| Some((at, it.buffer.extremes()?))));
         }
         operands
             .iter()
@@ -205,10 +210,14 @@ impl<S: Spares> Replay<S> {
                     // SAFETY: the binder has proved every address for operands like these.
                     unsafe { launch.run(&arguments)? };
                 }
-                Command::Judge(extremes, verdict) => {
-                    let extremes = extremes.map(|buffer| self.owned(buffer - operands));
-                    // SAFETY: the probe that writes them comes just before.
-                    unsafe { device.backend().judge(extremes, verdict)? };
+                Command::Judge(extremes, verdict, source) => {
+                    let known = self.extremes.iter().find(|it| Some(it.0) == *source);
+                    if known.is_none_or(|it| verdict(it.1).is_err()) {
+                        let extremes = extremes.map(|buffer| self.owned(buffer - operands));
+                        let source = source.map(|buffer| self.locations[buffer]);
+                        // SAFETY: the probe that writes them comes just before.
+                        unsafe { device.backend().judge(extremes, verdict, source)? };
+                    }
                 }
                 Command::Fail(error) => return Err(error.clone()),
                 // SAFETY: the caller's promise.

@@ -11,6 +11,8 @@ pub struct Storage<Cells: ?Sized = [Cell; 0]> {
     bytes: usize,
     is_writable: bool,
     owner: Owner,
+    /// Bounds on the elements, if the host has seen those. A range check then need not wait for the device.
+    pub(crate) extremes: Option<[i32; 2]>,
     cells: Cells,
 }
 
@@ -40,6 +42,7 @@ impl Storage {
             bytes,
             is_writable: true,
             owner: Owner::Pool { _block: block },
+            extremes: None,
             cells: [],
         })
     }
@@ -58,6 +61,7 @@ impl Storage {
             bytes,
             is_writable,
             owner: Owner::Other(Box::new(owner)),
+            extremes: None,
             cells: [],
         }
     }
@@ -87,6 +91,7 @@ impl Storage {
                 (&raw mut (*storage).bytes).write(bytes);
                 (&raw mut (*storage).is_writable).write(true);
                 (&raw mut (*storage).owner).write(Owner::Itself);
+                (&raw mut (*storage).extremes).write(None);
                 buffer.assume_init()
             }
         }
@@ -113,6 +118,10 @@ impl<Cells: ?Sized> Storage<Cells> {
     #[inline]
     pub fn is_writable(&self) -> bool {
         self.is_writable
+    }
+
+    pub fn extremes(&self) -> Option<[i64; 2]> {
+        self.extremes.map(|both| both.map(i64::from))
     }
 
     pub fn owner<T: Any>(&self) -> Option<&T> {

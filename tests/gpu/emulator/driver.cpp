@@ -48,17 +48,28 @@ struct Stream {
 struct Module {
     Kernel kernel;
     void* context;
+    unsigned shared_bytes = 0;
 };
 
 std::map<char*, Allocation> allocations;
 size_t allocated;
 thread_local void* context;
 
+int most_shared_bytes() {
+    const int architecture = setting("EMULATOR_ARCHITECTURE", 90);
+    return (architecture == 90 || architecture == 100 ? 227 : architecture == 80 ? 163 : 99) << 10;
+}
+
 }  // namespace
 
 void require_context() { REQUIRE(context != nullptr); }
 
 long setting(const char* name, long usual) { return getenv(name) ? atol(getenv(name)) : usual; }
+
+bool is_idle() {
+    static const bool is_idle = setting("EMULATOR_IDLE", 0);
+    return is_idle;
+}
 
 void log_event(const std::string& event) {
     static FILE* const log = getenv("EMULATOR_LOG") ? fopen(getenv("EMULATOR_LOG"), "a") : nullptr;
@@ -78,7 +89,7 @@ void enqueue(void* given, std::function<void()> work) {
     TAKE_TURN;
     Stream* const stream = (Stream*)given;
     REQUIRE(stream != nullptr && stream->context == context);
-    if (stream->capture) stream->capture->push_back(work); else work();
+    if (stream->capture) stream->capture->push_back(work); else if (!is_idle()) work();
 }
 
 extern "C" {
@@ -94,8 +105,8 @@ int cuGetErrorString(int, const char** text) { return *text = "emulated failure"
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     const int architecture = setting("EMULATOR_ARCHITECTURE", 90);
-    // Multiprocessors, and the two parts of the compute capability.
-    *value = std::map<int, int>{{16, 2}, {75, architecture / 10}, {76, architecture % 10}}.at(attribute);
+    // Multiprocessors, the two parts of the compute capability, and a block's shared memory.
+    *value = std::map<int, int>{{16, setting("EMULATOR_PROCESSORS", 2)}, {75, architecture / 10}, {76, architecture % 10}, {97, most_shared_bytes()}}.at(attribute);
     return SUCCESS;
 }
 
@@ -122,9 +133,9 @@ int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
     if (is_scarce && ++requests % 3 != 0) return OUT_OF_MEMORY;
     if (bytes > capacity - allocated) return OUT_OF_MEMORY;
     const size_t inside = (bytes + PAGE - 1) / PAGE * PAGE, mapped = inside + 2 * PAGE;
-    char* const mapping = (char*)mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char* const mapping = (char*)mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     REQUIRE(mapping != MAP_FAILED && mprotect(mapping + PAGE, inside, PROT_READ | PROT_WRITE) == 0);
-    memset(mapping + PAGE, POISON, inside);
+    if (!is_idle()) memset(mapping + PAGE, POISON, inside);
     char* const start = mapping + PAGE + inside - (bytes + 15) / 16 * 16;
     allocations[start] = {mapping, mapped, bytes};
     allocated += bytes;
@@ -137,8 +148,8 @@ int cuMemFree_v2(uint64_t address) {
     require_context();
     char* const start = (char*)(address ^ TAG);
     const auto [mapping, mapped, bytes] = allocations.at(start);
-    for (char* at = mapping + PAGE; at < start; at++) REQUIRE(*at == POISON);
-    for (char* at = start + bytes; at < mapping + mapped - PAGE; at++) REQUIRE(*at == POISON);
+    for (char* at = mapping + PAGE; at < start; at++) REQUIRE(*at == POISON || is_idle());
+    for (char* at = start + bytes; at < mapping + mapped - PAGE; at++) REQUIRE(*at == POISON || is_idle());
     munmap(mapping, mapped);
     allocations.erase(start);
     allocated -= bytes;
@@ -160,6 +171,7 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Stream* st
 int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t bytes, Stream* stream) {
     REQUIRE(stream->capture == nullptr);
     log_event("download " + std::to_string(bytes));
+    if (is_idle()) memset(to, 0, bytes);
     return enqueue(stream, [=] { memcpy(to, resolve(from, bytes), bytes); }), SUCCESS;
 }
 
@@ -190,16 +202,21 @@ int cuModuleGetFunction(Module** function, Module* module, const char* name) {
     return *function = module, SUCCESS;
 }
 
+int cuFuncSetAttribute(Module* function, int attribute, int bytes) {
+    REQUIRE(attribute == 8 && bytes <= most_shared_bytes());
+    return function->shared_bytes = bytes, SUCCESS;
+}
+
 int cuLaunchKernel(Module* function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned threads_y,
                    unsigned threads_z, unsigned shared, Stream* stream, uint64_t** arguments, void** extra) {
-    REQUIRE(function->context == context && z == 1 && threads_y == 1 && threads_z == 1 && !shared && !extra);
-    REQUIRE(x > 0 && x < 1u << 31 && y > 0 && y <= 65535);
+    REQUIRE(function->context == context && threads_y == 1 && threads_z == 1 && shared <= function->shared_bytes && !extra);
+    REQUIRE(x > 0 && x < 1u << 31 && y > 0 && y <= 65535 && z > 0 && z <= 65535);
     REQUIRE(threads > 0 && threads % 32 == 0 && threads <= function->kernel.most_threads);
     std::vector<uint64_t> words(arguments[0], arguments[0] + function->kernel.words);
     for (uint64_t& word : words)
         if (word >> 48 == TAG >> 48) word ^= TAG;
     log_event("launch");
-    return enqueue(stream, [=] { run_grid(function->kernel, {x, y}, threads, words.data()); }), SUCCESS;
+    return enqueue(stream, [=] { run_grid(function->kernel, {x, y, z}, threads, shared, words.data()); }), SUCCESS;
 }
 
 int cuStreamBeginCapture_v2(Stream* stream, int mode) {

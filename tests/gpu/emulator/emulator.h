@@ -36,7 +36,17 @@ void require_context();
 // The number in an environment variable, or else the usual one.
 long setting(const char* name, long usual);
 
-void run_grid(const Kernel& kernel, Index blocks, unsigned threads, const void* words);
+void run_grid(const Kernel& kernel, Index blocks, unsigned threads, unsigned shared_bytes, const void* words);
+
+// Gives each lane of a warp the 32 bytes of all, until the next such call.
+struct Offer { uint64_t words[4]; };
+const Offer* share(const Offer& own);
+
+// Gives the machine a block's shared memory, full of poison, and the instructions that work on it.
+void start_block(Machine& machine, unsigned shared_bytes);
+
+// With `EMULATOR_IDLE=1` nothing is computed, so that work of any size can be bound and counted.
+bool is_idle();
 
 // What the tests can ask about, through a file that `EMULATOR_LOG` names.
 void log_event(const std::string& event);

@@ -6,7 +6,8 @@ static Machine* machine;
 #define __global__
 // Blocks run one at a time.
 #define __shared__ static
-#define __launch_bounds__(threads) return_type_of_kernel(); static const unsigned most_threads = threads; static void
+#define __grid_constant__
+#define __launch_bounds__(threads, ...) return_type_of_kernel(); static const unsigned most_threads = threads; static void
 #define threadIdx (machine->thread)
 #define blockIdx (machine->block)
 #define blockDim (machine->threads)
@@ -20,6 +21,47 @@ template <class T> inline T __shfl_xor_sync(unsigned, T x, unsigned step) {
     bits = machine->exchange(bits, step);
     __builtin_memcpy(&x, &bits, sizeof x);
     return x;
+}
+
+inline unsigned __shfl_sync(unsigned, unsigned x, unsigned lane) { return machine->gather(x)[lane]; }
+
+inline unsigned __ballot_sync(unsigned, bool x) {
+    const unsigned long long* const all = machine->gather(x);
+    unsigned bits = 0;
+    for (unsigned lane = 0; lane < 32; lane++) bits |= all[lane] << lane;
+    return bits;
+}
+
+inline bool __syncthreads_or(bool x) {
+    static bool any;
+    __syncthreads(), any = false, __syncthreads(), any |= x, __syncthreads();
+    return any;
+}
+
+inline void __syncwarp() { machine->gather(0); }
+
+#define __ffs __builtin_ffs
+#define __clz __builtin_clz
+#define __popc __builtin_popcount
+#define __fdividef(x, y) ((x) / (y))
+#define quick_exp __builtin_expf
+#define quick_tanh __builtin_tanhf
+
+inline char* shared_start() { return machine->shared; }
+// As on a GPU, a kernel's own shared memory need not start at a multiple of 1024.
+#define __cvta_generic_to_shared(pointer) ((const char*)(pointer) - machine->shared + 16)
+inline void copy_chunk(unsigned to, unsigned long long from, unsigned bytes) { machine->start_copy(to - 16, (char*)from, 16, bytes); }
+inline void copy_word(unsigned to, unsigned long long from, unsigned bytes) { machine->start_copy(to - 16, (char*)from, 4, bytes); }
+inline void end_batch() { machine->end_batch(); }
+template <int PENDING> inline void await_own_batches() { machine->await_batches(PENDING); }
+template <bool TURNED> inline void load_four(unsigned* words, unsigned row) { machine->load_matrices(words, row - 16, TURNED); }
+
+// With `EMULATOR_FAULTY_WGMMA=1`, the form that would use `wgmma` is miscompiled.
+inline void emulate_mma(float* c, const unsigned* a, const unsigned* b, bool is_brain) {
+    machine->multiply(c, a, b, is_brain);
+#ifdef FAULTY
+    c[3] += 1;
+#endif
 }
 
 // Threads take turns, and only at barriers.
@@ -47,7 +89,7 @@ UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log
 UNARY(tan) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(floor) UNARY(ceil) UNARY(rint)
 UNARY(log10) UNARY(cbrt) UNARY(sinh) UNARY(cosh) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(asinh) UNARY(acosh)
 UNARY(atanh) UNARY(lgamma) UNARY(trunc) FUNCTION(atan2, TWO, (x, y)) FUNCTION(hypot, TWO, (x, y))
-FUNCTION(fmod, TWO, (x, y)) FUNCTION(fmax, TWO, (x, y)) FUNCTION(pow, TWO, (x, y)) FUNCTION(fma, THREE, (x, y, z))
+FUNCTION(fmod, TWO, (x, y)) FUNCTION(fmax, TWO, (x, y)) FUNCTION(fmin, TWO, (x, y)) FUNCTION(pow, TWO, (x, y)) FUNCTION(fma, THREE, (x, y, z))
 }
 using namespace maths;
 

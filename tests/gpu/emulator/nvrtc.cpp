@@ -76,11 +76,13 @@ int nvrtcCompileProgram(Program* program, int count, const char** options) {
     std::string stem = std::string(P_tmpdir) + "/source-XXXXXX";
     REQUIRE(close(mkstemp(stem.data())) == 0);
     std::ofstream(stem) << program->source << "\nEXPORT_KERNEL\n";
+    const bool is_faulty = target == "sm_90a" && setting("EMULATOR_FAULTY_WGMMA", 0);
     // A misaligned access traps, as it would on a GPU.
     const std::string command =
         "g++ -x c++ -std=c++17 -Og -w -pipe -shared -fPIC -nostdlib -s -march=native -fvisibility-inlines-hidden "
         "-fno-gnu-unique -fno-exceptions -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off "
         "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error -include '" INTRINSICS "' " +
+        std::string(is_faulty ? "-DFAULTY " : "") +
         stem + " -o " + stem + ".so -lgcc 2> " + stem + ".log";
     const bool is_built = system(command.c_str()) == 0;
     const std::string library = contents(stem + ".so");

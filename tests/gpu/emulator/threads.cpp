@@ -13,12 +13,12 @@ enum State { FRESH, READY, AT_EXCHANGE, AT_BARRIER, DONE };
 struct Fibre {
     void* stack_pointer;
     State state;
-    uint64_t value;
-    unsigned step;
+    Offer offer;
 };
 
 Fibre fibres[MOST_THREADS];
 alignas(64) char stacks[MOST_THREADS][STACK_BYTES];
+Offer offers[32];
 void* scheduler;
 Machine machine;
 const Kernel* running;
@@ -47,9 +47,16 @@ void meet_block() { pause(AT_BARRIER); }
 
 unsigned long long exchange(unsigned long long value, unsigned step) {
     REQUIRE(step < 32);
-    fibres[machine.thread.x].value = value;
-    fibres[machine.thread.x].step = step;
-    return pause(AT_EXCHANGE).value;
+    const Offer& other = share({value, step})[(machine.thread.x % 32) ^ step];
+    REQUIRE(other.words[1] == step);
+    return other.words[0];
+}
+
+const unsigned long long* gather(unsigned long long value) {
+    static unsigned long long values[32];
+    const Offer* const all = share({value});
+    for (unsigned lane = 0; lane < 32; lane++) values[lane] = all[lane].words[0];
+    return values;
 }
 
 void begin() {
@@ -77,10 +84,7 @@ State run_warp(unsigned first, unsigned flip) {
         for (unsigned lane = 0; lane < 32; lane++) resume(first + (lane ^ flip));
         for (unsigned lane = 0; lane < 32; lane++) REQUIRE(warp[lane].state == warp[0].state);
         if (warp[0].state != AT_EXCHANGE) return warp[0].state;
-        for (unsigned lane = 0; lane < 32; lane++) {
-            REQUIRE(warp[lane].step == warp[0].step);
-            if (lane < (lane ^ warp[0].step)) std::swap(warp[lane].value, warp[lane ^ warp[0].step].value);
-        }
+        for (unsigned lane = 0; lane < 32; lane++) offers[lane] = warp[lane].offer;
     }
 }
 
@@ -98,15 +102,24 @@ void run_block(bool is_reversed) {
 
 }  // namespace
 
-void run_grid(const Kernel& kernel, Index blocks, unsigned threads, const void* words) {
+const Offer* share(const Offer& own) {
+    fibres[machine.thread.x].offer = own;
+    pause(AT_EXCHANGE);
+    return offers;
+}
+
+void run_grid(const Kernel& kernel, Index blocks, unsigned threads, unsigned shared_bytes, const void* words) {
     static unsigned count;
-    machine = {{0, 0}, {0, 0}, {threads, 1}, blocks, meet_block, exchange};
+    machine = {{}, {}, {threads, 1, 1}, blocks, meet_block, exchange, gather};
     running = &kernel;
     arguments = words;
-    for (unsigned y = 0; y < blocks.y; y++) {
-        for (unsigned x = blocks.x; x-- > 0;) {
-            machine.block = {x, y};
-            run_block(__builtin_parity(count++));
+    for (unsigned z = blocks.z; z-- > 0;) {
+        for (unsigned y = 0; y < blocks.y; y++) {
+            for (unsigned x = blocks.x; x-- > 0;) {
+                machine.block = {x, y, z};
+                start_block(machine, shared_bytes);
+                run_block(__builtin_parity(count++));
+            }
         }
     }
 }

@@ -169,7 +169,7 @@ impl Fusion {
             .map(|(constant, _)| constant.to(&builder.device))
             .collect::<Result<_>>()?;
         Ok((
-            Specialised::new(builder.typed.clone(), Hints::none()),
+            Specialised::new(builder.typed.clone().with_its_precision(), Hints::none()),
             constants,
         ))
     }

@@ -36,7 +36,7 @@ pub fn pointwise(
             statement.value = statement.value.clone().cast(dtype);
         }
     }
-    let mut draft = lower::lower(body.typed.clone());
+    let mut draft = lower::lower(body.typed.clone(), crate::plan::Factors::Exact);
     fuse(&mut draft, &body.aliases)?;
     merge::drop_dead_writes(&mut draft);
     let groups = schedule::group(&mut draft);

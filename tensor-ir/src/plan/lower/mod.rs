@@ -6,25 +6,27 @@ mod loops;
 mod overflow;
 mod primitive;
 mod reduce;
+mod rounding;
 mod simplify;
 mod streams;
+mod walks;
 mod write;
 
-use super::{Fault, stage::*, value::*};
+use super::{Factors, Fault, stage::*, value::*};
 use crate::{sizes::SizeRules, stream::Streamed, *};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use streams::Streams;
 
-pub fn lower(typed: Typed) -> Draft {
-    lower_with(typed, Streams::default())
+pub fn lower(typed: Typed, factors: Factors) -> Draft {
+    lower_with(typed, Streams::default(), factors)
 }
 
-pub fn lower_streamed(mut streamed: Streamed) -> Draft {
-    let streams = Streams::new(stream::regions(&mut streamed));
-    lower_with(streamed.typed, streams)
+pub fn lower_streamed(mut streamed: Streamed, factors: Factors) -> Draft {
+    let streams = Streams::new(stream::regions(&mut streamed), streamed.routes);
+    lower_with(streamed.typed, streams, factors)
 }
 
-fn lower_with(mut typed: Typed, streams: Streams) -> Draft {
+fn lower_with(mut typed: Typed, streams: Streams, factors: Factors) -> Draft {
     let cycles = loops::prepare(&mut typed);
     let Typed {
         mut program,
@@ -32,6 +34,7 @@ fn lower_with(mut typed: Typed, streams: Streams) -> Draft {
         numbers,
         is_checked,
         unchecked,
+        half,
     } = typed;
     let rules = SizeRules::new(&program);
     let statements = std::mem::take(&mut program.statements);
@@ -48,6 +51,7 @@ fn lower_with(mut typed: Typed, streams: Streams) -> Draft {
         values: Values::default(),
         stages: vec![],
         hoisted: HashSet::new(),
+        rounding: half.filter(|_| factors == Factors::Rounded),
     };
     let mut lowering = Lowering {
         draft,
@@ -60,6 +64,7 @@ fn lower_with(mut typed: Typed, streams: Streams) -> Draft {
         target: 0,
         scope: vec![],
         guard: None,
+        rounded: HashMap::new(),
     };
     let mut next = 0;
     for (number, cycle) in cycles.iter().enumerate() {
@@ -87,6 +92,8 @@ struct Lowering {
     scope: Vec<IndexId>,
     /// Where the current expression is evaluated at all, if not everywhere.
     guard: Option<Value>,
+    /// For some tensors, their copies in the half type.
+    rounded: HashMap<TensorId, TensorId>,
 }
 
 impl Lowering {

@@ -18,15 +18,8 @@ impl Lowering {
             Reducer::ArgMax => self.first_best(Fold::Max, bound, body),
             Reducer::ArgMin => self.first_best(Fold::Min, bound, body),
             Reducer::Mean => {
-                let count = self
-                    .draft
-                    .values
-                    .add(ValueNode::Int(Int::count(bound)), DType::I64);
-                let mean = [
-                    self.sum(bound, body),
-                    self.draft.values.cast(count, self.dtype(body)),
-                ];
-                self.call(Op::Div, mean)
+                let sum = self.sum(bound, body);
+                self.mean(sum, bound)
             }
             Reducer::LogSumExp => {
                 let top = self.fold(Fold::Max, bound, body);
@@ -78,6 +71,12 @@ impl Lowering {
         self.call(Op::Div, [weight, total])
     }
 
+    pub(super) fn mean(&mut self, sum: Value, bound: &[IndexId]) -> Value {
+        let count = (self.draft.values).add(ValueNode::Int(Int::count(bound)), DType::I64);
+        let count = self.draft.values.cast(count, self.dtype(sum));
+        self.call(Op::Div, [sum, count])
+    }
+
     fn ln_sum_exp(&mut self, bound: &[IndexId], body: Value) -> Value {
         let weight = self.call(Op::Exp, [body]);
         let total = self.fold(Fold::Sum, bound, weight);
@@ -100,20 +99,22 @@ impl Lowering {
 
     /// A contraction keeps only the factors that vary along the sum; the rest apply to its result.
     fn sum(&mut self, bound: &[IndexId], body: Value) -> Value {
-        let factors = Factors::of(&self.draft.values, body, bound);
+        let mut factors = Factors::of(&self.draft.values, body, bound);
         if !factors.is_contraction(&self.draft.values, bound) {
             return self.fold(Fold::Sum, bound, body);
         }
-        let product = factors
-            .inner
-            .iter()
-            .copied()
-            .reduce(|all, factor| self.call(Op::Mul, [all, factor]));
-        let mut sum = self.fold(
-            Fold::Sum,
-            bound,
-            product.expect("a contraction has factors"),
-        );
+        self.round_pair(&mut factors.inner);
+        let product = self.product(&factors.inner);
+        let sum = self.fold(Fold::Sum, bound, product.expect("a contraction has factors"));
+        self.with_outer(sum, factors)
+    }
+
+    pub(super) fn product(&mut self, factors: &[Value]) -> Option<Value> {
+        (factors.iter().copied()).reduce(|all, factor| self.call(Op::Mul, [all, factor]))
+    }
+
+    /// Applies to a sum the factors that have left it.
+    pub(super) fn with_outer(&mut self, mut sum: Value, factors: Factors) -> Value {
         for (op, operand) in factors.outer {
             sum = self.call(op, [sum, operand]);
         }
@@ -124,7 +125,7 @@ impl Lowering {
         }
     }
 
-    fn fold(&mut self, fold: Fold, bound: &[IndexId], body: Value) -> Value {
+    pub(super) fn fold(&mut self, fold: Fold, bound: &[IndexId], body: Value) -> Value {
         let kept = self
             .scope
             .iter()

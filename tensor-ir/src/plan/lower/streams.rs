@@ -3,20 +3,21 @@
 use super::*;
 use crate::{
     plan::{Course, Loop, Plan},
-    stream::{Region, TileBody},
+    stream::{Region, Route, TileBody},
 };
 
 /// The statements that are not lowered by themselves.
 #[derive(Default)]
 pub(super) struct Streams {
     regions: Vec<Region>,
+    routes: Vec<Option<Route>>,
     /// For each tensor that some regions write, those.
     writers: HashMap<TensorId, Vec<usize>>,
     unused: HashSet<TensorId>,
 }
 
 impl Streams {
-    pub(super) fn new((regions, unused): (Vec<Region>, HashSet<TensorId>)) -> Self {
+    pub(super) fn new((regions, unused): (Vec<Region>, HashSet<TensorId>), routes: Vec<Option<Route>>) -> Self {
         let mut writers = HashMap::<_, Vec<_>>::new();
         for (number, region) in regions.iter().enumerate() {
             for statement in &region.statements {
@@ -28,6 +29,7 @@ impl Streams {
         }
         Self {
             regions,
+            routes,
             writers,
             unused,
         }
@@ -40,10 +42,14 @@ impl Lowering {
         let streams = std::mem::take(&mut self.streams);
         let tensor = statement.target.tensor;
         let writers = streams.writers.get(&tensor).into_iter().flatten();
-        let region =
-            (writers.map(|&it| &streams.regions[it])).find(|it| it.statements.contains(statement));
-        if let Some(region) = region.filter(|it| it.statements[0] == *statement) {
-            self.stream(region);
+        let region = (writers.map(|&it| (it, &streams.regions[it])))
+            .find(|it| it.1.statements.contains(statement));
+        if let Some((number, region)) = region.filter(|it| it.1.statements[0] == *statement) {
+            self.widen_hidden(&region.statements);
+            match streams.routes.get(number) {
+                Some(Some(route)) => self.walks(region, route),
+                _ => self.stream(region),
+            }
         }
         let is_taken = region.is_some() || streams.unused.contains(&tensor);
         self.streams = streams;
@@ -51,7 +57,6 @@ impl Lowering {
     }
 
     fn stream(&mut self, region: &Region) {
-        self.widen_hidden(&region.statements);
         let outer = Typed {
             dtypes: self.draft.dtypes.clone(),
             ..Typed::empty(self.draft.program.clone(), self.numbers.clone(), false)
@@ -72,8 +77,9 @@ impl Lowering {
                 .constant(first, self.draft.dtypes[access.tensor]);
             self.store(StageKind::Pass, &access, first);
         }
+        let half = self.draft.rounding;
         self.push_loop(Loop {
-            body: Plan::new(typed),
+            body: Plan::with(Typed { half, ..typed }, Factors::Rounded),
             operands,
             outputs,
             ranges: outer.program.indices.len(),

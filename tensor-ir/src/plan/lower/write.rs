@@ -122,17 +122,22 @@ impl Lowering {
         ));
     }
 
+    /// An access with a new index for each axis.
+    pub(super) fn all_of(&mut self, tensor: TensorId, rank: usize) -> Access {
+        let axes = (0..rank).map(|axis| {
+            let index = self.draft.program.add_index("", Range::Axis);
+            self.draft.rules.adopt(index, tensor, axis);
+            index
+        });
+        Access::whole(tensor, axes)
+    }
+
     /// Half types accumulate in a widened copy of the target.
     fn scatter(&mut self, mut access: Access, serial: Vec<IndexId>, value: Value) {
         let (target, dtype) = (self.target, self.draft.dtypes[self.target]);
         let mut narrow = None;
         if dtype != dtype.compute() {
-            let axes = (0..access.subscripts.len()).map(|axis| {
-                let index = self.draft.program.add_index("", Range::Axis);
-                self.draft.rules.adopt(index, target, axis);
-                index
-            });
-            let whole = Access::whole(target, axes);
+            let whole = self.all_of(target, access.subscripts.len());
             let old = self.draft.load(whole.clone());
             let wide = self.draft.materialise(old);
             access.tensor = wide.tensor;

@@ -164,10 +164,15 @@ pub fn drop_dead_writes(
         .chain(program.results.iter().copied())
         .collect();
     for stage in stages.iter_mut().rev() {
-        if !stage.is_check() {
-            stage
-                .writes
-                .retain(|write| needed.contains(&write.access.tensor));
+        let is_needed = |write: &Write| needed.contains(&write.access.tensor);
+        if matches!(stage.kind, StageKind::Walk(..)) {
+            // Its totals depend on each other.
+            if !stage.writes.iter().any(is_needed) {
+                stage.writes.clear();
+                continue;
+            }
+        } else if !stage.is_check() {
+            stage.writes.retain(is_needed);
             if stage
                 .writes
                 .iter()
