@@ -83,18 +83,18 @@ pub const ROWS: &[(&str, Prepare)] = &[
     ("attention_128", |on| attention(on, [2, 32, 4096, 128], false)),
     ("attention_128_gradient", |on| attention(on, [2, 32, 4096, 128], true)),
     ("attention_window", |on| {
-        let [q, k, v]: [Stack; 3] = [1, 2, 3].map(|seed| on.input([8, 12, on.large(2048), 64], seed));
+        let [q, k, v]: [Volume; 3] = [1, 2, 3].map(|seed| on.input([8, 12, on.large(2048), 64], seed));
         on.row(move || tensor! {
             s[b, h, t, u] = if u <= t && t - u < 256 { 30.0 * tanh(q[b, h, t, d] * k[b, h, u, d] * 0.004) } else { f32::NEG_INFINITY };
             y[b, h, t, d] = softmax[u](s[b, h, t, u]) * v[b, h, u, d]
         })
     }),
     ("attention_one_token", |on| {
-        let (q, [k, v]): (Stack, [Stack; 2]) = (on.input([8, 8, 4, 128], 1), [2, 3].map(|seed| on.input([8, 8, on.large(8192), 128], seed)));
+        let (q, [k, v]): (Volume, [Volume; 2]) = (on.input([8, 8, 4, 128], 1), [2, 3].map(|seed| on.input([8, 8, on.large(8192), 128], seed)));
         on.row(move || tensor!(y[b, g, r, e] = softmax[u](q[b, g, r, d] * k[b, g, u, d] * 0.25) * v[b, g, u, e]))
     }),
     ("convolution", |on| {
-        let (x, w): (Stack, Stack) = (on.input([on.large(256), 64, 58, 58], 1), on.input([64, 64, 3, 3], 2));
+        let (x, w): (Volume, Volume) = (on.input([on.large(256), 64, 58, 58], 1), on.input([64, 64, 3, 3], 2));
         on.row(move || tensor!(y[n, o, i < { 56usize }, j < { 56usize }] = x[n, c, i + p, j + q] * w[o, c, p, q]))
     }),
     ("residual_step", residual_step),
@@ -151,9 +151,9 @@ fn matmul<E: Float>(on: &Setting, side: usize) -> Result<Row> {
 
 /// Causal attention, or its gradients.
 fn attention(on: &Setting, [batch, heads, len, width]: [usize; 4], has_gradients: bool) -> Result<Row> {
-    let [q, k, v, dy]: [Stack; 4] = [1, 2, 3, 4].map(|seed| on.input([batch, heads, on.large(len), width], seed));
+    let [q, k, v, dy]: [Volume; 4] = [1, 2, 3, 4].map(|seed| on.input([batch, heads, on.large(len), width], seed));
     let scale = (width as f64).sqrt().recip();
-    let attend = move |q: &Stack, k: &Stack, v: &Stack| {
+    let attend = move |q: &Volume, k: &Volume, v: &Volume| {
         tensor! {
             s[b, h, t, u] = if u <= t { q[b, h, t, d] * k[b, h, u, d] * scale } else { f32::NEG_INFINITY };
             p[b, h, t, u] = softmax[u](s[b, h, t, u]);

@@ -6,7 +6,7 @@ use std::time::Instant;
 pub type Any = Dyn<'_'>;
 pub type Vector<E = f32> = Tensor<(Any,), E>;
 pub type Matrix<E = f32> = Tensor<(Any, Any), E>;
-pub type Stack = Tensor<(Any, Any, Any, Any), bf16>;
+pub type Volume = Tensor<(Any, Any, Any, Any), bf16>;
 
 pub struct Setting {
     pub device: Device,

@@ -51,8 +51,8 @@ pub fn residual_step(on: &Setting) -> Result<Row> {
     };
     let mut blocks: [[Half; 2]; 4] = [(); 4].map(|()| [(); 2].map(half));
     fill(on, &mut blocks, 0.05);
-    let x: Stack = on.input([on.large(128), 128, 28, 28], 9);
-    let mut step = nn::TrainingStep::new(|blocks: &mut [[Half; 2]; 4], x: &Stack, _| {
+    let x: Volume = on.input([on.large(128), 128, 28, 28], 9);
+    let mut step = nn::TrainingStep::new(|blocks: &mut [[Half; 2]; 4], x: &Volume, _| {
         let y = blocks.iter_mut().fold(x.clone(), |x, [first, second]| {
             let hidden = first.1.forward_train(&first.0.forward(&x)).relu();
             let added = second.1.forward_train(&second.0.forward(&hidden));

@@ -5,7 +5,7 @@ pub use crate::{
     autograd::hooks,
     element::Number,
     error::or_panic,
-    gpu::{Bundle, CapturedStep, Carried, StepState, moved, outline, zeros_on},
+    gpu::{Bundle, CapturedStep, Carried, StepState, is_traced, moved, outline, zeros_on},
     ops::slice::Subscript,
     random::{skipping_draws, skips_draws},
     raw::RawTensor,

@@ -85,7 +85,14 @@ pub fn agree<S: Shape, E: Element>(
 #[track_caller]
 pub fn agree_all(gpu: &Device, tolerance: f64, work: impl Fn(&Device) -> Vec<AnyTensor>) -> Vec<indicial::Kernel> {
     let (found, trace) = indicial::trace(|| work(gpu));
-    for (number, both) in found.into_iter().zip(work(&Device::cpu())).enumerate() {
+    assert_all_close(found, work(&Device::cpu()), tolerance);
+    trace.kernels().to_vec()
+}
+
+#[track_caller]
+pub fn assert_all_close(found: Vec<AnyTensor>, expected: Vec<AnyTensor>, tolerance: f64) {
+    assert_eq!(found.len(), expected.len());
+    for (number, both) in found.into_iter().zip(expected).enumerate() {
         assert_eq!(both.0.sizes(), both.1.sizes());
         let [found, expected] = <[_; 2]>::from(both).map(|it| {
             let flat = it.cast(DType::F64).reshape(&[it.sizes().iter().product()]);
@@ -94,10 +101,9 @@ pub fn agree_all(gpu: &Device, tolerance: f64, work: impl Fn(&Device) -> Vec<Any
         let most = expected.iter().fold(1e-30, |most: f64, it| most.max(it.abs()));
         for (at, (a, b)) in found.into_iter().zip(expected).enumerate() {
             let is_close = a == b || (a - b).abs() <= tolerance * most || a.is_nan() && b.is_nan();
-            assert!(is_close, "element {at} of result {number} is {a}, not {b}\n{trace}");
+            assert!(is_close, "element {at} of result {number} is {a}, not {b}");
         }
     }
-    trace.kernels().to_vec()
 }
 
 /// A result, and then the gradients of some leaves for scattered weights.

@@ -99,9 +99,10 @@ gpu_tests! {
     }
 
     fn a_captured_step_gives_the_losses_of_the_plain_loop(gpu) {
-        agree_all(gpu, 2e-4, |on| run::<f32, _>(on, || nn::Sgd::new(0.0, 0.9)));
-        agree_all(gpu, 1e-6, |on| run::<f64, _>(on, || scratch::optimizer(0.0)));
-        agree_all(gpu, 5e-2, |on| run::<bf16, _>(on, || nn::Sgd::new(0.0, 0.0)));
+        let compare = |tolerance, run: fn(&Device) -> _| assert_all_close(run(gpu), run(&Device::cpu()), tolerance);
+        compare(2e-4, |on| run::<f32, _>(on, || nn::Sgd::new(0.0, 0.9)));
+        compare(1e-6, |on| run::<f64, _>(on, || scratch::optimizer(0.0)));
+        compare(5e-2, |on| run::<bf16, _>(on, || nn::Sgd::new(0.0, 0.0)));
     }
 
     fn a_replay_reports_a_label_out_of_range(gpu) {

@@ -43,6 +43,11 @@ impl Bundle {
     }
 }
 
+/// Whether this thread is inside `trace`.
+pub fn is_traced() -> bool {
+    indicial_runtime::trace::Stopwatch::is_wanted()
+}
+
 /// Zeros that never pass through the host.
 #[track_caller]
 pub fn zeros_on<S: Shape, E: Element>(shape: S, device: &Device) -> Tensor<S, E> {

@@ -5,6 +5,19 @@ inline char* shared_start() {
     extern __shared__ char memory[];
     return memory;
 }
+
+// `threadIdx.x`, read so that the compiler keeps nothing that follows from it in registers across a loop.
+inline u32 thread_anew() {
+    u32 thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    return thread;
+}
+#endif
+
+#ifdef WGMMA
+#define IF_WGMMA(with, without) with
+#else
+#define IF_WGMMA(with, without) without
 #endif
 
 inline u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }

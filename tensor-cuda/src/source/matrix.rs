@@ -89,7 +89,7 @@ impl MatrixSource<'_> {
         let own = if factor.is_deep { "4 * n + r" } else { "n" };
         put!(out, "UNROLL for (u32 n = 0; n < {}; n++) {{", factor.tiles);
         put!(out, "const u64 from = origin{side} + 2 * (i64)(i32)((u32)side{side}[{own}] + along);");
-        put!(out, "copy_chunk(chunk_at({}, line, chunk) + r * 16 * 128, from, deep < end ? 16 : 0);", self.tile(side, "stage", "n"));
+        put!(out, "copy_chunk(chunk_at({}, line, chunk) + r * 16 * 128, from, deep < end);", self.tile(side, "stage", "n"));
         out.close(2);
     }
 
@@ -155,7 +155,7 @@ impl Blueprint for MatrixSource<'_> {
         out.epilogue(&[(self.product, "sums.v[l]".into())]);
         out.close(1);
         let blocks = if width * height > 64 * 128 { 2 } else { 3 };
-        out.finish_for(&super::tiles(self.half), [Self::THREADS, blocks], words)
+        out.finish_within(&super::tiles(self.half), &format!("{}, {blocks}", Self::THREADS), words)
     }
 
     fn needs(&self) -> Needs {

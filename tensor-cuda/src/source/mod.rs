@@ -156,11 +156,7 @@ impl<'a> Printer<'a> {
         self.finish_within(library, &threads.to_string(), words)
     }
 
-    /// With registers for so many blocks on a multiprocessor.
-    fn finish_for(self, library: &str, [threads, blocks]: [usize; 2], words: usize) -> String {
-        self.finish_within(library, &format!("{threads}, {blocks}"), words)
-    }
-
+    /// `bounds` are the threads of a block, and perhaps the blocks that a multiprocessor should have registers for.
     fn finish_within(self, library: &str, bounds: &str, words: usize) -> String {
         let functions: String = self.functions.into_iter().collect();
         let formats = match self.text.contains("Encoded<") {

@@ -20,16 +20,13 @@ inline u32 column_of(int e) { return (e >> 2) * 8 + (lane() & 3) * 2 + (e & 1); 
 // Where eight elements of a row lie. This is the hardware's 128-byte swizzle, and it also avoids bank conflicts.
 inline u32 chunk_at(u32 tile, u32 row, u32 chunk) { return tile + row * 128 + ((chunk ^ (row & 7)) << 4); }
 
-// The bytes of a chunk that lie before the end of its row.
-inline u32 chunk_bytes(u32 start, u32 len) { return start < len ? least(len - start, 8u) * 2 : 0; }
-
 #ifdef __CUDA_ARCH__
-// These start a copy of 16 or 4 aligned bytes, which are zeros from `bytes` on.
-inline void copy_chunk(u32 to, u64 from, u32 bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
+// These start a copy of 16 or 4 aligned bytes, or of zeros.
+inline void copy_chunk(u32 to, u64 from, bool is_present) {
+    asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(to), "l"(from), "r"((int)is_present));
 }
-inline void copy_word(u32 to, u64 from, u32 bytes) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes));
+inline void copy_word(u32 to, u64 from, bool is_present) {
+    asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, p; }" ::"r"(to), "l"(from), "r"((int)is_present));
 }
 inline void end_batch() { asm volatile("cp.async.commit_group;"); }
 template <int PENDING> inline void await_own_batches() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
@@ -76,19 +73,16 @@ template <int PENDING> inline void await_batches() {
     __syncthreads();
 }
 
-// A tile, or its transpose, in registers. Do not keep one across a loop: NVRTC 13.0 then lets `wgmma` overwrite it.
-template <bool TRANSPOSED = false> inline Halves load(u32 tile) {
-    Halves a;
-    UNROLL for (int k = 0; k < 4; k++)
-        load_four<TRANSPOSED>(a.v + 4 * k, TRANSPOSED
-            ? chunk_at(tile, 16 * k + (lane() & 7) + (lane() >> 4) * 8, warp_row() / 8 + (lane() >> 3 & 1))
-            : chunk_at(tile, warp_row() + (lane() & 15), 2 * k + (lane() >> 4)));
-    return a;
+// The `k`th 16 columns of a tile, or of its transpose.
+template <bool TRANSPOSED> inline void load_part(u32* a, u32 tile, int k) {
+    load_four<TRANSPOSED>(a, TRANSPOSED ? chunk_at(tile, 16 * k + (lane() & 7) + (lane() >> 4) * 8, warp_row() / 8 + (lane() >> 3 & 1))
+                                        : chunk_at(tile, warp_row() + (lane() & 15), 2 * k + (lane() >> 4)));
 }
 
-inline Halves rounded(const f32* s) {
+// All of it in registers. Do not keep one across a loop: NVRTC 13.0 then lets `wgmma` overwrite it.
+template <bool TRANSPOSED> inline Halves load(u32 tile) {
     Halves a;
-    UNROLL for (int e = 0; e < 16; e++) a.v[e] = two_halves(s[2 * e], s[2 * e + 1]);
+    UNROLL for (int k = 0; k < 4; k++) load_part<TRANSPOSED>(a.v + 4 * k, tile, k);
     return a;
 }
 
@@ -102,30 +96,59 @@ inline void lay_down(const Sums& s, f32* to, u32 pitch) {
 inline void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 inline void finish() { asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
 
-// s += a * tile, or a * transpose(tile). If `fresh`, s = instead.
-template <bool TRANSPOSED> inline void multiply(Sums& s, const Halves& a, u32 tile, bool fresh = false) {
 #define EIGHT(n) "+f"(s.v[n]), "+f"(s.v[n + 1]), "+f"(s.v[n + 2]), "+f"(s.v[n + 3]), "+f"(s.v[n + 4]), "+f"(s.v[n + 5]), "+f"(s.v[n + 6]), "+f"(s.v[n + 7])
+
+// The `k`th 16 columns of a tile, or its `k`th 16 rows.
+inline u64 describe(u32 tile, int k, bool are_columns) {
+    return ((tile >> 4 & 0x3fff) + k * (are_columns ? 2 : 128)) | 64ull << 16 | 64ull << 32 | 1ull << 62;
+}
+
+// s += left * transpose(right), with no registers for either. If `fresh`, s = instead.
+inline void multiply_tiles(Sums& s, u32 left, u32 right, bool fresh) {
+    UNROLL for (int k = 0; k < 4; k++)
+        asm volatile("{ .reg .pred p; setp.ne.b32 p, %34, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32." HALF "." HALF " "
+                     "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, "
+                     "%32, %33, p, 1, 1, 0, 0; }"
+                     : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
+                     : "l"(describe(left, k, true)), "l"(describe(right, k, true)), "r"((int)(k > 0 || !fresh)));
+}
+
+// s += a * tile, or a * transpose(tile).
+template <bool TRANSPOSED> inline void multiply(Sums& s, const Halves& a, u32 tile) {
     UNROLL for (int k = 0; k < 4; k++) {
-        u64 descriptor = ((tile >> 4 & 0x3fff) + k * (TRANSPOSED ? 2 : 128)) | 64ull << 16 | 64ull << 32 | 1ull << 62;
+        const u64 descriptor = describe(tile, k, TRANSPOSED);
         asm volatile("{ .reg .pred p; setp.ne.b32 p, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32." HALF "." HALF " "
                      "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, "
                      "{%32,%33,%34,%35}, %36, p, 1, 1, %38; }"
                      : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
                      : "r"(a.v[4 * k]), "r"(a.v[4 * k + 1]), "r"(a.v[4 * k + 2]), "r"(a.v[4 * k + 3]), "l"(descriptor),
-                       "r"((int)(k > 0 || !fresh)), "n"(TRANSPOSED ? 0 : 1));
+                       "r"(1), "n"(TRANSPOSED ? 0 : 1));
     }
 }
 #else
 inline void begin() {}
 inline void finish() {}
 
-template <bool TRANSPOSED> inline void multiply(Sums& s, const Halves& a, u32 tile, bool fresh = false) {
-    if (fresh) s = Sums{};
-    UNROLL for (int k = 0; k < 4; k++) UNROLL for (int n = 0; n < 4; n++) {
+// The part of a product that the `k`th 16 columns of its left factor make.
+template <bool TRANSPOSED> inline void multiply_part(Sums& s, const u32* a, u32 tile, int k) {
+    UNROLL for (int n = 0; n < 4; n++) {
         u32 b[4];
         load_four<!TRANSPOSED>(b, TRANSPOSED ? chunk_at(tile, 16 * n + (lane() & 7) + (lane() >> 4) * 8, 2 * k + (lane() >> 3 & 1))
                                              : chunk_at(tile, 16 * k + (lane() & 15), 2 * n + (lane() >> 4)));
-        UNROLL for (int half = 0; half < 2; half++) multiply_fragments(s.v + 8 * n + 4 * half, a.v + 4 * k, b + 2 * half);
+        UNROLL for (int half = 0; half < 2; half++) multiply_fragments(s.v + 8 * n + 4 * half, a, b + 2 * half);
     }
+}
+
+inline void multiply_tiles(Sums& s, u32 left, u32 right, bool fresh) {
+    if (fresh) s = Sums{};
+    UNROLL for (int k = 0; k < 4; k++) {
+        u32 a[4];
+        load_part<false>(a, left, k);
+        multiply_part<true>(s, a, right, k);
+    }
+}
+
+template <bool TRANSPOSED> inline void multiply(Sums& s, const Halves& a, u32 tile) {
+    UNROLL for (int k = 0; k < 4; k++) multiply_part<TRANSPOSED>(s, a.v + 4 * k, tile, k);
 }
 #endif

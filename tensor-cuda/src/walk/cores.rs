@@ -70,16 +70,31 @@ pub fn pack_operands(gpu: &'static Gpu, frame: &mut Frame, walk: &mut Walk, shap
             continue;
         }
         if copies.iter().all(|it| it.0 != *read) {
-            indices.retain(|&it| it != feature);
-            indices.push(frame.add_index(frame.size(feature).next_multiple_of(8)));
+            indices.sort_by_key(|&it| it == feature);
             let mut copy = frame.add_tensor(frame.dtype(read.tensor), &indices);
-            copy.subscripts[indices.len() - 1] = Subscript::shifted(feature, 0);
             sweep::bind_alone(gpu, frame, &improvised(frame, &[read], &copy, Fold::Sum))?;
+            if !frame.size(feature).is_multiple_of(8) {
+                copy = padded(gpu, frame, copy)?;
+            }
             copies.push((read.clone(), copy));
         }
         *read = copies.iter().find(|it| it.0 == *read).expect("it was copied").1.clone();
     }
     Ok(copies.into_iter().map(|it| it.1.tensor).collect())
+}
+
+/// Replaces a tensor by one whose rows end in zeros, up to a multiple of eight elements.
+fn padded(gpu: &'static Gpu, frame: &mut Frame, mut short: Access) -> Result<Access> {
+    let mut indices = short.ordered_indices();
+    let last = indices.len() - 1;
+    let feature = indices[last];
+    indices[last] = frame.add_index(frame.size(feature).next_multiple_of(8));
+    short.subscripts[last] = Subscript::shifted(indices[last], 0);
+    let mut long = frame.add_tensor(frame.dtype(short.tensor), &indices);
+    sweep::bind_alone(gpu, frame, &improvised(frame, &[&short], &long, Fold::Sum))?;
+    frame.release(short.tensor);
+    long.subscripts[last] = Subscript::shifted(feature, 0);
+    Ok(long)
 }
 
 fn is_packed(frame: &Frame, read: &Access, feature: IndexId) -> bool {
@@ -88,7 +103,7 @@ fn is_packed(frame: &Frame, read: &Access, feature: IndexId) -> bool {
     let mut binding = Binding::empty(Words::default(), &space);
     binding.add_pass(frame, &pass, &[], false, &space, &[]);
     let axes = binding.axes_in_order(frame, &Vec::from_iter(space.outer.iter().copied().filter(|&it| it != feature)));
-    binding.is_packed(0, binding.axis(frame, feature), 8, &[&axes])
+    frame.size(feature).is_multiple_of(8) && binding.is_packed(0, binding.axis(frame, feature), 8, &[&axes])
 }
 
 /// The best tuning whose tiles fit the shared memory, if any do.
@@ -130,12 +145,13 @@ pub fn tune(gpu: &Gpu, source: WalkSource, half: DType, rows: usize) -> Option<T
         scores,
         products,
         groups: 1,
-        blocks: 1,
+        blocks: [1; 2],
         stages: 1,
     };
     let tuned = std::env::var("TUNE").ok().map(|it| Vec::from_iter(it.bytes().map(|it| usize::from(it - b'0')))).map(|it| [it[0], it[1], it[2]]); // TUNE
-    for choice in tuned.iter().chain(choices) {
-        [tuning.groups, tuning.blocks, tuning.stages] = *choice;
+    for &[groups, blocks, stages] in tuned.iter().chain(choices) {
+        (tuning.groups, tuning.stages) = (groups, stages);
+        tuning.blocks = [blocks, if held > 2 { blocks.min(2) } else { blocks }];
         let tuned = WalkSource {
             tuning: Some(&tuning),
             ..source

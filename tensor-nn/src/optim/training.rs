@@ -42,6 +42,7 @@ use std::{fmt, marker::PhantomData};
 /// generator is fixed as it was: other tensors, numbers and control flow. It cannot read a tensor's values, and only
 /// dropout can use the generator. A batch of new shapes runs unrecorded, and is recorded if the next one has them too.
 /// Nothing is recorded with a [`CustomOptimizer`](crate::CustomOptimizer), a row-sparse gradient or several devices.
+/// Inside `trace`, a step runs unrecorded, so that its kernels are listed.
 pub struct TrainingStep<M, B, E, F> {
     loss: F,
     most_norm: Option<f64>,
@@ -130,7 +131,7 @@ where
         };
         let device = form.parameters.first().map(|it| it.0.clone()).unwrap_or_default();
         let is_on_one_gpu = !device.is_cpu() && form.parameters.iter().all(|it| it.0 == device);
-        let rows = is_on_one_gpu.then(|| stepper::rows(optimizer, model)).flatten();
+        let rows = (is_on_one_gpu && !private::is_traced()).then(|| stepper::rows(optimizer, model)).flatten();
         let mut state = State {
             model,
             optimizer,

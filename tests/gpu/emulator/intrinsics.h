@@ -47,11 +47,12 @@ inline void __syncwarp() { machine->gather(0); }
 #define quick_exp __builtin_expf
 #define quick_tanh __builtin_tanhf
 
+inline unsigned thread_anew() { return threadIdx.x; }
 inline char* shared_start() { return machine->shared; }
 // As on a GPU, a kernel's own shared memory need not start at a multiple of 1024.
 #define __cvta_generic_to_shared(pointer) ((const char*)(pointer) - machine->shared + 16)
-inline void copy_chunk(unsigned to, unsigned long long from, unsigned bytes) { machine->start_copy(to - 16, (char*)from, 16, bytes); }
-inline void copy_word(unsigned to, unsigned long long from, unsigned bytes) { machine->start_copy(to - 16, (char*)from, 4, bytes); }
+inline void copy_chunk(unsigned to, unsigned long long from, bool is_present) { machine->start_copy(to - 16, (char*)from, 16, is_present); }
+inline void copy_word(unsigned to, unsigned long long from, bool is_present) { machine->start_copy(to - 16, (char*)from, 4, is_present); }
 inline void end_batch() { machine->end_batch(); }
 template <int PENDING> inline void await_own_batches() { machine->await_batches(PENDING); }
 template <bool TURNED> inline void load_four(unsigned* words, unsigned row) { machine->load_matrices(words, row - 16, TURNED); }

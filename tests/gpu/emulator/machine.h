@@ -10,8 +10,8 @@ struct Machine {
     // Gives each lane the values of all 32.
     const unsigned long long* (*gather)(unsigned long long value);
     char* shared;
-    // `cp.async`: a copy of so many bytes, which are zeros from `present` on. It happens only when it is awaited.
-    void (*start_copy)(unsigned to, const char* from, unsigned bytes, unsigned present);
+    // `cp.async`: a copy of so many bytes, or of zeros. It happens only when it is awaited.
+    void (*start_copy)(unsigned to, const char* from, unsigned bytes, bool is_present);
     void (*end_batch)();
     void (*await_batches)(unsigned pending);
     // `ldmatrix.x4` and `mma.sync.m16n8k16`.

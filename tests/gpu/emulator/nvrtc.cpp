@@ -68,10 +68,14 @@ int nvrtcCompileProgram(Program* program, int count, const char** options) {
     log_event("compile");
     log_event("NVRTC " + std::to_string(release()) + " for " + target);
     if (const char* folder = getenv("EMULATOR_SOURCES")) {
-        std::ofstream file(std::string(folder) + "/" + std::to_string(std::hash<std::string>()(program->source)) + ".cu");
+        const std::string path = std::string(folder) + "/" + std::to_string(std::hash<std::string>()(program->source)) + ".cu";
+        // Two forms of one source are compiled at once.
+        const std::string draft = path + std::to_string(gettid());
+        std::ofstream file(draft);
         file << "//";
         for (int n = 0; n < count; n++) file << " " << options[n];
-        file << "\n" << program->source;
+        file << "\n" << program->source << std::flush;
+        REQUIRE(rename(draft.c_str(), path.c_str()) == 0);
     }
     std::string stem = std::string(P_tmpdir) + "/source-XXXXXX";
     REQUIRE(close(mkstemp(stem.data())) == 0);

@@ -13,7 +13,8 @@ constexpr unsigned MOST_BYTES = 256 << 10, MOST_THREADS = 1024;
 struct Copy {
     char* to;
     const char* from;
-    unsigned bytes, present;
+    unsigned bytes;
+    bool is_present;
 };
 
 const Machine* running;
@@ -27,19 +28,18 @@ char* at(unsigned offset, unsigned bytes) {
 }
 
 // The target is poison from here on, so that a read before the wait shows, and so does a copy that starts too early.
-void start_copy(unsigned to, const char* from, unsigned bytes, unsigned present) {
-    REQUIRE(present <= bytes && (present == 0 || (uint64_t)from % bytes == 0));
+void start_copy(unsigned to, const char* from, unsigned bytes, bool is_present) {
+    REQUIRE(!is_present || (uint64_t)from % bytes == 0);
     memset(at(to, bytes), -1, bytes);
-    batches[running->thread.x].back().push_back({at(to, bytes), from, bytes, present});
+    batches[running->thread.x].back().push_back({at(to, bytes), from, bytes, is_present});
 }
 
 void end_batch() { batches[running->thread.x].emplace_back(); }
 
 void await_batches(unsigned pending) {
     for (auto& own = batches[running->thread.x]; own.size() > pending + 1; own.pop_front()) {
-        for (const auto [to, from, bytes, present] : own.front()) {
-            memset(to, 0, bytes);
-            if (present > 0) memcpy(to, from, present);
+        for (const auto [to, from, bytes, is_present] : own.front()) {
+            if (is_present) memcpy(to, from, bytes); else memset(to, 0, bytes);
         }
     }
 }

@@ -66,8 +66,9 @@ impl WalkSource<'_> {
     fn map_tile(&self, out: &mut Printer, is_clear: bool) {
         let map = self.map();
         let mut known = Vec::new();
-        if let Some(mask) = self.mask.filter(|_| is_clear) {
-            known.push((map.step_of(&map.outlets[mask.condition]), mask.holds.to_string()));
+        if let Some(mask) = self.mask {
+            let value = if is_clear { mask.holds.to_string() } else { "conditions >> e & 1".into() };
+            known.push((map.step_of(&map.outlets[mask.condition]), value));
         }
         let shifts = self.plain_totals(|kind| kind == TotalKind::Shift);
         if !shifts.is_empty() {
@@ -92,6 +93,9 @@ impl WalkSource<'_> {
         for cell in self.weights() {
             let step = map.step_of(&map.outlets[self.outlet_of(cell).expect("the map stores it")]);
             put!(out, "w{cell}[e] = is_inside ? v{step} : 0;");
+            if self.tuning.is_some() {
+                put!(out, "if (e & 1) h{cell}.v[e / 2] = two_halves(w{cell}[e - 1], w{cell}[e]);");
+            }
         }
         out.close(1);
         put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) {{");
@@ -146,7 +150,7 @@ impl WalkSource<'_> {
             put!(out, "constexpr bool is_inside = true;");
             self.place_on(out, ALONG, "at + column_of(e)");
         } else {
-            put!(out, "const bool is_inside = at + column_of(e) < len;");
+            put!(out, "const bool is_inside = (i32)(column_of(e) - column_of(0)) < (i32)(len - at - column_of(0));");
             self.place_on(out, ALONG, "least(at + column_of(e), len - 1)");
         }
         let writer = |cell| (self.nest.bodies.iter()).position(|it| it.outlets[0].cell == cell);

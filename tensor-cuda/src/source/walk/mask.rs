@@ -21,10 +21,7 @@ impl WalkSource<'_> {
         out.locate(ROWS, "top");
         self.place_on(out, ALONG, "at");
         let map = self.map();
-        out.steps(map.formula, &|out, input, dtype| match map.inputs[input] {
-            LaidInput::Cell(cell) if self.nest.cells[cell].address.is_none() => "0".into(),
-            _ => out.read(&map.inputs[input], dtype),
-        });
+        self.steps_before_scores(out);
         self.spans(out);
         let [condition, applies] = [mask.condition, mask.applies].map(|it| map.step_of(&map.outlets[it]));
         let turn = if mask.holds { "" } else { "span_Not" };
@@ -33,6 +30,15 @@ impl WalkSource<'_> {
         put!(out, "}};");
         // Under a causal mask the last strips are the longest, and should start first.
         put!(out, "if (!judge(0, 64, (len - 1) & ~63u).high) strip = strips - 1 - strip;");
+    }
+
+    /// The steps of the map at the point in scope. Those of the mask need no score.
+    fn steps_before_scores(&self, out: &mut Printer) {
+        let map = self.map();
+        out.steps(map.formula, &|out, input, dtype| match map.inputs[input] {
+            LaidInput::Cell(cell) if self.nest.cells[cell].address.is_none() => "0".into(),
+            _ => out.read(&map.inputs[input], dtype),
+        });
     }
 
     /// Declares `p<n>` for each step of the map that is an `i64` or a `bool`.
@@ -110,14 +116,24 @@ impl WalkSource<'_> {
         put!(out, "u32 seen = 0, clear = 0;");
     }
 
-    /// Goes on to the next step if the group's tile at `at` adds nothing, and declares whether it `is_clear`.
+    /// Goes on to the next step if the group's tile at `at` adds nothing, and declares whether it `is_clear`. If not,
+    /// `conditions` has a bit for each of the thread's points.
     pub(super) fn judge_step(&self, out: &mut Printer) {
         put!(out, "const u32 turn = (at - first) / 64 % 32;");
         put!(out, "if (turn == 0) {{");
-        put!(out, "const Span counts = judge(mine, 64, at + 64 * lane());");
+        put!(out, "const Span counts = judge(mine, 64, at + 64 * (thread_anew() & 31));");
         put!(out, "seen = __ballot_sync(~0u, counts.high), clear = __ballot_sync(~0u, counts.low);");
         out.close(1);
         put!(out, "if (!(seen >> turn & 1)) continue;");
         put!(out, "const bool is_clear = clear >> turn & 1;");
+        let Some(mask) = self.mask else { return };
+        // There are registers for this only before the scores are made.
+        put!(out, "u32 conditions = 0;");
+        put!(out, "if (!is_clear) UNROLL for (int e = 0; e < 32; e++) {{");
+        self.place_row(out, "slot_of(e)");
+        self.place_on(out, ALONG, "least(at + column_of(e), len - 1)");
+        self.steps_before_scores(out);
+        put!(out, "conditions |= (u32)v{} << e;", self.map().step_of(&self.map().outlets[mask.condition]));
+        out.close(1);
     }
 }

@@ -186,8 +186,9 @@ impl Blueprint for WalkSource<'_> {
             Some(tuning) => super::tiles(tuning.half),
             None => [super::BLOCK, include_str!("ordinary.cu")].concat(),
         };
-        let blocks = self.tuning.map_or(2, |it| it.blocks);
-        out.finish_for(&(cores + include_str!("walk.cu")), [self.threads(), blocks], words)
+        let [with, without] = self.tuning.map_or([2; 2], |it| it.blocks);
+        let bounds = format!("{}, IF_WGMMA({with}, {without})", self.threads());
+        out.finish_within(&(cores + include_str!("walk.cu")), &bounds, words)
     }
 
     fn needs(&self) -> Needs {

@@ -26,9 +26,10 @@ pub struct Tuning {
     /// The panels of each score, the block's own first, and the panel of each product.
     pub scores: Vec<[usize; 2]>,
     pub products: Vec<usize>,
-    /// To a block, and blocks to a multiprocessor.
+    /// To a block.
     pub groups: usize,
-    pub blocks: usize,
+    /// To a multiprocessor, with `wgmma` and with `mma.sync`, which needs more registers.
+    pub blocks: [usize; 2],
     pub stages: usize,
 }
 
@@ -73,26 +74,36 @@ impl WalkSource<'_> {
         })
     }
 
-    /// Starts to copy 64 rows from `first` on. Those past the end, and features past theirs, are zeros.
+    /// Starts to copy 64 rows from `first` on. Those past the end, and chunks past the last feature, are zeros.
     fn fetch(&self, out: &mut Printer, panel: &Panel, to: &str, first: &str) {
         let address = self.nest.cells[panel.cell].address.as_ref().expect("it is in memory");
         let len = if panel.is_passing { "len" } else { "rows" };
+        let part = if panel.is_part { panel.tiles * 64 } else { 0 };
+        put!(out, "{{");
+        put!(out, "const u32 line = {first} + (thread >> 3), feature = part * {part} + (thread & 7) * 8;");
+        self.place_on(out, panel.group, "feature");
+        // Without guards, the other rows are a constant step away.
+        let is_even = panel.is_passing && address.guards.is_empty();
+        if is_even {
+            self.place_on(out, ALONG, "line");
+            put!(out, "const auto first = {};", out.place(address));
+        }
         put!(out, "UNROLL for (u32 r = 0; r < 64; r += {}) {{", self.threads() / 8);
-        put!(out, "const u32 row = {first} + (threadIdx.x >> 3) + r;");
-        match panel.is_passing {
-            true if address.guards.is_empty() => self.place_on(out, ALONG, "row"),
-            // A guard may read memory.
-            true => self.place_on(out, ALONG, "least(row, len - 1)"),
-            false => out.locate(ROWS, "least(row, rows - 1)"),
+        if is_even {
+            self.place_on(out, ALONG, "r");
+            let step = out.linear_along(address.form, self.nest.groups[ALONG].axes.clone());
+            put!(out, "const Place<u16> place(first.address, {step});");
+        } else {
+            match panel.is_passing {
+                true => self.place_on(out, ALONG, "least(line + r, len - 1)"),
+                false => out.locate(ROWS, "least(line + r, rows - 1)"),
+            }
+            put!(out, "const auto place = {};", out.place(address));
         }
         put!(out, "UNROLL for (u32 w = 0; w < {}; w++) {{", panel.tiles);
-        let part = if panel.is_part { panel.tiles * 64 } else { 0 };
-        put!(out, "const u32 feature = part * {part} + w * 64 + (threadIdx.x & 7) * 8;");
-        self.place_on(out, panel.group, "feature");
-        put!(out, "const auto place = {};", out.place(address));
-        put!(out, "const u32 bytes = place.is_inside && row < {len} ? chunk_bytes(feature, {}) : 0;", self.len(panel.group));
-        put!(out, "copy_chunk(chunk_at({to}, threadIdx.x >> 3, threadIdx.x & 7) + w * TILE + r * 128, place.address, bytes);");
-        out.close(2);
+        put!(out, "const bool is_present = place.is_inside && line + r < {len} && feature + w * 64 < {};", self.len(panel.group));
+        put!(out, "copy_chunk(chunk_at({to}, thread >> 3, thread & 7) + w * TILE + r * 128, place.address + w * 128, is_present);");
+        out.close(3);
     }
 
     fn note_offset(&self, tuning: &Tuning, note: usize) -> String {
@@ -101,15 +112,16 @@ impl WalkSource<'_> {
 
     fn declare_start(&self, out: &mut Printer, tuning: &Tuning) {
         put!(out, "const auto start = [&](u32 at, u32 stage) {{");
+        put!(out, "const u32 thread = thread_anew();");
         for (number, panel) in tuning.panels.iter().enumerate().filter(|it| it.1.is_passing) {
             self.fetch(out, panel, &tuning.address(number, "stage"), "at");
         }
         for (note, cell) in self.notes().enumerate() {
-            put!(out, "if (threadIdx.x / 64 == {}) {{", note % (self.threads() / 64));
-            self.place_on(out, ALONG, "least(at + threadIdx.x % 64, len - 1)");
+            put!(out, "if (thread / 64 == {}) {{", note % (self.threads() / 64));
+            self.place_on(out, ALONG, "least(at + thread % 64, len - 1)");
             let address = self.nest.cells[cell].address.as_ref().expect("it is in memory");
             put!(out, "const auto place = {};", out.place(address));
-            put!(out, "copy_word(base + {} + threadIdx.x % 64 * 4, place.address, place.is_inside ? 4 : 0);", self.note_offset(tuning, note));
+            put!(out, "copy_word(base + {} + thread % 64 * 4, place.address, place.is_inside);", self.note_offset(tuning, note));
             out.close(1);
         }
         put!(out, "}};");
@@ -117,7 +129,7 @@ impl WalkSource<'_> {
 
     pub(super) fn on_tensor_cores(&self, out: &mut Printer, tuning: &Tuning) {
         let Tuning { groups, stages, .. } = *tuning;
-        put!(out, "const u32 base = shared_address(shared), which = (mine - top) / 64;");
+        put!(out, "const u32 base = shared_address(shared), which = (mine - top) / 64, thread = threadIdx.x;");
         for (number, panel) in tuning.panels.iter().enumerate().filter(|it| !it.1.is_passing) {
             put!(out, "UNROLL for (u32 g = 0; g < {groups}; g++) {{");
             self.fetch(out, panel, &tuning.address(number, "g"), "top + 64 * g");
@@ -145,7 +157,7 @@ impl WalkSource<'_> {
             let name = self.nest.cells[cell].dtype;
             put!(out, "const {name}* const note{cell} = (const {name}*)(shared + {});", self.note_offset(tuning, note));
         }
-        self.weights().iter().for_each(|cell| put!(out, "f32 w{cell}[32];"));
+        self.weights().iter().for_each(|cell| put!(out, "f32 w{cell}[32]; Halves h{cell};"));
         self.map_step(out);
         self.multiply_weights(out, tuning);
         out.close(1);
@@ -157,39 +169,22 @@ impl WalkSource<'_> {
     }
 
     fn multiply_scores(&self, out: &mut Printer, tuning: &Tuning) {
-        let mut pairs = Vec::new();
-        for (score, &[own, _]) in tuning.scores.iter().enumerate() {
-            put!(out, "Sums s{score};");
-            pairs.extend((0..tuning.panels[own].tiles).map(|tile| (score, tile)));
+        let scores = 0..tuning.scores.len();
+        scores.clone().for_each(|score| put!(out, "Sums s{score};"));
+        put!(out, "begin();");
+        for (score, &[own, passing]) in tuning.scores.iter().enumerate() {
+            let (left, right) = (tuning.address(own, "which"), tuning.address(passing, "stage"));
+            put!(out, "UNROLL for (int w = 0; w < {}; w++) multiply_tiles(s{score}, {left} + w * TILE, {right} + w * TILE, w == 0);", tuning.panels[own].tiles);
         }
-        // Each left factor takes 16 registers.
-        let held: usize = self.products().map(|it| it.1.width / 64).sum();
-        for batch in pairs.chunks(if held > 2 { 2 } else { 4 }) {
-            put!(out, "{{");
-            for (number, &(score, tile)) in batch.iter().enumerate() {
-                put!(out, "const Halves left{number} = load({} + {tile} * TILE);", tuning.address(tuning.scores[score][0], "which"));
-            }
-            put!(out, "begin();");
-            for (number, &(score, tile)) in batch.iter().enumerate() {
-                let right = tuning.address(tuning.scores[score][1], "stage");
-                put!(out, "multiply<true>(s{score}, left{number}, {right} + {tile} * TILE, {});", tile == 0);
-            }
-            put!(out, "finish();");
-            let mut scores = Vec::from_iter(batch.iter().map(|it| it.0));
-            scores.dedup();
-            scores.iter().for_each(|score| put!(out, "settle(s{score});"));
-            out.close(1);
-        }
+        put!(out, "finish();");
+        scores.for_each(|score| put!(out, "settle(s{score});"));
     }
 
     fn multiply_weights(&self, out: &mut Printer, tuning: &Tuning) {
         if tuning.products.is_empty() {
             return;
         }
-        for cell in self.weights() {
-            put!(out, "Halves h{cell} = rounded(w{cell});");
-            put!(out, "settle(h{cell});");
-        }
+        self.weights().iter().for_each(|cell| put!(out, "settle(h{cell});"));
         let each_tile = |feature: Feature| format!("UNROLL for (int w = 0; w < {}; w++)", feature.width / 64);
         for (total, feature) in self.products() {
             let element = format!("t{total}[w].v[e]");
