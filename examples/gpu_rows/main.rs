@@ -12,14 +12,9 @@ mod steps;
 use indicial::prelude::*;
 use peer::Peers;
 use rows::ROWS;
-use setting::{Row, Setting};
 use serde_json::Value;
-use std::{
-    env,
-    error::Error,
-    process::ExitCode,
-    time::Instant,
-};
+use setting::{Row, Setting};
+use std::{env, error::Error, process::ExitCode, time::Instant};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -83,10 +78,17 @@ fn run() -> Result<()> {
             }
         }
     }
-    let setting = Setting { device: device.parse()?, shrink };
-    let rows = ROWS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name));
+    let setting = Setting {
+        device: device.parse()?,
+        shrink,
+    };
+    let rows = ROWS
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name));
     let names = Vec::from_iter(rows.clone().map(|it| it.0));
-    let mut peers = (!is_alone).then(|| Peers::start(&names, &setting)).transpose()?;
+    let mut peers = (!is_alone)
+        .then(|| Peers::start(&names, &setting))
+        .transpose()?;
     let mut wrong = Vec::new();
     println!("times in µs; the ratio is PyTorch's best over ours");
     println!(
@@ -94,21 +96,40 @@ fn run() -> Result<()> {
         "row", "first call", "ours", "eager", "compiled", "fused", "ratio", "difference"
     );
     for (number, (name, prepare)) in rows.enumerate() {
-        let Row { mut work, first_seconds, sample, tolerance } = prepare(&setting)?;
+        let Row {
+            mut work,
+            first_seconds,
+            sample,
+            tolerance,
+        } = prepare(&setting)?;
         let ours = time(&setting.device, &mut work)?;
-        print!("{name:<24}{:>12.0}{:>12.1}", first_seconds * 1e6, ours * 1e6);
+        print!(
+            "{name:<24}{:>12.0}{:>12.1}",
+            first_seconds * 1e6,
+            ours * 1e6
+        );
         if shows_kernels {
             println!("\n{}", indicial::trace(&mut work).1);
         }
         drop(work);
         setting.device.release_cached_memory()?;
         let Some(theirs) = peers.as_mut().and_then(|it| it.time(number, name)) else {
-            println!("{}", if is_alone { "" } else { "  PyTorch did not run" });
+            println!(
+                "{}",
+                if is_alone {
+                    ""
+                } else {
+                    "  PyTorch did not run"
+                }
+            );
             continue;
         };
         let times = ["eager", "compiled", "fused"].map(|way| theirs[way].as_f64());
         for time in times {
-            print!("{:>12}", time.map_or("-".into(), |time| format!("{:.1}", time * 1e6)));
+            print!(
+                "{:>12}",
+                time.map_or("-".into(), |time| format!("{:.1}", time * 1e6))
+            );
         }
         let best = times.into_iter().flatten().fold(f64::MAX, f64::min);
         let difference = difference(&sample, &theirs["sample"])?;

@@ -24,14 +24,22 @@ impl Peers {
         let python = env::var("PYTHON").unwrap_or_else(|_| "python3".into());
         let start = |first: usize| {
             Command::new(&python)
-                .args(["-c", include_str!("peer.py"), &device.to_string(), &shrink.to_string()])
+                .args([
+                    "-c",
+                    include_str!("peer.py"),
+                    &device.to_string(),
+                    &shrink.to_string(),
+                ])
                 .args(rows[first..].iter().step_by(PROCESSES))
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
                 .spawn()
-                .map_err(|error| format!("cannot start `{python}`: {error}; name a Python in PYTHON"))
+                .map_err(|error| {
+                    format!("cannot start `{python}`: {error}; name a Python in PYTHON")
+                })
         };
-        let peers: std::result::Result<Vec<_>, _> = (0..rows.len().min(PROCESSES)).map(start).collect();
+        let peers: std::result::Result<Vec<_>, _> =
+            (0..rows.len().min(PROCESSES)).map(start).collect();
         let mut peers = Self(peers?);
         peers.0.iter_mut().for_each(|peer| drop(reply(peer)));
         Ok(peers)

@@ -150,8 +150,13 @@ fn matmul<E: Float>(on: &Setting, side: usize) -> Result<Row> {
 }
 
 /// Causal attention, or its gradients.
-fn attention(on: &Setting, [batch, heads, len, width]: [usize; 4], has_gradients: bool) -> Result<Row> {
-    let [q, k, v, dy]: [Volume; 4] = [1, 2, 3, 4].map(|seed| on.input([batch, heads, on.large(len), width], seed));
+fn attention(
+    on: &Setting,
+    [batch, heads, len, width]: [usize; 4],
+    has_gradients: bool,
+) -> Result<Row> {
+    let [q, k, v, dy]: [Volume; 4] =
+        [1, 2, 3, 4].map(|seed| on.input([batch, heads, on.large(len), width], seed));
     let scale = (width as f64).sqrt().recip();
     let attend = move |q: &Volume, k: &Volume, v: &Volume| {
         tensor! {
@@ -168,7 +173,14 @@ fn attention(on: &Setting, [batch, heads, len, width]: [usize; 4], has_gradients
 }
 
 /// A row whose result is the gradient of one leaf, as it is kept.
-fn gradient<S: Shape>(on: &Setting, leaf: Tensor<S, bf16>, all: impl Fn() -> Gradients + 'static) -> Result<Row> {
+fn gradient<S: Shape>(
+    on: &Setting,
+    leaf: Tensor<S, bf16>,
+    all: impl Fn() -> Gradients + 'static,
+) -> Result<Row> {
     let row = on.row(move || all().get_as::<f32, _>(&leaf).expect("the leaf is used"));
-    row.map(|row| Row { tolerance: 5e-2, ..row })
+    row.map(|row| Row {
+        tolerance: 5e-2,
+        ..row
+    })
 }

@@ -35,9 +35,18 @@ pub fn gpt_step(on: &Setting, sizes: Sizes, passages: usize) -> Result<Row> {
     };
     let batch = [0, 1].map(|shift| ids(shift).to(&on.device));
     let (mut optimizer, mut rng) = (scratch::optimizer(1e-5), Rng::new(0));
-    let mut step = nn::TrainingStep::new(|model: &mut Gpt<bf16>, [ids, next]: &[Ids; 2], _| model.loss(ids, next)).clip(1.0);
-    let row = on.row(move || step.run(&mut model, &mut optimizer, &mut rng, &batch).expect("the device works"));
-    row.map(|row| Row { tolerance: 1e-2, ..row })
+    let mut step = nn::TrainingStep::new(|model: &mut Gpt<bf16>, [ids, next]: &[Ids; 2], _| {
+        model.loss(ids, next)
+    })
+    .clip(1.0);
+    let row = on.row(move || {
+        step.run(&mut model, &mut optimizer, &mut rng, &batch)
+            .expect("the device works")
+    });
+    row.map(|row| Row {
+        tolerance: 1e-2,
+        ..row
+    })
 }
 
 /// Four blocks of two convolutions, each with a batch norm, and SGD with momentum.
@@ -61,7 +70,10 @@ pub fn residual_step(on: &Setting) -> Result<Row> {
         tensor!(loss[] = mean[..](square(y[..])))
     });
     let (mut optimizer, mut rng) = (nn::Sgd::new(1e-4, 0.9), Rng::new(0));
-    on.row(move || step.run(&mut blocks, &mut optimizer, &mut rng, &x).expect("the device works"))
+    on.row(move || {
+        step.run(&mut blocks, &mut optimizer, &mut rng, &x)
+            .expect("the device works")
+    })
 }
 
 /// Forward, backward and AdamW.

@@ -114,7 +114,10 @@ pub trait Decoder: Sized {
         for piece in ids.chunks(PIECE) {
             let ids =
                 Tensor::from_fn_of((Dyn(piece.len()),), |[t]| piece[t].into()).to(&self.layers().1);
-            last = Some(self.hidden(&ids, &mut cache.layers, Past::Known(cache.len)).at::<0>(-1));
+            last = Some(
+                self.hidden(&ids, &mut cache.layers, Past::Known(cache.len))
+                    .at::<0>(-1),
+            );
             cache.len += piece.len();
         }
         Ok(self.logits(&last.expect("there is a token")))

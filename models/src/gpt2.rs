@@ -70,8 +70,8 @@ impl Block {
                 }
             }
             Past::Known(past) => {
-        let seen = past + tokens.size();
-        tensor! {
+                let seen = past + tokens.size();
+                tensor! {
                     mut cache.k[h, {past} + t, d] = qkv[t, 1, h, d];
                     mut cache.v[h, {past} + t, d] = qkv[t, 2, h, d];
                 }
@@ -110,8 +110,12 @@ impl Decoder for Gpt2 {
         past: Past,
     ) -> Hidden {
         let mut x = match past {
-            Past::Known(past) => tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c]),
-            Past::Stored(past) => tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[past[], c]),
+            Past::Known(past) => {
+                tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[{past} + t, c])
+            }
+            Past::Stored(past) => {
+                tensor!(x[t, c] = self.tokens[ids[t], c] + self.positions[past[], c])
+            }
         };
         self.blocks
             .iter()

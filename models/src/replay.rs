@@ -22,7 +22,11 @@ pub struct Feeder<'a, M: Decoder> {
 
 impl<'a, M: Decoder> Feeder<'a, M> {
     pub fn new(model: &'a M) -> Self {
-        let room = if model.layers().1.is_cpu() { 0 } else { LEAST_ROOM };
+        let room = if model.layers().1.is_cpu() {
+            0
+        } else {
+            LEAST_ROOM
+        };
         Self {
             model,
             cache: model.cache(room),
@@ -47,19 +51,34 @@ impl<'a, M: Decoder> Feeder<'a, M> {
     /// The logits of the token that follows these.
     pub fn feed(&mut self, ids: &[u32]) -> Result<Logits> {
         self.reserve(self.cache.len + ids.len())?;
-        let (model, Cache { layers, len, capacity }) = (self.model, &mut self.cache);
+        let (
+            model,
+            Cache {
+                layers,
+                len,
+                capacity,
+            },
+        ) = (self.model, &mut self.cache);
         let device = model.layers().1;
         let fits = |id: u32| *len < *capacity && (id as usize) < model.limits().vocabulary;
         let token: Token = match *ids {
-            [id] if !device.is_cpu() && fits(id) => (Tensor::full_of((Dyn(1),), id.into()), Tensor::from(*len as i64)),
-            _ => return self.end_step().and_then(|()| model.forward(ids, &mut self.cache)),
+            [id] if !device.is_cpu() && fits(id) => (
+                Tensor::full_of((Dyn(1),), id.into()),
+                Tensor::from(*len as i64),
+            ),
+            _ => {
+                return self
+                    .end_step()
+                    .and_then(|()| model.forward(ids, &mut self.cache));
+            }
         };
         let step = match &mut self.step {
             Some(step) => step,
             None => {
                 let state = Vec::from_iter(layers.iter().map(|it| [it.k.clone(), it.v.clone()]));
                 let step = device.capture(&state, &token, |state, (id, past)| {
-                    let mut layers = Vec::from_iter(state.drain(..).map(|[k, v]| KeysAndValues { k, v }));
+                    let mut layers =
+                        Vec::from_iter(state.drain(..).map(|[k, v]| KeysAndValues { k, v }));
                     let hidden = model.hidden(id, &mut layers, Past::Stored(past));
                     state.extend(layers.into_iter().map(|it| [it.k, it.v]));
                     model.logits(&hidden.at::<0>(0))
@@ -75,7 +94,10 @@ impl<'a, M: Decoder> Feeder<'a, M> {
 
     fn end_step(&mut self) -> Result<()> {
         if let Some(step) = &self.step {
-            let layers = step.state()?.into_iter().map(|[k, v]| KeysAndValues { k, v });
+            let layers = step
+                .state()?
+                .into_iter()
+                .map(|[k, v]| KeysAndValues { k, v });
             (self.cache.layers, self.step) = (layers.collect(), None);
         }
         Ok(())

@@ -130,7 +130,8 @@ impl<E: Float> Block<E> {
     fn forward(&self, x: &Hidden<E>, (heads, head): (Heads, Head)) -> Hidden<E> {
         let (batch, tokens, width) = x.shape();
         let normed = self.attention_norm.forward(x);
-        let qkv = tensor!(qkv[b, t, o] = normed[b, t, i] * self.qkv.weight[i, o] + self.qkv.bias[o]);
+        let qkv =
+            tensor!(qkv[b, t, o] = normed[b, t, i] * self.qkv.weight[i, o] + self.qkv.bias[o]);
         let qkv = qkv.reshape_to((batch, tokens, Const::<3>, heads, head));
         let scale = (head.size() as f64).sqrt().recip();
         let mixed = tensor! {
@@ -150,6 +151,7 @@ impl<E: Float> Block<E> {
 pub fn optimizer(rate: f64) -> nn::AdamW {
     let mut optimizer = nn::AdamW::new(rate);
     (optimizer.betas, optimizer.weight_decay) = ((0.9, 0.95), 0.1);
-    optimizer.groups = vec![nn::ParameterGroup::matching(|_, sizes| sizes.len() < 2).weight_decay(0.0)];
+    optimizer.groups =
+        vec![nn::ParameterGroup::matching(|_, sizes| sizes.len() < 2).weight_decay(0.0)];
     optimizer
 }

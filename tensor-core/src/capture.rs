@@ -1,9 +1,9 @@
 //! Recording a step once, to run it many times with one launch.
 
+use crate::gpu::{self, Gpu, Graph};
 use crate::{
     AnyTensor, Device, Element, Error, ErrorKind, Result, Tensor, error::or_panic, raw::RawTensor,
 };
-use crate::gpu::{self, Gpu, Graph};
 use indicial_runtime::Array;
 use indicial_shapes::Shape;
 use sealed::TensorVisit;
@@ -57,7 +57,12 @@ macro_rules! tuples {
 tuples! { () (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5) }
 
 pub(crate) fn gpu_for_capture(device: &Device) -> Result<&'static Gpu> {
-    let refusal = || Error::new(ErrorKind::Unsupported, "only a GPU can `capture`, not the cpu");
+    let refusal = || {
+        Error::new(
+            ErrorKind::Unsupported,
+            "only a GPU can `capture`, not the cpu",
+        )
+    };
     gpu::of(device).ok_or_else(refusal)
 }
 

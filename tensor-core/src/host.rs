@@ -113,7 +113,7 @@ pub fn traced<R: AsRef<[RawTensor]>>(
             sizes: sizes.into(),
             allocated_bytes: results.as_ref().iter().map(bytes).sum(),
             is_compiled: true,
-tensor_cores: None,
+            tensor_cores: None,
         };
         stopwatch.record(&label, Location::caller());
     }

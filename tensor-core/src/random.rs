@@ -74,7 +74,10 @@ fn first_not_below(limit: f32) -> u64 {
 impl Rng {
     /// The generator for a seed.
     pub fn new(seed: u64) -> Self {
-        Self { state: seed, on_device: None }
+        Self {
+            state: seed,
+            on_device: None,
+        }
     }
 
     /// The seed of a generator that goes on from here, to store in a checkpoint.
@@ -97,7 +100,11 @@ impl Rng {
     /// The state, which is moved to the GPU if it is not there.
     #[track_caller]
     pub(crate) fn state_on(&mut self, device: &Device) -> &mut Array {
-        if self.on_device.as_ref().is_none_or(|it| it.device() != device.0) {
+        if self
+            .on_device
+            .as_ref()
+            .is_none_or(|it| it.device() != device.0)
+        {
             let state = RawTensor::from_vec(vec![self.state()], &[]);
             let state = state.and_then(|it| it.array()?.copy_to(device.0));
             self.on_device = Some(AssertUnwindSafe(or_panic(state)));
@@ -109,7 +116,12 @@ impl Rng {
     /// limit, as a GPU finds it by itself. `None` if the host must draw.
     #[doc(hidden)]
     #[track_caller]
-    pub fn __below_on<S: Shape>(&mut self, device: &Device, shape: S, limit: f32) -> Option<Tensor<S, bool>> {
+    pub fn __below_on<S: Shape>(
+        &mut self,
+        device: &Device,
+        shape: S,
+        limit: f32,
+    ) -> Option<Tensor<S, bool>> {
         let (gpu, sizes) = (gpu::of(device)?, shape.sizes());
         let seed = match &self.on_device {
             Some(state) if state.device() == device.0 => Seed::Stored(state),

@@ -8,7 +8,6 @@ use crate::{
 use indicial_ir::plan::Plan;
 use indicial_runtime::{
     Backend, Device, Error, ErrorKind, Result,
-    backend::judge_now,
     bind::Code,
     launch::{Location, Verdict},
     storage::{Buffer, Storage},
@@ -152,7 +151,12 @@ unsafe impl Backend for Gpu {
         self.recording(admit).unwrap_or(Ok(()))
     }
 
-    unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict, source: Option<Location>) -> Result<()> {
+    unsafe fn judge(
+        &self,
+        extremes: [&Buffer; 2],
+        verdict: &Verdict,
+        source: Option<Location>,
+    ) -> Result<()> {
         let defer = |recording: &mut Recording| {
             recording.checks.push(RecordedCheck {
                 extremes: extremes.map(Buffer::clone),
@@ -162,7 +166,20 @@ unsafe impl Backend for Gpu {
         };
         // SAFETY: the caller's promise.
         self.recording(defer)
-            .map_or_else(|| unsafe { judge_now(self, extremes, verdict) }, Ok)
+            .map_or_else(|| unsafe { self.judge_now(extremes, verdict) }, Ok)
+    }
+}
+
+impl Gpu {
+    /// # Safety
+    /// That of [`Backend::judge`].
+    pub(crate) unsafe fn judge_now(&self, extremes: [&Buffer; 2], verdict: &Verdict) -> Result<()> {
+        self.start_bundled()?;
+        // SAFETY: the caller's promise.
+        verdict(unsafe {
+            self.queue
+                .download_pair(extremes.map(|it| it.start().handle as u64))?
+        })
     }
 }
 

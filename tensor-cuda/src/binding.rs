@@ -459,10 +459,15 @@ impl<'a> Binding<'a> {
     /// The indices, innermost first, as few axes as all strides allow in that order.
     pub fn axes_in_order(&self, frame: &Frame, indices: &[IndexId]) -> Axes {
         let mut axes = Axes::new();
-        for axis in indices.iter().map(|&it| self.axis(frame, it)).filter(|it| it.size != 1) {
+        for axis in indices
+            .iter()
+            .map(|&it| self.axis(frame, it))
+            .filter(|it| it.size != 1)
+        {
             let continues = |inner: &&mut ThreadAxis| {
                 (self.addressing.forms.iter()).all(|form| {
-                    form.step(inner.column).checked_mul(inner.size as i64) == Some(form.step(axis.column))
+                    form.step(inner.column).checked_mul(inner.size as i64)
+                        == Some(form.step(axis.column))
                 })
             };
             match axes.last_mut().filter(continues) {

@@ -4,7 +4,7 @@
 //! every other tensor that it reads, and exchanges values with the outside by copies.
 
 use crate::runtime::{CaptureArena, Gpu, GraphExecutable, Loan, RecordedCheck, Recording, locked};
-use indicial_runtime::{Array, Error, ErrorKind, Result, backend::judge_now, storage::Storage};
+use indicial_runtime::{Array, Error, ErrorKind, Result, storage::Storage};
 use std::{ptr::NonNull, sync::Arc};
 
 fn refusal<T>(message: String) -> Result<T> {
@@ -129,13 +129,21 @@ impl Graph {
     ) -> Result<Self> {
         Self::refuse_inside_another()?;
         for array in &mut *state {
-            if array.device() != gpu.device() || !array.layout().is_row_major() || !array.is_writable() {
+            if array.device() != gpu.device()
+                || !array.layout().is_row_major()
+                || !array.is_writable()
+            {
                 *array = copy_to(gpu, array)?;
                 // This also forgets the bounds on its elements.
                 assert!(array.is_writable());
             }
         }
-        Self::over(gpu, state.iter().cloned().map(CaptureSlot).collect(), inputs, step)
+        Self::over(
+            gpu,
+            state.iter().cloned().map(CaptureSlot).collect(),
+            inputs,
+            step,
+        )
     }
 
     /// Makes the array at a position of the state show the graph's memory, with the same values. Returns `false` if
@@ -148,7 +156,8 @@ impl Graph {
         if own.is_same_view(array) {
             return Ok(shares == 2);
         }
-        let is_alike = own.layout().sizes() == array.layout().sizes() && own.dtype() == array.dtype();
+        let is_alike =
+            own.layout().sizes() == array.layout().sizes() && own.dtype() == array.dtype();
         if !is_alike || own.device() != array.device() || shares > 1 {
             return Ok(false);
         }
@@ -170,7 +179,12 @@ impl Graph {
         }
     }
 
-    fn over(gpu: &'static Gpu, state: Vec<CaptureSlot>, inputs: &[Array], step: StepFunction) -> Result<Self> {
+    fn over(
+        gpu: &'static Gpu,
+        state: Vec<CaptureSlot>,
+        inputs: &[Array],
+        step: StepFunction,
+    ) -> Result<Self> {
         let inputs = CaptureSlot::copies(gpu, inputs)?;
         let arena = Arc::new(CaptureArena::new(&gpu.memory));
         // SAFETY: each slot is lent once, and the graph is dropped below if a loan outlasts the capture.
@@ -277,13 +291,18 @@ impl Graph {
             unsafe { slot.overwrite(self.gpu, input)? };
         }
         self.launch()?;
-        for RecordedCheck { extremes, verdict, source } in &self.recording.checks {
+        for RecordedCheck {
+            extremes,
+            verdict,
+            source,
+        } in &self.recording.checks
+        {
             let start = |slot: &CaptureSlot| slot.0.buffer().start().handle as u64;
             let input = self.inputs.iter().position(|it| Some(start(it)) == *source);
             let known = input.and_then(|it| inputs[it].extremes());
             if known.is_none_or(|known| verdict(known.map(i64::from)).is_err()) {
                 // SAFETY: the recorded work has a probe that writes them.
-                unsafe { judge_now(self.gpu, extremes.each_ref(), verdict)? };
+                unsafe { self.gpu.judge_now(extremes.each_ref(), verdict)? };
             }
         }
         self.outputs.iter().map(Array::copy).collect()

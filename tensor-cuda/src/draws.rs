@@ -32,11 +32,18 @@ impl Gpu {
 
     /// For each element, whether its draw is below the first limit. Draws from the second on are passed over. Also
     /// returns the state after the last draw.
-    pub fn draw_flags(&'static self, seed: Seed, sizes: &[usize], limits: [u64; 2]) -> Result<[Array; 2]> {
+    pub fn draw_flags(
+        &'static self,
+        seed: Seed,
+        sizes: &[usize],
+        limits: [u64; 2],
+    ) -> Result<[Array; 2]> {
         let start = |array: &Array| array.origin().pointer() as u64;
         let len: usize = sizes.iter().product();
         assert!(len > 0, "there is something to draw");
-        let span = len.div_ceil(8 * self.processors).next_multiple_of(8 * Written::THREADS);
+        let span = len
+            .div_ceil(8 * self.processors)
+            .next_multiple_of(8 * Written::THREADS);
         let grid = Grid {
             blocks: len.div_ceil(span),
             pieces: 1,
@@ -45,7 +52,11 @@ impl Gpu {
         let seed = match seed {
             Seed::Known(state) => [0, state],
             Seed::Stored(state) => {
-                assert!(state.device() == self.device() && state.dtype() == DType::U64 && state.bytes() == 8);
+                assert!(
+                    state.device() == self.device()
+                        && state.dtype() == DType::U64
+                        && state.bytes() == 8
+                );
                 self.admit(state.buffer(), None)?;
                 [start(state), 0]
             }
@@ -55,7 +66,13 @@ impl Gpu {
             let flags = Array::uninitialised(self.device(), DType::Bool, sizes)?;
             let counts = Array::uninitialised(self.device(), DType::U32, &[grid.blocks])?;
             let state = Array::uninitialised(self.device(), DType::U64, &[])?;
-            let words = [&[len as u64, span as u64][..], &limits, &seed, &[&flags, &counts, &state].map(start)].concat();
+            let words = [
+                &[len as u64, span as u64][..],
+                &limits,
+                &seed,
+                &[&flags, &counts, &state].map(start),
+            ]
+            .concat();
             for function in ["draw", "mend"] {
                 let kernel = Written {
                     library: Library::Draws,

@@ -84,8 +84,11 @@ impl Words {
         if kernel.needs.has_tensor_cores {
             let may_prove = steps >= proof::LEAST_STEPS && self.buffers.is_empty();
             // SAFETY: the caller's promise.
-            function = unsafe { proof::proven(gpu, frame, kernel, may_prove.then_some((&self, &grid)))? };
-            frame.tensor_cores.set(Some(function.map_or("mma.sync", |_| "wgmma")));
+            function =
+                unsafe { proof::proven(gpu, frame, kernel, may_prove.then_some((&self, &grid)))? };
+            frame
+                .tensor_cores
+                .set(Some(function.map_or("mma.sync", |_| "wgmma")));
         }
         frame.launch(KernelLaunch {
             gpu,
@@ -98,7 +101,11 @@ impl Words {
     }
 
     /// The words, with the address that `locate` gives for each element, and with those uniform values.
-    pub fn completed(&self, mut locate: impl FnMut(Address) -> u64, uniforms: &[u64]) -> SmallVec<[u64; 64]> {
+    pub fn completed(
+        &self,
+        mut locate: impl FnMut(Address) -> u64,
+        uniforms: &[u64],
+    ) -> SmallVec<[u64; 64]> {
         let mut words = SmallVec::from_slice(&self.known);
         for &(Word(position), origin) in &self.open {
             words[position] = match origin {

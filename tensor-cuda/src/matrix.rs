@@ -40,16 +40,25 @@ pub struct Matrices<'a> {
 }
 
 impl<'a> Matrices<'a> {
-    pub fn new(gpu: &Gpu, frame: &Frame, head: &'a Pass, factors: [&Access; 2], sides: &'a Sides) -> Option<Self> {
+    pub fn new(
+        gpu: &Gpu,
+        frame: &Frame,
+        head: &'a Pass,
+        factors: [&Access; 2],
+        sides: &'a Sides,
+    ) -> Option<Self> {
         let [half, other] = factors.map(|it| frame.dtype(it.tensor));
         let depth = &head.serial[..];
         let lens = [&sides.columns[..], &sides.rows, depth].map(|it| frame.volume(it));
-        let squares = (lens[0].div_ceil(64).saturating_mul(lens[1].div_ceil(64))).saturating_mul(frame.volume(&sides.batch));
+        let squares = (lens[0].div_ceil(64).saturating_mul(lens[1].div_ceil(64)))
+            .saturating_mul(frame.volume(&sides.batch));
         let suits = gpu.has_tensor_cores
             && matches!(half, DType::F16 | DType::BF16)
             && half == other
             && (1..=MOST_ELEMENTS).contains(&squares)
-            && lens.iter().all(|it| (frame.target.scaled(LEAST_SIDE)..=MOST_ELEMENTS).contains(it))
+            && lens
+                .iter()
+                .all(|it| (frame.target.scaled(LEAST_SIDE)..=MOST_ELEMENTS).contains(it))
             && factors.iter().all(|it| is_modest(frame, it));
         suits.then_some(())?;
 
@@ -57,18 +66,27 @@ impl<'a> Matrices<'a> {
         let choices = [0, 1].map(|side| {
             let (factor, own) = (factors[side], [&sides.columns, &sides.rows][side]);
             let indices = factor.ordered_indices().into_iter().rev();
-            let indices = indices.filter(|it| (own.contains(it) || depth.contains(it)) && frame.size(*it).is_multiple_of(8));
+            let indices = indices.filter(|it| {
+                (own.contains(it) || depth.contains(it)) && frame.size(*it).is_multiple_of(8)
+            });
             let cost = |index| match is_packed(frame, factor, index) {
                 true => Some((index, 0)),
-                false => stands_apart(factor, index).then(|| (index, frame.shape(factor.tensor).iter().product::<usize>())),
+                false => stands_apart(factor, index)
+                    .then(|| (index, frame.shape(factor.tensor).iter().product::<usize>())),
             };
             indices.filter_map(cost).collect::<Vec<_>>()
         });
-        let pairs = choices[0].iter().flat_map(|a| choices[1].iter().map(move |b| [*a, *b]));
-        let agree = |[a, b]: &[(IndexId, usize); 2]| a.0 == b.0 || !depth.contains(&a.0) || !depth.contains(&b.0);
+        let pairs = choices[0]
+            .iter()
+            .flat_map(|a| choices[1].iter().map(move |b| [*a, *b]));
+        let agree = |[a, b]: &[(IndexId, usize); 2]| {
+            a.0 == b.0 || !depth.contains(&a.0) || !depth.contains(&b.0)
+        };
         // A row of a tile is best 64 adjacent elements.
         let shortfall = |index| 64 - frame.size(index).min(64);
-        let best = pairs.filter(agree).min_by_key(|[a, b]| (a.1 + b.1, shortfall(a.0) / 33 + shortfall(b.0) / 33))?;
+        let best = pairs
+            .filter(agree)
+            .min_by_key(|[a, b]| (a.1 + b.1, shortfall(a.0) / 33 + shortfall(b.0) / 33))?;
         Some(Self {
             factors: factors.map(Access::clone),
             packed: best.map(|it| it.0),
@@ -83,7 +101,14 @@ impl<'a> Matrices<'a> {
     }
 
     /// Binds the product `head` and its epilogue.
-    pub fn bind(mut self, gpu: &'static Gpu, frame: &mut Frame, head: &Pass, passes: &[&Pass], locals: &[Local]) -> Result<()> {
+    pub fn bind(
+        mut self,
+        gpu: &'static Gpu,
+        frame: &mut Frame,
+        head: &Pass,
+        passes: &[&Pass],
+        locals: &[Local],
+    ) -> Result<()> {
         let mut copies = Vec::new();
         for (factor, &index) in self.factors.iter_mut().zip(&self.packed) {
             if !is_packed(frame, factor, index) {
@@ -92,12 +117,21 @@ impl<'a> Matrices<'a> {
             }
         }
         let depth = frame.volume(self.depth);
-        let pieces = (2 * gpu.processors / self.blocks(frame)).min(depth / frame.target.scaled(LEAST_PIECE));
+        let pieces =
+            (2 * gpu.processors / self.blocks(frame)).min(depth / frame.target.scaled(LEAST_PIECE));
         let mut is_done = false;
         if pieces > 1 {
-            let cut = Cut::new(frame, depth, pieces, 64);
-            let piecewise = |frame: &mut Frame, pass: &Pass, _: &[_]| self.launch(gpu, frame, pass, &[], &[], Some(&cut)).map(drop);
-            split::bind(frame, head, &cut, &piecewise, &|frame, pass| sweep::bind_alone(gpu, frame, pass))?;
+            let cut = Cut {
+                inner: self.order(&self.sides.columns).to_vec(),
+                ..Cut::new(frame, depth, pieces, 64)
+            };
+            let piecewise = |frame: &mut Frame, pass: &Pass, _: &[_]| {
+                self.launch(gpu, frame, pass, &[], &[], Some(&cut))
+                    .map(drop)
+            };
+            split::bind(frame, head, &cut, &piecewise, &|frame, pass| {
+                sweep::bind_alone(gpu, frame, pass)
+            })?;
         } else {
             is_done = self.launch(gpu, frame, head, passes, locals, None)?;
             if !is_done {
@@ -121,7 +155,10 @@ impl<'a> Matrices<'a> {
 
     fn blocks(&self, frame: &Frame) -> usize {
         let (lens, tiles) = (self.lens(frame), self.tiles(frame));
-        (0..2).map(|side| lens[side].div_ceil(64 * tiles[side])).product::<usize>() * frame.volume(&self.sides.batch)
+        (0..2)
+            .map(|side| lens[side].div_ceil(64 * tiles[side]))
+            .product::<usize>()
+            * frame.volume(&self.sides.batch)
     }
 
     /// The indices, which come outermost first, with the packed one first and then the innermost.
@@ -132,9 +169,23 @@ impl<'a> Matrices<'a> {
     }
 
     /// Returns whether the passes could share the kernel.
-    fn launch(&self, gpu: &'static Gpu, frame: &mut Frame, head: &Pass, passes: &[&Pass], locals: &[Local], cut: Option<&Cut>) -> Result<bool> {
+    fn launch(
+        &self,
+        gpu: &'static Gpu,
+        frame: &mut Frame,
+        head: &Pass,
+        passes: &[&Pass],
+        locals: &[Local],
+        cut: Option<&Cut>,
+    ) -> Result<bool> {
         let piece = cut.map(|it| it.piece);
-        let [columns, rows, batch, depth] = [&self.sides.columns[..], &self.sides.rows, &self.sides.batch, self.depth].map(|it| self.order(it));
+        let [columns, rows, batch, depth] = [
+            &self.sides.columns[..],
+            &self.sides.rows,
+            &self.sides.batch,
+            self.depth,
+        ]
+        .map(|it| self.order(it));
         let groups = [&columns[..], &rows, &batch, piece.as_slice(), &depth];
         let target = &head.sinks[0].access;
         let laid = frame.add_tensor(DType::F32, &target.ordered_indices());
@@ -144,12 +195,16 @@ impl<'a> Matrices<'a> {
         let Some(mut epilogue) = Binding::new(frame, &all, &Space::of(&all), &registers)? else {
             return Ok(false);
         };
-        if !passes.is_empty() && epilogue.words.len() + epilogue.nest.cells.len() * 4 > sweep::MOST_WORDS - 50 {
+        if !passes.is_empty()
+            && epilogue.words.len() + epilogue.nest.cells.len() * 4 > sweep::MOST_WORDS - 50
+        {
             return Ok(false);
         }
         let axes = [0, 1, 2, 3].map(|group| epilogue.axes_in_order(frame, groups[group]));
         let axes = axes.each_ref().map(|it| &it[..]);
-        let lanes = axes[0].first().map_or(1, |&it| sweep::lanes(&epilogue, it, &axes));
+        let lanes = axes[0]
+            .first()
+            .map_or(1, |&it| sweep::lanes(&epilogue, it, &axes));
         epilogue.arrange(&axes, (lanes > 1).then_some((0, lanes)));
 
         let product = improvised(frame, &self.factors.each_ref(), &laid, Fold::Sum);
@@ -159,7 +214,10 @@ impl<'a> Matrices<'a> {
         let axes = groups.map(|it| binding.axes_in_order(frame, it));
         binding.arrange(&axes.each_ref().map(|it| &it[..]), None);
         let span = cut.map_or(frame.volume(&depth), |it| it.span);
-        let (tiles, cells) = (self.tiles(frame), Dims::from_iter(binding.nest.bodies[0].loads()));
+        let (tiles, cells) = (
+            self.tiles(frame),
+            Dims::from_iter(binding.nest.bodies[0].loads()),
+        );
         let mut source = MatrixSource {
             span: binding.word(span as u64),
             nest: &binding.nest,
@@ -181,7 +239,12 @@ impl<'a> Matrices<'a> {
         };
         // SAFETY: the words are these nests'. The factors stay inside their tensors, in whole chunks and with offsets
         // that fit an `i32`, and the binding keeps the epilogue inside tensors that the frame holds.
-        unsafe { binding.words.launch_steps(gpu, frame, &source, grid, span / 64) }.map(|()| true)
+        unsafe {
+            binding
+                .words
+                .launch_steps(gpu, frame, &source, grid, span / 64)
+        }
+        .map(|()| true)
     }
 }
 
@@ -191,12 +254,19 @@ fn is_modest(frame: &Frame, factor: &Access) -> bool {
     let mut reach = 0i128;
     for (axis, subscript) in factor.subscripts.iter().enumerate() {
         let (low, high) = match subscript {
-            _ if frame.fits(subscript, frame.shape(factor.tensor)[axis]) => (0, frame.shape(factor.tensor)[axis] as i128 - 1),
+            _ if frame.fits(subscript, frame.shape(factor.tensor)[axis]) => {
+                (0, frame.shape(factor.tensor)[axis] as i128 - 1)
+            }
             _ => frame.span(subscript),
         };
-        let len = high.saturating_sub(low).saturating_add(1).max(low.saturating_abs());
+        let len = high
+            .saturating_sub(low)
+            .saturating_add(1)
+            .max(low.saturating_abs());
         bordered = bordered.saturating_mul(len);
-        reach = reach.saturating_add(len.saturating_mul(frame.strides(factor.tensor)[axis].unsigned_abs() as i128));
+        reach = reach.saturating_add(
+            len.saturating_mul(frame.strides(factor.tensor)[axis].unsigned_abs() as i128),
+        );
     }
     let elements: usize = frame.shape(factor.tensor).iter().product();
     bordered.max(reach / 2) < MOST_ELEMENTS as i128 && bordered <= 16 * elements as i128
@@ -207,7 +277,13 @@ fn is_packed(frame: &Frame, factor: &Access, index: IndexId) -> bool {
     frame.strided(factor, &indices).is_some_and(|strided| {
         let mut strides = indices.iter().zip(&strided.strides);
         matches!(strided.origin, Origin::Tensor(address) if frame.alignment_of(address) >= 16)
-            && strides.all(|(&it, &stride)| if it == index { stride == 1 } else { stride % 8 == 0 })
+            && strides.all(|(&it, &stride)| {
+                if it == index {
+                    stride == 1
+                } else {
+                    stride % 8 == 0
+                }
+            })
     })
 }
 
@@ -222,7 +298,12 @@ fn stands_apart(factor: &Access, index: IndexId) -> bool {
 }
 
 /// The factor in a copy of its tensor that has the index last, and zeros wherever the factor leaves the tensor.
-fn packed_copy(gpu: &'static Gpu, frame: &mut Frame, factor: &Access, index: IndexId) -> Result<Access> {
+fn packed_copy(
+    gpu: &'static Gpu,
+    frame: &mut Frame,
+    factor: &Access,
+    index: IndexId,
+) -> Result<Access> {
     // Each axis of the copy, with the factor's subscript on it.
     let (mut read, mut axes) = (factor.clone(), Vec::new());
     for (axis, subscript) in factor.subscripts.iter().enumerate() {

@@ -3,8 +3,9 @@
 use crate::{
     launch::Words,
     runtime::{Gpu, Grid},
+    sort,
     source::{Library, Written},
-    sort, sweep,
+    sweep,
 };
 use indicial_ir::{
     Access, DType, Primitive, TensorId,
@@ -40,7 +41,9 @@ pub fn bind(gpu: &'static Gpu, frame: &mut Frame, step: &PrimitiveStep) -> Resul
         let first = operands[0];
         let (dtype, points) = (frame.dtype(first), len(frame, result));
         match step.primitive {
-            Primitive::Sort { is_descending } => sort::bind(gpu, frame, first, result, is_descending),
+            Primitive::Sort { is_descending } => {
+                sort::bind(gpu, frame, first, result, is_descending)
+            }
             Primitive::Disorder { may_fall } => {
                 assert_eq!(len(frame, first), points);
                 let parameters = [
@@ -103,5 +106,16 @@ unsafe fn launch(
         threads: Written::THREADS,
     };
     // SAFETY: the caller's promise.
-    unsafe { words.launch(gpu, frame, &Written { library: Library::Order, function, dtype }, grid) }
+    unsafe {
+        words.launch(
+            gpu,
+            frame,
+            &Written {
+                library: Library::Order,
+                function,
+                dtype,
+            },
+            grid,
+        )
+    }
 }

@@ -156,7 +156,11 @@ impl BlasEpilogue<'_> {
         } else {
             frame.dtype(target.tensor)
         };
-        let least = if dtype == dtype.compute() { WORTH_A_COPY } else { WORTH_A_COPY / 2 };
+        let least = if dtype == dtype.compute() {
+            WORTH_A_COPY
+        } else {
+            WORTH_A_COPY / 2
+        };
         let may_copy = rows.min(columns).min(depth) >= least;
         let suits = [0, 1].map(|n| {
             dtypes[n] == dtype && matrix(frame, factors[n], groups[n], &shape.depth).is_some()
@@ -171,7 +175,8 @@ impl BlasEpilogue<'_> {
                 && dtype != dtype.compute()
                 && own / MOST_UNFOLDED <= other.max(frame.volume(&head.slots))
         };
-        let must_stay = |n: usize| (is_window(factors[n]) || strided[n].is_none()) && !may_unfold(n);
+        let must_stay =
+            |n: usize| (is_window(factors[n]) || strided[n].is_none()) && !may_unfold(n);
         if (0..2).any(|n| !suits[n] && (!may_copy || must_stay(n))) {
             return Ok(false);
         }

@@ -14,7 +14,7 @@ use indicial_runtime::{
     bind::{Footprint, Frame},
     storage::Storage,
 };
-use std::{collections::BTreeMap, mem::MaybeUninit};
+use std::collections::BTreeMap;
 
 /// A shorter loop does not go round its stages, and so proves too little.
 pub const LEAST_STEPS: usize = 4;
@@ -29,7 +29,8 @@ pub unsafe fn proven(
     kernel: &Kernel,
     launch: Option<(&Words, &Grid)>,
 ) -> Result<Option<KernelFunction>> {
-    if !gpu.compiler.has_wgmma() || std::env::var_os("NO_WGMMA").is_some() { // TUNE
+    if !gpu.compiler.has_wgmma() || std::env::var_os("NO_WGMMA").is_some() {
+        // TUNE
         return Ok(None);
     }
     if let Some(&known) = kernel.hopper.get() {
@@ -46,15 +47,20 @@ pub unsafe fn proven(
     };
     let (plain, image) = std::thread::scope(|scope| {
         let image = scope.spawn(|| gpu.compiler.unproven_image(&kernel.source));
-        (gpu.function(kernel), image.join().expect("the compiler does not panic"))
+        (
+            gpu.function(kernel),
+            image.join().expect("the compiler does not panic"),
+        )
     });
     let (plain, image) = (plain?, image?);
     let hopper = load(&image)?;
     gpu.start_bundled()?;
     // SAFETY: the caller's promise.
-    let agree = Recording::paused(|| unsafe { rehearse(gpu, frame, [plain, hopper], words, grid) })?;
+    let agree =
+        Recording::paused(|| unsafe { rehearse(gpu, frame, [plain, hopper], words, grid) })?;
     Ok(agree.and_then(|agree| {
-        gpu.compiler.keep_verdict(&kernel.source, if agree { &image } else { &[] });
+        gpu.compiler
+            .keep_verdict(&kernel.source, if agree { &image } else { &[] });
         *kernel.hopper.get_or_init(|| agree.then_some(hopper))
     }))
 }
@@ -85,26 +91,40 @@ unsafe fn rehearse(
         };
         copies.insert(buffer, [one, other]);
     }
-    let Some(flags) = gpu.upload(&[0; 8])? else {
+    let Some(flags) = gpu.upload(&[0; 16])? else {
         return Ok(None);
     };
     let start = |storage: &Storage| storage.handle().as_ptr() as u64;
     let visit = |flags: u64| {
-        footprints.values().try_for_each(|&Footprint { buffer, dtype, bytes, .. }| {
-            let ([one, other], len) = (copies[&buffer].each_ref().map(start), bytes.div_ceil(4));
-            let kernel = Written {
-                library: Library::Proof,
-                function: "rehearse",
-                dtype: DType::U32,
-            };
-            let grid = Grid {
-                blocks: len.div_ceil(Written::THREADS),
-                pieces: 1,
-                threads: Written::THREADS,
-            };
-            // SAFETY: both copies have that many words, and there are two flags.
-            unsafe { gpu.start(&kernel, &[len as u64, kind(dtype), buffer as u64, one, other, flags], &grid) }
-        })
+        footprints.values().try_for_each(
+            |&Footprint {
+                 buffer,
+                 dtype,
+                 bytes,
+                 ..
+             }| {
+                let ([one, other], len) =
+                    (copies[&buffer].each_ref().map(start), bytes.div_ceil(4));
+                let kernel = Written {
+                    library: Library::Proof,
+                    function: "rehearse",
+                    dtype: DType::U32,
+                };
+                let grid = Grid {
+                    blocks: len.div_ceil(Written::THREADS),
+                    pieces: 1,
+                    threads: Written::THREADS,
+                };
+                // SAFETY: both copies have that many words, and there are two flags.
+                unsafe {
+                    gpu.start(
+                        &kernel,
+                        &[len as u64, kind(dtype), buffer as u64, one, other, flags],
+                        &grid,
+                    )
+                }
+            },
+        )
     };
     visit(0)?;
     for (side, function) in forms.into_iter().enumerate() {
@@ -116,12 +136,12 @@ unsafe fn rehearse(
         unsafe { gpu.launch(function, &words.completed(locate, &uniforms), grid, 1)? };
     }
     visit(start(&flags))?;
-    let mut found = [MaybeUninit::new(0); 8];
-    // SAFETY: the flags have eight bytes, and `found` starts with values.
+    // SAFETY: there are two flags of eight bytes.
     let [differ, has_numbers] = unsafe {
-        gpu.queue.download(start(&flags), &mut found)?;
-        [0, 4].map(|at| found[at].assume_init() != 0)
-    };
+        gpu.queue
+            .download_pair([0, 8].map(|at| start(&flags) + at))?
+    }
+    .map(|it| it != 0);
     Ok((differ || has_numbers).then_some(!differ))
 }
 

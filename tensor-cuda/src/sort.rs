@@ -41,13 +41,28 @@ enum Target {
 }
 
 /// Takes row-major values, and a result that is not empty.
-pub fn bind(gpu: &'static Gpu, frame: &mut Frame, values: TensorId, result: TensorId, is_descending: bool) -> Result<()> {
-    let (&len, outer) = frame.shape(values).split_last().expect("a line has an axis");
-    let (&count, same) = frame.shape(result).split_last().expect("a line has an axis");
+pub fn bind(
+    gpu: &'static Gpu,
+    frame: &mut Frame,
+    values: TensorId,
+    result: TensorId,
+    is_descending: bool,
+) -> Result<()> {
+    let (&len, outer) = frame
+        .shape(values)
+        .split_last()
+        .expect("a line has an axis");
+    let (&count, same) = frame
+        .shape(result)
+        .split_last()
+        .expect("a line has an axis");
     let lines: usize = outer.iter().product();
     assert!(count <= len && same.iter().product::<usize>() == lines);
     if len > u32::MAX as usize {
-        let message = format!("a GPU sorts lines of up to {} elements, not {len}", u32::MAX);
+        let message = format!(
+            "a GPU sorts lines of up to {} elements, not {len}",
+            u32::MAX
+        );
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
     let mut sorter = Sorter {
@@ -85,14 +100,23 @@ impl Sorter<'_, '_> {
     }
 
     fn target(&self, is_last: bool) -> Target {
-        if is_last { Target::Result } else { Target::Pairs(self.len) }
+        if is_last {
+            Target::Result
+        } else {
+            Target::Pairs(self.len)
+        }
     }
 
     fn by_merging(mut self) -> Result<()> {
         let mut width = FIRST_RUN;
         self.launch("sort_runs", width, self.target(width >= self.len), None)?;
         while width < self.len {
-            self.launch("merge_runs", width, self.target(2 * width >= self.len), None)?;
+            self.launch(
+                "merge_runs",
+                width,
+                self.target(2 * width >= self.len),
+                None,
+            )?;
             width *= 2;
         }
         Ok(())
@@ -103,35 +127,62 @@ impl Sorter<'_, '_> {
         let [line, entry] = sizes.map(|size| self.frame.add_index(size));
         let bytes = self.key().size();
         for byte in 0..bytes {
-            let [counts, sums]: [Access; 2] = [(); 2].map(|()| self.frame.add_tensor(DType::U32, &[line, entry]));
+            let [counts, sums]: [Access; 2] =
+                [(); 2].map(|()| self.frame.add_tensor(DType::U32, &[line, entry]));
             self.frame.allocate(counts.tensor)?;
-            self.launch("count_digits", 8 * byte, Target::Counts, Some(counts.tensor))?;
+            self.launch(
+                "count_digits",
+                8 * byte,
+                Target::Counts,
+                Some(counts.tensor),
+            )?;
             let mut scan = improvised(self.frame, &[&counts], &sums, Fold::Sum);
             (scan.serial, scan.sinks[0].combine) = (vec![entry], Combine::Scan(Fold::Sum));
             sweep::bind_alone(self.gpu, self.frame, &scan)?;
-            self.launch("spread_digits", 8 * byte, self.target(byte + 1 == bytes), Some(sums.tensor))?;
-            [counts, sums].iter().for_each(|it| self.frame.release(it.tensor));
+            self.launch(
+                "spread_digits",
+                8 * byte,
+                self.target(byte + 1 == bytes),
+                Some(sums.tensor),
+            )?;
+            [counts, sums]
+                .iter()
+                .for_each(|it| self.frame.release(it.tensor));
         }
         Ok(())
     }
 
-    fn launch(&mut self, function: &'static str, setting: usize, target: Target, counts: Option<TensorId>) -> Result<()> {
+    fn launch(
+        &mut self,
+        function: &'static str,
+        setting: usize,
+        target: Target,
+        counts: Option<TensorId>,
+    ) -> Result<()> {
         let (mut new_len, mut new_pairs, mut result) = (self.len, None, None);
         match target {
             Target::Counts => {}
             Target::Pairs(len) => {
                 let axes = [self.lines, len].map(|size| self.frame.add_index(size));
-                let pairs = [self.key(), DType::U32].map(|it| self.frame.add_tensor(it, &axes).tensor);
+                let pairs =
+                    [self.key(), DType::U32].map(|it| self.frame.add_tensor(it, &axes).tensor);
                 pairs.iter().try_for_each(|&it| self.frame.allocate(it))?;
                 (new_len, new_pairs) = (len, Some(pairs));
             }
             Target::Result => {
-                new_len = *self.frame.shape(self.result).last().expect("a line has an axis");
+                new_len = *self
+                    .frame
+                    .shape(self.result)
+                    .last()
+                    .expect("a line has an axis");
                 result = Some(self.result);
             }
         }
         let (count, blocks) = match function {
-            "sort_runs" | "merge_runs" => (self.lines * self.len, (self.lines * self.len).div_ceil(Written::THREADS)),
+            "sort_runs" | "merge_runs" => (
+                self.lines * self.len,
+                (self.lines * self.len).div_ceil(Written::THREADS),
+            ),
             _ => [self.lines * self.len.div_ceil(self.part()); 2].into(),
         };
         let mut words = Words::default();
@@ -161,7 +212,9 @@ impl Sorter<'_, '_> {
         // its target, and writes nothing past the end of a line.
         unsafe { words.launch(self.gpu, self.frame, &kernel, grid)? };
         if !matches!(target, Target::Counts) {
-            old.into_iter().flatten().for_each(|it| self.frame.release(it));
+            old.into_iter()
+                .flatten()
+                .for_each(|it| self.frame.release(it));
             (self.pairs, self.len) = (new_pairs, if result.is_some() { self.len } else { new_len });
         }
         Ok(())

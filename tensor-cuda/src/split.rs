@@ -14,6 +14,8 @@ pub struct Cut {
     pub piece: IndexId,
     /// The positions in each piece but the last.
     pub span: usize,
+    /// Innermost first, the indices along which the pieces' results should be adjacent.
+    pub inner: Vec<IndexId>,
 }
 
 impl Cut {
@@ -27,6 +29,7 @@ impl Cut {
         Self {
             piece: frame.add_index(len.div_ceil(span)),
             span,
+            inner: Vec::new(),
         }
     }
 }
@@ -48,7 +51,8 @@ pub fn bind(
             .ordered_indices()
             .into_iter()
             .filter(|index| !pass.serial.contains(index));
-        let axes: Vec<_> = [cut.piece].into_iter().chain(kept).collect();
+        let mut axes: Vec<_> = [cut.piece].into_iter().chain(kept).collect();
+        axes.sort_by_key(|index| cut.inner.iter().rev().position(|it| it == index));
         frame.add_tensor(frame.dtype(sink.access.tensor), &axes)
     };
     let (mut main, mut carries) = (pass.clone(), Vec::new());

@@ -220,7 +220,7 @@ impl Threads {
 
     /// For a map, an outer axis along which some inputs are adjacent though the result is not, and those inputs.
     fn crossing(&self, binding: &Binding) -> Option<(usize, Dims)> {
-        let is_long = |axis: &ThreadAxis| axis.size >= Square::SIDE / 2;
+        let is_long = |axis: &ThreadAxis| axis.size >= 16;
         let is_large_map = !self.has_teams && volume(&self.outer) >= LEAST_SPECIALISED;
         let first = *self
             .outer
@@ -233,7 +233,7 @@ impl Threads {
             .filter(|(_, axis)| is_long(axis))
             .find_map(|(number, &axis)| {
                 let crosses = |&cell: &usize| {
-                    binding.is_adjacent(cell, axis)
+                    binding.spread(&[cell], axis) == 1
                         && (2..u64::MAX).contains(&binding.spread(&[cell], first))
                 };
                 // A block has 48 KiB of shared memory, and a square takes up to 8.3.
@@ -307,8 +307,11 @@ fn launch_squares(
 ) -> Result<()> {
     let (down, across) = (rest.remove(down), rest.remove(0));
     binding.arrange(&[&[across], &[down], &rest], None);
-    let squares =
-        across.size.div_ceil(Square::SIDE) * down.size.div_ceil(Square::SIDE) * volume(&rest);
+    // Narrow elements need a longer side to fill the same lines of memory.
+    let is_narrow = |&cell: &usize| binding.nest.cells[cell].dtype.as_read().size() <= 2;
+    let is_large = across.size.min(down.size) >= 64 && crosswise.iter().all(is_narrow);
+    let side = if is_large { 64 } else { 32 };
+    let squares = across.size.div_ceil(side) * down.size.div_ceil(side) * volume(&rest);
     let grid = Grid {
         blocks: squares,
         pieces: 1,
@@ -322,6 +325,7 @@ fn launch_squares(
             &Square {
                 nest: &binding.nest,
                 crosswise,
+                side,
             },
             grid,
         )

@@ -81,27 +81,19 @@ pub unsafe trait Backend: Any + fmt::Display + Send + Sync + RefUnwindSafe {
     ///
     /// # Safety
     /// The work so far must write those two numbers.
-    unsafe fn judge(&self, extremes: [&Buffer; 2], verdict: &Verdict, _source: Option<Location>) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { judge_now(self, extremes, verdict) }
+    unsafe fn judge(
+        &self,
+        extremes: [&Buffer; 2],
+        verdict: &Verdict,
+        _source: Option<Location>,
+    ) -> Result<()> {
+        let mut values = [0i64; 2];
+        for (value, buffer) in values.iter_mut().zip(extremes) {
+            // SAFETY: the caller's promise.
+            unsafe { self.download(buffer.start(), (&raw mut *value).cast(), size_of::<i64>())? };
+        }
+        verdict(values)
     }
-}
-
-/// Waits for the two numbers, and judges them.
-///
-/// # Safety
-/// That of [`Backend::judge`].
-pub unsafe fn judge_now(
-    backend: &(impl Backend + ?Sized),
-    extremes: [&Buffer; 2],
-    verdict: &Verdict,
-) -> Result<()> {
-    let mut values = [0i64; 2];
-    for (value, buffer) in values.iter_mut().zip(extremes) {
-        // SAFETY: the caller's promise.
-        unsafe { backend.download(buffer.start(), (&raw mut *value).cast(), size_of::<i64>())? };
-    }
-    verdict(values)
 }
 
 /// A back end that is open, and stays so. The second reference keeps it to one word in every tensor.

@@ -6,25 +6,44 @@ use std::ffi::OsStr;
 
 /// How each product used the tensor cores.
 fn means(kernels: &[Kernel]) -> Vec<&'static str> {
-    let products = kernels.iter().filter(|it| it.kind == KernelKind::Contraction);
-    products.map(|it| it.tensor_cores.unwrap_or("none")).collect()
+    let products = kernels
+        .iter()
+        .filter(|it| it.kind == KernelKind::Contraction);
+    products
+        .map(|it| it.tensor_cores.unwrap_or("none"))
+        .collect()
 }
 
 fn are_generated(kernels: &[Kernel]) -> Vec<bool> {
-    means(kernels).into_iter().map(|it| it.contains("mma")).collect()
+    means(kernels)
+        .into_iter()
+        .map(|it| it.contains("mma"))
+        .collect()
 }
 
-fn convolution<E: Float>(on: &Device, [inputs, outputs, groups, stride, side]: [usize; 5]) -> Vec<AnyTensor> {
+fn convolution<E: Float>(
+    on: &Device,
+    [inputs, outputs, groups, stride, side]: [usize; 5],
+) -> Vec<AnyTensor> {
     let window = nn::Window::new([3, 3]).padding([1, 1]).stride([stride; 2]);
-    let mut layer = nn::Conv2d::<Any, Any, E>::grouped(Dyn(inputs), Dyn(outputs), window, groups, &mut Rng::new(1));
+    let mut layer = nn::Conv2d::<Any, Any, E>::grouped(
+        Dyn(inputs),
+        Dyn(outputs),
+        window,
+        groups,
+        &mut Rng::new(1),
+    );
     nn::to(&mut layer, on);
-    let x = batch(on, [3, inputs, side, side], 2).cast::<E>().requires_grad();
+    let x = batch(on, [3, inputs, side, side], 2)
+        .cast::<E>()
+        .requires_grad();
     let y: Tensor<(Any, Any, Any, Any), E> = layer.forward_as(&x);
     with_gradients(y, &[&x, &layer.weight.try_into_shape().unwrap()])
 }
 
 fn gated(on: &Device) -> Tensor<(Any, Any), bf16> {
-    let [x, w, gate] = [[70, 264], [264, 136], [70, 136]].map(|it| matrix(on, it, it[0] as u64).cast::<bf16>());
+    let [x, w, gate] =
+        [[70, 264], [264, 136], [70, 136]].map(|it| matrix(on, it, it[0] as u64).cast::<bf16>());
     tensor!(y[n, o] = swish(gate[n, o]) * x[n, i] * w[i, o])
 }
 
@@ -77,7 +96,11 @@ gpu_tests! {
 #[ignore = "needs the emulator"]
 fn wgmma_runs_only_if_it_proves_itself_and_the_verdict_is_kept() {
     let parent = |folder: &std::path::Path| {
-        let cases = [("wgmma", "90", "0"), ("mma.sync", "90", "1"), ("cuBLASLt", "75", "0")];
+        let cases = [
+            ("wgmma", "90", "0"),
+            ("mma.sync", "90", "1"),
+            ("cuBLASLt", "75", "0"),
+        ];
         for (role, architecture, is_faulty) in cases {
             let cache = folder.join(role);
             let variables = [

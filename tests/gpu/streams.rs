@@ -7,7 +7,11 @@ type Heads<E> = Tensor<(Any, Any, Any, Any), E>;
 
 /// Queries, keys and values.
 fn operands<E: Float>(on: &Device, [heads, queries, keys, width]: [usize; 4]) -> [Heads<E>; 3] {
-    [(queries, 1), (keys, 2), (keys, 3)].map(|(len, seed)| batch(on, [1, heads, len, width], seed).cast::<E>().requires_grad())
+    [(queries, 1), (keys, 2), (keys, 3)].map(|(len, seed)| {
+        batch(on, [1, heads, len, width], seed)
+            .cast::<E>()
+            .requires_grad()
+    })
 }
 
 /// For each stream, whether it ran on tensor cores.

@@ -83,7 +83,11 @@ pub fn agree<S: Shape, E: Element>(
 
 /// Compares all that `work` gives with the CPU's, relative to each tensor's largest element. Returns the GPU's kernels.
 #[track_caller]
-pub fn agree_all(gpu: &Device, tolerance: f64, work: impl Fn(&Device) -> Vec<AnyTensor>) -> Vec<indicial::Kernel> {
+pub fn agree_all(
+    gpu: &Device,
+    tolerance: f64,
+    work: impl Fn(&Device) -> Vec<AnyTensor>,
+) -> Vec<indicial::Kernel> {
     let (found, trace) = indicial::trace(|| work(gpu));
     assert_all_close(found, work(&Device::cpu()), tolerance);
     trace.kernels().to_vec()
@@ -96,9 +100,14 @@ pub fn assert_all_close(found: Vec<AnyTensor>, expected: Vec<AnyTensor>, toleran
         assert_eq!(both.0.sizes(), both.1.sizes());
         let [found, expected] = <[_; 2]>::from(both).map(|it| {
             let flat = it.cast(DType::F64).reshape(&[it.sizes().iter().product()]);
-            flat.unwrap().try_into_tensor::<(Any,), f64>().unwrap().to_vec()
+            flat.unwrap()
+                .try_into_tensor::<(Any,), f64>()
+                .unwrap()
+                .to_vec()
         });
-        let most = expected.iter().fold(1e-30, |most: f64, it| most.max(it.abs()));
+        let most = expected
+            .iter()
+            .fold(1e-30, |most: f64, it| most.max(it.abs()));
         for (at, (a, b)) in found.into_iter().zip(expected).enumerate() {
             let is_close = a == b || (a - b).abs() <= tolerance * most || a.is_nan() && b.is_nan();
             assert!(is_close, "element {at} of result {number} is {a}, not {b}");
@@ -107,8 +116,14 @@ pub fn assert_all_close(found: Vec<AnyTensor>, expected: Vec<AnyTensor>, toleran
 }
 
 /// A result, and then the gradients of some leaves for scattered weights.
-pub fn with_gradients<S: Shape, L: Shape, E: Float>(y: Tensor<S, E>, leaves: &[&Tensor<L, E>]) -> Vec<AnyTensor> {
+pub fn with_gradients<S: Shape, L: Shape, E: Float>(
+    y: Tensor<S, E>,
+    leaves: &[&Tensor<L, E>],
+) -> Vec<AnyTensor> {
     let gradients = y.backward_with(&random::<S>(&y.device(), y.sizes(), 9).cast());
     let of = |leaf: &&Tensor<L, E>| gradients.get_as::<f64, _>(leaf).unwrap().into();
-    [y.detach().into()].into_iter().chain(leaves.iter().map(of)).collect()
+    [y.detach().into()]
+        .into_iter()
+        .chain(leaves.iter().map(of))
+        .collect()
 }

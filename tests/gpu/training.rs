@@ -43,12 +43,18 @@ fn labels(on: &Device, len: usize, seed: u64) -> [Labels; 2] {
 /// A run whose steps meet a checkpoint, a short batch, a written weight and a clone that is kept.
 fn run<E: Float, O: nn::Optimizer>(on: &Device, new: impl Fn() -> O) -> Vec<AnyTensor> {
     let (mut net, mut optimizer, mut rng) = (net::<E>(on), new(), Rng::new(3));
-    let mut step = nn::TrainingStep::new(loss::<E>).clip(0.5).schedule(nn::Schedule::cosine(0.05, 0.01, 12).warm_up(3));
+    let mut step = nn::TrainingStep::new(loss::<E>)
+        .clip(0.5)
+        .schedule(nn::Schedule::cosine(0.05, 0.01, 12).warm_up(3));
     let (folder, mut results) = (tempfile::tempdir().unwrap(), Vec::new());
     let path = folder.path().join("checkpoint");
     for number in 0..13 {
         let batch = labels(&Device::cpu(), if number == 5 { 7 } else { 16 }, number);
-        results.push(step.run(&mut net, &mut optimizer, &mut rng, &batch).unwrap().into());
+        results.push(
+            step.run(&mut net, &mut optimizer, &mut rng, &batch)
+                .unwrap()
+                .into(),
+        );
         if [1, 8, 12].contains(&number) {
             assert_eq!(step.is_recorded(), !on.is_cpu(), "after step {number}");
         }
@@ -63,7 +69,10 @@ fn run<E: Float, O: nn::Optimizer>(on: &Device, new: impl Fn() -> O) -> Vec<AnyT
             _ => {}
         }
     }
-    assert_eq!((optimizer.steps(), rng), (12, after_draws(3, (11 * 16 + 7) * 8)));
+    assert_eq!(
+        (optimizer.steps(), rng),
+        (12, after_draws(3, (11 * 16 + 7) * 8))
+    );
     results.extend([net.tied[0].weight.detach(), net.tied[1].weight.detach()].map(Into::into));
     results.push(net.norm.running_var.into());
     results
@@ -125,33 +134,69 @@ fn count(events: &[String], wanted: &str) -> usize {
 #[test]
 #[ignore = "needs the emulator"]
 fn gpt2_is_bound_to_tensor_cores_and_its_step_never_waits() {
-    let settings = [("EMULATOR_IDLE", "1"), ("EMULATOR_PROCESSORS", "108"), ("EMULATOR_ARCHITECTURE", "80"), ("EMULATOR_MEMORY", "80000000000")];
-    observed(&settings.map(|(name, value)| (name, OsStr::new(value))), |gpu| {
-        let mut model = nn::skip_init(|| Gpt::<bf16>::new(Sizes::SMALLEST_GPT2, &mut Rng::new(0)));
-        nn::to(&mut model, gpu);
-        let (mut optimizer, mut rng) = (scratch::optimizer(1e-4), Rng::new(0));
-        let batch: [Ids; 2] = [(); 2].map(|()| Tensor::uniform_of((Dyn(8), Dyn(1024)), 0, 50257, &mut rng).to(gpu));
+    let settings = [
+        ("EMULATOR_IDLE", "1"),
+        ("EMULATOR_PROCESSORS", "108"),
+        ("EMULATOR_ARCHITECTURE", "80"),
+        ("EMULATOR_MEMORY", "80000000000"),
+    ];
+    observed(
+        &settings.map(|(name, value)| (name, OsStr::new(value))),
+        |gpu| {
+            let mut model =
+                nn::skip_init(|| Gpt::<bf16>::new(Sizes::SMALLEST_GPT2, &mut Rng::new(0)));
+            nn::to(&mut model, gpu);
+            let (mut optimizer, mut rng) = (scratch::optimizer(1e-4), Rng::new(0));
+            let batch: [Ids; 2] = [(); 2]
+                .map(|()| Tensor::uniform_of((Dyn(8), Dyn(1024)), 0, 50257, &mut rng).to(gpu));
 
-        let (mut gradients, trace) = indicial::trace(|| model.loss(&batch[0], &batch[1]).backward());
-        let is_product = |kind| matches!(kind, KernelKind::Contraction | KernelKind::Tile | KernelKind::Chain);
-        let products = Vec::from_iter(trace.kernels().iter().filter(|it| is_product(it.kind)));
-        assert_eq!(products.len(), 3 * (12 * 5 + 1), "{trace}");
-        assert!(products.iter().all(|it| it.tensor_cores.is_some()), "{trace}");
-        assert!(trace.kernels().len() < 12 * 50, "{trace}");
-        if std::env::var_os("SHOW").is_some() { std::fs::write("/tmp/trace.txt", trace.to_string()).unwrap(); } // TUNE
+            let (mut gradients, trace) =
+                indicial::trace(|| model.loss(&batch[0], &batch[1]).backward());
+            let is_product = |kind| {
+                matches!(
+                    kind,
+                    KernelKind::Contraction | KernelKind::Tile | KernelKind::Chain
+                )
+            };
+            let products = Vec::from_iter(trace.kernels().iter().filter(|it| is_product(it.kind)));
+            assert_eq!(products.len(), 3 * (12 * 5 + 1), "{trace}");
+            assert!(
+                products.iter().all(|it| it.tensor_cores.is_some()),
+                "{trace}"
+            );
+            assert!(trace.kernels().len() < 12 * 50, "{trace}");
+            if std::env::var_os("SHOW").is_some() {
+                std::fs::write("/tmp/trace.txt", trace.to_string()).unwrap();
+            } // TUNE
 
-        optimizer.step(&mut model, &gradients);
-        let passes = events(|| gradients = model.loss(&batch[0], &batch[1]).backward());
-        let clipping = events(|| nn::clip_gradients(&model, &mut gradients, 1.0));
-        let update = events(|| optimizer.step(&mut model, &gradients));
-        assert_eq!([&passes, &clipping, &update].map(|it| count(it, "synchronize")), [0, 1, 0]);
-        // There are 148 parameters.
-        assert!(count(&clipping, "launch") < 30 && count(&update, "launch") < 40, "{clipping:?} {update:?}");
+            optimizer.step(&mut model, &gradients);
+            let passes = events(|| gradients = model.loss(&batch[0], &batch[1]).backward());
+            let clipping = events(|| nn::clip_gradients(&model, &mut gradients, 1.0));
+            let update = events(|| optimizer.step(&mut model, &gradients));
+            assert_eq!(
+                [&passes, &clipping, &update].map(|it| count(it, "synchronize")),
+                [0, 1, 0]
+            );
+            // There are 148 parameters.
+            assert!(
+                count(&clipping, "launch") < 30 && count(&update, "launch") < 40,
+                "{clipping:?} {update:?}"
+            );
 
-        let mut step = nn::TrainingStep::new(|model: &mut Gpt<bf16>, [ids, next]: &[Ids; 2], _| model.loss(ids, next)).clip(1.0);
-        let mut take = || events(|| step.run(&mut model, &mut optimizer, &mut rng, &batch).unwrap());
-        let [_, _, _, steady] = [(); 4].map(|()| take());
-        // The numbers of the optimizer go up, and the loss is copied out of the graph.
-        assert_eq!(steady, ["upload 11840", "replay", "launch"]);
-    });
+            let mut step =
+                nn::TrainingStep::new(|model: &mut Gpt<bf16>, [ids, next]: &[Ids; 2], _| {
+                    model.loss(ids, next)
+                })
+                .clip(1.0);
+            let mut take = || {
+                events(|| {
+                    step.run(&mut model, &mut optimizer, &mut rng, &batch)
+                        .unwrap()
+                })
+            };
+            let [_, _, _, steady] = [(); 4].map(|()| take());
+            // The numbers of the optimizer go up, and the loss is copied out of the graph.
+            assert_eq!(steady, ["upload 11840", "replay", "launch"]);
+        },
+    );
 }

@@ -82,6 +82,7 @@ struct Options {
 }
 
 const CONFIG: &str = "config.json";
+const WEIGHTS: &str = "model.safetensors";
 const CHECKPOINT: &str = "checkpoint.safetensors";
 
 fn main() -> ExitCode {
@@ -114,9 +115,28 @@ impl Options {
             return Ok((corpus, None));
         }
         let path = Source::new(&self.tokenizer)?.file("tokenizer.json")?;
-        let corpus = Corpus::read(&self.data, &command::tokenizer(&path)?, self.length, &limits)?;
+        let corpus = Corpus::read(
+            &self.data,
+            &command::tokenizer(&path)?,
+            self.length,
+            &limits,
+        )?;
         Ok((corpus, Some(path)))
     }
+}
+
+fn flags(
+    Sizes {
+        vocabulary,
+        context,
+        width,
+        heads,
+        layers,
+    }: Sizes,
+) -> String {
+    format!(
+        "--layers {layers} --width {width} --heads {heads} --length {context} --vocabulary {vocabulary}"
+    )
 }
 
 /// Writes what `generate` needs besides the weights.
@@ -132,8 +152,16 @@ fn describe(out: &Path, sizes: Sizes, tokenizer: Option<&Path>) -> Result<()> {
 }
 
 fn train<E: Float>(options: &Options) -> Result<()> {
-    let Options { rate, steps, device, .. } = options;
-    ensure!(*rate > 0.0 && rate.is_finite(), "--rate is {rate}, but must be above 0");
+    let Options {
+        rate,
+        steps,
+        device,
+        ..
+    } = options;
+    ensure!(
+        *rate > 0.0 && rate.is_finite(),
+        "--rate is {rate}, but must be above 0"
+    );
     let (sizes, (corpus, tokenizer)) = (options.sizes()?, options.corpus()?);
     let mut passages = Rng::new(options.seed);
     let mut model = Gpt::<E>::new(sizes, &mut passages.split());
@@ -142,20 +170,38 @@ fn train<E: Float>(options: &Options) -> Result<()> {
     match &options.out {
         Some(out) if out.join(CHECKPOINT).exists() => {
             let found: Sizes = stored::json(&out.join(CONFIG))?;
-            ensure!(found == sizes, "{} has a model of {found:?}, not of {sizes:?}", out.display());
+            ensure!(
+                found == sizes,
+                "{} has a model of {}, not of {}",
+                out.display(),
+                flags(found),
+                flags(sizes)
+            );
             passages = nn::load_training(&mut model, &mut optimizer, out.join(CHECKPOINT))?;
             losses = curve::load(out, optimizer.steps())?;
             eprintln!("resuming {} at step {}", out.display(), losses.len());
         }
-        Some(out) => describe(out, sizes, tokenizer.as_deref()).with_context(|| format!("cannot write to {}", out.display()))?,
+        Some(out) => {
+            let (weights, name) = (out.join(WEIGHTS), out.display());
+            ensure!(
+                !weights.exists(),
+                "{name} has a model but no checkpoint to go on from; name another --out"
+            );
+            describe(out, sizes, tokenizer.as_deref())
+                .with_context(|| format!("cannot write to {name}"))?;
+        }
         None => {}
     }
     eprintln!("{} parameters, on {device}", nn::parameter_count(&model));
 
-    let schedule = nn::Schedule::cosine(*rate, rate / 10.0, *steps).warm_up(options.warm_up.unwrap_or(steps / 10));
+    let schedule = nn::Schedule::cosine(*rate, rate / 10.0, *steps)
+        .warm_up(options.warm_up.unwrap_or(steps / 10));
     let loss = |model: &mut Gpt<E>, [ids, next]: &[Ids; 2], _: &mut Rng| model.loss(ids, next);
     let mut step = nn::TrainingStep::new(loss).clip(1.0).schedule(schedule);
-    let (end, mut no_draws) = (options.until.map_or(*steps, |it| it.min(*steps)), Rng::new(0));
+    let (end, mut no_draws) = (
+        options.until.map_or(*steps, |it| it.min(*steps)),
+        Rng::new(0),
+    );
     // Reading a loss waits for the device, so they are read only to be shown.
     let (mut unread, mut start) = (Vec::new(), Instant::now());
     loop {
@@ -169,15 +215,19 @@ fn train<E: Float>(options: &Options) -> Result<()> {
             let count = unread.len();
             losses.extend(unread.drain(..).map(|it| it.item()));
             let loss = losses[losses.len() - count..].iter().sum::<f32>() / count as f32;
-            let pace = (count * options.batch.get() * sizes.context) as f64 / start.elapsed().as_secs_f64();
-            writeln!(io::stdout(), "step {done}: loss {loss:.4}, {pace:.0} tokens a second")?;
+            let pace = (count * options.batch.get() * sizes.context) as f64
+                / start.elapsed().as_secs_f64();
+            writeln!(
+                io::stdout(),
+                "step {done}: loss {loss:.4}, {pace:.0} tokens a second"
+            )?;
             ensure!(loss.is_finite(), "the loss is {loss}; lower --rate");
             start = Instant::now();
         }
         if let Some(out) = options.out.as_ref().filter(|_| saves) {
-            nn::save(&model, out.join("model.safetensors"))?;
             curve::save(&losses, out)?;
             nn::save_training(&model, &optimizer, &passages, out.join(CHECKPOINT))?;
+            nn::save(&model, out.join(WEIGHTS))?;
             start = Instant::now();
         }
         if done >= end {

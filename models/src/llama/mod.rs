@@ -163,8 +163,12 @@ impl Decoder for Llama {
     ) -> Hidden {
         let (tokens,) = ids.shape();
         let angle = match past {
-            Past::Known(past) => tensor!(angle[t < tokens, p] = (index(t) + past) as f32 * self.frequencies[p]),
-            Past::Stored(past) => tensor!(angle[t < tokens, p] = past[] as f32 * self.frequencies[p]),
+            Past::Known(past) => {
+                tensor!(angle[t < tokens, p] = (index(t) + past) as f32 * self.frequencies[p])
+            }
+            Past::Stored(past) => {
+                tensor!(angle[t < tokens, p] = past[] as f32 * self.frequencies[p])
+            }
         };
         let (cos, sin) = tensor! {
             cos[t, p] = cos(angle[t, p]);

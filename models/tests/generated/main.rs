@@ -2,10 +2,14 @@
 
 mod finetune;
 mod gguf;
+mod pretrain;
 mod variants;
 
 use indicial::prelude::*;
-use indicial_models::{bert::Bert, decoder::Decoder, hub::Source, llama::Llama, resnet::ResNet};
+use indicial_models::{
+    bert::Bert, decoder::Decoder, gpt2::Gpt2, hub::Source, llama::Llama, replay::Feeder,
+    resnet::ResNet,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::{fs, path::Path, process::Command};
@@ -102,6 +106,46 @@ fn run(program: &str, model: impl AsRef<Path>, arguments: &[&str]) -> Result<Val
     } else {
         Err(String::from_utf8(output.stderr).unwrap())
     }
+}
+
+/// On a GPU, single tokens replay a captured step, which must also survive a longer piece, a cut and a cache that grows.
+fn assert_feeds_as_forward_does(model: &impl Decoder, count: usize) {
+    let ids = Vec::from_iter((0..count as u32).map(|n| n * n % 11));
+    let (mut feeder, mut cache) = (Feeder::new(model), model.cache(count));
+    let mut len = 0;
+    for step in [3, 1, 1, 0, 1, count - 9, 1, 1, 1] {
+        if step == 0 {
+            len -= 1;
+            feeder.truncate(len);
+            cache.truncate(len);
+            continue;
+        }
+        let piece = &ids[len..len + step];
+        let expected = model.forward(piece, &mut cache).unwrap().to_vec();
+        assert_close(
+            &feeder.feed(piece).unwrap().to_vec(),
+            &json!(expected),
+            2e-4,
+        );
+        len += step;
+    }
+    let error = feeder.feed(&[1 << 20]).unwrap_err().to_string();
+    assert!(
+        error.contains("is not in the model's vocabulary"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_feeder_gives_the_logits_of_the_plain_cache() {
+    let mut llama = fixture("llama");
+    llama["config"]["max_position_embeddings"] = 600.into();
+    assert_feeds_as_forward_does(
+        &Llama::from_folder(folder(&llama).path(), &device()).unwrap(),
+        516,
+    );
+    let folder = pretrain::untrained();
+    assert_feeds_as_forward_does(&Gpt2::from_folder(folder.path(), &device()).unwrap(), 16);
 }
 
 #[test]

@@ -38,7 +38,12 @@ impl Graph {
         match *gpu {}
     }
 
-    pub fn capture_in_place(gpu: &Gpu, _: &mut [Array], _: &[Array], _: StepFunction) -> Result<Self> {
+    pub fn capture_in_place(
+        gpu: &Gpu,
+        _: &mut [Array],
+        _: &[Array],
+        _: StepFunction,
+    ) -> Result<Self> {
         match *gpu {}
     }
 

@@ -51,5 +51,9 @@ pub fn is_traced() -> bool {
 /// Zeros that never pass through the host.
 #[track_caller]
 pub fn zeros_on<S: Shape, E: Element>(shape: S, device: &Device) -> Tensor<S, E> {
-    Tensor::from_raw(or_panic(RawTensor::zeros(device, E::DTYPE, shape.sizes().as_ref())))
+    Tensor::from_raw(or_panic(RawTensor::zeros(
+        device,
+        E::DTYPE,
+        shape.sizes().as_ref(),
+    )))
 }

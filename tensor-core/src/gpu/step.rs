@@ -45,13 +45,19 @@ pub trait StepState {
 
 /// Visits the arrays that are on the device. The others are constants of the step.
 fn each_on(device: &Device, state: &mut impl StepState, mut visit: impl FnMut(&mut Array)) {
-    state.each(&mut |Carried(array)| array.filter(|it| it.device() == device.0).into_iter().for_each(&mut visit));
+    state.each(&mut |Carried(array)| {
+        array
+            .filter(|it| it.device() == device.0)
+            .into_iter()
+            .for_each(&mut visit)
+    });
 }
 
 /// The type and the sizes of each tensor.
 pub fn outline(tensors: &impl Tensors) -> Vec<(DType, Vec<usize>)> {
     let all = flattened(tensors).into_iter();
-    all.map(|it| (it.dtype(), it.layout().sizes().into())).collect()
+    all.map(|it| (it.dtype(), it.layout().sizes().into()))
+        .collect()
 }
 
 /// The tensors on a device.
@@ -79,7 +85,9 @@ struct Restore<'a, T: StepState> {
 impl<T: StepState> Drop for Restore<'_, T> {
     fn drop(&mut self) {
         let mut own = self.own.drain(..);
-        each_on(self.device, self.state, |array| own.next().into_iter().for_each(|it| *array = it));
+        each_on(self.device, self.state, |array| {
+            own.next().into_iter().for_each(|it| *array = it)
+        });
     }
 }
 
@@ -95,14 +103,18 @@ impl<O: Tensors> CapturedStep<O> {
         let (mut own, mut outputs) = (Vec::new(), None);
         let hollow = Array::zeros(device.0, DType::U8, &[0])?;
         let take_all = |state: &mut T, into: &mut Vec<Array>| {
-            each_on(device, state, |array| into.push(std::mem::replace(array, hollow.clone())));
+            each_on(device, state, |array| {
+                into.push(std::mem::replace(array, hollow.clone()))
+            });
         };
         take_all(state, &mut own);
         let mut restore = Restore { device, state, own };
         let Restore { state, own, .. } = &mut restore;
         let graph = Graph::capture_in_place(gpu, own, &flattened(inputs), &mut |lent, given| {
             let mut loans = std::mem::take(lent).into_iter();
-            each_on(device, *state, |array| loans.next().into_iter().for_each(|it| *array = it));
+            each_on(device, *state, |array| {
+                loans.next().into_iter().for_each(|it| *array = it)
+            });
             let results = step(state, &Outline::of(inputs).filled(given));
             take_all(state, lent);
             outputs = Some(Outline::of(&results));

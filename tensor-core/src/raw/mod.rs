@@ -234,7 +234,7 @@ impl RawTensor {
                 sizes,
                 allocated_bytes,
                 is_compiled: false,
-tensor_cores: None,
+                tensor_cores: None,
             };
             stopwatch.record(&label, Location::caller());
         }

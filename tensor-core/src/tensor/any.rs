@@ -45,7 +45,10 @@ impl AnyTensor {
     #[track_caller]
     #[must_use]
     pub fn cast(&self, dtype: DType) -> Self {
-        assert!(dtype.quantization().is_none(), "a tensor cannot be cast to {dtype}; use `Quantized`");
+        assert!(
+            dtype.quantization().is_none(),
+            "a tensor cannot be cast to {dtype}; use `Quantized`"
+        );
         if dtype == self.dtype() {
             self.clone()
         } else {

@@ -20,7 +20,11 @@ struct Deferred {
 impl Deferred {
     /// Launches with the same key can share a grid without many idle blocks.
     fn key(&self) -> (*const Kernel, usize, usize, u32) {
-        let Grid { blocks, pieces, threads } = self.grid;
+        let Grid {
+            blocks,
+            pieces,
+            threads,
+        } = self.grid;
         (self.kernel, pieces, threads, blocks.max(16).ilog2() / 2)
     }
 }
@@ -48,14 +52,23 @@ impl Bundle {
         OPEN.with_borrow(Option::is_none).then(|| {
             gpu.memory.hold();
             let stages = Vec::new();
-            OPEN.set(Some(Open { gpu, stages, next: 0, task: 0, users: HashMap::new() }));
+            OPEN.set(Some(Open {
+                gpu,
+                stages,
+                next: 0,
+                task: 0,
+                users: HashMap::new(),
+            }));
             Self(gpu, PhantomData)
         })
     }
 
     /// What follows needs no result of the earlier tasks, and writes no element that they write.
     pub fn next_task(&mut self) -> Result<()> {
-        OPEN.with_borrow_mut(|open| open.iter_mut().for_each(|open| (open.next, open.task) = (0, open.task + 1)));
+        OPEN.with_borrow_mut(|open| {
+            open.iter_mut()
+                .for_each(|open| (open.next, open.task) = (0, open.task + 1))
+        });
         if self.0.memory.holds_much() {
             self.0.start_bundled()?;
             self.0.memory.let_go();
@@ -82,7 +95,9 @@ impl Gpu {
     fn with_bundle<T>(&self, look: impl FnOnce(&mut Open) -> T) -> Option<T> {
         let look = |open: &RefCell<Option<Open>>| {
             let mut open = open.borrow_mut();
-            open.as_mut().filter(|it| std::ptr::eq(it.gpu, self)).map(look)
+            open.as_mut()
+                .filter(|it| std::ptr::eq(it.gpu, self))
+                .map(look)
         };
         OPEN.try_with(look).ok().flatten()
     }
@@ -94,9 +109,14 @@ impl Gpu {
     pub(crate) unsafe fn defer(&self, kernel: &'static Kernel, words: &[u64], grid: Grid) -> bool {
         let defer = |open: &mut Open| {
             open.next += 1;
-            open.stages.resize_with(open.stages.len().max(open.next), Vec::new);
+            open.stages
+                .resize_with(open.stages.len().max(open.next), Vec::new);
             let words = words.into();
-            open.stages[open.next - 1].push(Deferred { kernel, words, grid });
+            open.stages[open.next - 1].push(Deferred {
+                kernel,
+                words,
+                grid,
+            });
         };
         kernel.needs.shared_bytes == 0 && self.with_bundle(defer).is_some()
     }
@@ -111,7 +131,9 @@ impl Gpu {
         if self.with_bundle(conflicts) == Some(true) {
             self.start_bundled()?;
         }
-        self.with_bundle(|open| _ = open.users.entry(address).or_default()[role].get_or_insert(open.task));
+        self.with_bundle(|open| {
+            _ = open.users.entry(address).or_default()[role].get_or_insert(open.task)
+        });
         Ok(())
     }
 
@@ -125,7 +147,9 @@ impl Gpu {
             stage.sort_by_key(Deferred::key);
             for alike in stage.chunk_by(|one, other| one.key() == other.key()) {
                 let most = MOST_WORDS / alike[0].kernel.words;
-                alike.chunks(most.max(1)).try_for_each(|some| self.start_together(some, most))?;
+                alike
+                    .chunks(most.max(1))
+                    .try_for_each(|some| self.start_together(some, most))?;
             }
         }
         Ok(())
@@ -133,7 +157,9 @@ impl Gpu {
 
     /// The bundled form has room for `most` launches.
     fn start_together(&self, launches: &[Deferred], most: usize) -> Result<()> {
-        let Deferred { kernel, mut grid, .. } = launches[0];
+        let Deferred {
+            kernel, mut grid, ..
+        } = launches[0];
         let mut words = Vec::from_iter(launches.iter().flat_map(|it| &it.words).copied());
         let mut function = self.function(kernel)?;
         if launches.len() > 1 {

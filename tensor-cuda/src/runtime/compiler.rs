@@ -113,12 +113,23 @@ impl Compiler {
     }
 
     fn options(&self, has_wgmma: bool) -> String {
-        let (suffix, define) = if has_wgmma { ("a", " -DWGMMA") } else { ("", "") };
-        format!("--gpu-architecture={}{suffix} {OPTIONS}{define}", self.target)
+        let (suffix, define) = if has_wgmma {
+            ("a", " -DWGMMA")
+        } else {
+            ("", "")
+        };
+        format!(
+            "--gpu-architecture={}{suffix} {OPTIONS}{define}",
+            self.target
+        )
     }
 
     fn key(&self, source: &str, has_wgmma: bool) -> String {
-        format!("// NVRTC {} {}\n{source}", self.nvrtc.version, self.options(has_wgmma))
+        format!(
+            "// NVRTC {} {}\n{source}",
+            self.nvrtc.version,
+            self.options(has_wgmma)
+        )
     }
 
     /// A whole cubin, or PTX with its closing zero byte.
@@ -127,7 +138,9 @@ impl Compiler {
         if let Some(image) = self.cache.as_ref().and_then(|cache| cache.read(&key)) {
             return Ok(image);
         }
-        let image = self.nvrtc.compile(source, &self.options(false), self.format)?;
+        let image = self
+            .nvrtc
+            .compile(source, &self.options(false), self.format)?;
         if let Some(cache) = &self.cache {
             cache.write(&key, &image);
         }

@@ -106,7 +106,9 @@ impl DriverContext {
         };
         let processors =
             attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as usize;
-        let shared_bytes = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(0) as usize;
+        let shared_bytes =
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(0)
+                as usize;
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         // SAFETY: the driver has just named the device.
@@ -226,7 +228,9 @@ impl Entered {
             // SAFETY: the function has just been loaded.
             unsafe { sys::cuFuncSetAttribute(function, most, shared_bytes as i32) }
                 .result()
-                .map_err(failed(&format!("give a kernel {shared_bytes} bytes of shared memory")))?;
+                .map_err(failed(&format!(
+                    "give a kernel {shared_bytes} bytes of shared memory"
+                )))?;
         }
         Ok(KernelFunction {
             handle: DriverHandle(function),

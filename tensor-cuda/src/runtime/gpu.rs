@@ -116,7 +116,9 @@ impl Gpu {
 
     /// The kernel's usual form. It is compiled if it is new.
     pub(crate) fn function(&self, kernel: &Kernel) -> Result<KernelFunction> {
-        self.loaded(&kernel.plain, kernel, || self.compiler.image(&kernel.source))
+        self.loaded(&kernel.plain, kernel, || {
+            self.compiler.image(&kernel.source)
+        })
     }
 
     pub(super) fn loaded(
@@ -173,7 +175,12 @@ impl Gpu {
     ///
     /// # Safety
     /// That of [`Self::launch`].
-    pub(crate) unsafe fn start(&self, blueprint: &impl Blueprint, words: &[u64], grid: &Grid) -> Result<()> {
+    pub(crate) unsafe fn start(
+        &self,
+        blueprint: &impl Blueprint,
+        words: &[u64],
+        grid: &Grid,
+    ) -> Result<()> {
         let function = self.function(self.kernels.get(blueprint, words.len()))?;
         // SAFETY: the caller's promise.
         unsafe { self.launch(function, words, grid, 1) }

@@ -86,7 +86,10 @@ impl Memory {
 
     pub fn holds_much(&self) -> bool {
         let held = locked(&self.held);
-        let sizes = held.blocks.iter().map(|it| it.0.class.unwrap_or(MOST_HELD / 64));
+        let sizes = held
+            .blocks
+            .iter()
+            .map(|it| it.0.class.unwrap_or(MOST_HELD / 64));
         sizes.sum::<usize>() > MOST_HELD
     }
 

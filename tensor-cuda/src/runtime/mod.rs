@@ -28,9 +28,9 @@ mod side;
 
 pub use blas::{BlasMatrix, BlasProduct};
 pub use bundle::Bundle;
-pub use kernels::Kernel;
 pub use driver::{GraphExecutable, KernelFunction};
 pub use gpu::{Gpu, Grid};
+pub use kernels::Kernel;
 pub use lock::locked;
 pub use memory::CaptureArena;
 pub use recording::{Loan, RecordedCheck, Recording};

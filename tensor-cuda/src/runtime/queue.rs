@@ -10,7 +10,7 @@ use std::{mem::MaybeUninit, sync::Mutex};
 /// Up to this size, copying an upload's source costs less than waiting for the device.
 const LARGEST_STAGED: usize = 1 << 20;
 /// More staged bytes than this are freed by waiting for the device.
-const MOST_STAGED: usize = 64 << 20;
+const MOST_STAGED: usize = 16 << 20;
 
 /// The sources of uploads that the device may not have read yet.
 #[derive(Default)]
@@ -79,6 +79,20 @@ impl Queue {
         staged.bytes += source.len() + size_of_val(&source);
         staged.sources.push(source);
         staged.bytes
+    }
+
+    /// Reads two numbers with one wait.
+    ///
+    /// # Safety
+    /// Each address must be that of eight bytes of this device's memory.
+    pub unsafe fn download_pair(&self, from: [u64; 2]) -> Result<[i64; 2]> {
+        let (entered, mut both) = (self.enter()?, [[MaybeUninit::new(0); 8]; 2]);
+        // SAFETY: the caller's promise, and the stream is awaited before the targets go, also after an error.
+        let started = (from.iter().zip(&mut both))
+            .try_for_each(|(&from, to)| unsafe { entered.start_download(self.stream, from, to) });
+        self.synchronize().and(started)?;
+        // SAFETY: the bytes had values from the start.
+        Ok(both.map(|bytes| i64::from_ne_bytes(bytes.map(|it| unsafe { it.assume_init() }))))
     }
 
     /// # Safety

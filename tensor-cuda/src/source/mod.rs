@@ -26,7 +26,11 @@ pub use sweep::SweepSource;
 pub use tile::{Panel, TileSource};
 
 use super::nest::*;
-use indicial_ir::{DType, Op, formula::Instruction, plan::{Combine, Fold}};
+use indicial_ir::{
+    DType, Op,
+    formula::Instruction,
+    plan::{Combine, Fold},
+};
 use scalar::stored;
 use std::{collections::BTreeSet, fmt, hash::Hash};
 
@@ -67,15 +71,22 @@ const BLOCK: &str = include_str!("block.cu");
 
 /// The library of a kernel on tensor cores.
 fn tiles(half: DType) -> String {
-    format!("#define HALF \"{half}\"\n{BLOCK}{}", include_str!("tiles.cu"))
+    format!(
+        "#define HALF \"{half}\"\n{BLOCK}{}",
+        include_str!("tiles.cu")
+    )
 }
 
 /// The source of a kernel that takes the words of so many launches, one for each `blockIdx.z`.
 pub fn bundled(source: &str, launches: usize) -> String {
-    let (head, body) = source.rsplit_once(" a) {\n").expect("a kernel has a signature");
+    let (head, body) = source
+        .rsplit_once(" a) {\n")
+        .expect("a kernel has a signature");
     let (head, words) = head.rsplit_once("const ").expect("a kernel takes words");
     let all = format!("Launches<{words}, {launches}>");
-    format!("{head}const __grid_constant__ {all} all) {{\n    const {words}& a = all.of[blockIdx.z];\n{body}")
+    format!(
+        "{head}const IN_PLACE {all} all) {{\n    const {words}& a = all.of[blockIdx.z];\n{body}"
+    )
 }
 
 /// A kernel that is written by hand, as a template that takes the words.
@@ -107,7 +118,10 @@ impl Blueprint for Written {
             Library::Proof => include_str!("proof.cu"),
         };
         let (signature, element) = (signature("256", words), scalar::stored(self.dtype));
-        format!("{PRELUDE}\n{library}\n{signature} {{\n    {}<{element}>(a.w);\n}}\n", self.function)
+        format!(
+            "{PRELUDE}\n{library}\n{signature} {{\n    {}<{element}>(a.w);\n}}\n",
+            self.function
+        )
     }
 }
 
@@ -320,7 +334,10 @@ impl<'a> Printer<'a> {
         match input {
             LaidInput::Cell(cell) => {
                 let address = self.nest.cells[*cell].address.as_ref();
-                format!("widen({}.read())", self.place(address.expect("it is in memory")))
+                format!(
+                    "widen({}.read())",
+                    self.place(address.expect("it is in memory"))
+                )
             }
             LaidInput::Position(position) => self.position(position),
             LaidInput::Uniform(word) => scalar::from_bits(dtype, &word.to_string()),
@@ -334,8 +351,14 @@ impl<'a> Printer<'a> {
             unreachable!("a reduction has a fold")
         };
         let folded = match &body.formula.steps[step] {
-            (Instruction::Call(Op::Mul | Op::Square, factors), dtype) if fold == Fold::Sum && dtype.is_float() => {
-                format!("fma(v{}, v{}, {total})", factors[0], factors[factors.len() - 1])
+            (Instruction::Call(Op::Mul | Op::Square, factors), dtype)
+                if fold == Fold::Sum && dtype.is_float() =>
+            {
+                format!(
+                    "fma(v{}, v{}, {total})",
+                    factors[0],
+                    factors[factors.len() - 1]
+                )
             }
             (_, dtype) => self.call(fold.op(), *dtype, &[total.into(), format!("v{step}")]),
         };

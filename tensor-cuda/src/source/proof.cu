@@ -26,7 +26,8 @@ inline f32 element(u32 word, u32 kind, int half) {
 // With no flags, it fills both. Else it sets the first flag where they differ, and the second where they have a new number.
 template <class> inline void rehearse(const u64* w) {
     const u32 kind = w[1], seed = w[2];
-    u32 *const one = (u32*)w[3], *const other = (u32*)w[4], *const flags = (u32*)w[5];
+    u32 *const one = (u32*)w[3], *const other = (u32*)w[4];
+    u64* const flags = (u64*)w[5];
     EACH(at, w[0]) {
         const u32 old = made_up(at, kind, seed);
         if (!flags) {

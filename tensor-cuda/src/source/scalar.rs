@@ -43,7 +43,11 @@ pub fn constant(value: Scalar, dtype: DType) -> String {
 }
 
 pub fn greatest_finite(dtype: DType) -> String {
-    let most = if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    let most = if dtype == DType::F64 {
+        f64::MAX
+    } else {
+        f32::MAX.into()
+    };
     constant(Scalar::Float(most), dtype)
 }
 

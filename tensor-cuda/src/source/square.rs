@@ -10,24 +10,25 @@ pub struct Square<'a> {
     /// It has one pass. Its groups are the axis of writing, the axis of reading, and the rest.
     pub nest: &'a ThreadNest<'a>,
     pub crosswise: &'a [usize],
+    /// 32 or 64.
+    pub side: usize,
 }
 
 impl Square<'_> {
-    pub const SIDE: usize = 32;
     pub const THREADS: usize = 256;
 
     /// Opens two blocks, which run for each of this thread's points. Neighbouring threads differ in `near`.
     fn each_point(&self, out: &mut Printer, across: &str, down: &str) {
-        let (groups, step) = (&self.nest.groups, Self::THREADS / Self::SIDE);
+        let (groups, step) = (&self.nest.groups, Self::THREADS / self.side);
         put!(
             out,
             "UNROLL for (int r = 0; r < {}; r++) {{",
-            Self::SIDE / step
+            self.side / step
         );
         put!(
             out,
             "const u32 near = threadIdx.x % {0}, far = threadIdx.x / {0} + r * {step};",
-            Self::SIDE
+            self.side
         );
         put!(
             out,
@@ -42,7 +43,7 @@ impl Square<'_> {
 
 impl Blueprint for Square<'_> {
     fn source(&self, words: usize) -> String {
-        let (mut out, side, body) = (Printer::new(self.nest), Self::SIDE, &self.nest.bodies[0]);
+        let (mut out, side, body) = (Printer::new(self.nest), self.side, &self.nest.bodies[0]);
         let [width, height, count] = [0, 1, 2].map(|group| self.nest.groups[group].len);
         for &cell in self.crosswise {
             // The extra column puts the elements of a column in different banks.

@@ -114,10 +114,22 @@ impl SweepSource<'_> {
             put!(out, "UNROLL for (int r = 0; r < {}; r++) {{", self.repeats);
             put!(out, "auto& elements = c{}[r].v;", outlet.cell);
             put!(out, "{name} own[{lanes}] = {{({name})elements[0]}};");
-            put!(out, "UNROLL for (int l = 1; l < {lanes}; l++) own[l] = fold{number}(own[l - 1], elements[l]);");
-            put!(out, "const bool counts = is_live && chunk + r * team.size + team.member < end;");
-            put!(out, "const {name} before = team.scan<{name}>(counts ? own[{lanes} - 1] : {identity}, t{number}, {identity}, fold{number});");
-            put!(out, "UNROLL for (int l = 0; l < {lanes}; l++) elements[l] = fold{number}(before, own[l]);");
+            put!(
+                out,
+                "UNROLL for (int l = 1; l < {lanes}; l++) own[l] = fold{number}(own[l - 1], elements[l]);"
+            );
+            put!(
+                out,
+                "const bool counts = is_live && chunk + r * team.size + team.member < end;"
+            );
+            put!(
+                out,
+                "const {name} before = team.scan<{name}>(counts ? own[{lanes} - 1] : {identity}, t{number}, {identity}, fold{number});"
+            );
+            put!(
+                out,
+                "UNROLL for (int l = 0; l < {lanes}; l++) elements[l] = fold{number}(before, own[l]);"
+            );
             out.close(1);
         }
         if body.outlets.iter().any(|outlet| cells[outlet.cell].is_wide) {

@@ -27,7 +27,9 @@ const LEAST_FEATURES: usize = 12;
 
 /// The two reads of a pass that only sums their product.
 fn factors(pass: &Pass) -> Option<[&Access; 2]> {
-    let ([Input::Load(left), Input::Load(right)], [_, _, (product, _)]) = (&pass.inputs[..], &pass.formula.steps[..]) else {
+    let ([Input::Load(left), Input::Load(right)], [_, _, (product, _)]) =
+        (&pass.inputs[..], &pass.formula.steps[..])
+    else {
         return None;
     };
     (pass.is_one_sum() && matches!(product, Instruction::Call(Op::Mul, _))).then_some([left, right])
@@ -36,17 +38,27 @@ fn factors(pass: &Pass) -> Option<[&Access; 2]> {
 /// The half type, if each score and each product of the totals has factors of that type alone.
 pub fn half_type(frame: &Frame, walk: &Walk, shape: &Shape) -> Option<DType> {
     let half = frame.plan.rounding?;
-    let is_operand = |read: &Access, feature: IndexId| frame.dtype(read.tensor) == half && read.indices().contains(&feature);
+    let is_operand = |read: &Access, feature: IndexId| {
+        frame.dtype(read.tensor) == half && read.indices().contains(&feature)
+    };
     let passes_by = |read: &Access| read.indices().contains(&walk.along);
-    let is_weight = |read: &Access| walk.map.sinks.iter().any(|it| it.access == *read) && frame.dtype(read.tensor) == DType::F32;
+    let is_weight = |read: &Access| {
+        walk.map.sinks.iter().any(|it| it.access == *read) && frame.dtype(read.tensor) == DType::F32
+    };
     let suits_as_score = |pass: &Pass| {
         factors(pass).is_some_and(|both| {
-            both.iter().all(|it| is_operand(it, pass.serial[0])) && both.map(passes_by) == [false, true]
+            both.iter().all(|it| is_operand(it, pass.serial[0]))
+                && both.map(passes_by) == [false, true]
         })
     };
-    let products = walk.totals.iter().filter_map(|it| Some((&it.pass, it.feature?)));
+    let products = walk
+        .totals
+        .iter()
+        .filter_map(|it| Some((&it.pass, it.feature?)));
     let suits_as_product = |(pass, feature)| {
-        factors(pass).is_some_and(|[weight, operand]| is_weight(weight) && is_operand(operand, feature) && passes_by(operand))
+        factors(pass).is_some_and(|[weight, operand]| {
+            is_weight(weight) && is_operand(operand, feature) && passes_by(operand)
+        })
     };
     let widest = shape.features.iter().map(|&it| frame.size(it)).max()?;
     let suits = widest >= frame.target.scaled(LEAST_FEATURES)
@@ -56,14 +68,26 @@ pub fn half_type(frame: &Frame, walk: &Walk, shape: &Shape) -> Option<DType> {
 }
 
 /// Copies each operand whose features cannot move 16 bytes at a time, and returns the copies.
-pub fn pack_operands(gpu: &'static Gpu, frame: &mut Frame, walk: &mut Walk, shape: &Shape) -> Result<Vec<TensorId>> {
+pub fn pack_operands(
+    gpu: &'static Gpu,
+    frame: &mut Frame,
+    walk: &mut Walk,
+    shape: &Shape,
+) -> Result<Vec<TensorId>> {
     let products = walk.totals.iter_mut().filter(|it| it.feature.is_some());
-    let passes = walk.scores.iter_mut().chain(products.map(|it| &mut it.pass));
+    let passes = walk
+        .scores
+        .iter_mut()
+        .chain(products.map(|it| &mut it.pass));
     let mut copies = Vec::<(Access, Access)>::new();
     for input in passes.flat_map(|it| &mut it.inputs) {
         let Input::Load(read) = input else { continue };
         let mut indices = read.ordered_indices();
-        let Some(feature) = indices.iter().copied().find(|it| shape.features.contains(it)) else {
+        let Some(feature) = indices
+            .iter()
+            .copied()
+            .find(|it| shape.features.contains(it))
+        else {
             continue;
         };
         if is_packed(frame, read, feature) {
@@ -78,7 +102,12 @@ pub fn pack_operands(gpu: &'static Gpu, frame: &mut Frame, walk: &mut Walk, shap
             }
             copies.push((read.clone(), copy));
         }
-        *read = copies.iter().find(|it| it.0 == *read).expect("it was copied").1.clone();
+        *read = copies
+            .iter()
+            .find(|it| it.0 == *read)
+            .expect("it was copied")
+            .1
+            .clone();
     }
     Ok(copies.into_iter().map(|it| it.1.tensor).collect())
 }
@@ -102,8 +131,12 @@ fn is_packed(frame: &Frame, read: &Access, feature: IndexId) -> bool {
     let space = Space::of(&[&pass]);
     let mut binding = Binding::empty(Words::default(), &space);
     binding.add_pass(frame, &pass, &[], false, &space, &[]);
-    let axes = binding.axes_in_order(frame, &Vec::from_iter(space.outer.iter().copied().filter(|&it| it != feature)));
-    frame.size(feature).is_multiple_of(8) && binding.is_packed(0, binding.axis(frame, feature), 8, &[&axes])
+    let axes = binding.axes_in_order(
+        frame,
+        &Vec::from_iter(space.outer.iter().copied().filter(|&it| it != feature)),
+    );
+    frame.size(feature).is_multiple_of(8)
+        && binding.is_packed(0, binding.axis(frame, feature), 8, &[&axes])
 }
 
 /// The best tuning whose tiles fit the shared memory, if any do.
@@ -122,18 +155,24 @@ pub fn tune(gpu: &Gpu, source: WalkSource, half: DType, rows: usize) -> Option<T
             is_part,
         };
         panels.extend((!panels.contains(&panel)).then_some(panel));
-        panels.iter().position(|it| *it == panel).expect("it is there")
+        panels
+            .iter()
+            .position(|it| *it == panel)
+            .expect("it is there")
     };
     let scores = source.scores.iter().enumerate();
-    let scores = scores.map(|(body, &feature)| [0, 1].map(|input| panel(body, input, feature, false)));
+    let scores =
+        scores.map(|(body, &feature)| [0, 1].map(|input| panel(body, input, feature, false)));
     let scores: Vec<_> = scores.collect();
     let totals = (scores.len() + 1..).zip(source.totals);
-    let products = totals.filter_map(|(body, it)| Some(panel(body, 1, it.feature?, source.parts > 1)));
+    let products =
+        totals.filter_map(|(body, it)| Some(panel(body, 1, it.feature?, source.parts > 1)));
     let products: Vec<_> = products.collect();
 
     let held = scores.len() + products.iter().map(|&it| panels[it].tiles).sum::<usize>();
     let is_narrow = panels.iter().all(|it| it.tiles == 1) && held <= 4;
-    let reads_little = !source.varies[scores.len()].contains(&Varies::ByBoth) || bodies[scores.len()].loads().count() <= held;
+    let reads_little = !source.varies[scores.len()].contains(&Varies::ByBoth)
+        || bodies[scores.len()].loads().count() <= held;
     let choices: &[[usize; 3]] = match () {
         _ if is_narrow && reads_little && rows > 64 => &[[1, 3, 2]],
         _ if is_narrow || rows <= 64 => &[[1, 2, 3], [1, 2, 2], [1, 2, 1]],
@@ -148,7 +187,10 @@ pub fn tune(gpu: &Gpu, source: WalkSource, half: DType, rows: usize) -> Option<T
         blocks: [1; 2],
         stages: 1,
     };
-    let tuned = std::env::var("TUNE").ok().map(|it| Vec::from_iter(it.bytes().map(|it| usize::from(it - b'0')))).map(|it| [it[0], it[1], it[2]]); // TUNE
+    let tuned = std::env::var("TUNE")
+        .ok()
+        .map(|it| Vec::from_iter(it.bytes().map(|it| usize::from(it - b'0'))))
+        .map(|it| [it[0], it[1], it[2]]); // TUNE
     for &[groups, blocks, stages] in tuned.iter().chain(choices) {
         (tuning.groups, tuning.stages) = (groups, stages);
         tuning.blocks = [blocks, if held > 2 { blocks.min(2) } else { blocks }];

@@ -26,23 +26,31 @@ fn slots(walk: &Walk) -> Vec<IndexId> {
 }
 
 fn further(pass: &Pass) -> Option<IndexId> {
-    pass.indices.iter().copied().find(|it| !pass.slots.contains(it))
+    pass.indices
+        .iter()
+        .copied()
+        .find(|it| !pass.slots.contains(it))
 }
 
-/// Whether each pass reads the totals only at its own point.
+/// Whether each pass reads the totals only at its own point, and changes none.
 pub fn can_follow(frame: &Frame, walk: &Walk, passes: &[&Pass]) -> bool {
     let slots = slots(walk);
+    let totals = || walk.totals.iter().map(|it| &it.pass.sinks[0].access);
     let follows = |pass: &&Pass| {
         let own = |index| match slots.iter().position(|&it| it == index) {
             Some(slot) => Some(pass.slots[slot]),
             None => further(pass),
         };
         let is_in_step = |read: &Access| {
-            let mut totals = walk.totals.iter().map(|it| &it.pass.sinks[0].access);
-            totals.find(|it| it.tensor == read.tensor).is_none_or(|total| {
-                let axes = total.ordered_indices().into_iter().map(|it| own(it).map(Subscript::Whole));
-                axes.eq(read.subscripts.iter().cloned().map(Some))
-            })
+            totals()
+                .find(|it| it.tensor == read.tensor)
+                .is_none_or(|total| {
+                    let axes = total
+                        .ordered_indices()
+                        .into_iter()
+                        .map(|it| own(it).map(Subscript::Whole));
+                    axes.eq(read.subscripts.iter().cloned().map(Some))
+                })
         };
         let reads_in_step = pass.inputs.iter().all(|input| match input {
             Input::Load(read) => read.is_affine() && is_in_step(read),
@@ -50,7 +58,9 @@ pub fn can_follow(frame: &Frame, walk: &Walk, passes: &[&Pass]) -> bool {
             Input::Uniform(_) => true,
         });
         reads_in_step
-            && pass.sinks.iter().all(|it| it.access.is_affine())
+            && pass.sinks.iter().all(|it| {
+                it.access.is_affine() && totals().all(|total| total.tensor != it.access.tensor)
+            })
             && further(pass).is_none_or(|it| (1..=LONGEST).contains(&frame.size(it)))
     };
     passes.len() <= MOST_PASSES && passes.iter().all(follows)
@@ -79,23 +89,36 @@ impl Passes {
         Self(all)
     }
 
-    pub fn bind(&self, frame: &mut Frame, walk: &Walk, shape: &Shape, words: &mut Words) -> Result<Vec<Ending<'_>>> {
+    pub fn bind(
+        &self,
+        frame: &mut Frame,
+        walk: &Walk,
+        shape: &Shape,
+        words: &mut Words,
+    ) -> Result<Vec<Ending<'_>>> {
         let slots = slots(walk);
         let mut endings = Vec::new();
         for (pass, totals) in &self.0 {
-            let own = |index: &IndexId| pass.slots[slots.iter().position(|it| it == index).expect("a slot")];
-            let [rows, batch] = [&shape.rows, &shape.batch].map(|it| Dims::from_iter(it.iter().map(own)));
+            let own = |index: &IndexId| {
+                pass.slots[slots.iter().position(|it| it == index).expect("a slot")]
+            };
+            let [rows, batch] =
+                [&shape.rows, &shape.batch].map(|it| Dims::from_iter(it.iter().map(own)));
             let further = Dims::from_iter(further(pass));
             let space = Space::of(&[pass]);
             let binding = Binding::after(std::mem::take(words), frame, &[pass], &space, totals)?;
             let mut binding = binding.expect("no subscript reads a total");
             let groups = [&further, &rows, &batch].map(|it| binding.axes_in_order(frame, it));
             let groups = groups.each_ref().map(|it| &it[..]);
-            let lanes = groups[0].first().map_or(1, |&it| sweep::lanes(&binding, it, &groups));
+            let lanes = groups[0]
+                .first()
+                .map_or(1, |&it| sweep::lanes(&binding, it, &groups));
             binding.arrange(&groups, (lanes > 1).then_some((0, lanes)));
             let cells = totals.iter().enumerate();
             endings.push(Ending {
-                totals: cells.filter_map(|(total, &it)| Some((binding.cell_of(it)?, total))).collect(),
+                totals: cells
+                    .filter_map(|(total, &it)| Some((binding.cell_of(it)?, total)))
+                    .collect(),
                 nest: binding.nest,
             });
             *words = binding.words;

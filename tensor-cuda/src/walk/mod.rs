@@ -48,7 +48,10 @@ impl Shape {
         }
         let mut features = Dims::new();
         let mut shared = |pass: &mut Pass, own: IndexId| {
-            let known = features.iter().copied().find(|&it| frame.size(it) == frame.size(own));
+            let known = features
+                .iter()
+                .copied()
+                .find(|&it| frame.size(it) == frame.size(own));
             features.extend(known.is_none().then_some(own));
             let rename = |index| known.filter(|_| index == own).unwrap_or(index);
             for input in &mut pass.inputs {
@@ -82,7 +85,10 @@ impl Shape {
             Input::Position(subscript) => subscript.collect_indices(&mut indices),
             Input::Uniform(_) => {}
         }
-        match (self.rows.iter().any(|it| indices.contains(it)), indices.contains(&self.along)) {
+        match (
+            self.rows.iter().any(|it| indices.contains(it)),
+            indices.contains(&self.along),
+        ) {
             (false, false) => Varies::Never,
             (true, false) => Varies::ByRow,
             (false, true) => Varies::ByColumn,
@@ -107,7 +113,10 @@ impl Shape {
     /// Into how many parts the features of the totals must be cut, to fit the registers.
     fn parts(&self, frame: &Frame, walk: &Walk, is_tensor: bool) -> usize {
         let bytes = |parts: usize| -> usize {
-            let products = walk.totals.iter().filter_map(|it| Some((it.feature?, &it.pass)));
+            let products = walk
+                .totals
+                .iter()
+                .filter_map(|it| Some((it.feature?, &it.pass)));
             let bytes = |(feature, pass): (IndexId, &Pass)| {
                 let size = frame.dtype(pass.sinks[0].access.tensor).size().max(4);
                 self.feature(frame, feature, parts, is_tensor).width * size
@@ -115,7 +124,10 @@ impl Shape {
             products.map(bytes).sum()
         };
         let most = if is_tensor { 1024 } else { 512 };
-        [1, 2].into_iter().find(|&it| bytes(it) <= most).unwrap_or(4)
+        [1, 2]
+            .into_iter()
+            .find(|&it| bytes(it) <= most)
+            .unwrap_or(4)
     }
 }
 
@@ -141,7 +153,8 @@ pub fn bind(
     if is_ended == Some(true) {
         return Ok(());
     }
-    let is_total = |local: &Local| (walk.passes()).any(|it| it.sinks[0].access.tensor == local.tensor);
+    let is_total =
+        |local: &Local| (walk.passes()).any(|it| it.sinks[0].access.tensor == local.tensor);
     let locals = Vec::from_iter(locals.iter().filter(|it| !is_total(it)).cloned());
     sweep::bind(gpu, frame, passes, &locals)
 }
@@ -157,7 +170,9 @@ fn launch(
     locals: &[Local],
 ) -> Result<Option<bool>> {
     let space = Space {
-        outer: [&shape.rows[..], &shape.batch, &shape.features].concat().into(),
+        outer: [&shape.rows[..], &shape.batch, &shape.features]
+            .concat()
+            .into(),
         inner: [shape.along][..].into(),
         piece: None,
     };
@@ -165,12 +180,16 @@ fn launch(
     let registers: Dims = sinks.map(|it| it.access.tensor).collect();
     let mut binding = Binding::empty(Words::default(), &space);
     (walk.passes()).for_each(|pass| binding.add_pass(frame, pass, &[], true, &space, &registers));
-    let mut groups = Vec::from([&shape.rows, &shape.batch].map(|it| binding.axes_in_order(frame, it)));
-    let singles = [shape.along].into_iter().chain(shape.features.iter().copied());
+    let mut groups =
+        Vec::from([&shape.rows, &shape.batch].map(|it| binding.axes_in_order(frame, it)));
+    let singles = [shape.along]
+        .into_iter()
+        .chain(shape.features.iter().copied());
     groups.extend(singles.map(|it| Axes::from_elem(binding.axis(frame, it), 1)));
     binding.arrange(&Vec::from_iter(groups.iter().map(|it| &it[..])), None);
 
-    let [rows, items, len] = [&shape.rows[..], &shape.batch, &[shape.along]].map(|it| frame.volume(it));
+    let [rows, items, len] =
+        [&shape.rows[..], &shape.batch, &[shape.along]].map(|it| frame.volume(it));
     let parts = shape.parts(frame, walk, half.is_some());
     let feature = |index, parts| shape.feature(frame, index, parts, half.is_some());
     let scores = Vec::from_iter(walk.scores.iter().map(|it| feature(it.serial[0], 1)));
@@ -182,7 +201,9 @@ fn launch(
     let varies: Vec<Vec<_>> = walk.passes().map(varies).collect();
     let passing: usize = scores.iter().map(|it| 4 * it.width * len).sum();
     let cohort = binding.word((CACHED_BYTES / passing.max(1)).clamp(1, 32).min(items) as u64);
-    let Binding { nest, mut words, .. } = binding;
+    let Binding {
+        nest, mut words, ..
+    } = binding;
     let mut source = WalkSource {
         nest: &nest,
         varies: &varies,
@@ -205,14 +226,19 @@ fn launch(
     let blocks = rows.div_ceil(source.rows()) * items * parts;
     let fitting = (gpu.shared_bytes / source.needs().shared_bytes).clamp(1, 3);
     let steps = len.div_ceil(64);
-    let pieces = (fitting * gpu.processors / blocks).min(steps / LEAST_PIECE).clamp(1, MOST_PIECES);
+    let pieces = (fitting * gpu.processors / blocks)
+        .min(steps / LEAST_PIECE)
+        .clamp(1, MOST_PIECES);
     let mut scratch = None;
     if pieces > 1 {
         let all = frame.add_index(blocks * pieces * source.totals_bytes() / 4);
         let tensor = frame.add_tensor(DType::F32, &[all]).tensor;
         frame.allocate(tensor)?;
         let start = Origin::Tensor(frame.origin(tensor));
-        (source.pieces, scratch) = (Some([words.number(pieces as u64), words.origin(start)]), Some(tensor));
+        (source.pieces, scratch) = (
+            Some([words.number(pieces as u64), words.origin(start)]),
+            Some(tensor),
+        );
         source.phase = Phase::Piece;
     }
     let mut grid = Grid {
@@ -223,7 +249,11 @@ fn launch(
     if pieces > 1 {
         // SAFETY: the words are this nest's, the binding keeps every read inside a tensor that the frame holds, and
         // the scratch memory has room for each block.
-        unsafe { words.clone().launch_steps(gpu, frame, &source, grid, steps / pieces)? };
+        unsafe {
+            words
+                .clone()
+                .launch_steps(gpu, frame, &source, grid, steps / pieces)?
+        };
         (source.phase, grid.pieces) = (Phase::Join, 1);
     }
     let takes_passes = parts == 1 && endings::can_follow(frame, walk, passes);

@@ -73,7 +73,10 @@ impl Stage {
 
     pub fn reads<'a>(&'a self, values: &'a Values) -> Vec<&'a Access> {
         let mut reads = values.accesses(self.writes.iter().map(|write| write.value));
-        if let StageKind::Primitive(_, operands) | StageKind::Loop(_, operands) | StageKind::Walk(_, operands) = &self.kind {
+        if let StageKind::Primitive(_, operands)
+        | StageKind::Loop(_, operands)
+        | StageKind::Walk(_, operands) = &self.kind
+        {
             reads.extend(operands);
         }
         for subscript in self

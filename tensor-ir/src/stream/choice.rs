@@ -6,7 +6,10 @@ use super::{
     online, regions,
     wide::{self, Criteria},
 };
-use crate::{sizes::{SizeRules, Sizes}, *};
+use crate::{
+    sizes::{SizeRules, Sizes},
+    *,
+};
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex, PoisonError},

@@ -21,9 +21,9 @@ mod route;
 mod wide;
 
 pub(crate) use body::TileBody;
+pub use choice::{Streamable, Thresholds, WideSet};
 pub use mask::Mask;
 pub(crate) use region::{Region, regions};
-pub use choice::{Streamable, Thresholds, WideSet};
 pub(crate) use route::{Leg, Part, Route};
 
 use crate::{rewrite::Rewrite, *};

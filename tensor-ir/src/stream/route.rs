@@ -22,7 +22,9 @@ pub(crate) enum Part {
     Map,
     Score,
     /// It uses no wide value, and runs after the walks of its round.
-    Narrow { round: usize },
+    Narrow {
+        round: usize,
+    },
     Total {
         walk: usize,
         /// The statement of the running maximum that it is, or that scales it.
@@ -179,8 +181,8 @@ impl Router<'_> {
             Expr::Read(read) | Expr::Pad(read, _) => {
                 let mut is_looked_up = |lookup: &Access| {
                     let part = self.definitions.get(&lookup.tensor);
-                    is_gathered |=
-                        part.is_some_and(|&it| matches!(self.route.parts[it], Part::Map | Part::Score));
+                    is_gathered |= part
+                        .is_some_and(|&it| matches!(self.route.parts[it], Part::Map | Part::Score));
                 };
                 (read.subscripts.iter()).for_each(|it| it.for_each_lookup(&mut is_looked_up));
             }
@@ -281,9 +283,8 @@ impl Router<'_> {
         (leaves_little && suits_a_position && rows.max(self.size(along)) <= MOST_POSITIONS)
             .then_some(())?;
 
-        let is_running = |shift: &usize| {
-            matches!(self.route.parts[*shift], Part::Total { shift: Some(_), .. })
-        };
+        let is_running =
+            |shift: &usize| matches!(self.route.parts[*shift], Part::Total { shift: Some(_), .. });
         let scaled_by = rescaled.get(&self.members.statements[at].target.tensor);
         let scaled_by = scaled_by.copied().filter(is_running);
         let others = makeup.results.iter().filter(|&&it| Some(it) != scaled_by);

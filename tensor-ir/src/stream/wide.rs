@@ -114,7 +114,8 @@ impl Sieve<'_> {
     fn grown(&self, is_allowed: &dyn Fn(TensorId) -> bool) -> BTreeSet<TensorId> {
         let mut grown = BTreeSet::new();
         let mut masked = HashSet::new();
-        let is_large = |piece: &&Statement| self.elements[piece.target.tensor] > self.criteria.least;
+        let is_large =
+            |piece: &&Statement| self.elements[piece.target.tensor] > self.criteria.least;
         for piece in hidden(self.flat).filter(is_large) {
             if is_masked(&piece.value) {
                 masked.extend(reads(piece).iter().map(|it| it.tensor));

@@ -113,7 +113,13 @@ impl Dropout {
             return x.clone();
         };
         if let Some(is_dropped) = rng.__below_on(&x.device(), x.shape(), self.probability as f32) {
-            return tensor!(y[..] = if is_dropped[..] { 0.0 } else { x[..] / (1.0 - self.probability) });
+            return tensor!(
+                y[..] = if is_dropped[..] {
+                    0.0
+                } else {
+                    x[..] / (1.0 - self.probability)
+                }
+            );
         }
         let draws = Tensor::uniform_of(x.shape(), 0.0f32, 1.0, rng).to(&x.device());
         tensor!(

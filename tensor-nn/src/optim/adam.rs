@@ -87,7 +87,10 @@ enum Decay {
 /// The rate and the factor of the root of the moving square, each without the bias of their start at zero.
 fn unbiased(step: Step, (b1, b2): (f64, f64)) -> (f64, f64) {
     let count = step.count as f64;
-    (step.rate / (1.0 - b1.powf(count)), (1.0 - b2.powf(count)).sqrt().recip())
+    (
+        step.rate / (1.0 - b1.powf(count)),
+        (1.0 - b2.powf(count)).sqrt().recip(),
+    )
 }
 
 fn row(step: Step, (b1, b2): (f64, f64), eps: f64, decay: Decay) -> Row {
@@ -96,7 +99,18 @@ fn row(step: Step, (b1, b2): (f64, f64), eps: f64, decay: Decay) -> Row {
         Decay::OfWeights => (0.0, 1.0 - step.rate * step.weight_decay),
         Decay::InGradient => (step.weight_decay, 1.0),
     };
-    [in_gradient, pace, b1, 1.0 - b1, b2, 1.0 - b2, unbias, eps, kept, 0.0]
+    [
+        in_gradient,
+        pace,
+        b1,
+        1.0 - b1,
+        b2,
+        1.0 - b2,
+        unbias,
+        eps,
+        kept,
+        0.0,
+    ]
 }
 
 fn update<S: Shape, C: Float>(

@@ -23,7 +23,12 @@ pub fn clip_gradients(model: &impl Module, gradients: &mut Gradients, most: f64)
 }
 
 /// What [`clip_gradients`] would multiply by, for a model that is all on this device. It stays there.
-pub fn factor(model: &impl Module, gradients: &Gradients, most: f64, device: &Device) -> Tensor<R0, f64> {
+pub fn factor(
+    model: &impl Module,
+    gradients: &Gradients,
+    most: f64,
+    device: &Device,
+) -> Tensor<R0, f64> {
     let squares = squares(model, gradients).pop();
     let squares = squares.unwrap_or_else(|| private::zeros_on((Dyn(1), Const), device));
     tensor! {

@@ -46,8 +46,23 @@ impl Rule for Sgd {
     }
 
     fn row(&self, step: Step) -> Option<Row> {
-        let (of_gradient, of_direction) = if self.nesterov { (1.0, self.momentum) } else { (0.0, 1.0) };
-        Some([step.weight_decay, step.rate, self.momentum, of_gradient, of_direction, 0.0, 0.0, 0.0, 0.0, 0.0])
+        let (of_gradient, of_direction) = if self.nesterov {
+            (1.0, self.momentum)
+        } else {
+            (0.0, 1.0)
+        };
+        Some([
+            step.weight_decay,
+            step.rate,
+            self.momentum,
+            of_gradient,
+            of_direction,
+            0.0,
+            0.0,
+            0.0,
+            0.0,
+            0.0,
+        ])
     }
 
     fn update<S: Shape, C: Float>(

@@ -100,10 +100,16 @@ impl<R: Rule> Stepper<'_, R> {
             });
         } else if let Some(gradient) = self.gradients.get_as::<C, S>(weights) {
             let (numbers, at) = (self.numbers, self.visited);
-            self.with_memory(name, weights, |rule, weights, working, step| match numbers {
-                Some((table, factor)) => table::update(weights, &gradient, working, (table, at), factor),
-                None => update_dense(rule, weights, &gradient, working, step),
-            });
+            self.with_memory(
+                name,
+                weights,
+                |rule, weights, working, step| match numbers {
+                    Some((table, factor)) => {
+                        table::update(weights, &gradient, working, (table, at), factor)
+                    }
+                    None => update_dense(rule, weights, &gradient, working, step),
+                },
+            );
         }
     }
 

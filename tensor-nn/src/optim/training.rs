@@ -120,7 +120,13 @@ where
     /// # Panics
     /// As the closure and [`Optimizer::step`] do.
     #[track_caller]
-    pub fn run<O: Optimizer>(&mut self, model: &mut M, optimizer: &mut O, rng: &mut Rng, batch: &B) -> Result<Tensor<R0, E>> {
+    pub fn run<O: Optimizer>(
+        &mut self,
+        model: &mut M,
+        optimizer: &mut O,
+        rng: &mut Rng,
+        batch: &B,
+    ) -> Result<Tensor<R0, E>> {
         if let Some(schedule) = self.schedule {
             optimizer.set_rate(schedule.at(optimizer.steps()));
         }
@@ -129,9 +135,15 @@ where
             parameters: parameter_fields(model),
             rule: (O::NAME, optimizer.uses_slots()),
         };
-        let device = form.parameters.first().map(|it| it.0.clone()).unwrap_or_default();
+        let device = form
+            .parameters
+            .first()
+            .map(|it| it.0.clone())
+            .unwrap_or_default();
         let is_on_one_gpu = !device.is_cpu() && form.parameters.iter().all(|it| it.0 == device);
-        let rows = (is_on_one_gpu && !private::is_traced()).then(|| stepper::rows(optimizer, model)).flatten();
+        let rows = (is_on_one_gpu && !private::is_traced())
+            .then(|| stepper::rows(optimizer, model))
+            .flatten();
         let mut state = State {
             model,
             optimizer,
@@ -179,7 +191,12 @@ where
     }
 
     #[track_caller]
-    fn record(&self, state: &mut State<M, impl Optimizer>, inputs: &(B, Table), form: Form) -> Result<Recorded<E>> {
+    fn record(
+        &self,
+        state: &mut State<M, impl Optimizer>,
+        inputs: &(B, Table),
+        form: Form,
+    ) -> Result<Recorded<E>> {
         let (device, mut names) = (state.device, Vec::new());
         let step = CapturedStep::new(device, state, inputs, |state, (batch, table)| {
             let loss = (self.loss)(state.model, batch, state.rng);
@@ -188,7 +205,12 @@ where
                 Some(most) => clip::factor(state.model, &gradients, most, device),
                 None => Tensor::from(1.0).to(device),
             };
-            names = stepper::update_all(state.optimizer, state.model, &gradients, Some((table, &factor)));
+            names = stepper::update_all(
+                state.optimizer,
+                state.model,
+                &gradients,
+                Some((table, &factor)),
+            );
             loss.detach()
         })?;
         Ok(Recorded { form, step, names })

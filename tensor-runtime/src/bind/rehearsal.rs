@@ -18,7 +18,10 @@ impl Frame<'_> {
     pub fn footprint(&self, address: Address) -> Footprint {
         let (mut low, mut high, mut found) = (isize::MAX, isize::MIN, DType::U8);
         for (tensor, (dtype, placement)) in self.tensors.iter().enumerate() {
-            let Some(placement) = placement.as_ref().filter(|it| it.origin.buffer == address.buffer) else {
+            let Some(placement) = placement
+                .as_ref()
+                .filter(|it| it.origin.buffer == address.buffer)
+            else {
                 continue;
             };
             let size = dtype.size() as isize;
@@ -29,8 +32,13 @@ impl Frame<'_> {
             high = high.max(start + reaches.filter(|&it| it > 0).sum::<isize>() + size);
             found = *dtype;
         }
-        let start = Address { offset: low, ..address };
-        low -= self.residue(start).rem_euclid(self.target.device.backend().alignment() as isize);
+        let start = Address {
+            offset: low,
+            ..address
+        };
+        low -= self
+            .residue(start)
+            .rem_euclid(self.target.device.backend().alignment() as isize);
         Footprint {
             buffer: address.buffer as usize,
             dtype: found,

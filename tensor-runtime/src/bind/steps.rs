@@ -121,7 +121,9 @@ fn bind_step(frame: &mut Frame, code: &Compiled, number: usize) -> Result<Contro
                 let extremes = [0, 1]
                     .map(|sink| frame.origin(probe.sinks[sink].access.tensor).buffer as usize);
                 let source = check::source(frame, check);
-                frame.commands.push(Command::Judge(extremes, verdict, source));
+                frame
+                    .commands
+                    .push(Command::Judge(extremes, verdict, source));
             }
             (Finding::Fails(error), _) => {
                 frame.commands.push(Command::Fail(error));

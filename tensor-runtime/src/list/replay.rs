@@ -146,7 +146,8 @@ impl<S: Spares> Replay<S> {
                     .admit(&operand.buffer, written.as_deref())?;
             }
             let numbered = operands.iter().enumerate();
-            (self.extremes).extend(numbered.filter_map(|(at, it)| Some((at, it.buffer.extremes()?))));
+            (self.extremes)
+                .extend(numbered.filter_map(|(at, it)| Some((at, it.buffer.extremes()?))));
         }
         operands
             .iter()

@@ -6,7 +6,6 @@ static Machine* machine;
 #define __global__
 // Blocks run one at a time.
 #define __shared__ static
-#define __grid_constant__
 #define __launch_bounds__(threads, ...) return_type_of_kernel(); static const unsigned most_threads = threads; static void
 #define threadIdx (machine->thread)
 #define blockIdx (machine->block)

@@ -24,7 +24,9 @@ impl<'a> WalkSource<'a> {
     fn element_type(&self, total: usize) -> String {
         let (fold, dtype) = fold_of(self.total(total));
         match self.totals[total].kind {
-            TotalKind::Position => format!("Best<{}, {}>", scalar::computed(dtype), fold == Fold::Max),
+            TotalKind::Position => {
+                format!("Best<{}, {}>", scalar::computed(dtype), fold == Fold::Max)
+            }
             _ => scalar::computed(dtype).into(),
         }
     }
@@ -47,7 +49,11 @@ impl<'a> WalkSource<'a> {
 
     /// The pointer to a total, among those that start at `memory`.
     pub(super) fn laid(&self, total: usize, memory: &str) -> String {
-        format!("(({}*)({memory} + {}))", self.element_type(total), self.bytes_before(total))
+        format!(
+            "(({}*)({memory} + {}))",
+            self.element_type(total),
+            self.bytes_before(total)
+        )
     }
 
     fn first_value(&self, total: usize) -> String {
@@ -75,52 +81,99 @@ impl<'a> WalkSource<'a> {
     pub(super) fn start_totals(&self, out: &mut Printer) {
         for total in self.without_feature() {
             put!(out, "{} t{total}[SLOTS];", self.element_type(total));
-            put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) t{total}[slot] = {};", self.first_value(total));
+            put!(
+                out,
+                "UNROLL for (int slot = 0; slot < SLOTS; slot++) t{total}[slot] = {};",
+                self.first_value(total)
+            );
         }
     }
 
     /// The cores lay down the products themselves.
     pub(super) fn lay_down_totals(&self, out: &mut Printer) {
         for total in self.without_feature() {
-            let (name, both) = (self.element_type(total), self.combined(out, total, ["x".into(), "y".into()]));
+            let (name, both) = (
+                self.element_type(total),
+                self.combined(out, total, ["x".into(), "y".into()]),
+            );
             put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) {{");
-            put!(out, "const {name} whole = across_row(t{total}[slot], []({name} x, {name} y) -> {name} {{ return {both}; }});");
-            put!(out, "if (lane() % SHARERS == 0) {}[mine - top + row_of(slot)] = whole;", self.laid(total, "shared"));
+            put!(
+                out,
+                "const {name} whole = across_row(t{total}[slot], []({name} x, {name} y) -> {name} {{ return {both}; }});"
+            );
+            put!(
+                out,
+                "if (lane() % SHARERS == 0) {}[mine - top + row_of(slot)] = whole;",
+                self.laid(total, "shared")
+            );
             out.close(1);
         }
     }
 
     /// Opens a block that runs for each element of a total, which is `at` of its memory.
     fn each_element(&self, out: &mut Printer, total: usize) {
-        let (width, rows) = (self.totals[total].feature.map_or(1, |it| it.width), self.rows());
-        put!(out, "for (u32 n = threadIdx.x; n < least(rows - top, {rows}u) * {width}; n += {}) {{", self.threads());
-        put!(out, "const u32 row = n / {width}, at = row * {} + n % {width};", self.row_len(total));
+        let (width, rows) = (
+            self.totals[total].feature.map_or(1, |it| it.width),
+            self.rows(),
+        );
+        put!(
+            out,
+            "for (u32 n = threadIdx.x; n < least(rows - top, {rows}u) * {width}; n += {}) {{",
+            self.threads()
+        );
+        put!(
+            out,
+            "const u32 row = n / {width}, at = row * {} + n % {width};",
+            self.row_len(total)
+        );
     }
 
     fn scratch(&self, piece: &str) -> String {
         let [pieces, start] = self.pieces.expect("there are pieces");
-        format!("(char*)__cvta_global_to_generic({start} + (blockIdx.x * {pieces} + {piece}) * {})", self.totals_bytes())
+        format!(
+            "(char*)__cvta_global_to_generic({start} + (blockIdx.x * {pieces} + {piece}) * {})",
+            self.totals_bytes()
+        )
     }
 
     pub(super) fn leave_piece(&self, out: &mut Printer) {
         for total in 0..self.totals.len() {
             self.each_element(out, total);
-            put!(out, "{}[at] = {}[at];", self.laid(total, &self.scratch("blockIdx.y")), self.laid(total, "shared"));
+            put!(
+                out,
+                "{}[at] = {}[at];",
+                self.laid(total, &self.scratch("blockIdx.y")),
+                self.laid(total, "shared")
+            );
             out.close(1);
         }
     }
 
     pub(super) fn join_pieces(&self, out: &mut Printer) {
-        let ([pieces, _], scratch) = (self.pieces.expect("there are pieces"), self.scratch("piece"));
+        let ([pieces, _], scratch) = (
+            self.pieces.expect("there are pieces"),
+            self.scratch("piece"),
+        );
         for total in 0..self.totals.len() {
             self.each_element(out, total);
-            put!(out, "{} whole = {};", self.element_type(total), self.first_value(total));
-            put!(out, "_Pragma(\"unroll 4\") for (u32 piece = 0; piece < {pieces}; piece++) {{");
+            put!(
+                out,
+                "{} whole = {};",
+                self.element_type(total),
+                self.first_value(total)
+            );
+            put!(
+                out,
+                "_Pragma(\"unroll 4\") for (u32 piece = 0; piece < {pieces}; piece++) {{"
+            );
             let mut part = format!("{}[at]", self.laid(total, &scratch));
             if let TotalKind::Scaled(shift) = self.totals[total].kind {
                 let [own, all] = [&scratch, "shared"].map(|it| self.laid(shift, it));
                 let dtype = fold_of(self.total(shift)).1;
-                part += &format!(" * {}", out.call(Op::Exp, dtype, &[format!("{own}[row] - {all}[row]")]));
+                part += &format!(
+                    " * {}",
+                    out.call(Op::Exp, dtype, &[format!("{own}[row] - {all}[row]")])
+                );
             }
             let both = self.combined(out, total, ["whole".into(), part]);
             put!(out, "whole = {both};");
@@ -138,11 +191,26 @@ impl<'a> WalkSource<'a> {
             out.nest = nest;
             let (lanes, rows) = (nest.vector.map_or(1, |it| it.1), self.rows());
             let feature = totals.iter().find_map(|it| self.totals[it.1].feature);
-            let span = feature.filter(|_| self.parts > 1).map(|it| it.width / lanes);
+            let span = feature
+                .filter(|_| self.parts > 1)
+                .map(|it| it.width / lanes);
             put!(out, "{{");
-            put!(out, "const u32 all = {}, from = least(part * {}, all);", nest.groups[0].len, span.unwrap_or(0));
-            put!(out, "const u32 count = least(all - from, {}u);", span.unwrap_or(u32::MAX as usize));
-            put!(out, "_Pragma(\"unroll 2\") for (u32 n = threadIdx.x; n < least(rows - top, {rows}u) * count; n += {}) {{", self.threads());
+            put!(
+                out,
+                "const u32 all = {}, from = least(part * {}, all);",
+                nest.groups[0].len,
+                span.unwrap_or(0)
+            );
+            put!(
+                out,
+                "const u32 count = least(all - from, {}u);",
+                span.unwrap_or(u32::MAX as usize)
+            );
+            put!(
+                out,
+                "_Pragma(\"unroll 2\") for (u32 n = threadIdx.x; n < least(rows - top, {rows}u) * count; n += {}) {{",
+                self.threads()
+            );
             put!(out, "const u32 row = n / count, own = n - row * count;");
             for (group, flat) in ["from + own", "top + row", "item"].into_iter().enumerate() {
                 out.locate(group, flat);
@@ -150,11 +218,20 @@ impl<'a> WalkSource<'a> {
             let value = |&(cell, total): &(usize, usize)| {
                 let laid = self.laid(total, "shared");
                 let value = match self.totals[total] {
-                    TotalSource { feature: Some(feature), .. } => {
+                    TotalSource {
+                        feature: Some(feature),
+                        ..
+                    } => {
                         let pack = format!("Pack<{}, {lanes}>", self.element_type(total));
-                        format!("{pack}(*(const {pack}*)({laid} + row * {} + own * {lanes})).v[l]", pitch(feature))
+                        format!(
+                            "{pack}(*(const {pack}*)({laid} + row * {} + own * {lanes})).v[l]",
+                            pitch(feature)
+                        )
                     }
-                    TotalSource { kind: TotalKind::Position, .. } => format!("(i64){laid}[row].at"),
+                    TotalSource {
+                        kind: TotalKind::Position,
+                        ..
+                    } => format!("(i64){laid}[row].at"),
                     _ => format!("{laid}[row]"),
                 };
                 (cell, value)

@@ -7,7 +7,8 @@ impl WalkSource<'_> {
     /// Declares the positions of the thread's rows, and what the map reads once for each.
     pub(super) fn declare_rows(&self, out: &mut Printer) {
         let (map, axes) = (self.map(), self.nest.groups[ROWS].axes.clone());
-        axes.clone().for_each(|axis| put!(out, "u32 own{axis}[SLOTS];"));
+        axes.clone()
+            .for_each(|axis| put!(out, "u32 own{axis}[SLOTS];"));
         let inputs = (map.formula.input_types().enumerate()).filter(|it| self.is_held(it.0));
         let inputs: Vec<_> = inputs.collect();
         for (input, dtype) in &inputs {
@@ -18,15 +19,21 @@ impl WalkSource<'_> {
         out.locate(ROWS, "least(mine + row_of(slot), rows - 1)");
         axes.for_each(|axis| put!(out, "own{axis}[slot] = x{axis};"));
         for &(input, dtype) in &inputs {
-            put!(out, "held{input}[slot] = {};", out.read(&map.inputs[input], dtype));
+            put!(
+                out,
+                "held{input}[slot] = {};",
+                out.read(&map.inputs[input], dtype)
+            );
         }
         out.close(1);
     }
 
     fn is_held(&self, input: usize) -> bool {
         let is_in_memory = |cell: usize| self.nest.cells[cell].address.is_some();
-        matches!(self.varies[self.scores.len()][input], Varies::Never | Varies::ByRow)
-            && matches!(self.map().inputs[input], LaidInput::Cell(cell) if is_in_memory(cell))
+        matches!(
+            self.varies[self.scores.len()][input],
+            Varies::Never | Varies::ByRow
+        ) && matches!(self.map().inputs[input], LaidInput::Cell(cell) if is_in_memory(cell))
     }
 
     pub(super) fn place_row(&self, out: &mut Printer, slot: &str) {
@@ -46,13 +53,18 @@ impl WalkSource<'_> {
     fn term(&self, total: usize) -> usize {
         let cell = self.total(total).loads().next();
         let outlet = cell.and_then(|it| self.outlet_of(it));
-        self.map().step_of(&self.map().outlets[outlet.expect("a total reads the map")])
+        self.map()
+            .step_of(&self.map().outlets[outlet.expect("a total reads the map")])
     }
 
     /// Leaves `w<n>` for the products, and `shrink<n>` for each shift. A clear tile has no edge and no masked point.
     pub(super) fn map_step(&self, out: &mut Printer) {
         for shift in self.plain_totals(|kind| kind == TotalKind::Shift) {
-            put!(out, "{} shrink{shift}[SLOTS];", scalar::computed(fold_of(self.total(shift)).1));
+            put!(
+                out,
+                "{} shrink{shift}[SLOTS];",
+                scalar::computed(fold_of(self.total(shift)).1)
+            );
         }
         out.is_quick = self.tuning.is_some();
         put!(out, "if (is_clear) {{");
@@ -67,7 +79,11 @@ impl WalkSource<'_> {
         let map = self.map();
         let mut known = Vec::new();
         if let Some(mask) = self.mask {
-            let value = if is_clear { mask.holds.to_string() } else { "conditions >> e & 1".into() };
+            let value = if is_clear {
+                mask.holds.to_string()
+            } else {
+                "conditions >> e & 1".into()
+            };
             known.push((map.step_of(&map.outlets[mask.condition]), value));
         }
         let shifts = self.plain_totals(|kind| kind == TotalKind::Shift);
@@ -75,33 +91,56 @@ impl WalkSource<'_> {
             self.raise_shifts(out, &shifts, is_clear, &known);
             known.extend((shifts.iter()).map(|&it| (self.term(it), format!("shifted{it}[e]"))));
         }
-        let folds = self.plain_totals(|kind| matches!(kind, TotalKind::Plain | TotalKind::Scaled(_)));
+        let folds =
+            self.plain_totals(|kind| matches!(kind, TotalKind::Plain | TotalKind::Scaled(_)));
         for &total in &folds {
             let body = self.total(total);
-            put!(out, "{} step{total}[SLOTS];", scalar::computed(fold_of(body).1));
-            put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) step{total}[slot] = {};", identity(body));
+            put!(
+                out,
+                "{} step{total}[SLOTS];",
+                scalar::computed(fold_of(body).1)
+            );
+            put!(
+                out,
+                "UNROLL for (int slot = 0; slot < SLOTS; slot++) step{total}[slot] = {};",
+                identity(body)
+            );
         }
         self.each_point(out, is_clear, &known);
         for &total in &folds {
             let ((fold, dtype), own) = (fold_of(self.total(total)), format!("step{total}[slot]"));
-            let folded = out.call(fold.op(), dtype, &[own.clone(), format!("v{}", self.term(total))]);
+            let folded = out.call(
+                fold.op(),
+                dtype,
+                &[own.clone(), format!("v{}", self.term(total))],
+            );
             put!(out, "if (is_inside) {own} = {folded};");
         }
         for total in self.plain_totals(|kind| kind == TotalKind::Position) {
-            put!(out, "if (is_inside) t{total}[slot].see(v{}, at + column_of(e));", self.term(total));
+            put!(
+                out,
+                "if (is_inside) t{total}[slot].see(v{}, at + column_of(e));",
+                self.term(total)
+            );
         }
         for cell in self.weights() {
             let step = map.step_of(&map.outlets[self.outlet_of(cell).expect("the map stores it")]);
             put!(out, "w{cell}[e] = is_inside ? v{step} : 0;");
             if self.tuning.is_some() {
-                put!(out, "if (e & 1) h{cell}.v[e / 2] = two_halves(w{cell}[e - 1], w{cell}[e]);");
+                put!(
+                    out,
+                    "if (e & 1) h{cell}.v[e / 2] = two_halves(w{cell}[e - 1], w{cell}[e]);"
+                );
             }
         }
         out.close(1);
         put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) {{");
         for total in folds {
             let (fold, dtype) = fold_of(self.total(total));
-            let both = [self.scaled(total, &format!("t{total}[slot]"), "slot"), format!("step{total}[slot]")];
+            let both = [
+                self.scaled(total, &format!("t{total}[slot]"), "slot"),
+                format!("step{total}[slot]"),
+            ];
             let folded = out.call(fold.op(), dtype, &both);
             put!(out, "t{total}[slot] = {folded};");
         }
@@ -117,25 +156,47 @@ impl WalkSource<'_> {
     }
 
     /// A NaN does not raise a shift. It reaches the sums through its own exponential.
-    fn raise_shifts(&self, out: &mut Printer, shifts: &[usize], is_clear: bool, known: &[(usize, String)]) {
+    fn raise_shifts(
+        &self,
+        out: &mut Printer,
+        shifts: &[usize],
+        is_clear: bool,
+        known: &[(usize, String)],
+    ) {
         for &shift in shifts {
             let name = scalar::computed(fold_of(self.total(shift)).1);
             put!(out, "{name} shifted{shift}[32], raised{shift}[SLOTS];");
-            put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) raised{shift}[slot] = t{shift}[slot];");
+            put!(
+                out,
+                "UNROLL for (int slot = 0; slot < SLOTS; slot++) raised{shift}[slot] = t{shift}[slot];"
+            );
         }
         self.each_point(out, is_clear, known);
         for &shift in shifts {
             put!(out, "shifted{shift}[e] = v{};", self.term(shift));
-            put!(out, "if (is_inside) raised{shift}[slot] = fmax(raised{shift}[slot], shifted{shift}[e]);");
+            put!(
+                out,
+                "if (is_inside) raised{shift}[slot] = fmax(raised{shift}[slot], shifted{shift}[e]);"
+            );
         }
         out.close(1);
         put!(out, "UNROLL for (int slot = 0; slot < SLOTS; slot++) {{");
         for &shift in shifts {
             let (dtype, raised) = (fold_of(self.total(shift)).1, format!("raised{shift}[slot]"));
-            put!(out, "{raised} = across_row({raised}, [](auto x, auto y) {{ return fmax(x, y); }});");
-            put!(out, "{raised} = fmin({raised}, {});", scalar::greatest_finite(dtype));
+            put!(
+                out,
+                "{raised} = across_row({raised}, [](auto x, auto y) {{ return fmax(x, y); }});"
+            );
+            put!(
+                out,
+                "{raised} = fmin({raised}, {});",
+                scalar::greatest_finite(dtype)
+            );
             let shrink = out.call(Op::Exp, dtype, &[format!("t{shift}[slot] - {raised}")]);
-            put!(out, "shrink{shift}[slot] = {shrink}, t{shift}[slot] = {raised};");
+            put!(
+                out,
+                "shrink{shift}[slot] = {shrink}, t{shift}[slot] = {raised};"
+            );
         }
         out.close(1);
     }
@@ -150,21 +211,28 @@ impl WalkSource<'_> {
             put!(out, "constexpr bool is_inside = true;");
             self.place_on(out, ALONG, "at + column_of(e)");
         } else {
-            put!(out, "const bool is_inside = (i32)(column_of(e) - column_of(0)) < (i32)(len - at - column_of(0));");
+            put!(
+                out,
+                "const bool is_inside = (i32)(column_of(e) - column_of(0)) < (i32)(len - at - column_of(0));"
+            );
             self.place_on(out, ALONG, "least(at + column_of(e), len - 1)");
         }
         let writer = |cell| (self.nest.bodies.iter()).position(|it| it.outlets[0].cell == cell);
         let scores = self.scores.len();
-        out.steps_with(map.formula, known, &|out, input, dtype| match map.inputs[input] {
-            _ if self.is_held(input) => format!("held{input}[slot]"),
-            LaidInput::Cell(cell) if let Some(body) = writer(cell) => match body < scores {
-                true => format!("s{body}.v[e]"),
-                false => format!("t{}[slot]", body - scores - 1),
+        out.steps_with(
+            map.formula,
+            known,
+            &|out, input, dtype| match map.inputs[input] {
+                _ if self.is_held(input) => format!("held{input}[slot]"),
+                LaidInput::Cell(cell) if let Some(body) = writer(cell) => match body < scores {
+                    true => format!("s{body}.v[e]"),
+                    false => format!("t{}[slot]", body - scores - 1),
+                },
+                LaidInput::Cell(cell) if self.notes().any(|it| it == cell) => {
+                    format!("note{cell}[column_of(e)]")
+                }
+                _ => out.read(&map.inputs[input], dtype),
             },
-            LaidInput::Cell(cell) if self.notes().any(|it| it == cell) => {
-                format!("note{cell}[column_of(e)]")
-            }
-            _ => out.read(&map.inputs[input], dtype),
-        });
+        );
     }
 }

@@ -131,11 +131,29 @@ impl<'a> WalkSource<'a> {
     fn header(&self, out: &mut Printer) {
         let (rows, parts, cohort) = (self.rows(), self.parts, self.cohort);
         put!(out, "char* const shared = shared_memory();");
-        put!(out, "const u32 rows = {}, len = {};", self.len(ROWS), self.len(ALONG));
-        put!(out, "const u32 strips = (rows + {rows} - 1) / {rows}, part = blockIdx.x % {parts};");
-        put!(out, "const u32 before = blockIdx.x / {parts} / ((u32){cohort} * strips) * (u32){cohort};");
-        put!(out, "const u32 members = least((u32){cohort}, {} - before);", self.len(BATCH));
-        put!(out, "const u32 within = blockIdx.x / {parts} - before * strips, item = before + within % members;");
+        put!(
+            out,
+            "const u32 rows = {}, len = {};",
+            self.len(ROWS),
+            self.len(ALONG)
+        );
+        put!(
+            out,
+            "const u32 strips = (rows + {rows} - 1) / {rows}, part = blockIdx.x % {parts};"
+        );
+        put!(
+            out,
+            "const u32 before = blockIdx.x / {parts} / ((u32){cohort} * strips) * (u32){cohort};"
+        );
+        put!(
+            out,
+            "const u32 members = least((u32){cohort}, {} - before);",
+            self.len(BATCH)
+        );
+        put!(
+            out,
+            "const u32 within = blockIdx.x / {parts} - before * strips, item = before + within % members;"
+        );
         put!(out, "u32 strip = within / members;");
         out.locate(BATCH, "item");
         self.declare_judge(out);
@@ -143,7 +161,15 @@ impl<'a> WalkSource<'a> {
     }
 
     fn walk(&self, out: &mut Printer) {
-        put!(out, "const u32 mine = top + {};", if self.rows() > 64 { "64 * group()" } else { "0" });
+        put!(
+            out,
+            "const u32 mine = top + {};",
+            if self.rows() > 64 {
+                "64 * group()"
+            } else {
+                "0"
+            }
+        );
         self.find_reach(out);
         self.declare_rows(out);
         self.start_totals(out);

@@ -105,7 +105,11 @@ impl Lowering {
         }
         self.round_pair(&mut factors.inner);
         let product = self.product(&factors.inner);
-        let sum = self.fold(Fold::Sum, bound, product.expect("a contraction has factors"));
+        let sum = self.fold(
+            Fold::Sum,
+            bound,
+            product.expect("a contraction has factors"),
+        );
         self.with_outer(sum, factors)
     }
 

@@ -17,7 +17,10 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub(super) fn new((regions, unused): (Vec<Region>, HashSet<TensorId>), routes: Vec<Option<Route>>) -> Self {
+    pub(super) fn new(
+        (regions, unused): (Vec<Region>, HashSet<TensorId>),
+        routes: Vec<Option<Route>>,
+    ) -> Self {
         let mut writers = HashMap::<_, Vec<_>>::new();
         for (number, region) in regions.iter().enumerate() {
             for statement in &region.statements {

@@ -88,7 +88,10 @@ impl Lowering {
                 Some(shift) => TotalKind::Scaled(numbers[&shift]),
                 None => TotalKind::Plain,
             };
-            rest.extend(self.total(draught, &statements[at], kind).map(|it| (at, it)));
+            rest.extend(
+                self.total(draught, &statements[at], kind)
+                    .map(|it| (at, it)),
+            );
         }
         rest
     }
@@ -181,7 +184,8 @@ impl Lowering {
     /// A read of a value that the map computes.
     fn mapped(&mut self, draught: &mut Draught, value: Value) -> Value {
         let sink = self.sink(draught, value);
-        self.draft.load(draught.walk.map.writes[sink].access.clone())
+        self.draft
+            .load(draught.walk.map.writes[sink].access.clone())
     }
 
     /// Adds a total. Unless that is the statement's tensor, returns its value with the factors that have left it.
@@ -328,7 +332,8 @@ impl Lowering {
 
 impl Draught {
     fn new(leg: &Leg, indices: &HashMap<usize, IndexId>) -> Self {
-        let [batch, own] = [&leg.batch, &leg.own].map(|it| Vec::from_iter(it.iter().map(|it| indices[it])));
+        let [batch, own] =
+            [&leg.batch, &leg.own].map(|it| Vec::from_iter(it.iter().map(|it| indices[it])));
         let along = indices[&leg.along];
         let plane = [&batch[..], &own, &[along]].concat();
         let map = Stage {

@@ -42,6 +42,26 @@ fn attention_matches_the_evaluator() {
     assert!(seen.iter().any(|&(kind, _)| kind == KernelKind::Chain));
 }
 
+/// A GPU's kernels take tiles of 64, whatever the thresholds are.
+#[test]
+fn long_attention_matches_the_evaluator() {
+    let make = |seed| {
+        (
+            Case::attention(seed, FLOATS[seed as usize % FLOATS.len()]),
+            no_bodies as _,
+        )
+    };
+    let long = |rng: &mut Rng| {
+        [
+            rng.usize(1..3),
+            rng.usize(30..90),
+            rng.usize(60..150),
+            rng.usize(12..26),
+        ]
+    };
+    require_all(seeds(0..12), make, |_, _, rng| vec![long(rng)]);
+}
+
 #[test]
 fn gradients_of_attention_match_finite_differences() {
     require_most(seeds(0..300), |seed| {
