@@ -23,6 +23,9 @@ def fault(job: tuple[pathlib.Path, str]) -> str | None:
     has_tensor_cores = b"#define HALF" in source
     if has_tensor_cores:
         options += [b"--ptxas-options=-v"] + [b"-DWGMMA"] * (architecture == "sm_90a")
+    else:
+        # Only whether it compiles is asked, and this is three times as fast.
+        options.append(b"--Ofast-compile=max")
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, bytes(path), 0, None, None) == 0
     status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))

@@ -59,8 +59,9 @@ fn on_machines(machines: &[(&str, &[&str], &str)]) {
             for compiler in *compilers {
                 fs::copy(&emulator, folder.join(compiler)).unwrap();
             }
-            let settings = settings
-                .split_whitespace()
+            let settings = ["EMULATOR_ARCHITECTURE=90"]
+                .into_iter()
+                .chain(settings.split_whitespace())
                 .map(|setting| setting.split_once('=').unwrap());
             let mut variables: Vec<_> = settings
                 .map(|(name, value)| (name, OsStr::new(value)))

@@ -117,6 +117,24 @@ gpu_tests! {
         assert_eq!(streams(&kernels), [false; 3]);
     }
 
+    fn many_weights_and_inputs_fit_or_run_in_tiles(gpu) {
+        let kernels = agree_all(gpu, 1e-12, |on| {
+            let [x, a, b, c] = [1, 2, 3, 4].map(|seed| matrix(on, [1030, 5], seed).cast::<f64>());
+            vec![tensor! {
+                s[i, j] = x[i, d] * x[j, d];
+                y[i, e] = sum[j](abs(sin(s[i, j]) * a[j, e] + cos(s[i, j]) * b[j, e] + tanh(s[i, j]) * c[j, e]))
+            }.into()]
+        });
+        assert_eq!(streams(&kernels), [false]);
+        agree_all(gpu, 1e-12, |on| {
+            let [a, b, c, d, e] = [1, 2, 3, 4, 5].map(|seed| matrix(on, [1030, 2], seed).cast::<f64>());
+            vec![tensor! {
+                s[i, j] = sum[f](abs(a[i, f] * a[j, f] + b[i, f] * b[j, f] + c[i, f] * c[j, f] + d[i, f] * d[j, f] + e[i, f] * e[j, f]));
+                y[i] = min[j](s[i, j])
+            }.into()]
+        });
+    }
+
     fn a_reduction_that_needs_another_takes_a_second_walk(gpu) {
         let kernels = agree_all(gpu, 1e-5, |on| {
             let (x, y) = (matrix(on, [1100, 6], 1), matrix(on, [1000, 6], 2));

@@ -32,8 +32,8 @@ fn further(pass: &Pass) -> Option<IndexId> {
         .find(|it| !pass.slots.contains(it))
 }
 
-/// Whether each pass reads the totals only at its own point, and changes none.
-pub fn can_follow(frame: &Frame, walk: &Walk, passes: &[&Pass]) -> bool {
+/// Whether each pass reads the totals only at its own point and changes none, and all fit after the walk's words.
+pub fn can_follow(frame: &Frame, walk: &Walk, passes: &[&Pass], words: usize) -> bool {
     let slots = slots(walk);
     let totals = || walk.totals.iter().map(|it| &it.pass.sinks[0].access);
     let follows = |pass: &&Pass| {
@@ -63,7 +63,11 @@ pub fn can_follow(frame: &Frame, walk: &Walk, passes: &[&Pass]) -> bool {
             })
             && further(pass).is_none_or(|it| (1..=LONGEST).contains(&frame.size(it)))
     };
-    passes.len() <= MOST_PASSES && passes.iter().all(follows)
+    let most_words =
+        |pass: &&Pass| (pass.inputs.len() + pass.sinks.len() + 2) * (pass.indices.len() + 1);
+    passes.len() <= MOST_PASSES
+        && words + passes.iter().map(most_words).sum::<usize>() <= sweep::MOST_WORDS
+        && passes.iter().all(follows)
 }
 
 /// The passes, each with the tensors that stand for the totals in it.

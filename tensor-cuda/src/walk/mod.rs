@@ -124,10 +124,8 @@ impl Shape {
             products.map(bytes).sum()
         };
         let most = if is_tensor { 1024 } else { 512 };
-        [1, 2]
-            .into_iter()
-            .find(|&it| bytes(it) <= most)
-            .unwrap_or(4)
+        let choices = [1, 2, 4, 8].into_iter();
+        { choices }.find(|&it| bytes(it) <= most).unwrap_or(32)
     }
 }
 
@@ -256,7 +254,7 @@ fn launch(
         };
         (source.phase, grid.pieces) = (Phase::Join, 1);
     }
-    let takes_passes = parts == 1 && endings::can_follow(frame, walk, passes);
+    let takes_passes = parts == 1 && endings::can_follow(frame, walk, passes, words.len());
     let last = endings::Passes::new(frame, walk, takes_passes.then_some((passes, locals)));
     let endings = last.bind(frame, walk, shape, &mut words)?;
     source.endings = &endings;

@@ -15,6 +15,11 @@ use std::collections::{BTreeSet, HashMap};
 pub(super) const MOST_FEATURES: usize = 256;
 /// Kernels count rows and steps in 32 bits.
 const MOST_POSITIONS: usize = 1 << 30;
+/// A kernel has registers for so many scores and products, shared memory for so many bytes of the inputs of one of
+/// those, and room in its argument for so many inputs in all.
+const MOST_FOLDS: usize = 4;
+const MOST_STAGED_BYTES: usize = 56;
+const MOST_INPUTS: usize = 32;
 
 /// What a statement of a stream is to its kernels. One of a higher round needs the results of lower ones.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,8 +58,8 @@ pub(crate) struct Route {
 /// What an expression is made of, with its maps looked through.
 #[derive(Clone, Default)]
 struct Makeup {
-    /// The classes of each read from memory.
-    reads: Vec<BTreeSet<Class>>,
+    /// Each read from memory and each value of an index, on classes.
+    inputs: Vec<Expr>,
     /// The statements of its scores, and of the other results of the stream that it reads.
     scores: BTreeSet<usize>,
     results: BTreeSet<usize>,
@@ -63,12 +68,22 @@ struct Makeup {
 }
 
 impl Makeup {
-    fn add(&mut self, other: &Self) {
-        for read in &other.reads {
-            if !self.reads.contains(read) {
-                self.reads.push(read.clone());
-            }
+    fn add_input(&mut self, input: Expr) {
+        if !self.inputs.contains(&input) {
+            self.inputs.push(input);
         }
+    }
+
+    /// The classes of each read from memory.
+    fn reads(&self) -> impl Iterator<Item = BTreeSet<Class>> {
+        self.inputs.iter().filter_map(|input| match input {
+            Expr::Read(read) => Some(read.indices()),
+            _ => None,
+        })
+    }
+
+    fn add(&mut self, other: &Self) {
+        (other.inputs.iter()).for_each(|it| self.add_input(it.clone()));
         self.scores.extend(&other.scores);
         self.results.extend(&other.results);
         self.has_exponential |= other.has_exponential;
@@ -114,6 +129,7 @@ impl Region {
             definitions: HashMap::new(),
         };
         (0..statements.len()).try_for_each(|at| router.place(at, wide, &self.cuts.rescaled))?;
+        (0..router.route.walks.len()).try_for_each(|it| router.fits(it).then_some(()))?;
         let route = router.route;
         let shares_operands = route.walks.iter().all(|it| !it.own.is_empty());
         (!route.walks.is_empty() && (shares_operands || route.is_attention)).then_some(route)
@@ -167,6 +183,45 @@ impl Router<'_> {
         }
     }
 
+    /// Whether one kernel has room for the walk.
+    fn fits(&self, walk: usize) -> bool {
+        let is_own = |at: &usize| matches!(self.route.parts[*at], Part::Total { walk: own, .. } if own == walk);
+        let totals = Vec::from_iter((0..self.makeups.len()).filter(is_own));
+        let mut all = Makeup::default();
+        totals.iter().for_each(|&it| all.add(&self.makeups[it]));
+        let scores = Vec::from_iter(all.scores.iter().copied());
+        scores.iter().for_each(|&it| all.add(&self.makeups[it]));
+
+        let has_feature =
+            |classes: BTreeSet<Class>| classes.iter().any(|it| !self.plane.contains(it));
+        let products =
+            Vec::from_iter(totals.iter().copied().filter(|&at| {
+                has_feature(self.members.classes.of[at].values().copied().collect())
+            }));
+        let bytes = |input: &Expr| match input {
+            Expr::Read(read) => self.members.typed.dtypes[read.tensor].compute().size(),
+            _ => size_of::<i64>(),
+        };
+        let is_small = |&at: &usize| {
+            self.makeups[at].inputs.iter().map(bytes).sum::<usize>() <= MOST_STAGED_BYTES
+        };
+        let stages_little = |&at: &usize| {
+            let is_staged =
+                |input: &&Expr| !matches!(input, Expr::Read(read) if !has_feature(read.indices()));
+            self.makeups[at]
+                .inputs
+                .iter()
+                .filter(is_staged)
+                .map(bytes)
+                .sum::<usize>()
+                <= MOST_STAGED_BYTES
+        };
+        scores.len().max(products.len()) <= MOST_FOLDS
+            && all.inputs.len() + totals.len() <= MOST_INPUTS
+            && scores.iter().all(is_small)
+            && products.iter().all(stages_little)
+    }
+
     fn makeup(&self, at: usize) -> Option<Makeup> {
         let Members {
             statements,
@@ -178,6 +233,7 @@ impl Router<'_> {
         let mut is_gathered = false;
         statement.value.walk(&mut |expr| match expr {
             Expr::Call(Op::Exp, _) => makeup.has_exponential = true,
+            Expr::Index(index) => makeup.add_input(Expr::Index(classes.of[at][index])),
             Expr::Read(read) | Expr::Pad(read, _) => {
                 let mut is_looked_up = |lookup: &Access| {
                     let part = self.definitions.get(&lookup.tensor);
@@ -203,8 +259,7 @@ impl Router<'_> {
                 }
                 _ => {
                     makeup.results.extend(source);
-                    let own = classes.named(at, read.indices());
-                    makeup.reads.push(own.into_iter().collect());
+                    makeup.add_input(Expr::Read(read.rename(&|it| classes.of[at][&it])));
                 }
             }
         }
@@ -307,11 +362,16 @@ impl Router<'_> {
             });
             self.route.walks.len() - 1
         });
-        let of_scores = makeup.scores.iter().flat_map(|&it| &self.makeups[it].reads);
-        let of_terms = (makeup.reads.iter()).filter(|it| feature.is_some_and(|f| it.contains(&f)));
+        let of_scores = makeup
+            .scores
+            .iter()
+            .flat_map(|&it| self.makeups[it].reads());
+        let of_terms = makeup
+            .reads()
+            .filter(|it| feature.is_some_and(|f| it.contains(&f)));
         let staged = of_scores.chain(of_terms).filter(|it| it.contains(&along));
         let leg = &mut self.route.walks[walk];
-        let apart: BTreeSet<_> = staged.flatten().chain(&leg.batch).copied().collect();
+        let apart: BTreeSet<_> = staged.flatten().chain(leg.batch.clone()).collect();
         let rest = self.plane.iter().copied().filter(|&it| it != along);
         (leg.batch, leg.own) = rest.partition(|it| apart.contains(it));
         self.route.is_attention |= feature.is_some() && makeup.has_exponential;

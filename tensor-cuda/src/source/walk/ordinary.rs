@@ -10,7 +10,9 @@ struct Staging {
     feature: Feature,
     /// The features that are staged at a time.
     slice: usize,
-    /// Each with its type and its offset. They are `[64][slice + 4]`, but weights are `[column][64 + 4]`.
+    /// The columns of the weights that are staged at a time.
+    band: usize,
+    /// Each with its type and its offset. They are `[64][slice + 4]`, but weights are `[band][64 + 4]`.
     inputs: Vec<(usize, DType, usize)>,
     bytes: usize,
 }
@@ -32,21 +34,31 @@ impl WalkSource<'_> {
         let inputs = Vec::from_iter(laid.formula.input_types().enumerate().filter(is_staged));
         let each: usize = inputs.iter().map(|it| it.1.size()).sum();
         let slice = feature.width.min(if each > 12 { 8 } else { 32 });
+        let weights = inputs
+            .iter()
+            .filter(|it| self.is_weight(&laid.inputs[it.0]));
+        let weight_bytes: usize = weights.map(|it| it.1.size()).sum();
+        let band = (512 / weight_bytes.next_power_of_two()).clamp(8, 64);
         let mut bytes = 0;
         let placed = |(input, dtype): (usize, DType)| {
-            let pitch = 4 + if self.is_weight(&laid.inputs[input]) {
-                64
-            } else {
-                slice
-            };
-            bytes += 64 * pitch * dtype.size();
-            (input, dtype, bytes - 64 * pitch * dtype.size())
+            let is_weight = self.is_weight(&laid.inputs[input]);
+            let (start, len) = (
+                bytes,
+                if is_weight {
+                    band * 68
+                } else {
+                    64 * (slice + 4)
+                },
+            );
+            bytes += len * dtype.size();
+            (input, dtype, start)
         };
         let inputs = inputs.into_iter().map(placed).collect();
         Staging {
             body,
             feature,
             slice,
+            band,
             inputs,
             bytes,
         }
@@ -243,7 +255,12 @@ impl WalkSource<'_> {
 
     /// A thread takes `each` features of every slice, for its rows.
     fn fold_product(&self, out: &mut Printer, staging: &Staging, total: usize) {
-        let Staging { feature, slice, .. } = *staging;
+        let Staging {
+            feature,
+            slice,
+            band,
+            ..
+        } = *staging;
         let (body, each) = (self.total(total), slice.div_ceil(8));
         let ((fold, dtype), width) = (fold_of(body), self.len(feature.group));
         put!(
@@ -257,6 +274,15 @@ impl WalkSource<'_> {
             feature.width
         );
         self.declare_staged(out, staging);
+        let each_element = format!(
+            "UNROLL for (int slot = 0; slot < SLOTS; slot++) UNROLL for (int l = 0; l < {each}; l++)"
+        );
+        put!(out, "{} step[SLOTS][{each}];", scalar::computed(dtype));
+        put!(out, "{each_element} step[slot][l] = {};", identity(body));
+        put!(
+            out,
+            "UNROLL for (u32 left = 0; left < 64; left += {band}) {{"
+        );
         put!(out, "__syncthreads();");
         for &(input, dtype, _) in staging
             .inputs
@@ -267,25 +293,25 @@ impl WalkSource<'_> {
                 unreachable!("weights are in cells")
             };
             let weights = [0, 8, 16, 24]
-                .map(|slot| format!("w{cell}[{slot} + j]"))
+                .map(|slot| format!("w{cell}[{slot} + left / 8 + j]"))
                 .join(", ");
             put!(
                 out,
-                "if (turn == 0) UNROLL for (int j = 0; j < 8; j++) *(Pack<{}, 4>*)(i{input} + column_of(j) * 68 + row_of(0)) = {{{weights}}};",
+                "if (turn == 0 || {band} < 64) UNROLL for (int j = 0; j < {band} / 8; j++) *(Pack<{}, 4>*)(i{input} + column_of(j) * 68 + row_of(0)) = {{{weights}}};",
                 scalar::computed(dtype)
             );
         }
+        put!(out, "if (left == 0) {{");
         self.stage(out, staging, true);
+        out.close(1);
         put!(out, "__syncthreads();");
-        let each_element = format!(
-            "UNROLL for (int slot = 0; slot < SLOTS; slot++) UNROLL for (int l = 0; l < {each}; l++)"
-        );
-        put!(out, "{} step[SLOTS][{each}];", scalar::computed(dtype));
-        put!(out, "{each_element} step[slot][l] = {};", identity(body));
-        put!(out, "const u32 count = is_busy ? least(len - at, 64u) : 0;");
         put!(
             out,
-            "_Pragma(\"unroll 4\") for (u32 column = 0; column < count; column++) {each_element} {{"
+            "const u32 count = is_busy ? least(len - at, left + {band}) : 0;"
+        );
+        put!(
+            out,
+            "_Pragma(\"unroll 4\") for (u32 column = left; column < count; column++) {each_element} {{"
         );
         self.place_row(out, "slot");
         self.place_on(
@@ -296,7 +322,7 @@ impl WalkSource<'_> {
         out.steps(body.formula, &|out, input, dtype| {
             let (lanes, at, lane) = match () {
                 _ if self.is_weight(&body.inputs[input]) => {
-                    (4, "column * 68 + row_of(0)".into(), "slot")
+                    (4, "(column - left) * 68 + row_of(0)".into(), "slot")
                 }
                 _ if staging.inputs.iter().any(|it| it.0 == input) => {
                     (each, format!("column * {} + own", slice + 4), "l")
@@ -307,7 +333,7 @@ impl WalkSource<'_> {
             format!("{pack}(*(const {pack}*)(i{input} + {at})).v[{lane}]")
         });
         out.fold_into(body, "step[slot][l]");
-        out.close(1);
+        out.close(2);
         let element = format!("t{total}[slot][turn * {each} + l]");
         let folded = out.call(
             fold.op(),
