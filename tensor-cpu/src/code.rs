@@ -8,7 +8,7 @@ use crate::{
     settings::Settings,
     simd::{Body, CompiledTile},
 };
-use indicial_ir::plan::{Head, Kernel, Pass, Plan, Work};
+use indicial_ir::plan::{Combine, Head, Kernel, Pass, Plan, Work};
 use indicial_runtime::{
     Result,
     bind::{Code, Frame, contraction::contract},
@@ -82,6 +82,29 @@ impl CpuCode {
             settings,
         }
     }
+
+    /// The first pass of a step that is a row kernel, if it is the only large one.
+    fn first_job<'a>(&'a self, plan: &'a Plan, step: usize) -> Option<Job<'a>> {
+        let Work::Kernel(Kernel {
+            head: None, passes, ..
+        }) = &plan.steps.get(step)?.work
+        else {
+            return None;
+        };
+        passes[1..]
+            .iter()
+            .all(|it| it.indices.len() == it.slots.len())
+            .then(|| Job {
+                pass: &passes[0],
+                routine: &self.steps[step].routines[0],
+            })
+    }
+}
+
+/// A fold defines its tensor, so that has memory only if the kernel before has run the pass.
+fn is_done_as_guest(frame: &Frame, kernel: &Kernel) -> bool {
+    let first = &kernel.passes[0].sinks[0];
+    matches!(first.combine, Combine::Fold(_)) && frame.has_memory(first.access.tensor)
 }
 
 impl Code for CpuCode {
@@ -129,7 +152,15 @@ impl Code for CpuCode {
                 epilogue,
             ),
             (Some(Head::Walk(_)), _) => unreachable!("a stream on the CPU is a loop over tiles"),
-            _ => rows::bind(frame, &jobs, &kernel.locals),
+            _ if is_done_as_guest(frame, kernel) => {
+                rows::bind_each_alone(frame, &jobs[1..], &kernel.locals)
+            }
+            _ => rows::bind_with_guest(
+                frame,
+                &jobs,
+                &kernel.locals,
+                self.first_job(frame.plan, step + 1),
+            ),
         }
     }
 

@@ -12,8 +12,8 @@ use crate::{
     transpose::Transposition,
 };
 use indicial_ir::{
-    Access, IndexId,
-    plan::{Carry, Combine, Fold, Local, Pass},
+    Access, IndexId, Subscript,
+    plan::{Carry, Combine, Fold, Input, Local, Pass, Sink},
     sizes::Dims,
 };
 use indicial_runtime::{
@@ -32,10 +32,23 @@ const LONE_BLOCK: usize = 32_768;
 const OVERSIZED_BLOCK: usize = 1 << 17;
 /// With fewer blocks than this, a large reduction is split along its own indices too.
 const ENOUGH_BLOCKS: usize = 16;
+/// With fewer rows in a block, the partial results of a guest would cost more than it saves.
+const GUEST_ROWS: usize = 8;
 /// A step of a recurrence on vectors costs about as much as this many operations on single lanes.
 const MOST_SCALAR_OPERATIONS: usize = 40;
 
 pub fn bind(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
+    bind_with_guest(frame, jobs, locals, None)
+}
+
+/// The guest is a later pass that folds. If it folds along the kernel's rows, it may run on their blocks while those are in
+/// cache, and its results then have memory.
+pub fn bind_with_guest(
+    frame: &mut Frame,
+    jobs: &[Job],
+    locals: &[Local],
+    guest: Option<Job>,
+) -> Result<()> {
     if small::bind(frame, jobs, locals)? {
         return Ok(());
     }
@@ -76,19 +89,132 @@ pub fn bind(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     if !is_column_wise {
         pass::prefetch_next_blocks(frame, jobs, locals, &blocks, &mut nests);
     }
+    let (mut partials, mut cut) = (Vec::new(), Dims::new());
+    let has_room = !is_column_wise
+        && blocks.count() >= ENOUGH_BLOCKS
+        && blocks.span(0..slots.len()) >= lead.routine.settings.scaled(GUEST_ROWS);
+    let guest = guest
+        .filter(|_| has_room)
+        .and_then(|it| Some((it, slots_of_guest(frame, jobs, it.pass)?)));
+    if let Some((guest, own)) = &guest {
+        pass::allocate_outputs(frame, *guest, &[])?;
+        let mut nest = Nest::bind(frame, *guest, &[]);
+        partials = Partial::redirect(frame, *guest, &mut nest, blocks.count())?;
+        nest.arrange(own, &blocks);
+        nests.push(nest);
+        cut.extend(0..slots.len());
+    }
     let work = jobs
         .iter()
+        .chain(guest.as_ref().map(|it| &it.0))
         .fold(0usize, |work, job| work.saturating_add(job.work(frame)));
     let registers = arena.reserve(nests.iter().map(Nest::scratch_bytes).max().unwrap_or(0));
     frame.launch(RowLaunch {
         nests,
         blocks,
-        cut: Dims::new(),
+        cut,
         work,
         registers,
         scratch_bytes: arena.bytes,
     });
-    Ok(())
+    Partial::fold(frame, partials, lead.routine.settings)
+}
+
+/// The guest's index for each slot, if it folds along just those, and reads a tensor by them as the kernel does.
+fn slots_of_guest(frame: &Frame, jobs: &[Job], guest: &Pass) -> Option<Dims> {
+    let written = || {
+        jobs.iter()
+            .flat_map(|it| &it.pass.sinks)
+            .map(|it| it.access.tensor)
+    };
+    let is_apart = guest.inputs.iter().all(|input| match input {
+        Input::Load(read) => read.is_affine() && written().all(|it| it != read.tensor),
+        Input::Position(position) => position.is_affine(),
+        Input::Uniform(_) => true,
+    });
+    (is_apart
+        && guest
+            .sinks
+            .iter()
+            .all(|it| matches!(it.combine, Combine::Fold(_))))
+    .then_some(())?;
+    let is_large =
+        |read: &&Access| frame.volume(&read.ordered_indices()) == frame.volume(&guest.indices);
+    let mut pairs = guest.loads().filter(is_large).flat_map(|theirs| {
+        let all = jobs
+            .iter()
+            .flat_map(|job| job.pass.loads().map(move |ours| (job.pass, ours)));
+        all.filter(|it| it.1.tensor == theirs.tensor)
+            .map(move |it| (it, theirs))
+    });
+    pairs.find_map(|((pass, ours), theirs)| {
+        let own = |&slot: &IndexId| {
+            let axis = ours
+                .subscripts
+                .iter()
+                .position(|it| *it == Subscript::Whole(slot))?;
+            guest
+                .serial
+                .iter()
+                .copied()
+                .find(|&it| theirs.subscripts[axis] == Subscript::Whole(it))
+        };
+        let slots: Dims = pass.slots.iter().map(own).collect::<Option<_>>()?;
+        (slots.len() == guest.serial.len() && guest.serial.iter().all(|it| slots.contains(it)))
+            .then_some(slots)
+    })
+}
+
+/// Each piece of a cut reduction folds into a copy of the result, and those are folded in order.
+struct Partial<'a> {
+    pieces: Access,
+    result: &'a Access,
+    fold: Fold,
+}
+
+impl<'a> Partial<'a> {
+    fn redirect(
+        frame: &mut Frame,
+        job: Job<'a>,
+        nest: &mut Nest,
+        count: usize,
+    ) -> Result<Vec<Self>> {
+        let (piece, mut all) = (frame.add_index(count), Vec::new());
+        for (
+            position,
+            Sink {
+                access, combine, ..
+            },
+        ) in job.pass.sinks.iter().enumerate()
+        {
+            let Combine::Fold(fold) = *combine else {
+                continue;
+            };
+            let axes = [vec![piece], access.ordered_indices()].concat();
+            let pieces = frame.add_tensor(frame.dtype(access.tensor), &axes);
+            frame.allocate(pieces.tensor)?;
+            nest.redirect(frame, position, pieces.tensor);
+            all.push(Self {
+                pieces,
+                result: access,
+                fold,
+            });
+        }
+        Ok(all)
+    }
+
+    fn fold(frame: &mut Frame, all: Vec<Self>, settings: Settings) -> Result<()> {
+        for Self {
+            pieces,
+            result,
+            fold,
+        } in all
+        {
+            transfer(frame, &pieces, result, fold, settings)?;
+            frame.release(pieces.tensor);
+        }
+        Ok(())
+    }
 }
 
 struct RowLaunch {
@@ -192,7 +318,7 @@ pub fn bind_with_epilogue(
 }
 
 /// Binds the passes to run one after another over all their points, with the locals stored whole.
-fn bind_each_alone(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
+pub fn bind_each_alone(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     jobs.iter().try_for_each(|&job| bind_alone(frame, job))?;
     locals.iter().for_each(|local| frame.release(local.tensor));
     Ok(())
@@ -218,23 +344,10 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
         .filter(|&axis| serial.contains(&indices[axis]) && blocks.pieces(axis) > 1)
         .collect();
 
-    // Each piece of a cut reduction folds into a copy of the result, and those are folded in order.
     let mut partials = Vec::new();
     if !cut.is_empty() {
-        let piece = frame.add_index(cut.iter().map(|&axis| blocks.pieces(axis)).product());
-        for (position, sink) in job.pass.sinks.iter().enumerate() {
-            let Combine::Fold(fold) = sink.combine else {
-                continue;
-            };
-            let axes: Vec<IndexId> = [piece]
-                .into_iter()
-                .chain(sink.access.ordered_indices())
-                .collect();
-            let partial = frame.add_tensor(frame.dtype(sink.access.tensor), &axes);
-            frame.allocate(partial.tensor)?;
-            nest.redirect(frame, position, partial.tensor);
-            partials.push((partial, &sink.access, fold));
-        }
+        let count = cut.iter().map(|&axis| blocks.pieces(axis)).product();
+        partials = Partial::redirect(frame, job, &mut nest, count)?;
     }
     nest.arrange(indices, &blocks);
     nest.prefetch_next_runs();
@@ -247,11 +360,7 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
         registers: 0,
         scratch_bytes,
     });
-    for (partial, result, fold) in partials {
-        transfer(frame, &partial, result, fold, job.routine.settings)?;
-        frame.release(partial.tensor);
-    }
-    Ok(())
+    Partial::fold(frame, partials, job.routine.settings)
 }
 
 /// Binds a pass whose steps must go in order. Each task takes some lanes through all of them.

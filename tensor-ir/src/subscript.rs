@@ -18,6 +18,7 @@ pub enum Int {
     /// The size of a tensor's axis.
     Axis(TensorId, usize),
     Product(Vec<Int>),
+    Sum(Vec<Int>),
 }
 
 impl Int {
@@ -25,9 +26,9 @@ impl Int {
     pub fn for_each_number(&self, visit: &mut dyn FnMut(usize)) {
         match self {
             Self::Number(slot) => visit(*slot),
-            Self::Product(factors) => factors
-                .iter()
-                .for_each(|factor| factor.for_each_number(visit)),
+            Self::Product(parts) | Self::Sum(parts) => {
+                parts.iter().for_each(|part| part.for_each_number(visit))
+            }
             Self::Literal(_) | Self::Size(_) | Self::Axis(..) => {}
         }
     }

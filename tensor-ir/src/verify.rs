@@ -223,7 +223,9 @@ impl Verifier<'_> {
         match int {
             Int::Literal(_) => Ok(()),
             Int::Number(slot) => require(*slot < self.program.numbers, "an unknown number"),
-            Int::Size(_) | Int::Axis(..) => require(false, "a size that only the planner may name"),
+            Int::Size(_) | Int::Axis(..) | Int::Sum(_) => {
+                require(false, "a size that only the planner may name")
+            }
             Int::Product(factors) => factors.iter().try_for_each(|factor| self.int(factor)),
         }
     }

@@ -152,7 +152,7 @@ enums! {
     Mode { 0 Define, 1 Assign, 2 Update(a) }
     Type { 0 Fixed(a), 1 OfNumber(a) }
     Scalar { 0 Float(a), 1 Int(a), 2 Bool(a), 3 Unsigned(a), 4 Complex(a, b) }
-    Int { 0 Literal(a), 1 Number(a), 2 Size(a), 3 Axis(a, b), 4 Product(a) }
+    Int { 0 Literal(a), 1 Number(a), 2 Size(a), 3 Axis(a, b), 4 Product(a), 5 Sum(a) }
     Subscript { 0 Whole(a), 1 Group(a, b), 2 Sum(a) }
     Atom { 0 One, 1 Index(a), 2 Lookup(a), 3 Quotient(a, b), 4 Remainder(a, b) }
     Expr {

@@ -8,8 +8,8 @@ use crate::{
 };
 use indicial_ir::{
     Int, Role, Scalar, Statement, Typed,
-    overlap::Gathers,
     plan::{Factors, Plan},
+    rework::Rework,
     sizes::Sizes,
     stream::{Streamable, WideSet},
 };
@@ -17,8 +17,7 @@ use std::{any::Any, panic::Location, sync::OnceLock};
 
 pub struct Executable {
     plans: Plans,
-    /// Those of the program with some of its scatters turned into gathers.
-    gathering: Memo<Gathers, Plans>,
+    reworked: Memo<Rework, Plans>,
     places: usize,
     reports: Vec<Int>,
     hints: Box<dyn Any + Send + Sync>,
@@ -116,7 +115,7 @@ impl Executable {
             places: tensors.filter(|tensor| tensor.role == Role::Place).count(),
             lists: ListCache::new(plan),
             plans,
-            gathering: Memo::new(),
+            reworked: Memo::new(),
             reports,
             hints: Box::new(hints),
             halvings,
@@ -203,14 +202,9 @@ impl Executable {
             is_task: false,
         };
         let mut plans = &self.plans;
-        if let Some(gathers) = Gathers::find(&plans.typed, &sizes) {
-            let make = || {
-                (
-                    gathers.clone(),
-                    Plans::new(gathers.apply(&self.plans.typed)),
-                )
-            };
-            plans = self.gathering.find(|known| *known == gathers, make);
+        if let Some(rework) = Rework::find(&plans.typed, &sizes) {
+            let make = || (rework.clone(), Plans::new(rework.apply(&self.plans.typed)));
+            plans = self.reworked.find(|known| *known == rework, make);
             sizes = resolve(&plans.whole.plan)?;
         }
         let Variant { plan, code } = plans.variant(&sizes, target);

@@ -8,6 +8,8 @@ import multiprocessing
 import pathlib
 import sys
 
+TENSOR_CORES = b"#define HALF"
+
 libraries, folder, *architectures = sys.argv[1:]
 # NVRTC looks for its builtins by name, and finds them if they are loaded.
 for pattern in ["libnvrtc-builtins.so.*", "libnvrtc.so.*"]:
@@ -20,11 +22,11 @@ def fault(job: tuple[pathlib.Path, str]) -> str | None:
     source = path.read_bytes()
     options = [option for option in source.split(b"\n")[0].split()[1:] if b"gpu-architecture" not in option and option != b"-DWGMMA"]
     options.append(b"--gpu-architecture=" + architecture.encode())
-    has_tensor_cores = b"#define HALF" in source
+    has_tensor_cores = TENSOR_CORES in source
     if has_tensor_cores:
         options += [b"--ptxas-options=-v"] + [b"-DWGMMA"] * (architecture == "sm_90a")
     else:
-        # Only whether it compiles is asked, and this is three times as fast.
+        # Only whether it compiles is asked.
         options.append(b"--Ofast-compile=max")
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, bytes(path), 0, None, None) == 0
@@ -42,7 +44,11 @@ def fault(job: tuple[pathlib.Path, str]) -> str | None:
 if __name__ == "__main__":
     sources = sorted(pathlib.Path(folder).glob("*.cu"))
     jobs = [(path, architecture) for path in sources for architecture in architectures]
-    with multiprocessing.Pool() as pool:
-        faults = [log for log in pool.imap_unordered(fault, jobs, 8) if log]
+    faults: list[str] = []
+    # NVRTC stays in its quick mode once it has been asked for it, so each kind gets its own processes.
+    for kind in (True, False):
+        with multiprocessing.Pool() as pool:
+            own = [job for job in jobs if (TENSOR_CORES in job[0].read_bytes()) == kind]
+            faults += filter(None, pool.imap_unordered(fault, own, 4))
     print(*faults[:5], f"{len(sources)} kernels for {', '.join(architectures)}: {len(faults)} failed", sep="\n")
     sys.exit(1 if faults or not jobs else 0)

@@ -161,3 +161,38 @@ fn sorting_is_stable_at_every_length() {
         assert_eq!(x.topk::<1, 2>().1.to_vec(), top);
     }
 }
+
+#[test]
+fn pairs_of_bf16_are_read_at_any_offset() {
+    let any = Dyn::<'_'>;
+    let [a, b] = [(45, 1), (70, 2)]
+        .map(|(rows, seed)| random_of((any(rows), any(902)), seed).cast::<bf16>());
+    let [left, right] = [&a, &b].map(|it| reader(&it.cast::<f32>()));
+    for (start, depth) in [(0usize, 900usize), (1, 900), (3, 34), (2, 33)] {
+        on_every_path(|| {
+            let c =
+                tensor!(c[i, j] = sum[k](a[i, k + {start}] * b[j, k + 1]) as f32 where k < depth);
+            assert_matches(&c, 1e-4, |[i, j]| {
+                sum(depth, |k| left([i, k + start]) * right([j, k + 1]))
+            });
+        });
+    }
+}
+
+#[test]
+fn narrowing_to_bf16_rounds_as_the_half_crate_does() {
+    let ends = [0, 1, 0x7fff, 0x8000, 0x8001, 0xffff];
+    let values = Vec::from_iter(
+        (0..1 << 16).flat_map(|high| ends.map(|low| f32::from_bits(high << 16 | low))),
+    );
+    let x = vector(&values);
+    on_every_path(|| {
+        for (&value, found) in values.iter().zip(x.cast::<bf16>().to_vec()) {
+            assert!(
+                found.to_bits() == bf16::from_f32(value).to_bits()
+                    || found.is_nan() && value.is_nan(),
+                "{value:e}"
+            );
+        }
+    });
+}

@@ -6,6 +6,7 @@ mod lookups;
 mod masks;
 mod products;
 mod quantized;
+mod rows;
 mod stream_spellings;
 mod streams;
 #[allow(dead_code)]

@@ -59,3 +59,77 @@ fn the_extremes_of_a_row_are_found_in_every_lane() {
         }
     });
 }
+
+#[test]
+fn a_band_is_summed_alone_for_any_width() {
+    let any = Dyn::<'_'>;
+    let (a, x) = (
+        random_of((any(150), any(130)), 1),
+        random_of((any(130),), 2).requires_grad(),
+    );
+    let (at, x_at) = (reader(&a), reader(&x));
+    on_every_path(|| {
+        // One call site meets narrow, wide and empty bands in turn.
+        for (before, after) in [
+            (3i64, 4i64),
+            (0, 0),
+            (90, 2),
+            (5, 4),
+            (2, -3),
+            (-20, 25),
+            (i64::MAX / 2, 1),
+        ] {
+            let is_in =
+                |i: usize, j: usize| (-before..=after).contains(&(j as i64 - i as i64)) && j != 7;
+            let y = tensor!(y[i] = sum[j](if i - before <= j && j != 7 && j < i + after + 1 { a[i, j] * x[j] + index(j) as f32 } else { 0.0 }));
+            assert_matches(&y, 1e-5, |[i]| {
+                sum(130, |j| {
+                    if is_in(i, j) {
+                        at([i, j]) * x_at([j]) + j as f64
+                    } else {
+                        0.0
+                    }
+                })
+            });
+            assert_matches(&y.sum_all().backward().of(&x), 1e-5, |[j]| {
+                sum(150, |i| if is_in(i, j) { at([i, j]) } else { 0.0 })
+            });
+        }
+        let (y, trace) = indicial::trace(|| {
+            tensor!(
+                y[i] = sum[j](if abs(index(i) - index(j)) < 3 {
+                    exp(x[i] * x[j])
+                } else {
+                    0.0
+                })
+            )
+        });
+        assert_matches(&y, 1e-5, |[i]| {
+            sum(130, |j| {
+                if i.abs_diff(j) < 3 {
+                    (x_at([i]) * x_at([j])).exp()
+                } else {
+                    0.0
+                }
+            })
+        });
+        assert!(
+            trace
+                .kernels()
+                .iter()
+                .all(|it| it.sizes.iter().product::<usize>() <= 130 * 5),
+            "{trace}"
+        );
+    });
+}
+
+#[test]
+fn a_position_out_of_range_is_an_error_only_inside_a_band() {
+    let (x, mut ids) = (random::<R1<100>>(1), Tensor::<R1<100>, i64>::zeros());
+    ids.set([99], 100);
+    let near = |rows: usize| {
+        tensor!(y[i < rows] = sum[j](if i <= j && j <= i + 2 { x[ids[j]] } else { 0.0 }))
+    };
+    assert_matches(&near(97), 1e-6, |_| 3.0 * reader(&x)([0]));
+    assert!(panic_message(|| near(98)).contains("100"));
+}

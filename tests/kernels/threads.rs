@@ -13,10 +13,16 @@ fn work() -> Vec<Vec<f32>> {
         p[h, t, u] = softmax[u](s[h, t, u]);
         y[h, t, d] = p[h, t, u] * x[h, u, d]
     };
-    let convolved = tensor!(y[o, i, j] = image[c, i + p, j + q] * filters[o, c, p, q]);
+    let convolved = tensor!(y[o, i < 30, j < 30] = pad(image[c, i + p - 1, j + q - 1], 0.0) * filters[o, c, p, q]);
     let points = random::<R2<900, 3>>(5).requires_grad();
     let density = tensor!(y[n] = sum[m](exp(-sum[d](square(points[n, d] - points[m, d])))));
+    let (rows, gain) = (
+        random::<R2<900, 400>>(6).requires_grad(),
+        random::<R1<400>>(7).requires_grad(),
+    );
+    let scaled = tensor!(y[r, c] = rows[r, c] / sum[k](abs(rows[r, k])) * gain[c]);
     vec![
+        scaled.backward_with(&scaled).of(&gain).to_vec(),
         density.backward_with(&density).of(&points).to_vec(),
         a.matmul(&a).to_vec(),
         y.to_vec(),

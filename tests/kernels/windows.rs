@@ -1,7 +1,7 @@
 //! Convolutions with both gradients, and the gradients of parts.
 
 use crate::support::*;
-use indicial::{prelude::*, trace};
+use indicial::{__private::Settings, prelude::*, trace};
 
 type Any = Dyn<'_'>;
 
@@ -58,16 +58,96 @@ fn convolutions_and_their_gradients_match_plain_loops() {
     }
 }
 
+/// Images with their channels first or last, each border and stride, and now and then a weight or a pixel that is not finite.
 #[test]
-fn the_gradient_of_an_image_is_not_unfolded() {
+fn convolutions_of_many_channels_match_plain_loops() {
+    for seed in 0..24 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let [inputs, outputs] =
+            [(); 2].map(|()| [9, 13, 17, 70][rng.usize(..3 + usize::from(seed % 8 == 0))]);
+        let [[tall, si, pi], [wide, sj, pj]] =
+            [(); 2].map(|()| [rng.usize(1..5), rng.usize(1..4), rng.usize(..3)]);
+        let (height, width) = (7 * si + rng.usize(2..5), 7 * sj + rng.usize(2..5));
+        let (m, n) = (
+            (height + 2 * pi - tall) / si + 1,
+            (width + 2 * pj - wide) / sj + 1,
+        );
+        let any = Dyn::<'_'>;
+        let mut x = match rng.bool() {
+            true => random_of((any(2), any(inputs), any(height), any(width)), 1),
+            false => {
+                let last = random_of((any(2), any(height), any(width), any(inputs)), 1);
+                tensor!(x[b, c, i, j] = last[b, i, j, c])
+            }
+        };
+        let mut w = random_of((any(outputs), any(inputs), any(tall), any(wide)), 2);
+        let is_finite = seed % 3 > 0;
+        if !is_finite {
+            w.set([1, 2, 0, 0], f32::INFINITY);
+            x.set([1, 0, 1, 0], f32::NAN);
+        }
+        let dy = random_of((any(2), any(outputs), any(m), any(n)), 3);
+        let (pixel, ws, dys) = (reader(&x), w.to_vec(), dy.to_vec());
+        let mut sums = [dys.len(), x.len(), ws.len()].map(|len| vec![0.0; len]);
+        let taps = inputs * tall * wide;
+        for (out, tap) in (0..dys.len()).flat_map(|out| (0..taps).map(move |tap| (out, tap))) {
+            let (b, c, weight) = (
+                out / (outputs * m * n),
+                tap / (tall * wide),
+                out / (m * n) % outputs * taps + tap,
+            );
+            let i = (out / n % m * si + tap / wide % tall).wrapping_sub(pi);
+            let j = (out % n * sj + tap % wide).wrapping_sub(pj);
+            let is_inside = i < height && j < width;
+            let value = if is_inside { pixel([b, c, i, j]) } else { 0.0 };
+            sums[0][out] += value * f64::from(ws[weight]);
+            sums[2][weight] += value * f64::from(dys[out]);
+            if is_inside {
+                sums[1][((b * inputs + c) * height + i) * width + j] +=
+                    f64::from(dys[out] * ws[weight]);
+            }
+        }
+        macro_rules! check {
+            ($E:ty) => {{
+                let [x, w] = [&x, &w].map(|it| it.cast::<$E>().requires_grad());
+                let y = tensor!(y[b, o, i < m, j < n] = pad(x[b, c, {si} * i + p - {pi}, {sj} * j + q - {pj}], 0.0) * w[o, c, p, q]);
+                let gradients = y.backward_with(&dy.cast());
+                [y, gradients.of(&x), gradients.of(&w)].map(|it| it.cast::<f64>().to_vec())
+            }};
+        }
+        on_every_path(|| {
+            let found = if seed % 4 == 1 {
+                check!(f64)
+            } else {
+                check!(f32)
+            };
+            for part in (0..3).filter(|&it| is_finite || it != 1) {
+                for (found, expected) in found[part].iter().zip(&sums[part]) {
+                    let agree = found == expected
+                        || (found - expected).abs() < 2e-4
+                        || found.is_nan() && expected.is_nan();
+                    assert!(agree, "seed {seed}, part {part}: {found}, not {expected}");
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn padding_copies_nothing_and_the_gradient_of_an_image_is_not_unfolded() {
     let x = random::<R4<2, 32, 30, 30>>(1).requires_grad();
-    let w = random::<R4<32, 32, 3, 3>>(2);
-    let y = tensor!(y[b, o, i, j] = x[b, c, i + p, j + q] * w[o, c, p, q]);
-    let (_, trace) = trace(|| y.backward_with(&y.detach()));
-    assert!(
-        trace.allocated_bytes() < 4 * x.to_vec().len() * 4,
-        "{trace}"
-    );
+    let w = random::<R4<32, 32, 5, 5>>(2);
+    for stride in [1, 2] {
+        let n = 30usize / stride;
+        let (y, forward) = trace(
+            || tensor!(y[b, o, i < n, j < n] = pad(x[b, c, {stride} * i + p - 2, {stride} * j + q - 2], 0.0) * w[o, c, p, q]),
+        );
+        let (_, backward) = trace(|| y.backward_with(&y.detach()));
+        assert!(backward.allocated_bytes() < 4 * x.len() * 4, "{backward}");
+        if Settings::current().isa.has_fma() && device().is_cpu() {
+            assert_eq!(forward.allocated_bytes(), y.len() * 4, "{forward}");
+        }
+    }
 }
 
 #[test]

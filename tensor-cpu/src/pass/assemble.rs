@@ -29,6 +29,8 @@ pub struct Invocation {
     pub by_uniform: Option<UniformLoop>,
     /// The operation, if it can take ramps.
     pub on_ramps: Option<Op>,
+    /// Its [cost](super::routine::cost) if it can prefetch as it goes, and else 0.
+    pub weight: usize,
     pub arguments: SmallVec<[Slot; 3]>,
     pub result: Slot,
 }
@@ -49,6 +51,8 @@ pub struct Assembly {
     pub steps: Vec<Step>,
     pub constants: Vec<[u64; WIDTH]>,
     pub registers: usize,
+    /// The bytes that an instruction prefetches for each group of lanes and unit of its weight, in 256ths.
+    pub pace: usize,
 }
 
 impl Assembly {
@@ -63,7 +67,12 @@ impl Assembly {
             assembler.body(part, run);
         }
         steps(Phase::After).for_each(|step| assembler.step(step));
-        assembler.assembly
+        let mut assembly = assembler.assembly;
+        let weight: usize = assembly.instructions.iter().map(|it| it.weight).sum();
+        assembly.pace = (256 * size_of::<[f32; WIDTH]>())
+            .checked_div(weight)
+            .unwrap_or(0);
+        assembly
     }
 
     /// For runs along the steps of a recurrence. `None` if those do not suit it.
@@ -178,6 +187,7 @@ impl<'a> Assembler<'a> {
             run: cast_loop(types[0], types[1], self.isa),
             by_uniform: None,
             on_ramps: None,
+            weight: 0,
             arguments: [from][..].into(),
             result,
         });
@@ -205,6 +215,11 @@ impl<'a> Assembler<'a> {
                     run: op_loop(*op, operand_type, self.isa),
                     by_uniform: uniform_loop(*op, operand_type, self.isa),
                     on_ramps: (takes_ramps && output.is_none()).then_some(*op),
+                    weight: if operand_type == DType::F32 {
+                        super::routine::cost(step)
+                    } else {
+                        0
+                    },
                     arguments: operands.iter().map(|&it| self.slot(it)).collect(),
                     result,
                 });

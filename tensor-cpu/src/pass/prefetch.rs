@@ -9,10 +9,7 @@ use super::{
     nest::{Feed, Nest},
 };
 use crate::{blocks::Blocks, simd::RUN};
-use indicial_ir::{
-    Access,
-    plan::{Input, Local},
-};
+use indicial_ir::{Access, TensorId, plan::Local};
 use indicial_runtime::{
     Layout,
     bind::{Element, Form, Frame, Purpose, Slope, Strided},
@@ -122,8 +119,8 @@ impl Nest {
     }
 }
 
-/// The first pass of a row kernel would wait for the input and the last for the output, while those between touch
-/// only the cache. So its passes with a formula prefetch those two for the next block instead.
+/// The first pass of a row kernel would wait for the inputs and the last for the output, while those between touch
+/// only the cache. So its passes with a formula prefetch those for the next block instead.
 pub fn prefetch_next_blocks(
     frame: &Frame,
     jobs: &[Job],
@@ -147,10 +144,15 @@ pub fn prefetch_next_blocks(
             .strided(access, &[&job.pass.slots[..], &job.pass.indices].concat())
             .filter(|_| is_dense)
     };
-    let input = first.pass.inputs.iter().find_map(|input| match input {
-        Input::Load(access) => stream(first, access),
-        _ => None,
-    });
+    let mut inputs = SmallVec::<[(TensorId, Strided); 2]>::new();
+    for (job, access) in jobs
+        .iter()
+        .flat_map(|&job| job.pass.loads().map(move |it| (job, it)))
+    {
+        if inputs.iter().all(|it| it.0 != access.tensor) {
+            inputs.extend(stream(job, access).map(|it| (access.tensor, it)));
+        }
+    }
     let output = last
         .pass
         .sinks
@@ -164,20 +166,19 @@ pub fn prefetch_next_blocks(
         .iter()
         .any(|job| sweeps(job) && job.routine.is_compiled());
     let suits = |job: &Job| sweeps(job) && job.routine.is_compiled() == has_compiled;
-    let (Some(input), Some(reader), Some(writer)) = (
-        input,
+    let (Some(reader), Some(writer), false) = (
         jobs.iter().position(suits),
         jobs.iter().rposition(suits),
+        inputs.is_empty(),
     ) else {
         return;
     };
     let lead =
         (points / frame.volume(&last.pass.slots) * blocks.span(0..blocks.sizes.len())) as i64;
     for (position, nest) in nests.iter_mut().enumerate() {
-        let own = [(Some(&input), reader), (output.as_ref(), writer)];
-        let [input, output] = own.map(|(tensor, owner)| {
-            Some((nest.follow(tensor.filter(|_| owner == position)?), lead))
-        });
-        nest.streams = input.or(output).zip(output.or(input)).map(Into::into);
+        let outputs = output.iter().filter(|_| position == writer);
+        let mut own = outputs.chain(inputs.iter().map(|it| &it.1).filter(|_| position == reader));
+        let [first, second] = [(); 2].map(|()| Some((nest.follow(own.next()?), lead)));
+        nest.streams = first.map(|first| [first, second.unwrap_or(first)]);
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     settings::Settings,
-    simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, RUN, WIDTH, prefetch},
+    simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, Pace, RUN, WIDTH, prefetch},
 };
 use indicial_ir::{
     floats::FloatPart,
@@ -42,6 +42,14 @@ enum Only {
     Body(BodyLoop),
     Operation(MapLoop),
     None,
+}
+
+/// A rough count of simple operations.
+pub(super) fn cost(step: &Instruction) -> usize {
+    match step {
+        Instruction::Call(op, _) if matches!(op.class(), Class::Float | Class::Inexact) => 8,
+        _ => 1,
+    }
 }
 
 impl Routine {
@@ -79,10 +87,6 @@ impl Routine {
             instructions
                 .any(|it| it.on_ramps.is_some() && it.arguments.contains(&Slot::Input(input)))
         };
-        let cost = |(step, _): &(Instruction, _)| match step {
-            Instruction::Call(op, _) if matches!(op.class(), Class::Float | Class::Inexact) => 8,
-            _ => 1,
-        };
         let floats = formula.input_types().filter(|it| it.is_float());
         Self {
             settings,
@@ -93,7 +97,7 @@ impl Routine {
             assembly,
             outputs: formula.outputs.len(),
             lane_bytes: floats.map(|it| it.size()).max().unwrap_or(size_of::<f32>()),
-            cost: formula.steps.iter().map(cost).sum(),
+            cost: formula.steps.iter().map(|it| cost(&it.0)).sum(),
         }
     }
 
@@ -169,7 +173,7 @@ impl Routine {
                     )
                 }
                 Only::Operation(operation) if ahead.is_none() => {
-                    operation(first, outputs.as_ptr(), len)
+                    operation(first, outputs.as_ptr(), len, &Pace::NONE)
                 }
                 _ => self.interpret(&self.assembly, inputs, outputs, shape, registers, ahead),
             }
@@ -210,28 +214,47 @@ impl Routine {
         registers: *mut u8,
         ahead: Option<Ahead>,
     ) {
+        let (mut few, mut many) = ([Lanes::UNUSED; 16], Vec::new());
+        let count = inputs.len() + assembly.registers;
+        let lanes = few.get_mut(..count).unwrap_or_else(|| {
+            many.resize(count, Lanes::UNUSED);
+            &mut many
+        });
+        // The inputs have just been written one by one, so a copy in wider pieces would stall.
+        for (own, input) in lanes.iter_mut().zip(inputs) {
+            *own = std::hint::black_box(*input);
+        }
         let mut machine = Machine {
             routine: self,
             assembly,
-            lanes: SmallVec::from_slice(inputs),
+            lanes,
             inputs: inputs.len(),
             outputs,
             registers,
             shape,
         };
-        machine
-            .lanes
-            .resize(inputs.len() + assembly.registers, Lanes::UNUSED);
         let instructions = &assembly.instructions[..];
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(body) = &assembly.body {
                 let (before, after) = instructions.split_at(body.position);
-                before.iter().for_each(|it| machine.execute(it));
+                before
+                    .iter()
+                    .for_each(|it| machine.execute(it, &Pace::NONE));
                 machine.call(body, ahead.unwrap_or([registers.cast_const(); 2]));
-                return after.iter().for_each(|it| machine.execute(it));
+                return after.iter().for_each(|it| machine.execute(it, &Pace::NONE));
             }
-            // The prefetches are spread over the instructions, so that few wait at a time.
+            if let Some(mut ahead) =
+                ahead.filter(|_| assembly.pace > 0 && self.lane_bytes == size_of::<f32>())
+            {
+                for instruction in instructions {
+                    let bytes = (instruction.weight * assembly.pace).div_ceil(256);
+                    machine.execute(instruction, &Pace { ahead, bytes });
+                    ahead = ahead.map(|it| it.wrapping_add(shape.total() / WIDTH * bytes));
+                }
+                return;
+            }
+            // Other prefetches are spread over the instructions, so that few wait at a time.
             let share = ahead.map_or(0, |_| {
                 (shape.total() * self.lane_bytes).div_ceil(64 * instructions.len().max(1))
             });
@@ -242,7 +265,7 @@ impl Routine {
                         .flatten()
                         .for_each(|stream| prefetch(stream.wrapping_add(64 * line)));
                 }
-                machine.execute(instruction);
+                machine.execute(instruction, &Pace::NONE);
             }
             if !assembly.steps.is_empty() {
                 let results = assembly.steps.iter().map(|it| it.slots[3].0);
@@ -260,7 +283,7 @@ struct Machine<'a> {
     routine: &'a Routine,
     assembly: &'a Assembly,
     /// Those of the inputs, and then of the registers.
-    lanes: SmallVec<[Lanes; 16]>,
+    lanes: &'a mut [Lanes],
     inputs: usize,
     outputs: &'a [*mut u8],
     registers: *mut u8,
@@ -310,7 +333,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    unsafe fn execute(&mut self, instruction: &Invocation) {
+    unsafe fn execute(&mut self, instruction: &Invocation, pace: &Pace) {
         let mut arguments = self.arguments(instruction);
         if arguments.iter().any(|it| it.step == RAMP) {
             // SAFETY: see the type.
@@ -328,7 +351,7 @@ impl Machine<'_> {
         unsafe {
             let by_uniform = instruction.by_uniform.filter(|_| arguments[1].step == 0);
             if !by_uniform.is_some_and(|run| run(arguments.as_ptr(), out, len)) {
-                (instruction.run)(arguments.as_ptr(), &out, len);
+                (instruction.run)(arguments.as_ptr(), &out, len, pace);
             }
         }
     }

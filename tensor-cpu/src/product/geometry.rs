@@ -4,7 +4,7 @@ use crate::{
     blocks::{Block, Blocks},
     settings::Settings,
 };
-use indicial_ir::{IndexId, sizes::Dims};
+use indicial_ir::{DType, IndexId, sizes::Dims};
 use indicial_runtime::{
     bind::{Frame, Sides, Strided},
     layout::{Strides, even_stride},
@@ -79,8 +79,43 @@ impl Geometry {
         std::mem::swap(&mut self.rows, &mut self.columns);
     }
 
+    /// Counts each two adjacent 16-bit elements along the depth as one `f32`, which may be misaligned, if all strides allow.
+    pub fn join_pairs(&mut self) -> bool {
+        let Some(&last) = self.depth.last() else {
+            return false;
+        };
+        let suits = |operand: &Strided| {
+            let mut strides = operand.strides.iter().enumerate();
+            strides.all(|(axis, &stride)| {
+                if axis == last {
+                    stride == 1
+                } else {
+                    stride % 2 == 0
+                }
+            })
+        };
+        if !(self.sizes[last].is_multiple_of(2) && self.operands.iter().all(suits)) {
+            return false;
+        }
+        self.sizes[last] /= 2;
+        for operand in &mut self.operands {
+            operand.dtype = DType::F32;
+            operand.strides.iter_mut().for_each(|it| *it /= 2);
+            operand.strides[last] = 1;
+        }
+        true
+    }
+
     pub fn is_column(&self, operand: usize) -> bool {
         self.sides >> operand & 1 == 1
+    }
+
+    /// The rows or the columns, whichever an operand varies along.
+    pub fn lines(&self, operand: usize) -> &[usize] {
+        match self.is_column(operand) {
+            true => &self.columns,
+            false => &self.rows,
+        }
     }
 
     pub fn side(&self, is_column: bool) -> impl Iterator<Item = (usize, &Strided)> {
@@ -118,11 +153,21 @@ impl Geometry {
         range: std::ops::Range<usize>,
         offsets: &mut Vec<isize>,
     ) {
+        self.offsets_by(&self.operands[operand].strides, axes, range, offsets);
+    }
+
+    /// The same for any strides.
+    pub fn offsets_by(
+        &self,
+        strides: &[isize],
+        axes: &[usize],
+        range: std::ops::Range<usize>,
+        offsets: &mut Vec<isize>,
+    ) {
         offsets.clear();
-        if let Some(stride) = self.even_stride(operand, axes) {
+        if let Some(stride) = even_stride(axes.iter().map(|&it| (self.sizes[it], strides[it]))) {
             return offsets.extend(range.map(|at| at as isize * stride));
         }
-        let strides = &self.operands[operand].strides;
         let (inner, mut at) = (axes[axes.len() - 1], range.start);
         while at < range.end {
             let (mut rest, mut first) = (at, 0);

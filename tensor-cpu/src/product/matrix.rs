@@ -42,15 +42,29 @@ pub struct Matrix<T> {
     width: usize,
     step: usize,
     columns: usize,
-    /// Whether both factors are `bf16`, and are packed in pairs for the instruction that multiplies those.
-    has_pairs: bool,
+    /// If both factors are `bf16`, and the CPU has an instruction that multiplies pairs of those.
+    pairs: Option<Pairs>,
     lane: PhantomData<fn() -> T>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pairs {
+    /// The pairs lie in both factors, and the geometry counts each as one `f32`.
+    Adjacent,
+    Packed,
 }
 
 impl<T: Real> Matrix<T> {
     /// What it chooses by is the same for all blocks, so they do not affect the result.
-    pub fn new(geometry: &Geometry) -> Option<Self> {
+    pub fn new(geometry: &mut Geometry) -> Option<Self> {
         let width = Matmul::<T>::panel_width(geometry.settings.isa)?;
+        let has_pairs = T::DTYPE == DType::F32
+            && geometry.settings.isa.has_pairs()
+            && geometry.operands.iter().all(|it| it.dtype == DType::BF16);
+        let pairs = has_pairs.then(|| match geometry.join_pairs() {
+            true => Pairs::Adjacent,
+            false => Pairs::Packed,
+        });
         let strides = |operand: usize, lines| {
             let is_own = geometry.operands[operand].dtype == T::DTYPE;
             geometry
@@ -83,33 +97,34 @@ impl<T: Real> Matrix<T> {
             width,
             step,
             columns,
-            has_pairs: geometry.settings.isa.has_pairs()
-                && geometry.operands.iter().all(|it| it.dtype == DType::BF16),
+            pairs,
             lane: PhantomData,
         })
     }
 
     /// # Safety
-    /// That of [`Matmul::run`], for a product whose left factor has just been packed.
-    unsafe fn run_packed(&self, product: Matmul<T>, isa: Isa) {
-        // SAFETY: the caller's promise. With pairs, `T` is `f32`, and the right factor has its pairs already.
+    /// That of [`Matmul::run`].
+    unsafe fn run(&self, product: &Matmul<T>, isa: Isa) {
+        // SAFETY: the caller's promise. With pairs, `T` is `f32`.
         unsafe {
-            if !self.has_pairs {
-                return product.run(isa);
+            match self.pairs {
+                Some(_) => (*std::ptr::from_ref(product).cast::<Matmul>()).run_on_pairs(),
+                None => product.run(isa),
             }
-            let product = (&raw const product).cast::<Matmul>().read();
-            pairs::join_columns(
-                isa,
-                product.left.cast_mut().cast(),
-                self.row_pitch(),
-                product.rows,
-                product.depth,
-            );
-            Matmul {
-                depth: product.depth.div_ceil(2),
-                ..product
+        }
+    }
+
+    /// # Safety
+    /// That of [`Matmul::run`], for a product whose left factor has just been packed.
+    unsafe fn run_packed(&self, mut product: Matmul<T>, isa: Isa) {
+        // SAFETY: the caller's promise. The right factor has its pairs already.
+        unsafe {
+            if self.pairs == Some(Pairs::Packed) {
+                let rows = product.left.cast_mut().cast();
+                pairs::join_columns(isa, rows, self.row_pitch(), product.rows, product.depth);
+                product.depth = product.depth.div_ceil(2);
             }
-            .run_on_pairs();
+            self.run(&product, isa);
         }
     }
 
@@ -170,7 +185,7 @@ impl<T: Real> Method for Matrix<T> {
         let [left, right] = [0, 1].map(|operand| geometry.operands[operand].strides[batch.axis]);
         for _ in 0..batch.len {
             // SAFETY: the promise of `Method`.
-            unsafe { product.run(geometry.settings.isa) };
+            unsafe { self.run(&product, geometry.settings.isa) };
             product.left = product.left.wrapping_offset(left);
             product.right = product.right.wrapping_offset(right);
             product.out = product.out.wrapping_offset(batch.out_stride);
@@ -240,7 +255,7 @@ impl<T: Real> Method for Matrix<T> {
             unsafe {
                 if let Some(reader) = &readers[1] {
                     reader.pack_columns(panels, self.width);
-                    if self.has_pairs {
+                    if self.pairs == Some(Pairs::Packed) {
                         (0..columns.div_ceil(self.width)).for_each(|panel| {
                             pairs::join_rows(
                                 geometry.settings.isa,
@@ -252,7 +267,7 @@ impl<T: Real> Method for Matrix<T> {
                     }
                 }
                 let Some(reader) = &readers[0] else {
-                    product.run(geometry.settings.isa);
+                    self.run(&product, geometry.settings.isa);
                     continue;
                 };
                 for top in (0..rows).step_by(ROW_GROUP) {

@@ -2,7 +2,7 @@
 //!
 //! `pair` takes a product of two factors, and `tile` any other reduction over pairs. A small one is done `whole`.
 //! Otherwise `geometry` sees it as a batch of matrix products, and `blocked` gives each task one block of the result,
-//! which `matrix`, `packed`, `direct`, `windows`, `rounded` or `portable` computes.
+//! which `matrix`, `packed`, `direct`, `sliding`, `windows`, `rounded` or `portable` computes.
 
 mod blocked;
 mod direct;
@@ -14,6 +14,7 @@ mod pair;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod rounded;
+mod sliding;
 mod tile;
 mod whole;
 mod windows;

@@ -9,6 +9,7 @@ use crate::{
         lane::{Lane, convert},
         prefetch,
         quantized::Encoded,
+        read,
         vector::{Target, Vector},
     },
 };
@@ -65,12 +66,7 @@ fn are_adjacent(offsets: &[isize]) -> bool {
 
 impl Reader {
     pub fn new(geometry: &Geometry, operand: usize, block: &Block, origins: &[Location]) -> Self {
-        let axes = if geometry.is_column(operand) {
-            &geometry.columns
-        } else {
-            &geometry.rows
-        };
-        let mut lines = Vec::new();
+        let (axes, mut lines) = (geometry.lines(operand), Vec::new());
         geometry.offsets(operand, axes, 0..geometry.len(axes, block), &mut lines);
         Self {
             origin: origins[operand],
@@ -78,6 +74,20 @@ impl Reader {
             isa: geometry.settings.isa,
             lines,
             depth: vec![],
+        }
+    }
+
+    /// A matrix of floats, with the offsets of its lines and of its depth.
+    pub fn of_scratch<T: Lane>(start: *mut T, isa: Isa, [lines, depth]: [Vec<isize>; 2]) -> Self {
+        Self {
+            origin: Location {
+                handle: start.cast(),
+                offset: 0,
+            },
+            dtype: T::DTYPE,
+            isa,
+            lines,
+            depth,
         }
     }
 
@@ -135,16 +145,11 @@ impl Reader {
                 return;
             }
             let mut piece = MaybeUninit::<[Line<LEN>; LINES]>::uninit();
-            let plain = Self {
-                origin: Location {
-                    handle: piece.as_mut_ptr().cast(),
-                    offset: 0,
-                },
-                dtype: DType::F32,
-                lines: vec![],
-                depth: vec![],
-                ..*self
-            };
+            let plain = Self::of_scratch(
+                piece.as_mut_ptr().cast::<f32>(),
+                self.isa,
+                Default::default(),
+            );
             let across: [isize; LEN] = std::array::from_fn(|n| n as isize);
             let down: [isize; LINES] = std::array::from_fn(|n| (n * LEN) as isize);
             for (b, lines) in inner.chunks(LINES).enumerate() {
@@ -278,7 +283,7 @@ unsafe fn copy<T: Lane, C: Lane, const GROUP: usize, const STRIDE: usize>(
         let group = |from: *const T, out: *mut C, at: usize| {
             let mut values = [C::default(); GROUP];
             for (n, value) in values.iter_mut().enumerate() {
-                *value = convert(from.add((at + n) * STRIDE).read());
+                *value = convert(read(from.add((at + n) * STRIDE)));
             }
             out.add(at).cast::<[C; GROUP]>().write_unaligned(values);
         };
@@ -328,19 +333,22 @@ unsafe fn gather<S: Target, T: Lane, C: Lane>(
         if start > 0 {
             return;
         }
-        let side = outer.len().min(inner.len());
-        if C::DTYPE == DType::F32 && side >= S::Modest::LEN && are_adjacent(outer) {
-            let from = from.wrapping_offset(outer[0]);
-            return match side >= S::LEN {
-                true => transpose::<S, T>(from, outer.len(), inner, out.cast(), pitch),
-                false => transpose::<S::Modest, T>(from, outer.len(), inner, out.cast(), pitch),
-            };
-        }
-        for (a, offset) in outer.iter().enumerate() {
-            for (b, other) in inner.iter().enumerate() {
-                out.add(a * pitch + b)
-                    .write(convert(from.offset(offset + other).read()));
+        let mut out = out;
+        for run in outer.chunk_by(|a, b| a + 1 == *b) {
+            let (from, len) = (from.wrapping_offset(run[0]), run.len());
+            match len.min(inner.len()) * usize::from(C::DTYPE == DType::F32) {
+                side if side >= S::LEN => transpose::<S, T>(from, len, inner, out.cast(), pitch),
+                side if side >= S::Modest::LEN => {
+                    transpose::<S::Modest, T>(from, len, inner, out.cast(), pitch)
+                }
+                _ => (0..len).for_each(|a| {
+                    for (b, &other) in inner.iter().enumerate() {
+                        out.add(a * pitch + b)
+                            .write(convert(read(from.wrapping_offset(other).add(a))));
+                    }
+                }),
             }
+            out = out.wrapping_add(len * pitch);
         }
     }
 }

@@ -6,16 +6,17 @@ use super::{
     geometry::Geometry,
     matrix::Matrix,
     portable::Portable,
+    sliding::Sliding,
     whole,
     windows::Windows,
 };
 use crate::{pass::Improvised, rows, simd::Real};
-use indicial_ir::{Access, DType, plan::Fold, sizes::Dims};
+use indicial_ir::{Access, Atom, DType, Subscript, Term, plan::Fold, sizes::Dims};
 use indicial_runtime::{
     Result,
     bind::{
-        Frame, Sides,
-        contraction::{Multiplier, Pairing, bordered, release},
+        Border, Frame, Padded, Sides, Strided,
+        contraction::{Factor, Multiplier, Pairing, bordered, release},
     },
 };
 
@@ -57,27 +58,41 @@ impl Multiplier for Epilogue<'_> {
         let mut head = plain(frame, &factors);
         if !whole::bind(frame, &head, epilogue)? {
             let dtype = frame.dtype(target.tensor);
-            let mut geometry = None;
+            let mut chosen = None;
             if dtype.is_float() && frame.volume(depth) >= LEAST_DEPTH && frame.volume(kept) > 1 {
-                let [left, right] = factors;
-                factors = [bordered(frame, self, left)?, bordered(frame, self, right)?];
-                head = plain(frame, &factors);
                 let indices: Dims = kept.iter().chain(depth).copied().collect();
-                let operands = factors
-                    .iter()
-                    .map(|factor| frame.strided(factor, &indices))
-                    .collect::<Option<_>>();
                 let sides = Sides::of(frame, &head.pass, 0b10);
-                geometry = operands.map(|operands| {
-                    Geometry::new(frame, &indices, kept.len(), operands, &sides, settings)
+                let geometry = |frame: &Frame, operands: [Strided; 2]| {
+                    let geometry = Geometry::new(
+                        frame,
+                        &indices,
+                        kept.len(),
+                        operands.into(),
+                        &sides,
+                        settings,
+                    );
+                    (!(geometry.rows.is_empty() && geometry.columns.is_empty())).then_some(geometry)
+                };
+                let window = window_among(frame, &factors);
+                let other = 1 - window.unwrap_or(1);
+                factors[other] = bordered(frame, self, factors[other].clone())?;
+                chosen = window.and_then(|window| {
+                    let Padded { strided, borders } = frame.padded(&factors[window], &indices)?;
+                    let mut operands = [strided, frame.strided(&factors[other], &indices)?];
+                    operands.rotate_left(window);
+                    sliding(geometry(frame, operands)?, window, borders, dtype)
                 });
+                if chosen.is_none() {
+                    factors[1 - other] = bordered(frame, self, factors[1 - other].clone())?;
+                    head = plain(frame, &factors);
+                    let [left, right] = factors.each_ref().map(|it| frame.strided(it, &indices));
+                    let geometry = left.zip(right).and_then(|it| geometry(frame, it.into()));
+                    chosen = geometry.map(|mut it| (choose(frame, &mut it, dtype), it));
+                }
             }
-            match geometry
-                .filter(|geometry| !(geometry.rows.is_empty() && geometry.columns.is_empty()))
-            {
-                Some(mut geometry) => {
-                    let method = choose(frame, &mut geometry, dtype);
-                    blocked::bind(frame, geometry, method, target, epilogue)?;
+            match chosen {
+                Some((method, geometry)) => {
+                    blocked::bind(frame, geometry, method, target, epilogue)?
                 }
                 None => {
                     rows::bind_with_epilogue(frame, head.job(), epilogue.jobs, epilogue.locals)?
@@ -89,6 +104,31 @@ impl Multiplier for Epilogue<'_> {
             .for_each(|factor| release(frame, factor));
         Ok(())
     }
+}
+
+/// The larger of the factors that have several moving indices in one subscript, if one has.
+fn window_among(frame: &Frame, factors: &[Factor; 2]) -> Option<usize> {
+    let moves = |term: &&Term| matches!(term.atom, Atom::Index(index) if frame.size(index) > 1);
+    let slides = |it: &Subscript| it.terms().iter().filter(moves).count() > 1;
+    let windows = (0..2).filter(|&it| factors[it].subscripts.iter().any(slides));
+    windows.max_by_key(|&it| frame.volume(&factors[it].ordered_indices()))
+}
+
+fn sliding(
+    mut geometry: Geometry,
+    mut window: usize,
+    borders: Vec<Border>,
+    dtype: DType,
+) -> Option<(Box<dyn Method>, Geometry)> {
+    if geometry.rows.last() > geometry.columns.last() {
+        geometry.transpose();
+        window = 1 - window;
+    }
+    let method: Box<dyn Method> = match dtype {
+        DType::F64 => Box::new(Sliding::<f64>::new(&geometry, window, borders)?),
+        _ => Box::new(Sliding::<f32>::new(&geometry, window, borders)?),
+    };
+    Some((method, geometry))
 }
 
 /// Picks the method, and turns the product the way that suits it.
@@ -117,7 +157,7 @@ fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Box<dyn Metho
 }
 
 #[cfg(target_arch = "x86_64")]
-fn on_integers(frame: &Frame, geometry: &Geometry) -> Option<Box<dyn Method>> {
+fn on_integers(frame: &Frame, geometry: &mut Geometry) -> Option<Box<dyn Method>> {
     use crate::backend::may_round;
     let (method, is_allowed) = (super::rounded::Rounded::new(geometry)?, may_round());
     frame.assume(move || may_round() == is_allowed);
@@ -125,7 +165,7 @@ fn on_integers(frame: &Frame, geometry: &Geometry) -> Option<Box<dyn Method>> {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn on_integers(_: &Frame, _: &Geometry) -> Option<Box<dyn Method>> {
+fn on_integers(_: &Frame, _: &mut Geometry) -> Option<Box<dyn Method>> {
     None
 }
 

@@ -24,7 +24,7 @@ pub struct Rounded {
 }
 
 impl Rounded {
-    pub fn new(geometry: &Geometry) -> Option<Self> {
+    pub fn new(geometry: &mut Geometry) -> Option<Self> {
         let format = geometry.operands[1].dtype.quantization()?;
         let suits = geometry.settings.isa.has_integer_products()
             && geometry.even_stride(1, &geometry.depth) == Some(1);

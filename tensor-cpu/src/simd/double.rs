@@ -2,7 +2,7 @@
 //!
 //! Each is straight-line code for the arguments that are usual. A lane with any other goes to the C library afterwards.
 
-use super::{Lanes, MapLoop, WIDTH, isa::vectorised, sweep, vector::Target, write};
+use super::{Lanes, MapLoop, Pace, WIDTH, isa::vectorised, sweep, vector::Target, write};
 use indicial_ir::{
     Op,
     function::{self, Function},
@@ -74,6 +74,7 @@ unsafe fn apply<S: Target, F: Approximation>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
     len: usize,
+    _: &Pace,
 ) {
     #[cold]
     fn mend<F: Approximation>(lanes: &[f64; WIDTH], results: &mut [f64; WIDTH]) {

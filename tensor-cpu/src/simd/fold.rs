@@ -83,6 +83,7 @@ impl Folder {
         with_target!(isa, S => match dtype {
             DType::F32 => Self::typed::<S, f32>(fold),
             DType::F64 => Self::typed::<S, f64>(fold),
+            DType::I32 => Self::typed::<S, i32>(fold),
             DType::I64 => Self::typed::<S, i64>(fold),
             _ => with_lane!(dtype, T => Self::typed::<<S as Target>::Modest, <T as Lane>::Compute>(fold)),
         })

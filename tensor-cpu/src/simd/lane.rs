@@ -244,9 +244,20 @@ pub fn convert<A: Lane, B: Lane>(value: A) -> B {
     } else if const { A::DTYPE.is_float() && A::DTYPE.size() == 2 && matches!(B::DTYPE, DType::F32) }
     {
         convert::<f32, B>(widen(value))
+    } else if const { matches!((A::DTYPE, B::DTYPE), (DType::F32, DType::BF16)) } {
+        // SAFETY: `B` is `bf16`, which is two bytes of plain data.
+        unsafe { std::mem::transmute_copy(&nearest_bf16(value.to())) }
     } else {
         value.to()
     }
+}
+
+/// The bits of `bf16::from_f32`, with no branch.
+#[inline(always)]
+fn nearest_bf16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    (std::hint::select_unpredictable(value.is_nan(), bits | 0x40 << 16, rounded) >> 16) as u16
 }
 
 /// A float as an `f32`. For the half types it has no branch, so that it vectorises.

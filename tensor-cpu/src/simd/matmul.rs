@@ -36,7 +36,7 @@ pub struct Matmul<T = f32> {
 }
 
 /// The vectors in a row of a whole tile, which then nearly fills the registers.
-const fn parts<S: Vector>() -> usize {
+pub(super) const fn parts<S: Vector>() -> usize {
     S::REGISTERS / 8
 }
 

@@ -14,6 +14,7 @@ pub mod pairs;
 pub mod positions;
 pub mod quantized;
 pub mod sheet;
+mod taps;
 mod uniform;
 pub(crate) mod vector;
 mod window;
@@ -23,9 +24,10 @@ pub use fold::{FOLD_STATE_BYTES, Folder, Segments};
 pub use isa::Isa;
 pub use matmul::{Matmul, TILE_ROWS};
 pub use matvec::{Matvec, matvec};
-pub use memory::{copy_past_caches, prefetch};
-use memory::{read, write};
+use memory::write;
+pub use memory::{copy_past_caches, prefetch, read};
 pub use ops::{applies, cast_loop, op_loop};
+pub use taps::{Tap, TapProduct};
 pub use uniform::{UniformLoop, uniform_loop};
 pub use vector::Real;
 pub use window::{Dots, Overlap, Sums, TOTALS};
@@ -82,9 +84,24 @@ fn array<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
 /// There must be as many inputs and outputs as the loop has, of its types, each with room for `len`
 /// lanes and at least [`WIDTH`]. An output may be one of the inputs only if `len` is a multiple of
 /// [`WIDTH`] or below it, because the last group of lanes overlaps the one before.
-pub type MapLoop = unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize);
+pub type MapLoop =
+    unsafe fn(inputs: *const Lanes, outputs: *const *mut u8, len: usize, pace: &Pace);
 
-/// A [`MapLoop`] that also takes constants, and prefetches one element per lane from each of two addresses, which may
+/// What an operation on `f32` prefetches while it computes: two addresses, which may be any, and the bytes that they move
+/// for each group of lanes.
+pub struct Pace {
+    pub ahead: Ahead,
+    pub bytes: usize,
+}
+
+impl Pace {
+    pub const NONE: Self = Self {
+        ahead: [std::ptr::null(); 2],
+        bytes: 0,
+    };
+}
+
+/// A [`MapLoop`] that takes constants, and prefetches one element per lane from each of two addresses, which may
 /// be any.
 pub type BodyLoop = unsafe fn(
     inputs: *const Lanes,

@@ -1,10 +1,10 @@
 //! The interpreter's loops: one operation over one run.
 
 use super::{
-    Isa, Lanes, MapLoop, WIDTH, double,
+    Isa, Lanes, MapLoop, Pace, WIDTH, double,
     isa::{vectorised, with_target},
     lane::{Flag, Lane, convert, with_lane},
-    sweep,
+    prefetch, sweep,
     vector::Target,
     write,
 };
@@ -56,6 +56,7 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
     len: usize,
+    &Pace { mut ahead, bytes }: &Pace,
 ) {
     // SAFETY: the promise of `MapLoop`. A select's first input and a comparison's output are flags.
     unsafe {
@@ -72,6 +73,12 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
                 len,
                 #[inline(always)]
                 |at| {
+                    if const { matches!(T::DTYPE, DType::F32) } && bytes > 0 {
+                        for stream in &mut ahead {
+                            prefetch(*stream);
+                            *stream = stream.wrapping_add(bytes);
+                        }
+                    }
                     let (y, z, mut result) =
                         (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
                     if const { matches!(F::OP.class(), Class::Select) } {
@@ -110,9 +117,12 @@ pub fn cast_loop(from: DType, to: DType, isa: Isa) -> MapLoop {
     with_target!(isa, S => with_lane!(from, A => with_lane!(to, B => cast_for::<S, <A as Lane>::Compute, B>())))
 }
 
-/// Only the widest vectors convert 64-bit integers, and flags are common in front of a compiled body.
+/// Only the widest vectors convert 64-bit integers. Flags are common in front of a compiled body, and `i32` around bytes.
 fn cast_for<S: Target, A: Lane, B: Lane>() -> MapLoop {
-    if const { matches!(A::DTYPE, DType::I64 | DType::Bool) || matches!(B::DTYPE, DType::I64) } {
+    if const {
+        matches!(A::DTYPE, DType::I64 | DType::I32 | DType::Bool)
+            || matches!(B::DTYPE, DType::I64 | DType::I32)
+    } {
         cast::<S, A, B>
     } else {
         cast::<S::Modest, A, B>
@@ -153,6 +163,7 @@ unsafe fn cast<S: Target, A: Lane, B: Lane>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
     len: usize,
+    _: &Pace,
 ) {
     // SAFETY: the promise of `MapLoop`.
     unsafe {

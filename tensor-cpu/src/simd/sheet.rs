@@ -58,7 +58,6 @@ pub fn mover(how: Move, dtype: DType, isa: Isa) -> Mover {
     fn copier<S: Target, const HOW: u8>(dtype: DType) -> Mover {
         match (dtype, dtype.size()) {
             (DType::F16, _) => by_calls::<half::f16, HOW>,
-            (DType::BF16, _) => rows::<S, half::bf16, HOW>,
             (_, 1) => rows::<S, u8, HOW>,
             (_, 2) => rows::<S, u16, HOW>,
             (_, 4) => rows::<S, u32, HOW>,
@@ -68,6 +67,9 @@ pub fn mover(how: Move, dtype: DType, isa: Isa) -> Mover {
     with_target!(isa, S => {
         type Modest = <S as Target>::Modest;
         match (how, dtype) {
+            // Unlike a copy, a conversion gains from the widest vectors.
+            (Move::Load, DType::BF16) => rows::<S, half::bf16, LOAD>,
+            (Move::Store, DType::BF16) => rows::<S, half::bf16, STORE>,
             (Move::Load, _) => copier::<Modest, LOAD>(dtype),
             (Move::Store, _) => copier::<Modest, STORE>(dtype),
             (Move::Add, DType::I32 | DType::U32) => rows::<Modest, u32, ADD>,
@@ -167,6 +169,15 @@ unsafe fn group<T: Lane, const HOW: u8, const N: usize>(tensor: *mut T, lanes: *
     let (tensor, lanes) = (tensor.cast::<[T; N]>(), lanes.cast::<[T::Compute; N]>());
     // SAFETY: the caller's promise.
     unsafe {
+        // Moved one by one, bytes would be put together through memory.
+        if const { HOW != ADD && T::DTYPE as u8 == T::Compute::DTYPE as u8 } {
+            let [from, to] = if HOW == LOAD {
+                [tensor, lanes.cast()]
+            } else {
+                [lanes.cast(), tensor]
+            };
+            return write(to, read(from));
+        }
         if HOW == LOAD {
             let elements = read(tensor);
             return write(

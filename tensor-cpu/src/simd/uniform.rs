@@ -28,8 +28,8 @@ pub fn uniform_loop(op: Op, dtype: DType, isa: Isa) -> Option<UniformLoop> {
         Some(match op {
             Op::Div => divide::<S, Div, T>,
             Op::Rem => divide::<S, Rem, T>,
-            Op::Shl => shift::<S::Modest, Shl, T>,
-            Op::Shr => shift::<S::Modest, Shr, T>,
+            Op::Shl => shift::<S, Shl, T>,
+            Op::Shr => shift::<S, Shr, T>,
             _ => return None,
         })
     }
@@ -81,7 +81,11 @@ unsafe fn divide<S: Target, F: Function, T: Lane>(
 ) -> bool {
     // SAFETY: the promise of `UniformLoop`.
     unsafe {
-        let Some(divisor) = Divisor::new(second::<T>(inputs).value().to_i64()) else {
+        let by = second::<T>(inputs).value().to_i64();
+        if by > 0 && by.count_ones() == 1 && T::DTYPE != DType::U64 {
+            return divide_by_shift::<S, F, T>(inputs, out, len, by.trailing_zeros());
+        }
+        let Some(divisor) = Divisor::new(by) else {
             return false;
         };
         let Lanes { start, step } = *inputs;
@@ -105,6 +109,39 @@ unsafe fn divide<S: Target, F: Function, T: Lane>(
                     },
                 )
         })
+    }
+}
+
+/// # Safety
+/// That of a `UniformLoop`.
+#[inline(always)]
+unsafe fn divide_by_shift<S: Target, F: Function, T: Lane>(
+    inputs: *const Lanes,
+    out: *mut u8,
+    len: usize,
+    count: u32,
+) -> bool {
+    let low_bits = (1i64 << count) - 1;
+    // SAFETY: the caller's promise.
+    unsafe {
+        vectorised!(
+            S,
+            each(
+                inputs,
+                out,
+                len,
+                #[inline(always)]
+                |dividend: T| {
+                    // A negative quotient is rounded up.
+                    let dividend = dividend.to::<i64>();
+                    let raised = dividend.wrapping_add(dividend >> 63 & low_bits);
+                    match F::OP {
+                        Op::Rem => dividend.wrapping_sub(raised & !low_bits).to(),
+                        _ => (raised >> count).to(),
+                    }
+                }
+            )
+        )
     }
 }
 

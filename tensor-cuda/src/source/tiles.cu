@@ -129,26 +129,35 @@ template <bool TRANSPOSED> inline void multiply(Sums& s, const Halves& a, u32 ti
 inline void begin() {}
 inline void finish() {}
 
+// Before sm_90 there are too few registers to keep a product's addresses from step to step.
+#if __CUDA_ARCH__ < 900
+inline u32 lane_anew() { return thread_anew() & 31; }
+#else
+inline u32 lane_anew() { return lane(); }
+#endif
+
 // The part of a product that the `k`th 16 columns of its left factor make.
-template <bool TRANSPOSED> inline void multiply_part(Sums& s, const u32* a, u32 tile, int k) {
+template <bool TRANSPOSED> inline void multiply_part(Sums& s, const u32* a, u32 tile, int k, u32 lane) {
     UNROLL for (int n = 0; n < 4; n++) {
         u32 b[4];
-        load_four<!TRANSPOSED>(b, TRANSPOSED ? chunk_at(tile, 16 * n + (lane() & 7) + (lane() >> 4) * 8, 2 * k + (lane() >> 3 & 1))
-                                             : chunk_at(tile, 16 * k + (lane() & 15), 2 * n + (lane() >> 4)));
+        load_four<!TRANSPOSED>(b, TRANSPOSED ? chunk_at(tile, 16 * n + (lane & 7) + (lane >> 4) * 8, 2 * k + (lane >> 3 & 1))
+                                             : chunk_at(tile, 16 * k + (lane & 15), 2 * n + (lane >> 4)));
         UNROLL for (int half = 0; half < 2; half++) multiply_fragments(s.v + 8 * n + 4 * half, a, b + 2 * half);
     }
 }
 
 inline void multiply_tiles(Sums& s, u32 left, u32 right, bool fresh) {
     if (fresh) s = Sums{};
+    const u32 lane = lane_anew();
     UNROLL for (int k = 0; k < 4; k++) {
         u32 a[4];
         load_part<false>(a, left, k);
-        multiply_part<true>(s, a, right, k);
+        multiply_part<true>(s, a, right, k, lane);
     }
 }
 
 template <bool TRANSPOSED> inline void multiply(Sums& s, const Halves& a, u32 tile) {
-    UNROLL for (int k = 0; k < 4; k++) multiply_part<TRANSPOSED>(s, a.v + 4 * k, tile, k);
+    const u32 lane = lane_anew();
+    UNROLL for (int k = 0; k < 4; k++) multiply_part<TRANSPOSED>(s, a.v + 4 * k, tile, k, lane);
 }
 #endif

@@ -128,7 +128,7 @@ operations! {
     And "&&" Logic (x, y) { float: truth((x != 0.0) & (y != 0.0)), x & y } [] cuda("x && y");
     Or "||" Logic (x, y) { float: truth((x != 0.0) | (y != 0.0)), x | y } [] cuda("x || y");
     Not "!" Logic (x) { float: truth(x == 0.0), x ^ 1 } [] cuda("!x");
-    Select "if" Select (c, x, y) { float: if c != 0.0 { x } else { y }, if c != 0 { x } else { y } }
+    Select "if" Select (c, x, y) { float: std::hint::select_unpredictable(c != 0.0, x, y), if c != 0 { x } else { y } }
         [Expr::float(0.0), choose(c(), 1.0, 0.0), choose(c(), 0.0, 1.0)] cuda("c ? x : y");
 
     BitAnd "&" Bitwise (x, y) { integer: x & y } [] cuda("x & y");
@@ -284,7 +284,7 @@ operations! {
 
 #[inline(always)]
 fn truth<T: From<u8>>(holds: bool) -> T {
-    if holds { T::from(1) } else { T::from(0) }
+    std::hint::select_unpredictable(holds, T::from(1), T::from(0))
 }
 
 fn logistic(x: f64) -> f64 {

@@ -228,6 +228,13 @@ pub struct Pass {
 }
 
 impl Pass {
+    pub fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.inputs.iter().filter_map(|input| match input {
+            Input::Load(access) => Some(access),
+            _ => None,
+        })
+    }
+
     /// Whether all that it does is to add up the formula's one output.
     pub fn is_one_sum(&self) -> bool {
         matches!(

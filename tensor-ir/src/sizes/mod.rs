@@ -28,6 +28,9 @@ impl Sizes<'_> {
             Int::Number(slot) => self.numbers[*slot].to_i64(),
             Int::Size(index) => signed(self.indices[*index]),
             Int::Axis(tensor, axis) => signed(self.shapes[*tensor][*axis]),
+            Int::Sum(terms) => terms
+                .iter()
+                .fold(0, |all, term| all.saturating_add(self.int(term))),
             Int::Product(factors) => factors
                 .iter()
                 .fold(1, |all, factor| all.saturating_mul(self.int(factor))),

@@ -308,6 +308,7 @@ impl Rewrite for Writer<'_> {
         match int {
             Int::Size(index) => self.range(*index),
             Int::Product(factors) => Int::Product(factors.iter().map(|it| self.int(it)).collect()),
+            Int::Sum(terms) => Int::Sum(terms.iter().map(|it| self.int(it)).collect()),
             Int::Axis(..) => unreachable!("only a plan names the size of an axis"),
             Int::Literal(_) | Int::Number(_) => int.clone(),
         }

@@ -123,6 +123,6 @@ pub fn as_multiple(
                 (found.is_none() || slot.is_none())
                     .then_some((found.or(slot), scale.checked_mul(constant)?))
             }),
-        Int::Size(_) | Int::Axis(..) => None,
+        Int::Size(_) | Int::Axis(..) | Int::Sum(_) => None,
     }
 }

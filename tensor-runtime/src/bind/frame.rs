@@ -228,10 +228,14 @@ impl<'a> Frame<'a> {
             .require(Box::new(move |_| condition()));
     }
 
+    pub fn has_memory(&self, tensor: TensorId) -> bool {
+        self.tensors[tensor].1.is_some()
+    }
+
     /// Gives a tensor row-major memory, unless it has some. A plan's first write to a tensor is its definition, which
     /// covers every element; if an error comes between, the memory is dropped unread.
     pub fn allocate(&mut self, tensor: TensorId) -> Result<()> {
-        if self.tensors[tensor].1.is_some() {
+        if self.has_memory(tensor) {
             return Ok(());
         }
         let dtype = self.dtype(tensor);
@@ -418,37 +422,9 @@ impl<'a> Frame<'a> {
 
     /// The origin and the stride along each of `indices`, if the access cannot leave its tensor.
     pub fn strided(&self, access: &Access, indices: &[IndexId]) -> Option<Strided> {
-        let dtype = self.dtype(access.tensor);
-        let mut origin = Origin::Tensor(self.origin(access.tensor));
-        let mut strides = SmallVec::<[isize; 8]>::from_elem(0, indices.len());
-        let axes = self
-            .shape(access.tensor)
-            .iter()
-            .zip(self.strides(access.tensor));
-        for (subscript, (&size, &stride)) in access.subscripts.iter().zip(axes) {
-            origin = self.prove(
-                subscript,
-                size,
-                origin,
-                stride.wrapping_mul(dtype.size() as isize),
-            )?;
-            self.for_each_factor(subscript, |index, factor| {
-                let column = indices
-                    .iter()
-                    .position(|&other| other == index)
-                    .expect("an index in scope");
-                // Only the factor of an index with a single position could be large enough to wrap.
-                if self.size(index) > 1 {
-                    strides[column] =
-                        strides[column].wrapping_add((factor as isize).wrapping_mul(stride));
-                }
-            });
-        }
-        Some(Strided {
-            origin,
-            dtype,
-            strides,
-        })
+        let mut axes = access.subscripts.iter().zip(self.shape(access.tensor));
+        axes.all(|(it, &size)| self.fits(it, size)).then_some(())?;
+        self.padded(access, indices).map(|it| it.strided)
     }
 
     /// Defines `target` as a view of `source`, if strides can express it. An index that the target lacks stays at zero.

@@ -4,7 +4,7 @@
 //! which chooses launches with the rest of this module: `frame` knows where each tensor lies, `address` proves and
 //! flattens subscripts, `axes` merges loops, `sides` sorts the axes of a product, and `contraction` orders its factors.
 //!
-//! Memory safety rests on `frame` and `address`: a subscript goes unguarded only if sizes prove it to be in range.
+//! Memory safety rests on `frame`, `address` and `padded`: a subscript goes unguarded only if sizes prove it to be in range.
 
 mod address;
 mod assumptions;
@@ -14,6 +14,7 @@ mod command;
 pub mod contraction;
 mod frame;
 mod improvise;
+mod padded;
 mod primitive;
 mod rehearsal;
 mod repeat;
@@ -30,6 +31,7 @@ pub(crate) use command::{Bound, Command, Outcome};
 pub(crate) use frame::Given;
 pub use frame::{Frame, Strided, Target};
 pub use improvise::improvised;
+pub use padded::{Border, Padded};
 pub use rehearsal::Footprint;
 pub(crate) use repeat::{Body, Repetition};
 pub use sides::Sides;

@@ -12,6 +12,7 @@ const SMALLEST_POOLED: usize = 64 << 10;
 /// The pool holds at most this many bytes and buffers; the oldest go first.
 const MOST_BYTES: usize = 512 << 20;
 const MOST_BUFFERS: usize = 128;
+const LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
 static POOL: Mutex<Vec<Allocation>> = Mutex::new(Vec::new());
@@ -28,7 +29,10 @@ pub fn release_cached_memory() {
 
 struct Allocation {
     start: NonNull<u8>,
-    layout: Layout,
+    /// The bytes from there on.
+    len: usize,
+    /// What the allocator gave, which may begin earlier.
+    given: (NonNull<u8>, Layout),
 }
 
 // SAFETY: an allocation is plain bytes with one owner.
@@ -36,28 +40,34 @@ unsafe impl Send for Allocation {}
 
 impl Allocation {
     fn new(bytes: usize) -> Option<Self> {
-        let align = match bytes {
-            // The allocator's fast path gives this much.
-            0..1024 => 16,
-            _ if bytes >= 2 * HUGE_PAGE => HUGE_PAGE,
-            _ => 64,
+        // The allocator's fast path aligns to 16 bytes. Asked for more, glibc cannot reuse a block for the next of its size.
+        let (align, spare) = match bytes {
+            0..1024 => (16, 0),
+            _ if bytes >= 2 * HUGE_PAGE => (HUGE_PAGE, 0),
+            _ => (16, LINE - 16),
         };
-        let layout = Layout::from_size_align(bytes.max(1), align).ok()?;
+        let layout = Layout::from_size_align(bytes.max(1) + spare, align).ok()?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        let given = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        // SAFETY: it moves by no more than the spare bytes.
+        let start = unsafe { given.add(given.addr().get().wrapping_neg() & spare) };
         #[cfg(all(target_os = "linux", not(miri)))]
         if align == HUGE_PAGE {
             // SAFETY: the range is ours and page-aligned, and the advice does not change its contents.
             unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
         }
-        Some(Self { start, layout })
+        Some(Self {
+            start,
+            len: bytes,
+            given: (given, layout),
+        })
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: `start` came from `alloc` with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+        // SAFETY: it came from `alloc` with this layout.
+        unsafe { alloc::dealloc(self.given.0.as_ptr(), self.given.1) }
     }
 }
 
@@ -74,12 +84,13 @@ impl HostBlock {
         }
         let reused = {
             let mut pool = pool();
-            let fitting =
-                pool.iter().enumerate().rev().filter(|(_, old)| {
-                    (bytes..=bytes.saturating_mul(2)).contains(&old.layout.size())
-                });
+            let fitting = pool
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, old)| (bytes..=bytes.saturating_mul(2)).contains(&old.len));
             fitting
-                .min_by_key(|(_, old)| old.layout.size())
+                .min_by_key(|(_, old)| old.len)
                 .map(|(position, _)| position)
                 .map(|position| pool.remove(position))
         };
@@ -104,15 +115,15 @@ impl Drop for HostBlock {
         let Some(allocation) = self
             .0
             .take()
-            .filter(|it| (SMALLEST_POOLED..=MOST_BYTES).contains(&it.layout.size()))
+            .filter(|it| (SMALLEST_POOLED..=MOST_BYTES).contains(&it.len))
         else {
             return;
         };
         let mut pool = pool();
         pool.push(allocation);
-        let mut held: usize = pool.iter().map(|old| old.layout.size()).sum();
+        let mut held: usize = pool.iter().map(|old| old.len).sum();
         while held > MOST_BYTES || pool.len() > MOST_BUFFERS {
-            held -= pool.remove(0).layout.size();
+            held -= pool.remove(0).len;
         }
     }
 }
