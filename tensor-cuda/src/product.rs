@@ -79,7 +79,7 @@ impl Multiplier for BlasEpilogue<'_> {
             let dtype = frame.dtype(ordered[0].tensor);
             !epilogue.passes.is_empty()
                 && epilogue.fused(frame, &head, dtype).is_none()
-                && frame.volume(&head.serial) <= std::env::var("DEEP").map_or(DEEPEST_GENERATED, |it| it.parse().unwrap()) // TUNE
+                && frame.volume(&head.serial) <= DEEPEST_GENERATED
                 && it.copies_nothing(frame)
         };
         let is_done = !matrices.as_ref().is_some_and(is_better)

@@ -29,8 +29,7 @@ pub unsafe fn proven(
     kernel: &Kernel,
     launch: Option<(&Words, &Grid)>,
 ) -> Result<Option<KernelFunction>> {
-    if !gpu.compiler.has_wgmma() || std::env::var_os("NO_WGMMA").is_some() {
-        // TUNE
+    if !gpu.compiler.has_wgmma() {
         return Ok(None);
     }
     if let Some(&known) = kernel.hopper.get() {

@@ -51,9 +51,10 @@ gpu_tests! {
     fn convolutions_and_both_gradients_use_tensor_cores(gpu) {
         assert_eq!(are_generated(&agree_all(gpu, 2e-2, |on| convolution::<bf16>(on, [24, 72, 1, 1, 19]))), [true; 3]);
         assert_eq!(are_generated(&agree_all(gpu, 3e-3, |on| convolution::<f16>(on, [32, 32, 2, 1, 8]))), [true; 3]);
-        for sizes in [[16, 32, 1, 2, 13], [3, 32, 1, 2, 12]] {
+        // The first has a product for each of four phases of its input.
+        for (sizes, count) in [([16, 32, 1, 2, 13], 6), ([3, 32, 1, 2, 12], 3)] {
             let kernels = agree_all(gpu, 2e-2, |on| convolution::<bf16>(on, sizes));
-            assert_eq!(means(&kernels).iter().filter(|&&it| it != "none").count(), 3, "{sizes:?}");
+            assert_eq!(means(&kernels).iter().filter(|&&it| it != "none").count(), count, "{sizes:?}");
         }
     }
 

@@ -165,9 +165,6 @@ fn gpt2_is_bound_to_tensor_cores_and_its_step_never_waits() {
                 "{trace}"
             );
             assert!(trace.kernels().len() < 12 * 50, "{trace}");
-            if std::env::var_os("SHOW").is_some() {
-                std::fs::write("/tmp/trace.txt", trace.to_string()).unwrap();
-            } // TUNE
 
             optimizer.step(&mut model, &gradients);
             let passes = events(|| gradients = model.loss(&batch[0], &batch[1]).backward());

@@ -5,7 +5,7 @@ use super::{
     steps::{self, Step},
 };
 use crate::simd::{
-    BodyLoop, Isa, MapLoop, UniformLoop, WIDTH, cast_loop, lane, op_loop, uniform_loop,
+    BodyLoop, Isa, MapLoop, UniformLoop, WIDTH, cast_loop, fused_loop, lane, op_loop, uniform_loop,
 };
 use indicial_ir::{
     DType, Op,
@@ -58,6 +58,9 @@ pub struct Assembly {
 impl Assembly {
     pub fn new(formula: &Formula, body: Option<(&FloatPart, BodyLoop)>, isa: Isa) -> Self {
         let mut assembler = Assembler::new(formula, isa);
+        if body.is_none() {
+            assembler.pair_up();
+        }
         let steps = |phase| {
             let phase_of = move |step: usize| body.map_or(Phase::Before, |it| it.0.phases[step]);
             (0..formula.steps.len()).filter(move |&step| phase_of(step) == phase)
@@ -116,6 +119,9 @@ struct Assembler<'a> {
     slots: Vec<Option<Slot>>,
     uses: Vec<usize>,
     free: Vec<Slot>,
+    /// For each step, the argument that it computes itself and the loop for both; and whether another step computes it.
+    pairs: Vec<Option<(usize, MapLoop)>>,
+    is_paired: Vec<bool>,
 }
 
 impl<'a> Assembler<'a> {
@@ -131,6 +137,31 @@ impl<'a> Assembler<'a> {
             slots: vec![None; formula.steps.len()],
             uses,
             free: vec![],
+            pairs: vec![None; formula.steps.len()],
+            is_paired: vec![false; formula.steps.len()],
+        }
+    }
+
+    /// Goes from the last step, which is likeliest to be slow enough to hide another.
+    fn pair_up(&mut self) {
+        for (position, (step, dtype)) in self.formula.steps.iter().enumerate().rev() {
+            let (Instruction::Call(second, arguments), false) = (step, self.is_paired[position])
+            else {
+                continue;
+            };
+            self.pairs[position] = arguments.iter().enumerate().find_map(|(side, &argument)| {
+                let Instruction::Call(first, _) = self.formula.steps[argument].0 else {
+                    return None;
+                };
+                let is_private = self.uses[argument] == 1 && self.output(argument).is_none();
+                Some((
+                    side,
+                    fused_loop([first, *second], side, *dtype, self.isa).filter(|_| is_private)?,
+                ))
+            });
+            if let Some((side, _)) = self.pairs[position] {
+                self.is_paired[arguments[side]] = true;
+            }
         }
     }
 
@@ -196,7 +227,15 @@ impl<'a> Assembler<'a> {
 
     fn step(&mut self, position: usize) {
         let (step, dtype) = &self.formula.steps[position];
-        let (output, operands) = (self.output(position), step.operands());
+        if self.is_paired[position] {
+            return;
+        }
+        let (output, pair) = (self.output(position), self.pairs[position]);
+        let mut operands = SmallVec::<[usize; 3]>::from_slice(step.operands());
+        if let Some((side, _)) = pair {
+            let first = operands.remove(side);
+            operands.insert_from_slice(0, self.formula.steps[first].0.operands());
+        }
         let operand_type = operands
             .last()
             .map_or(*dtype, |&it| self.formula.steps[it].1);
@@ -212,7 +251,7 @@ impl<'a> Assembler<'a> {
                 let result = output.unwrap_or_else(|| self.register());
                 let takes_ramps = operand_type == DType::I64 && ramp::takes_ramps(*op);
                 self.assembly.instructions.push(Invocation {
-                    run: op_loop(*op, operand_type, self.isa),
+                    run: pair.map_or_else(|| op_loop(*op, operand_type, self.isa), |it| it.1),
                     by_uniform: uniform_loop(*op, operand_type, self.isa),
                     on_ramps: (takes_ramps && output.is_none()).then_some(*op),
                     weight: if operand_type == DType::F32 {
@@ -230,7 +269,7 @@ impl<'a> Assembler<'a> {
             self.cast(slot, [*dtype; 2], output);
         }
         self.slots[position] = Some(slot);
-        for &operand in operands {
+        for operand in operands {
             self.uses[operand] -= 1;
             if let (0, slot @ Slot::Register(_)) = (self.uses[operand], self.slot(operand)) {
                 self.free.push(slot);

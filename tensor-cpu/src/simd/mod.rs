@@ -4,6 +4,7 @@ mod body;
 mod divide;
 mod double;
 mod fold;
+mod fused;
 pub(crate) mod isa;
 pub mod lane;
 mod matmul;
@@ -21,6 +22,7 @@ mod window;
 
 pub use body::{Body, CompiledTile, DEPTH, Formula, ROW_PITCH, Tiler};
 pub use fold::{FOLD_STATE_BYTES, Folder, Segments};
+pub use fused::fused_loop;
 pub use isa::Isa;
 pub use matmul::{Matmul, TILE_ROWS};
 pub use matvec::{Matvec, matvec};
@@ -89,6 +91,7 @@ pub type MapLoop =
 
 /// What an operation on `f32` prefetches while it computes: two addresses, which may be any, and the bytes that they move
 /// for each group of lanes.
+#[derive(Clone, Copy)]
 pub struct Pace {
     pub ahead: Ahead,
     pub bytes: usize,
@@ -99,6 +102,16 @@ impl Pace {
         ahead: [std::ptr::null(); 2],
         bytes: 0,
     };
+
+    /// For the group that starts at this lane.
+    #[inline(always)]
+    fn prefetch(self, at: usize) {
+        if self.bytes > 0 {
+            let moved = (at / WIDTH).wrapping_mul(self.bytes);
+            prefetch(self.ahead[0].wrapping_add(moved));
+            prefetch(self.ahead[1].wrapping_add(moved));
+        }
+    }
 }
 
 /// A [`MapLoop`] that takes constants, and prefetches one element per lane from each of two addresses, which may

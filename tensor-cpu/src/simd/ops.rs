@@ -4,7 +4,7 @@ use super::{
     Isa, Lanes, MapLoop, Pace, WIDTH, double,
     isa::{vectorised, with_target},
     lane::{Flag, Lane, convert, with_lane},
-    prefetch, sweep,
+    sweep,
     vector::Target,
     write,
 };
@@ -56,7 +56,7 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
     inputs: *const Lanes,
     outputs: *const *mut u8,
     len: usize,
-    &Pace { mut ahead, bytes }: &Pace,
+    &pace: &Pace,
 ) {
     // SAFETY: the promise of `MapLoop`. A select's first input and a comparison's output are flags.
     unsafe {
@@ -73,11 +73,8 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
                 len,
                 #[inline(always)]
                 |at| {
-                    if const { matches!(T::DTYPE, DType::F32) } && bytes > 0 {
-                        for stream in &mut ahead {
-                            prefetch(*stream);
-                            *stream = stream.wrapping_add(bytes);
-                        }
+                    if const { matches!(T::DTYPE, DType::F32) } {
+                        pace.prefetch(at);
                     }
                     let (y, z, mut result) =
                         (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);

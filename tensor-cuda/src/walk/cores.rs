@@ -187,11 +187,7 @@ pub fn tune(gpu: &Gpu, source: WalkSource, half: DType, rows: usize) -> Option<T
         blocks: [1; 2],
         stages: 1,
     };
-    let tuned = std::env::var("TUNE")
-        .ok()
-        .map(|it| Vec::from_iter(it.bytes().map(|it| usize::from(it - b'0'))))
-        .map(|it| [it[0], it[1], it[2]]); // TUNE
-    for &[groups, blocks, stages] in tuned.iter().chain(choices) {
+    for &[groups, blocks, stages] in choices {
         (tuning.groups, tuning.stages) = (groups, stages);
         tuning.blocks = [blocks, if held > 2 { blocks.min(2) } else { blocks }];
         let tuned = WalkSource {

@@ -65,7 +65,11 @@ fn costly(values: &Values, root: Value) -> HashSet<Value> {
             ValueNode::Position(_) => indices.len() == 1,
             _ => has_one_of(&covered),
         };
-        let is_call = matches!(node, ValueNode::Call(op, _) if op.is_costly() && values[value].dtype.is_float());
+        // A single root is not worth a kernel.
+        let is_slow =
+            |op: &Op| op.is_costly() || matches!(op, Op::Sqrt | Op::Rsqrt) && !indices.is_empty();
+        let is_call =
+            matches!(node, ValueNode::Call(op, _) if is_slow(op) && values[value].dtype.is_float());
         if is_covered && (is_call || has_one_of(&costly)) {
             costly.insert(value);
         }
