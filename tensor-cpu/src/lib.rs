@@ -7,6 +7,7 @@
 mod backend;
 mod code;
 mod crew;
+mod partial;
 mod pass;
 mod primitive;
 mod product;

@@ -8,7 +8,7 @@ use super::{
     routine::{REGISTER_BYTES, Routine},
 };
 use crate::simd::{
-    Lanes, Segments, WIDTH,
+    Ahead, Lanes, Segments, WIDTH,
     lane::{self, ListedTransfer, OUTSIDE, Transfer},
 };
 use indicial_ir::plan::{Combine, Source};
@@ -355,7 +355,7 @@ impl Listed {
                 outputs,
                 Shape::line(self.len),
                 register(inputs.len() + outputs.len()),
-                None,
+                Ahead::NONE,
             );
             for (output, store) in &self.late {
                 store.run(memory, outputs[*output], self.len, state);
@@ -388,7 +388,7 @@ impl Launch for Direct {
                 &[output],
                 Shape::line(self.len),
                 output,
-                None,
+                Ahead::NONE,
             )
         };
         Ok(())

@@ -1,5 +1,6 @@
 //! One pass over one block. `routine` computes the formula, `nest` binds it to tensors with the loops that `loops`
-//! and `prefetch` choose, and `walk` runs that, with `address` and `line` to find the elements. A pass with few points is
+//! and `prefetch` choose, and `walk` runs that, with `address` and `line` to find the elements, or `straight` if that is easy.
+//! A pass with few points is
 //! `listed` instead, and needs no loops.
 
 mod address;
@@ -15,6 +16,7 @@ mod ramp;
 mod routine;
 mod stage;
 mod steps;
+mod straight;
 mod walk;
 
 pub use job::{Improvised, Job, allocate_outputs, block_of};

@@ -44,6 +44,7 @@ pub struct Nest {
     pub(super) axes: SmallVec<[LoopAxis; 4]>,
     /// Whether a run spans some positions of the second axis too.
     pub(super) has_rows: bool,
+    pub(super) is_straight: bool,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
     /// What to prefetch during each run: a form, and how many elements ahead of it. The two may be the same.
@@ -206,6 +207,7 @@ impl Nest {
             order: Order::Any,
             axes: SmallVec::new(),
             has_rows: false,
+            is_straight: false,
             slots: Dims::new(),
             streams: None,
         }
@@ -300,6 +302,7 @@ impl Nest {
         self.sinks
             .iter_mut()
             .for_each(|sink| sink.may_be_direct &= steps[sink.element.form] == 1);
+        self.is_straight = self.order == Order::Any && self.can_go_straight();
     }
 
     /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.

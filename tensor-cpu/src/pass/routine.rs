@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     settings::Settings,
-    simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, Pace, RUN, WIDTH, prefetch},
+    simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, Pace, RUN, WIDTH},
 };
 use indicial_ir::{
     floats::FloatPart,
@@ -26,8 +26,8 @@ pub struct Routine {
     /// The one loop that is all of the formula, if that takes the inputs as they come.
     only: Only,
     assembly: Assembly,
-    /// With a body that adds up its groups of lanes, and writes only one. See [`Body::find_sum`].
-    summing: Option<Assembly>,
+    /// With a body that adds up its groups of lanes, and writes only one, and whether that is all of the formula.
+    summing: Option<(Assembly, bool)>,
     /// Those of the bodies.
     constants: Vec<u64>,
     /// For each input, whether it may be given as a ramp.
@@ -91,7 +91,12 @@ impl Routine {
         Self {
             settings,
             only,
-            summing: sum.map(|sum| Assembly::new(formula, Some(sum), isa)),
+            summing: sum.map(|sum| {
+                (
+                    Assembly::new(formula, Some(sum), isa),
+                    sum.0.is_all_of(formula),
+                )
+            }),
             constants: part.as_ref().map_or(vec![], Body::constants),
             takes_ramp: (0..pass.inputs.len()).map(takes_ramp).collect(),
             assembly,
@@ -137,7 +142,7 @@ impl Routine {
     }
 
     pub fn registers(&self) -> usize {
-        let summing = self.summing.as_ref().map_or(0, |it| it.registers);
+        let summing = self.summing.as_ref().map_or(0, |it| it.0.registers);
         self.assembly.registers.max(summing)
     }
 
@@ -156,22 +161,13 @@ impl Routine {
         outputs: &[*mut u8],
         shape: Shape,
         registers: *mut u8,
-        ahead: Option<Ahead>,
+        ahead: Ahead,
     ) {
         let (first, len) = (inputs.as_ptr(), shape.total());
         // SAFETY: the caller's promise; each loop was matched to the formula's counts and types.
         unsafe {
             match self.only {
-                Only::Body(body) => {
-                    let ahead = ahead.unwrap_or([registers.cast_const(); 2]);
-                    body(
-                        first,
-                        self.constants.as_ptr().cast(),
-                        outputs.as_ptr(),
-                        len,
-                        ahead,
-                    )
-                }
+                Only::Body(body) => self.call(body, inputs, outputs, len, ahead),
                 Only::Operation(operation) if ahead.is_none() => {
                     operation(first, outputs.as_ptr(), len, &Pace::NONE)
                 }
@@ -180,10 +176,14 @@ impl Routine {
         }
     }
 
-    /// If it can, writes one group of lanes whose sum is that of the output, and returns `true`.
+    pub fn can_sum(&self, lanes: usize) -> bool {
+        self.summing.is_some() && lanes.is_multiple_of(WIDTH)
+    }
+
+    /// Writes one group of lanes whose sum is that of the output.
     ///
     /// # Safety
-    /// That of [`Self::run`].
+    /// That of [`Self::run`], for a run that it [can sum](Self::can_sum).
     #[inline]
     pub unsafe fn sum(
         &self,
@@ -191,16 +191,40 @@ impl Routine {
         outputs: &[*mut u8],
         shape: Shape,
         registers: *mut u8,
-        ahead: Option<Ahead>,
-    ) -> bool {
-        let summing = self
-            .summing
-            .as_ref()
-            .filter(|_| shape.total().is_multiple_of(WIDTH));
+        ahead: Ahead,
+    ) {
+        let (summing, is_all) = self.summing.as_ref().expect("it can sum");
         // SAFETY: the caller's promise.
-        summing
-            .inspect(|it| unsafe { self.interpret(it, inputs, outputs, shape, registers, ahead) })
-            .is_some()
+        unsafe {
+            match &summing.body {
+                Some(body) if *is_all => self.call(body.run, inputs, outputs, shape.total(), ahead),
+                _ => self.interpret(summing, inputs, outputs, shape, registers, ahead),
+            }
+        }
+    }
+
+    /// # Safety
+    /// That of [`Self::run`], for a body that is all of the formula.
+    #[inline(always)]
+    unsafe fn call(
+        &self,
+        body: BodyLoop,
+        inputs: &[Lanes],
+        outputs: &[*mut u8],
+        len: usize,
+        ahead: Ahead,
+    ) {
+        let constants = self.constants.as_ptr().cast();
+        // SAFETY: the caller's promise.
+        unsafe {
+            body(
+                inputs.as_ptr(),
+                constants,
+                outputs.as_ptr(),
+                len,
+                ahead.or(inputs[0].start),
+            )
+        }
     }
 
     /// # Safety
@@ -212,7 +236,7 @@ impl Routine {
         outputs: &[*mut u8],
         shape: Shape,
         registers: *mut u8,
-        ahead: Option<Ahead>,
+        ahead: Ahead,
     ) {
         let (mut few, mut many) = ([Lanes::UNUSED; 16], Vec::new());
         let count = inputs.len() + assembly.registers;
@@ -220,10 +244,10 @@ impl Routine {
             many.resize(count, Lanes::UNUSED);
             &mut many
         });
-        // The inputs have just been written one by one, so a copy in wider pieces would stall.
-        for (own, input) in lanes.iter_mut().zip(inputs) {
-            *own = std::hint::black_box(*input);
-        }
+        lanes
+            .iter_mut()
+            .zip(inputs)
+            .for_each(|(own, input)| *own = input.by_fields());
         let mut machine = Machine {
             routine: self,
             assembly,
@@ -241,30 +265,26 @@ impl Routine {
                 before
                     .iter()
                     .for_each(|it| machine.execute(it, &Pace::NONE));
-                machine.call(body, ahead.unwrap_or([registers.cast_const(); 2]));
+                machine.call(body, ahead.or(registers));
                 return after.iter().for_each(|it| machine.execute(it, &Pace::NONE));
             }
-            if let Some(mut ahead) =
-                ahead.filter(|_| assembly.pace > 0 && self.lane_bytes == size_of::<f32>())
-            {
+            if !ahead.is_none() && assembly.pace > 0 && self.lane_bytes == size_of::<f32>() {
+                let mut ahead = ahead;
                 for instruction in instructions {
                     let bytes = (instruction.weight * assembly.pace).div_ceil(256);
                     machine.execute(instruction, &Pace { ahead, bytes });
-                    ahead = ahead.map(|it| it.wrapping_add(shape.total() / WIDTH * bytes));
+                    ahead = ahead.plus(shape.total() / WIDTH * bytes);
                 }
                 return;
             }
             // Other prefetches are spread over the instructions, so that few wait at a time.
-            let share = ahead.map_or(0, |_| {
-                (shape.total() * self.lane_bytes).div_ceil(64 * instructions.len().max(1))
-            });
+            let share = match ahead.is_none() {
+                true => 0,
+                false => (shape.total() * self.lane_bytes).div_ceil(64 * instructions.len().max(1)),
+            };
             for (number, instruction) in instructions.iter().enumerate() {
-                for line in number * share..(number + 1) * share {
-                    ahead
-                        .iter()
-                        .flatten()
-                        .for_each(|stream| prefetch(stream.wrapping_add(64 * line)));
-                }
+                (number * share..(number + 1) * share)
+                    .for_each(|line| ahead.plus(64 * line).prefetch());
                 machine.execute(instruction, &Pace::NONE);
             }
             if !assembly.steps.is_empty() {
@@ -294,8 +314,8 @@ impl Machine<'_> {
     #[inline(always)]
     fn read(&self, slot: Slot) -> Lanes {
         match slot {
-            Slot::Input(number) => self.lanes[number],
-            Slot::Register(number) => self.lanes[self.inputs + number],
+            Slot::Input(number) => self.lanes[number].by_fields(),
+            Slot::Register(number) => self.lanes[self.inputs + number].by_fields(),
             Slot::Constant(number) => Lanes {
                 start: self.assembly.constants[number].as_ptr().cast(),
                 step: 0,

@@ -60,12 +60,7 @@ impl BoundInput {
                 ),
             };
             if is_uniform {
-                match size {
-                    1 => spread::<u8>(register),
-                    2 => spread::<u16>(register),
-                    4 => spread::<u32>(register),
-                    _ => spread::<u64>(register),
-                }
+                spread(register, register, size);
             }
             Lanes {
                 start,
@@ -75,15 +70,26 @@ impl BoundInput {
     }
 }
 
-/// Copies the first lane of a register to a whole group.
+/// Fills a group of lanes with one element of this size.
 ///
 /// # Safety
-/// It must be one.
-unsafe fn spread<T: Copy>(register: *mut u8) {
+/// Both must be valid and aligned.
+#[inline(always)]
+pub unsafe fn spread(element: *const u8, group: *mut u8, size: usize) {
+    macro_rules! of {
+        ($T:ty) => {
+            group
+                .cast::<[$T; WIDTH]>()
+                .write([element.cast::<$T>().read(); WIDTH])
+        };
+    }
     // SAFETY: the caller's promise.
     unsafe {
-        register
-            .cast::<[T; WIDTH]>()
-            .write([register.cast::<T>().read(); WIDTH])
-    };
+        match size {
+            4 => of!(u32),
+            8 => of!(u64),
+            2 => of!(u16),
+            _ => of!(u8),
+        }
+    }
 }

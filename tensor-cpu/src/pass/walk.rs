@@ -7,10 +7,11 @@ use super::{
     nest::{BoundInput, BoundSink, Feed, Nest, Spacing},
     ramp::Shape,
     routine::REGISTER_BYTES,
+    stage::spread,
 };
 use crate::{
     blocks::Block,
-    simd::{FOLD_STATE_BYTES, Folder, Lanes, RUN, WIDTH, sheet::Sheet},
+    simd::{Ahead, FOLD_STATE_BYTES, Folder, Lanes, RUN, WIDTH, sheet::Sheet},
 };
 use indicial_ir::{
     plan::{Combine, Source},
@@ -108,9 +109,9 @@ impl Nest {
     }
 }
 
-struct Level<'a> {
-    len: usize,
-    steps: &'a [i64],
+pub(super) struct Level<'a> {
+    pub len: usize,
+    pub steps: &'a [i64],
     role: Role,
 }
 
@@ -124,7 +125,7 @@ enum Role {
 
 /// Which lanes of a run fold into the same result.
 #[derive(Clone, Copy, PartialEq)]
-enum Folding {
+pub(super) enum Folding {
     /// None: each has its own.
     Along,
     /// Those in the same place of each row.
@@ -137,30 +138,30 @@ enum Folding {
 
 /// The state of one [`Nest::run`]. Its unsafe methods rely on that function's promise, and on the
 /// cursor being at a point of the block with a run of the given shape left in it.
-struct Walker<'a> {
-    nest: &'a Nest,
+pub(super) struct Walker<'a> {
+    pub nest: &'a Nest,
     levels: &'a [Level<'a>],
     /// The level outside which folds start and finish.
     result_level: Option<usize>,
-    folding: Folding,
+    pub folding: Folding,
     lane_steps: &'a [i64],
     row_steps: &'a [i64],
     cursor: &'a mut [i64],
-    inputs: &'a mut [Lanes],
-    outputs: &'a mut [*mut u8],
-    bases: &'a [Base],
+    pub inputs: &'a mut [Lanes],
+    pub outputs: &'a mut [*mut u8],
+    pub bases: &'a [Base],
     registers: *mut u8,
     states: *mut u8,
     lists: Lists,
-    piece: usize,
+    pub piece: usize,
 }
 
 impl Walker<'_> {
-    fn register(&self, number: usize) -> *mut u8 {
+    pub fn register(&self, number: usize) -> *mut u8 {
         self.registers.wrapping_add(number * REGISTER_BYTES)
     }
 
-    fn state(&self, number: usize) -> *mut u8 {
+    pub fn state(&self, number: usize) -> *mut u8 {
         self.states.wrapping_add(number * FOLD_STATE_BYTES)
     }
 
@@ -178,7 +179,7 @@ impl Walker<'_> {
 
     /// The element at the cursor, for one that has no guards.
     #[inline(always)]
-    fn first(&self, element: &Element) -> *mut u8 {
+    pub fn first(&self, element: &Element) -> *mut u8 {
         self.bases[element.form].pointer(self.cursor[element.form])
     }
 
@@ -191,11 +192,16 @@ impl Walker<'_> {
     }
 
     #[inline(always)]
-    fn ahead(&self, (form, lead): (usize, i64)) -> *const u8 {
-        self.bases[form].pointer(self.cursor[form].wrapping_add(lead))
+    pub fn ahead(&self) -> Ahead {
+        let at = |(form, lead): (usize, i64)| {
+            self.bases[form].pointer(self.cursor[form].wrapping_add(lead))
+        };
+        self.nest
+            .streams
+            .map_or(Ahead::NONE, |[first, second]| Ahead(at(first), at(second)))
     }
 
-    fn advance(&mut self, steps: &[i64], count: i64) {
+    pub fn advance(&mut self, steps: &[i64], count: i64) {
         let counters = self.cursor.iter_mut().zip(steps);
         match count {
             0 => {}
@@ -321,6 +327,24 @@ impl Walker<'_> {
 
     unsafe fn repeat(&mut self, depth: usize, outer: Shape) {
         let level = &self.levels[depth];
+        if self.nest.is_straight && level.role == Role::Plain {
+            let len = match (&self.levels[depth + 1..], self.result_level) {
+                ([only], None) if only.role == Role::Lanes => only.len,
+                ([only], Some(at))
+                    if only.role == Role::Lanes
+                        && at == depth + 1
+                        && self.folding == Folding::Across =>
+                {
+                    only.len
+                }
+                ([], Some(at)) if at <= depth && self.folding == Folding::Along => outer.len,
+                _ => 0,
+            };
+            if (WIDTH..=RUN).contains(&len) {
+                // SAFETY: see the type.
+                return unsafe { self.go_straight(level, len) };
+            }
+        }
         let mut left = level.len;
         while left > 0 {
             let (count, shape) = match level.role {
@@ -370,15 +394,7 @@ impl Walker<'_> {
                         }
                     }
                     (Spacing::Single, Feed::Element(element)) => {
-                        let value = self.first(element);
-                        match element.dtype.size() {
-                            4 => register
-                                .cast::<[u32; WIDTH]>()
-                                .write([value.cast::<u32>().read(); WIDTH]),
-                            _ => register
-                                .cast::<[u64; WIDTH]>()
-                                .write([value.cast::<u64>().read(); WIDTH]),
-                        }
+                        spread(self.first(element), register, element.dtype.size());
                         Lanes {
                             start: register,
                             step: 0,
@@ -410,16 +426,11 @@ impl Walker<'_> {
             if self.outputs.is_empty() {
                 return;
             }
-            let ahead = nest.streams.map(
-                #[inline(always)]
-                |[first, second]| [self.ahead(first), self.ahead(second)],
-            );
+            let ahead = self.ahead();
             let registers = self.register(free + self.outputs.len());
-            if self.folding == Folding::Across
-                && nest
-                    .routine
-                    .sum(self.inputs, self.outputs, shape, registers, ahead)
-            {
+            if self.folding == Folding::Across && nest.routine.can_sum(total) {
+                nest.routine
+                    .sum(self.inputs, self.outputs, shape, registers, ahead);
                 return self.sink(&nest.sinks[0], self.outputs[0], Shape::line(WIDTH));
             }
             nest.routine

@@ -166,6 +166,26 @@ impl<T: Real> Sliding<T> {
     }
 }
 
+/// The taps that stay inside, in order, and those that leave. The latter have no offset in the left factor.
+fn split<'a>(
+    taps: &'a mut [Tap],
+    depth: &[isize],
+    leaves: &[bool],
+    width: usize,
+) -> (&'a [Tap], &'a [Tap]) {
+    let (mut front, mut back) = (0, depth.len());
+    for (k, (&left, &leaves)) in depth.iter().zip(leaves).enumerate() {
+        back -= usize::from(leaves);
+        let (at, left) = if leaves { (back, 0) } else { (front, left) };
+        taps[at] = Tap {
+            left,
+            right: (k * width) as isize,
+        };
+        front += usize::from(!leaves);
+    }
+    taps[..depth.len()].split_at(front)
+}
+
 impl<T: Real> Method for Sliding<T> {
     fn tile(&self) -> (usize, usize) {
         self.turned(16, self.width)
@@ -201,7 +221,7 @@ impl<T: Real> Method for Sliding<T> {
         let [spare, sums] = [0, 1].map(|it| panels.wrapping_add((self.step + it) * own_pitch));
         let mut reader = Reader::new(geometry, other, block, origins);
         let (mut depth, mut moves) = (Vec::new(), vec![Vec::new(); self.borders.len()]);
-        let (mut inside, mut outside) = (Vec::new(), Vec::new());
+        let (mut leaves, mut taps) = (Vec::new(), vec![Tap { left: 0, right: 0 }; self.step]);
         let total = geometry.volume(&geometry.depth);
         for first in (0..total).step_by(self.step) {
             let steps = first..total.min(first + self.step);
@@ -213,22 +233,20 @@ impl<T: Real> Method for Sliding<T> {
             // SAFETY: the promise of `Method`; the scratch memory holds whole panels.
             unsafe { reader.pack_columns(panels, self.width) };
             for (members, positions) in &lines.classes {
-                inside.clear();
-                outside.clear();
-                for (k, &left) in depth.iter().enumerate() {
-                    let mut all = self.borders.iter().zip(positions).zip(&moves);
-                    let right = (k * self.width) as isize;
-                    match all.all(|(((border, _), start), moves)| {
-                        (0..border.size).contains(&(start + moves[k]))
-                    }) {
-                        true => inside.push(Tap { left, right }),
-                        false => outside.push(Tap { left: 0, right }),
-                    }
+                leaves.clear();
+                leaves.resize(depth.len(), false);
+                for (((border, _), start), moves) in self.borders.iter().zip(positions).zip(&moves)
+                {
+                    let all = leaves.iter_mut().zip(moves);
+                    all.for_each(|(leaves, by)| {
+                        *leaves |= (start + by) as usize >= border.size as usize
+                    });
                 }
+                let (inside, outside) = split(&mut taps, &depth, &leaves, self.width);
                 let product = TapProduct {
                     left: origins[self.window].pointer().cast(),
                     rows: &lines.offsets[members.clone()],
-                    taps: &inside,
+                    taps: inside,
                     right: panels,
                     panel_stride: steps.len() * self.width,
                     columns: channels,
@@ -240,7 +258,7 @@ impl<T: Real> Method for Sliding<T> {
                 unsafe {
                     product.run(geometry.settings.isa);
                     if !outside.is_empty() {
-                        Self::add_nans(geometry, product, &outside, spare);
+                        Self::add_nans(geometry, product, outside, spare);
                     }
                 }
             }

@@ -281,20 +281,20 @@ unsafe fn map<
     // SAFETY: the promise of `BodyLoop`.
     unsafe {
         let (inputs, outputs) = (
-            inputs.cast::<[Lanes; N]>().read(),
-            outputs.cast::<[*mut T; M]>().read(),
+            &*inputs.cast::<[Lanes; N]>(),
+            &*outputs.cast::<[*mut T; M]>(),
         );
-        let constants = constants.cast::<[T; K]>().read();
         vectorised!(
             S,
             for (first, end) in Sweep::new(len) {
+                let (inputs, outputs, constants) =
+                    (*inputs, *outputs, constants.cast::<[T; K]>().read());
                 let mut pointers =
                     inputs.map(|input| input.start.cast::<T>().add(first * input.step));
                 let mut totals = [T::ZERO; WIDTH];
                 for at in (first..end).step_by(WIDTH) {
                     for line in 0..size_of::<[T; WIDTH]>() / 64 {
-                        prefetch(ahead[0].wrapping_add(at * size_of::<T>() + 64 * line));
-                        prefetch(ahead[1].wrapping_add(at * size_of::<T>() + 64 * line));
+                        ahead.plus(at * size_of::<T>() + 64 * line).prefetch();
                     }
                     let mut results = [[T::ZERO; WIDTH]; M];
                     for lane in 0..WIDTH {

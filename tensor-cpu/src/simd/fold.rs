@@ -182,6 +182,13 @@ unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const 
                 );
                 return;
             }
+            if const { matches!((T::DTYPE, F::OP), (DType::F32, Op::Add)) } && len >= 4 * S::LEN {
+                state.short[0] = combine::<F, T>(
+                    state.short[0],
+                    convert(total::<S>(lanes.as_ptr().cast(), len)),
+                );
+                return state.count_run::<F>(1);
+            }
             let mut totals = [identity::<F, T>(); ACCUMULATORS];
             let (groups, rest) = lanes.as_chunks::<ACCUMULATORS>();
             for group in groups {
@@ -221,6 +228,27 @@ unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const 
             state.short[0] = combine::<F, T>(state.short[0], total);
             state.count_run::<F>(1);
         });
+    }
+}
+
+/// The sum of some lanes, on the widest vectors.
+#[inline(always)]
+unsafe fn total<S: Target>(lanes: *const f32, len: usize) -> f32 {
+    // SAFETY: the promise of `Folder`.
+    unsafe {
+        let (mut totals, mut at) = ([S::splat(0.0); 4], 0);
+        while at + 4 * S::LEN <= len {
+            for total in &mut totals {
+                prefetch(lanes.add(at).wrapping_byte_add(BYTES_AHEAD));
+                *total = total.add(S::load(lanes.add(at)));
+                at += S::LEN;
+            }
+        }
+        while at < len {
+            totals[0] = totals[0].add(S::load_first(lanes.add(at), S::LEN.min(len - at)));
+            at += S::LEN;
+        }
+        totals[0].add(totals[1]).add(totals[2].add(totals[3])).sum()
     }
 }
 

@@ -53,6 +53,18 @@ impl Lanes {
         step: 0,
     };
 
+    /// A copy of one whose fields have just been written. Read in one piece, it would wait for all earlier stores.
+    #[inline(always)]
+    pub fn by_fields(&self) -> Self {
+        // SAFETY: both come from a reference.
+        unsafe {
+            Self {
+                start: (&raw const self.start).read_volatile(),
+                step: (&raw const self.step).read_volatile(),
+            }
+        }
+    }
+
     /// # Safety
     /// The [`WIDTH`] lanes from `at` on must be readable as `T`.
     #[inline(always)]
@@ -99,7 +111,7 @@ pub struct Pace {
 
 impl Pace {
     pub const NONE: Self = Self {
-        ahead: [std::ptr::null(); 2],
+        ahead: Ahead::NONE,
         bytes: 0,
     };
 
@@ -107,9 +119,9 @@ impl Pace {
     #[inline(always)]
     fn prefetch(self, at: usize) {
         if self.bytes > 0 {
-            let moved = (at / WIDTH).wrapping_mul(self.bytes);
-            prefetch(self.ahead[0].wrapping_add(moved));
-            prefetch(self.ahead[1].wrapping_add(moved));
+            self.ahead
+                .plus((at / WIDTH).wrapping_mul(self.bytes))
+                .prefetch();
         }
     }
 }
@@ -123,7 +135,40 @@ pub type BodyLoop = unsafe fn(
     len: usize,
     ahead: Ahead,
 );
-pub type Ahead = [*const u8; 2];
+
+/// Two addresses to prefetch from. An array would be passed through memory, in a copy that waits for all earlier stores.
+#[derive(Clone, Copy)]
+pub struct Ahead(pub *const u8, pub *const u8);
+
+impl Ahead {
+    pub const NONE: Self = Self(std::ptr::null(), std::ptr::null());
+
+    #[inline(always)]
+    pub fn is_none(self) -> bool {
+        self.0.is_null()
+    }
+
+    /// For a loop that prefetches in any case. An address that is not mapped would be slow.
+    #[inline(always)]
+    pub fn or(self, cached: *const u8) -> Self {
+        if self.is_none() {
+            Self(cached, cached)
+        } else {
+            self
+        }
+    }
+
+    #[inline(always)]
+    pub fn plus(self, bytes: usize) -> Self {
+        Self(self.0.wrapping_add(bytes), self.1.wrapping_add(bytes))
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        prefetch(self.0);
+        prefetch(self.1);
+    }
+}
 
 /// Covers a run with ranges of whole groups of lanes: as many as fit, then one that overlaps the last.
 struct Sweep {
