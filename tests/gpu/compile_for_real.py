@@ -8,7 +8,9 @@ import multiprocessing
 import pathlib
 import sys
 
-TENSOR_CORES = b"#define HALF"
+# Each source starts with a line that holds the library's options, and then this.
+PRELUDE = (pathlib.Path(__file__).parents[2] / "tensor-cuda/src/source/prelude.cu").read_bytes()
+BATCH = 32
 
 libraries, folder, *architectures = sys.argv[1:]
 # NVRTC looks for its builtins by name, and finds them if they are loaded.
@@ -16,39 +18,50 @@ for pattern in ["libnvrtc-builtins.so.*", "libnvrtc.so.*"]:
     nvrtc = ctypes.CDLL(str(next(pathlib.Path(libraries).rglob(pattern))))
 
 
-def fault(job: tuple[pathlib.Path, str]) -> str | None:
-    """The log if the source does not compile, or spills beside tensor cores. Its first line holds the library's options."""
-    path, architecture = job
-    source = path.read_bytes()
+def build(source: bytes, architecture: str, more: list[bytes]) -> tuple[bool, str]:
+    """Whether it gives machine code, and the log."""
     options = [option for option in source.split(b"\n")[0].split()[1:] if b"gpu-architecture" not in option and option != b"-DWGMMA"]
-    options.append(b"--gpu-architecture=" + architecture.encode())
-    has_tensor_cores = TENSOR_CORES in source
-    if has_tensor_cores:
-        options += [b"--ptxas-options=-v"] + [b"-DWGMMA"] * (architecture == "sm_90a")
-    else:
-        # Only whether it compiles is asked.
-        options.append(b"--Ofast-compile=max")
+    options += [b"--gpu-architecture=" + architecture.encode(), *more]
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, bytes(path), 0, None, None) == 0
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel.cu", 0, None, None) == 0
     status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value + 1)
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    # ptxas also says when it has had to run `wgmma` one at a time.
-    is_slow = has_tensor_cores and (b" 0 bytes spill stores" not in log.value or b"serialized" in log.value)
-    return None if status == 0 and size.value > 0 and not is_slow else f"{path} for {architecture}:\n{log.value.decode()}"
+    return status == 0 and size.value > 0, log.value.decode()
+
+
+def tensor_core_faults(path: pathlib.Path, architecture: str) -> list[str]:
+    """It must not spill, and ptxas must not have had to run `wgmma` one at a time."""
+    more = [b"--ptxas-options=-v"] + [b"-DWGMMA"] * (architecture == "sm_90a")
+    is_built, log = build(path.read_bytes(), architecture, more)
+    return [] if is_built and " 0 bytes spill stores" in log and "serialized" not in log else [f"{path} for {architecture}:\n{log}"]
+
+
+def other_faults(paths: list[pathlib.Path], architecture: str) -> list[str]:
+    """They need only compile. NVRTC is slow to start, so they share a program unless that fails."""
+    parts = [path.read_bytes().split(PRELUDE) for path in paths]
+    kernels = [b"namespace k%d {\n%b}\n" % (n, own.replace(b" run(", b" run%d(" % n)) for n, (_, own) in enumerate(parts)]
+    source = paths[0].read_bytes() if len(paths) == 1 else b"".join([parts[0][0], PRELUDE, *kernels])
+    is_built, log = build(source, architecture, [b"--Ofast-compile=max"])
+    if is_built:
+        return []
+    if len(paths) == 1:
+        return [f"{paths[0]} for {architecture}:\n{log}"]
+    return [fault for path in paths for fault in other_faults([path], architecture)]
 
 
 if __name__ == "__main__":
     sources = sorted(pathlib.Path(folder).glob("*.cu"))
-    jobs = [(path, architecture) for path in sources for architecture in architectures]
+    on_tensor_cores = [path for path in sources if b"#define HALF" in path.read_bytes()]
+    others = [path for path in sources if path not in on_tensor_cores]
+    batches = [others[start : start + BATCH] for start in range(0, len(others), BATCH)]
     faults: list[str] = []
     # NVRTC stays in its quick mode once it has been asked for it, so each kind gets its own processes.
-    for kind in (True, False):
+    for check, items in [(tensor_core_faults, on_tensor_cores), (other_faults, batches)]:
         with multiprocessing.Pool() as pool:
-            own = [job for job in jobs if (TENSOR_CORES in job[0].read_bytes()) == kind]
-            faults += filter(None, pool.imap_unordered(fault, own, 4))
+            faults += sum(pool.starmap(check, [(item, architecture) for item in items for architecture in architectures], 1), [])
     print(*faults[:5], f"{len(sources)} kernels for {', '.join(architectures)}: {len(faults)} failed", sep="\n")
-    sys.exit(1 if faults or not jobs else 0)
+    sys.exit(1 if faults or not sources else 0)

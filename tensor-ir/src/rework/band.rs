@@ -237,7 +237,7 @@ impl Band {
         };
         // The first only gives the index its range, and the second is true just there.
         let view = Access::whole(
-            typed.add_tensor("", Role::Defined, typed.dtypes[read.tensor]),
+            typed.add_tensor("", Role::Defined, typed.dtypes[read.tensor].compute()),
             read.ordered_indices(),
         );
         let is_inside = Access::whole(typed.add_tensor("", Role::Defined, DType::Bool), [index]);
