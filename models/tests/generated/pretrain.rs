@@ -16,6 +16,7 @@ fn pretrain(folder: &Path, arguments: &str) -> Result<String, String> {
         .filter(|it| arguments.split(' ').all(|own| key(own) != key(it)));
     let output = Command::new(env!("CARGO_BIN_EXE_pretrain"))
         .current_dir(folder)
+        .env_remove("INDICIAL_TEST_DEVICE")
         .args(usual.chain(arguments.split(' ')))
         .arg(format!("--device={}", device()))
         .output()
