@@ -7,7 +7,7 @@ fn work() -> Vec<Vec<f32>> {
         random::<R2<100, 100>>(1),
         random::<R3<3, 300, 16>>(2).requires_grad(),
     );
-    let (image, filters) = (random::<R3<8, 30, 30>>(3), random::<R4<20, 8, 3, 3>>(4));
+    let (image, filters) = (random::<R3<30, 30, 30>>(3), random::<R4<35, 30, 3, 3>>(4));
     let y = tensor! {
         s[h, t, u] = if u <= t { x[h, t, d] * x[h, u, d] } else { f32::NEG_INFINITY };
         p[h, t, u] = softmax[u](s[h, t, u]);

@@ -116,11 +116,14 @@ fn convolutions_of_many_channels_match_plain_loops() {
             }};
         }
         on_every_path(|| {
-            let found = if seed % 4 == 1 {
-                check!(f64)
-            } else {
-                check!(f32)
-            };
+            // With lower thresholds, these small images are read in place and cut into many blocks.
+            let found = Settings::current().lowered(seed as u8 % 5 + 1).apply(|| {
+                if seed % 4 == 1 {
+                    check!(f64)
+                } else {
+                    check!(f32)
+                }
+            });
             for part in (0..3).filter(|&it| is_finite || it != 1) {
                 for (found, expected) in found[part].iter().zip(&sums[part]) {
                     let agree = found == expected

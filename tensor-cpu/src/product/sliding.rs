@@ -13,8 +13,10 @@ use std::{marker::PhantomData, ops::Range};
 
 /// The depth summed before it is added to the result.
 const DEPTH: usize = 384;
-/// With fewer channels the vectors would be too empty, and with fewer lines packing the other factor would not pay.
-const LEAST_CHANNELS: usize = 12;
+/// With fewer channels or less depth, sorting the lines and turning their sums costs more than packing the window. With
+/// fewer lines, packing the other factor would not pay.
+const LEAST_CHANNELS: usize = 32;
+const LEAST_DEPTH: usize = 256;
 const LEAST_LINES: usize = 96;
 /// The most of each in a block.
 const CHANNELS: usize = 128;
@@ -63,14 +65,15 @@ impl<T: Real> Sliding<T> {
         });
         let moves_in_batch =
             |it: &(Border, _)| geometry.batch.iter().any(|&axis| it.0.slopes[axis] != 0);
+        let depth = geometry.volume(&geometry.depth);
         let suits = geometry.operands[window].dtype == T::DTYPE
+            && depth >= settings.scaled(LEAST_DEPTH)
             && geometry.volume(channels) >= settings.scaled(LEAST_CHANNELS)
             && geometry.volume(lines)
                 >= settings
                     .scaled(LEAST_LINES)
                     .max(classes.saturating_mul(settings.scaled(4)))
             && !borders.iter().any(moves_in_batch);
-        let depth = geometry.volume(&geometry.depth);
         suits.then(|| Self {
             window,
             borders,
