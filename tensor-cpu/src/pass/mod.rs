@@ -1,7 +1,6 @@
 //! One pass over one block. `routine` computes the formula, `nest` binds it to tensors with the loops that `loops`
-//! and `prefetch` choose, and `walk` runs that, with `address` and `line` to find the elements, or `straight` if that is easy.
-//! A pass with few points is
-//! `listed` instead, and needs no loops.
+//! and `prefetch` choose, and `walk` runs that, with `address` and `line` to find the elements, or `straight` if that is
+//! easy. A pass with few points is `listed` instead, and needs no loops.
 
 mod address;
 mod assemble;
