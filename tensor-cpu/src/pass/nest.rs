@@ -163,9 +163,7 @@ impl Nest {
                 }
                 (folder, states)
             });
-            let is_read = pass.inputs.iter().any(
-                |input| matches!(input, Input::Load(read) if read.tensor == sink.access.tensor),
-            );
+            let is_read = pass.loads().any(|it| it.tensor == sink.access.tensor);
             let may_be_direct = matches!(
                 (sink.combine, sink.source),
                 (Combine::Store, Source::Output(_))

@@ -238,12 +238,8 @@ impl Routine {
         registers: *mut u8,
         ahead: Ahead,
     ) {
-        let (mut few, mut many) = ([Lanes::UNUSED; 16], Vec::new());
-        let count = inputs.len() + assembly.registers;
-        let lanes = few.get_mut(..count).unwrap_or_else(|| {
-            many.resize(count, Lanes::UNUSED);
-            &mut many
-        });
+        let lanes =
+            &mut SmallVec::<[_; 16]>::from_elem(Lanes::UNUSED, inputs.len() + assembly.registers);
         lanes
             .iter_mut()
             .zip(inputs)

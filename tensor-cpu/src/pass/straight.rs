@@ -10,7 +10,6 @@ use super::{
 };
 use crate::simd::{Ahead, Lanes, RUN, WIDTH};
 use indicial_ir::plan::{Combine, Source};
-use indicial_runtime::bind::Element;
 use smallvec::SmallVec;
 
 /// A register holds a group of lanes for each of so many rows.
@@ -53,11 +52,6 @@ impl Walker<'_> {
     unsafe fn straight_rows(&mut self, steps: &[i64], Shape { len, rows }: Shape) {
         let (nest, bases) = (self.nest, self.bases);
         let bytes = |form: usize| (steps[form] as isize).wrapping_mul(bases[form].element_bytes);
-        let result = |walker: &Self, element: &Element, piece_bytes| {
-            walker
-                .first(element)
-                .wrapping_add(walker.piece * piece_bytes)
-        };
         let mut input_steps = SmallVec::<[isize; 12]>::new();
         // SAFETY: the promise of `go_straight`. Registers have room for a group of any type for each row.
         unsafe {
@@ -140,7 +134,8 @@ impl Walker<'_> {
                             (folder.along)(self.state(*state), lanes, len);
                             continue;
                         }
-                        let out = result(self, &sink.element, sink.piece_bytes)
+                        let out = self
+                            .result(sink)
                             .offset(row as isize * bytes(sink.element.form));
                         (folder.segments)(self.state(*state), lanes, len, len, out, 0);
                     }
@@ -157,10 +152,7 @@ impl Walker<'_> {
                 );
             }
             for (sink, (folder, state)) in folds.filter(|_| sums) {
-                let (out, stride) = (
-                    result(self, &sink.element, sink.piece_bytes),
-                    steps[sink.element.form] as isize,
-                );
+                let (out, stride) = (self.result(sink), steps[sink.element.form] as isize);
                 (folder.segments)(
                     self.state(*state),
                     self.register(free),

@@ -153,7 +153,7 @@ pub(super) struct Walker<'a> {
     registers: *mut u8,
     states: *mut u8,
     lists: Lists,
-    pub piece: usize,
+    piece: usize,
 }
 
 impl Walker<'_> {
@@ -181,6 +181,13 @@ impl Walker<'_> {
     #[inline(always)]
     pub fn first(&self, element: &Element) -> *mut u8 {
         self.bases[element.form].pointer(self.cursor[element.form])
+    }
+
+    /// The same for a fold or a scan, in this task's piece of it.
+    #[inline(always)]
+    pub fn result(&self, sink: &BoundSink) -> *mut u8 {
+        self.first(&sink.element)
+            .wrapping_add(self.piece * sink.piece_bytes)
     }
 
     /// Whether each row of such an element goes on where the one before ends.
@@ -247,9 +254,7 @@ impl Walker<'_> {
     #[inline(always)]
     unsafe fn deliver(&self, sink: &BoundSink, shape: Shape, write: impl FnOnce(*mut u8, isize)) {
         let (element, form) = (&sink.element, sink.element.form);
-        let tensor = self
-            .first(element)
-            .wrapping_add(self.piece * sink.piece_bytes);
+        let tensor = self.result(sink);
         let stride = self.lane_steps[form] as isize;
         if self.is_even(element, shape) {
             return write(tensor, stride);
@@ -462,7 +467,7 @@ impl Walker<'_> {
                         Folding::Down => (folder.rows)(state, lanes, len, len as isize, rows),
                         Folding::Across => (folder.across)(state, lanes, len * rows),
                         Folding::Segments => {
-                            let out = self.first(&sink.element).add(self.piece * sink.piece_bytes);
+                            let out = self.result(sink);
                             (folder.segments)(
                                 state,
                                 lanes,

@@ -202,24 +202,17 @@ impl Router<'_> {
             Expr::Read(read) => self.members.typed.dtypes[read.tensor].compute().size(),
             _ => size_of::<i64>(),
         };
-        let is_small = |&at: &usize| {
-            self.makeups[at].inputs.iter().map(bytes).sum::<usize>() <= MOST_STAGED_BYTES
-        };
-        let stages_little = |&at: &usize| {
-            let is_staged =
-                |input: &&Expr| !matches!(input, Expr::Read(read) if !has_feature(read.indices()));
-            self.makeups[at]
-                .inputs
-                .iter()
-                .filter(is_staged)
-                .map(bytes)
-                .sum::<usize>()
-                <= MOST_STAGED_BYTES
+        let stages_little = |at: usize, is_score: bool| {
+            let is_staged = |input: &&Expr| {
+                is_score || !matches!(input, Expr::Read(read) if !has_feature(read.indices()))
+            };
+            let staged = self.makeups[at].inputs.iter().filter(is_staged);
+            staged.map(bytes).sum::<usize>() <= MOST_STAGED_BYTES
         };
         scores.len().max(products.len()) <= MOST_FOLDS
             && all.inputs.len() + totals.len() <= MOST_INPUTS
-            && scores.iter().all(is_small)
-            && products.iter().all(stages_little)
+            && scores.iter().all(|&it| stages_little(it, true))
+            && products.iter().all(|&it| stages_little(it, false))
     }
 
     fn makeup(&self, at: usize) -> Option<Makeup> {
