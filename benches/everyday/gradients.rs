@@ -69,6 +69,18 @@ pub fn run(race: &mut Race) {
         slopes
     });
 
+    race.run("upsampling", || gradient(&x, |x| tensor!(y[c, i < 112, j < 112] = x[c, i / 2, j / 2])), || {
+        let y = matrix(64 * 112, 112, |i, j| xs[i / 2 * 56 + j / 2]);
+        matrix(64 * 56, 56, |i, j| [0, 1, 112, 113].iter().map(|offset| y[224 * i + 2 * j + offset]).sum())
+    });
+    let n = std::hint::black_box(1 << 18);
+    let (x, xs) = floats!(n + 2);
+    race.run("second differences", || gradient(&x, |x| tensor!(y[i < n] = x[0 + i] - 2.0 * x[i + 1] + x[i + 2])), || {
+        let y: Vec<_> = xs.windows(3).map(|x| x[0] - 2.0 * x[1] + x[2]).collect();
+        let ends = [[y[0], y[1] - 2.0 * y[0]], [y[n - 2] - 2.0 * y[n - 1], y[n - 1]]];
+        ends[0].into_iter().chain(y.windows(3).map(|y| y[0] - 2.0 * y[1] + y[2])).chain(ends[1]).collect()
+    });
+
     let ((table, ts), (ids, is)) = (floats!(5000, 16), integers!(i64, 5000; 30_000));
     race.run("embedding", || gradient(&table, |table| tensor!(y[n, c] = table[ids[n], c])), || {
         let y = matrix(is.len(), 16, |n, c| ts[is[n] as usize * 16 + c]);

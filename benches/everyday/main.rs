@@ -3,11 +3,13 @@
 //! `cargo bench --bench everyday -- [words]` runs those whose kind or name contains one of the words.
 
 mod applied;
+mod batches;
 #[path = "../rows/clock.rs"]
 mod clock;
 mod gradients;
 mod maps;
 mod reductions;
+mod series;
 mod subscripts;
 
 use indicial::prelude::*;
@@ -127,6 +129,8 @@ fn main() {
     reductions::run(&mut race);
     gradients::run(&mut race);
     applied::run(&mut race);
+    batches::run(&mut race);
+    series::run(&mut race);
     let Race { ratios, .. } = race;
     let mean = (ratios.iter().map(|it| it.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let cliffs = ratios.iter().filter(|&&ratio| ratio > CLIFF).count();

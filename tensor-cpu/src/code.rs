@@ -4,7 +4,7 @@ use crate::{
     pass::{Job, Routine},
     primitive,
     product::{self, Epilogue},
-    rows,
+    rows::{self, Stepping},
     settings::Settings,
     simd::{Body, CompiledTile},
 };
@@ -38,11 +38,13 @@ pub struct CpuCode {
     settings: Settings,
 }
 
+#[derive(Default)]
 struct StepCode {
     is_primitive: bool,
     routines: Vec<Arc<Routine>>,
     /// For a tile: the compiled step if there is one, and the plain pass.
     tile: Option<(Option<CompiledTile>, Arc<Routine>)>,
+    stepping: Option<Stepping>,
 }
 
 impl CpuCode {
@@ -53,21 +55,28 @@ impl CpuCode {
         let code = |work: &Work| match work {
             Work::Check(_, probe) => StepCode {
                 routines: probe.iter().map(routine).collect(),
-                tile: None,
-                is_primitive: false,
+                ..StepCode::default()
             },
-            Work::View(pass) | Work::Recurrence(pass, _) => StepCode {
+            Work::View(pass) | Work::Recurrence(pass, None) => StepCode {
                 routines: vec![routine(pass)],
-                tile: None,
-                is_primitive: false,
+                ..StepCode::default()
+            },
+            Work::Recurrence(pass, Some(carries)) => StepCode {
+                routines: vec![routine(pass)],
+                stepping: Routine::stepping(pass, carries, bodies, settings).map(
+                    |(routine, most_lanes)| Stepping {
+                        routine: routine.into(),
+                        carries: carries.clone(),
+                        most_lanes,
+                    },
+                ),
+                ..StepCode::default()
             },
             Work::Primitive(_) | Work::Loop(_) => StepCode {
-                routines: vec![],
-                tile: None,
                 is_primitive: true,
+                ..StepCode::default()
             },
             Work::Kernel(Kernel { head, passes, .. }) => StepCode {
-                is_primitive: false,
                 routines: passes.iter().map(routine).collect(),
                 tile: match head {
                     Some(Head::Tile { pass, columns }) => {
@@ -75,6 +84,7 @@ impl CpuCode {
                     }
                     _ => None,
                 },
+                ..StepCode::default()
             },
         };
         Self {
@@ -112,9 +122,9 @@ impl Code for CpuCode {
         let code = &self.steps[step];
         let kernel = match &frame.plan.steps[step].work {
             Work::Check(_, None) | Work::Loop(_) => return Ok(()),
-            Work::Recurrence(pass, carries) => {
+            Work::Recurrence(pass, _) => {
                 let routine = &code.routines[0];
-                return rows::bind_recurrence(frame, Job { pass, routine }, carries.as_deref());
+                return rows::bind_recurrence(frame, Job { pass, routine }, code.stepping.as_ref());
             }
             Work::Check(_, Some(pass)) | Work::View(pass) => {
                 return rows::bind(

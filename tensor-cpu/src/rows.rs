@@ -35,8 +35,6 @@ const OVERSIZED_BLOCK: usize = 1 << 17;
 const ENOUGH_BLOCKS: usize = 16;
 /// With fewer rows in a block, the partial results of a guest would cost more than it saves.
 const GUEST_ROWS: usize = 8;
-/// A step of a recurrence on vectors costs about as much as this many operations on single lanes.
-const MOST_SCALAR_OPERATIONS: usize = 40;
 
 pub fn bind(frame: &mut Frame, jobs: &[Job], locals: &[Local]) -> Result<()> {
     bind_with_guest(frame, jobs, locals, None)
@@ -267,28 +265,27 @@ fn bind_alone(frame: &mut Frame, job: Job) -> Result<()> {
     Partial::fold(frame, partials, job.routine.settings)
 }
 
+/// The code of a recurrence with few lanes. See [`Routine::stepping`].
+pub struct Stepping {
+    pub routine: Arc<Routine>,
+    pub carries: Vec<Carry>,
+    pub most_lanes: usize,
+}
+
 /// Binds a pass whose steps must go in order. Each task takes some lanes through all of them.
-pub fn bind_recurrence(frame: &mut Frame, job: Job, carries: Option<&[Carry]>) -> Result<()> {
+pub fn bind_recurrence(frame: &mut Frame, job: Job, stepping: Option<&Stepping>) -> Result<()> {
     let Pass {
         indices, serial, ..
     } = job.pass;
     if frame.volume(indices) == 0 {
         return Ok(());
     }
-    let (lanes, settings) = (
-        frame.volume(indices) / frame.volume(serial),
-        job.routine.settings,
-    );
-    let stepping = carries.and_then(|carries| {
-        let (routine, operations) = Routine::stepping(job.pass, carries, settings)?;
-        let suits =
-            frame.volume(serial) > 1 && lanes.saturating_mul(operations) <= MOST_SCALAR_OPERATIONS;
-        suits.then(|| (Arc::new(routine), carries))
-    });
-    let routine = stepping.as_ref().map_or(job.routine, |it| &it.0);
+    let lanes = frame.volume(indices) / frame.volume(serial);
+    let stepping = stepping.filter(|it| frame.volume(serial) > 1 && lanes <= it.most_lanes);
+    let routine = stepping.map_or(job.routine, |it| &it.routine);
     let mut nest = Nest::bind(frame, Job { routine, ..job }, &[]);
-    match &stepping {
-        Some((_, carries)) => nest.run_along_steps(carries),
+    match stepping {
+        Some(Stepping { carries, .. }) => nest.run_along_steps(carries),
         None => nest.keep_steps_in_order(),
     }
     let axis = |index: &IndexId| indices.iter().position(|other| other == index);

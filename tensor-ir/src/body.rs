@@ -9,7 +9,10 @@ use crate::{
     formula::Instruction,
     plan::{Combine, Fold, Head, Plan, Work},
 };
-use std::{collections::HashSet, fmt::Write};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Write,
+};
 
 /// The name under which the printed code expects the hidden module of the `indicial` crate.
 pub const LIBRARY: &str = "__indicial";
@@ -17,14 +20,22 @@ pub const LIBRARY: &str = "__indicial";
 /// The name of the type parameter, a `Real`, that the printed code computes in.
 pub const REAL: &str = "__Real";
 
-/// A constant expression of type `&[Body]` with the bodies that the plans can use.
-pub fn bodies(plans: &[Plan]) -> String {
-    let mut entries = Vec::new();
+/// A constant expression of type `&[Body]` with the bodies that the plans can use, unless there are none.
+pub fn bodies(plans: &[Plan]) -> Option<String> {
+    let mut entries = Entries::default();
     let mut steps: Vec<_> = plans.iter().flat_map(|plan| &plan.steps).rev().collect();
     while let Some(step) = steps.pop() {
         let (head, passes) = match &step.work {
             Work::Kernel(kernel) => (&kernel.head, &kernel.passes[..]),
-            Work::Recurrence(pass, _) => (&None, std::slice::from_ref(pass)),
+            Work::Recurrence(pass, carries) => {
+                if let Some(part) = FloatPart::of(&pass.formula)
+                    && let Some(carries) = carries.as_ref().and_then(|it| part.carries(pass, it))
+                {
+                    let more = format!("{}, {}", part.outputs.len(), carries.0);
+                    entries.add(&part, None, "steps", &more);
+                }
+                (&None, std::slice::from_ref(pass))
+            }
             Work::Loop(inner) => {
                 steps.extend(&inner.body.steps);
                 continue;
@@ -38,37 +49,69 @@ pub fn bodies(plans: &[Plan]) -> String {
         {
             let factors = part.factors().filter(|_| fold == Fold::Sum);
             let fold = format!("{LIBRARY}::function::{:?}", fold.op());
-            entries.push(entry(&part, factors, "tile", &format!("{fold}, {columns}")));
+            entries.add(&part, factors, "tile", &format!("{fold}, {columns}"));
         }
         for (pass, part) in passes
             .iter()
             .filter_map(|it| Some((it, FloatPart::of(&it.formula)?)))
         {
+            let (outputs, sums) = (part.outputs.len(), pass.summed_outputs());
             // A single operation is already one loop in the interpreter, unless the body also reduces.
             if part.calls().count() > 1 {
-                entries.push(entry(&part, None, "map", &part.outputs.len().to_string()));
+                entries.add(&part, None, "map", &format!("{outputs}, 0"));
             }
-            if pass.is_one_sum() && part.outputs == pass.formula.outputs {
-                entries.push(entry(&part, None, "sum", ""));
+            if sums != 0 && part.outputs == pass.formula.outputs {
+                entries.add(&part, None, "map", &format!("{outputs}, {sums}"));
             }
         }
     }
-    let mut printed = HashSet::new();
-    entries.retain(|entry| printed.insert(entry.clone()));
-    format!("&[{}]", entries.join(","))
+    let Entries {
+        definitions, calls, ..
+    } = entries;
+    (!calls.is_empty()).then(|| format!("{{ {definitions} &[{}] }}", calls.join(",")))
 }
 
-/// A call of one of `Body`'s constructors, with some further generic arguments.
-fn entry(part: &FloatPart, factors: Option<[usize; 2]>, constructor: &str, more: &str) -> String {
-    let (inputs, constants) = (part.inputs.len(), part.constants.len());
-    format!(
-        "{{ {} {LIBRARY}::Body::{constructor}::<{REAL}, F, {inputs}, {constants}, {more}>({}u64) }}",
-        scalar(part, factors),
-        part.formula.fingerprint()
-    )
+/// Calls of `Body`'s constructors, and the formulas that they name. Each is printed once.
+#[derive(Default)]
+struct Entries {
+    definitions: String,
+    /// The number in the name of each formula.
+    numbers: HashMap<String, usize>,
+    calls: Vec<String>,
+    printed: HashSet<String>,
 }
 
-/// A struct `F` that implements the library's `Formula`.
+impl Entries {
+    /// Takes the constructor's further generic arguments.
+    fn add(
+        &mut self,
+        part: &FloatPart,
+        factors: Option<[usize; 2]>,
+        constructor: &str,
+        more: &str,
+    ) {
+        let (inputs, constants, outputs) =
+            (part.inputs.len(), part.constants.len(), part.outputs.len());
+        let (items, next) = (scalar(part, factors), self.numbers.len());
+        let number = *self.numbers.entry(items).or_insert_with_key(|items| {
+            let header = format!("{LIBRARY}::Formula<{inputs}, {constants}, {outputs}>");
+            let _ = write!(
+                self.definitions,
+                "struct __F{next}; impl {header} for __F{next} {{ {items} }}"
+            );
+            next
+        });
+        let fingerprint = part.formula.fingerprint();
+        let call = format!(
+            "{LIBRARY}::Body::{constructor}::<{REAL}, __F{number}, {inputs}, {constants}, {more}>({fingerprint}u64)"
+        );
+        if self.printed.insert(call.clone()) {
+            self.calls.push(call);
+        }
+    }
+}
+
+/// The items of an implementation of the library's `Formula`.
 fn scalar(part: &FloatPart, factors: Option<[usize; 2]>) -> String {
     let (formula, inputs) = (&part.formula, part.inputs.len());
     let name = |step: &usize| format!("__v{step}");
@@ -103,9 +146,8 @@ fn scalar(part: &FloatPart, factors: Option<[usize; 2]>) -> String {
         format!("#[inline(always)] fn factors{signature} -> ::core::option::Option<[T; 2]> {{ {lets} ::core::option::Option::Some([{a}, {b}]) }}")
     });
     format!(
-        "struct F; impl {LIBRARY}::Formula<{inputs}, {constants}, {outputs}> for F {{ \
-         const IS_BASIC: {LIBRARY}::types::bool = {}; #[inline(always)] \
-         fn eval{signature} -> [T; {outputs}] {{ {lets} [{}] }} {factors} }}",
+        "const IS_BASIC: {LIBRARY}::types::bool = {}; #[inline(always)] \
+         fn eval{signature} -> [T; {outputs}] {{ {lets} [{}] }} {factors}",
         part.is_basic(),
         results.join(", ")
     )

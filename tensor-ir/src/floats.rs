@@ -6,7 +6,37 @@
 use crate::{
     DType, Op, Scalar,
     formula::{Formula, Instruction},
+    plan::{Carry, Pass, Source},
 };
+
+/// For each input of a part, whether it is one of the outputs from an earlier step of a recurrence. It is one number, so
+/// that it can be a generic argument: a byte for each input, with the lag in its low bits.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Carries(pub u128);
+
+impl Carries {
+    pub const MOST_LAG: usize = 4;
+    const LAG_BITS: usize = 3;
+
+    /// The output that an input is, and from how many steps before.
+    #[inline(always)]
+    pub const fn of(self, input: usize) -> Option<(usize, usize)> {
+        match if input < size_of::<Self>() {
+            (self.0 >> (8 * input)) as u8 as usize
+        } else {
+            0
+        } {
+            0 => None,
+            code => Some((code >> Self::LAG_BITS, code % (1 << Self::LAG_BITS))),
+        }
+    }
+
+    fn with(self, input: usize, output: usize, lag: usize) -> Option<Self> {
+        let code = u8::try_from(output << Self::LAG_BITS | lag).ok()?;
+        let fits = input < size_of::<Self>() && (1..=Self::MOST_LAG).contains(&lag);
+        fits.then(|| Self(self.0 | u128::from(code) << (8 * input)))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -133,6 +163,35 @@ impl FloatPart {
             && self.inputs.len() == whole.input_types().count()
             && self.inputs.iter().all(is_input)
             && self.inputs.iter().chain(&self.outputs).all(is_own)
+    }
+
+    /// The carries of a pass whose part this is. `None` unless they go from the part straight back to it, and to nothing else.
+    pub fn carries(&self, pass: &Pass, carries: &[Carry]) -> Option<Carries> {
+        let Formula { steps, outputs } = &pass.formula;
+        carries.iter().try_fold(Carries(0), |all, carry| {
+            let input = self
+                .inputs
+                .iter()
+                .position(|&it| steps[it].0 == Instruction::Input(carry.input))?;
+            let Source::Output(output) = pass.sinks[carry.sink].source else {
+                return None;
+            };
+            let (step, mut others) = (self.inputs[input], steps.iter().zip(&self.phases));
+            let is_private = steps[step].1 == self.dtype
+                && !outputs.contains(&step)
+                && pass
+                    .sinks
+                    .iter()
+                    .all(|it| it.source != Source::Input(carry.input))
+                && others.all(|((other, _), &phase)| {
+                    phase == Phase::Inside || !other.operands().contains(&step)
+                });
+            let output = self
+                .outputs
+                .iter()
+                .position(|&it| it == outputs[output] && is_private)?;
+            all.with(input, output, carry.lag)
+        })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = Op> {

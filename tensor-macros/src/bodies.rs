@@ -50,5 +50,5 @@ pub fn likely(program: &Program) -> Option<String> {
             .into_iter()
             .flat_map(|it| [it.forward, it.backward]),
     );
-    Some(body::bodies(&programs.map(Plan::new).collect::<Vec<_>>())).filter(|it| it != "&[]")
+    body::bodies(&programs.map(Plan::new).collect::<Vec<_>>())
 }

@@ -17,7 +17,7 @@ fn main() {
         } else {
             "f32"
         };
-        let list = body::bodies(&[plan]);
+        let list = body::bodies(&[plan]).unwrap_or("&[]".into());
         format!(
             "|| {{ type {} = {real}; const {{ {list} }} }},\n",
             body::REAL

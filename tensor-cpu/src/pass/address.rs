@@ -7,6 +7,7 @@ use super::{
     line::{Line, Lists, Piece},
     memory::Base,
     ramp::{Ramp, Shape},
+    span::{Operand, Pattern},
 };
 use crate::simd::{
     Isa, positions,
@@ -83,6 +84,30 @@ impl<'a> Run<'a> {
         self.across().keeps_element(element) && self.down().keeps_element(element)
     }
 
+    /// The run as one row, if each row of the operand goes on where the one before ends.
+    fn flattened(self, operand: Operand) -> Option<Self> {
+        let len = self.shape.len as i64;
+        let continues =
+            &mut |form: usize| self.steps[form].wrapping_mul(len) == self.row_steps[form];
+        (self.shape.rows > 1 && operand.all_forms(continues)).then(|| Self {
+            shape: Shape::line(self.shape.total()),
+            ..self
+        })
+    }
+
+    /// Where the offsets of an element's pattern count from. `None` if the whole run is out of range.
+    #[inline]
+    pub unsafe fn origin(self, element: &Element, pattern: &Pattern) -> Option<*mut u8> {
+        let mut offset = self.start(element.form);
+        for guard in pattern.steady.iter().map(|&it| &element.guards[it]) {
+            // SAFETY: see the type.
+            let position = unsafe { self.across().first(&guard.position) };
+            (0..guard.size).contains(&position).then_some(())?;
+            offset = offset.wrapping_add(position.wrapping_mul(guard.stride));
+        }
+        Some(self.bases[element.form].pointer(offset))
+    }
+
     /// The first position and its two steps, if those are even.
     unsafe fn even(self, position: &Position) -> Option<[i64; 3]> {
         let is_even = self.across().keeps_terms(position) && self.down().keeps_terms(position);
@@ -111,6 +136,9 @@ impl<'a> Run<'a> {
         let Shape { len, rows } = self.shape;
         // SAFETY: see the type.
         unsafe {
+            if let Some(line) = self.flattened(Operand::Position(position)) {
+                return line.positions(position, lanes, may_stay, lists);
+            }
             if let Some(parts) = self.even(position) {
                 positions::ramp(
                     self.isa,
@@ -140,7 +168,10 @@ impl<'a> Run<'a> {
         may_stay: bool,
         lists: Lists,
     ) -> *const u8 {
-        let Shape { len, rows } = self.shape;
+        let run = self
+            .flattened(Operand::Element(element, None))
+            .unwrap_or(self);
+        let Shape { len, rows } = run.shape;
         let (mut start, dtype) = (lanes, element.dtype);
         // SAFETY: see the type.
         let mut load = |sheet: Option<Sheet>, rows_at: *mut u8, total: usize| unsafe {
@@ -168,15 +199,18 @@ impl<'a> Run<'a> {
             }
         };
         // SAFETY: see the type.
-        unsafe { self.sheets(element, lanes, lists, &mut load) };
+        unsafe { run.sheets(element, lanes, lists, &mut load) };
         start
     }
 
     /// Stores or adds the lanes that are in range.
     pub unsafe fn write(self, element: &Element, mover: Mover, lanes: *mut u8, lists: Lists) {
+        let run = self
+            .flattened(Operand::Element(element, None))
+            .unwrap_or(self);
         // SAFETY: see the type.
         unsafe {
-            self.sheets(element, lanes, lists, &mut |sheet, _, _| {
+            run.sheets(element, lanes, lists, &mut |sheet, _, _| {
                 sheet.iter().for_each(|it| mover(it))
             })
         };

@@ -5,7 +5,8 @@ use super::{
     steps::{self, Step},
 };
 use crate::simd::{
-    BodyLoop, Isa, MapLoop, UniformLoop, WIDTH, cast_loop, fused_loop, lane, op_loop, uniform_loop,
+    BodyLoop, Isa, MapLoop, StepLoop, UniformLoop, WIDTH, cast_loop, fused_loop, lane, op_loop,
+    uniform_loop,
 };
 use indicial_ir::{
     DType, Op,
@@ -35,8 +36,14 @@ pub struct Invocation {
     pub result: Slot,
 }
 
+#[derive(Clone, Copy)]
+pub enum Compiled {
+    Lanes(BodyLoop),
+    Steps(StepLoop),
+}
+
 pub struct BodyCall {
-    pub run: BodyLoop,
+    pub run: Compiled,
     /// How many instructions come before it.
     pub position: usize,
     pub arguments: Vec<Slot>,
@@ -56,7 +63,7 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(formula: &Formula, body: Option<(&FloatPart, BodyLoop)>, isa: Isa) -> Self {
+    pub fn new(formula: &Formula, body: Option<(&FloatPart, Compiled)>, isa: Isa) -> Self {
         let mut assembler = Assembler::new(formula, isa);
         if body.is_none() {
             assembler.pair_up();
@@ -278,7 +285,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// A body takes and gives `bool`s as floats.
-    fn body(&mut self, part: &FloatPart, run: BodyLoop) {
+    fn body(&mut self, part: &FloatPart, run: Compiled) {
         let formula = self.formula;
         let is_flag = |step: usize| formula.steps[step].1 == DType::Bool;
         let mut argument = |&step: &usize| match is_flag(step) {

@@ -4,6 +4,7 @@
 use super::{
     memory::TaskMemory,
     nest::{BoundSink, Feed, Nest},
+    points::Points,
     ramp::Shape,
     routine::{REGISTER_BYTES, Routine},
 };
@@ -14,7 +15,7 @@ use crate::simd::{
 use indicial_ir::plan::{Combine, Source};
 use indicial_runtime::{
     Result,
-    bind::{Computed, Element, Extent, Position},
+    bind::{Element, Extent},
     launch::{Address, Arguments, Launch, Origin},
     layout::even_stride,
 };
@@ -66,13 +67,14 @@ enum Store {
 }
 
 /// The points of a nest in the order of the lanes: those that fold into one result are adjacent.
-struct Points<'a> {
+struct Lister<'a> {
     nest: &'a Nest,
+    points: Points<'a>,
     /// Outermost first.
     order: SmallVec<[Extent; 6]>,
 }
 
-impl<'a> Points<'a> {
+impl<'a> Lister<'a> {
     fn of(nest: &'a Nest) -> Self {
         let first_input = nest.inputs.iter().find_map(|input| match &input.source {
             Feed::Element(element) => Some(element.form),
@@ -88,7 +90,15 @@ impl<'a> Points<'a> {
                 Reverse(nest.forms[leader].step(extent.column).unsigned_abs()),
             )
         });
-        Self { nest, order }
+        let points = Points {
+            forms: &nest.forms,
+            axes: order.iter().rev().map(|it| (it.column, it.len)).collect(),
+        };
+        Self {
+            nest,
+            points,
+            order,
+        }
     }
 
     fn origin(&self, element: &Element) -> Origin {
@@ -105,35 +115,6 @@ impl<'a> Points<'a> {
             .filter(|_| element.guards.is_empty())
     }
 
-    fn values(&self, form: usize) -> Vec<i64> {
-        let form = &self.nest.forms[form];
-        let mut values = Vec::with_capacity(self.order.iter().map(|extent| extent.len).product());
-        values.push(form.start);
-        for extent in self.order.iter().rev() {
-            let (inner, step) = (values.len(), form.step(extent.column));
-            for earlier in 0..inner * (extent.len - 1) {
-                values.push(values[earlier].wrapping_add(step));
-            }
-        }
-        values
-    }
-
-    /// `None` if a position is read from a tensor.
-    fn positions(&self, position: &Position) -> Option<Vec<i64>> {
-        let mut sums = self.values(position.form);
-        for (factor, computed) in &position.terms {
-            let (inner, by, apply): (_, _, fn(i64, i64) -> i64) = match computed {
-                Computed::Lookup(_) => return None,
-                Computed::Quotient(inner, by) => (inner, by, i64::div_euclid),
-                Computed::Remainder(inner, by) => (inner, by, i64::rem_euclid),
-            };
-            for (sum, inner) in sums.iter_mut().zip(self.positions(inner)?) {
-                *sum = sum.wrapping_add(apply(inner, *by).wrapping_mul(*factor));
-            }
-        }
-        Some(sums)
-    }
-
     fn mover(&self, element: &Element, even: Transfer, listed: ListedTransfer) -> Option<Move> {
         if let Some(stride) = self.stride(element, |_| true) {
             return Some(Move::Even(self.origin(element), stride, even));
@@ -145,15 +126,7 @@ impl<'a> Points<'a> {
         {
             return None;
         }
-        let mut offsets: Vec<_> = self.values(element.form).into_iter().map(Some).collect();
-        for guard in &element.guards {
-            for (offset, position) in offsets.iter_mut().zip(self.positions(&guard.position)?) {
-                let is_inside = (0..guard.size).contains(&position);
-                *offset = offset
-                    .filter(|_| is_inside)
-                    .map(|offset| offset.wrapping_add(position.wrapping_mul(guard.stride)));
-            }
-        }
+        let offsets = self.points.offsets(element.form, &element.guards)?;
         let narrow = |offset: Option<i64>| match offset {
             Some(offset) => i32::try_from(offset)
                 .ok()
@@ -215,7 +188,7 @@ impl Listed {
         if nest.inputs.len().max(nest.routine.outputs()) > MOST_OPERANDS {
             return None;
         }
-        let points = Points::of(nest);
+        let lister = Lister::of(nest);
         let len: usize = nest.extents.iter().map(|extent| extent.len).product();
         // A formula reads and writes whole groups of lanes, which a short run only has in registers.
         let is_long = len >= WIDTH;
@@ -223,7 +196,7 @@ impl Listed {
         for input in &nest.inputs {
             inputs.push(match &input.source {
                 Feed::Position(position) => {
-                    let mut positions = points.positions(position)?;
+                    let mut positions = lister.points.positions(position)?;
                     positions.resize(len.max(WIDTH), 0);
                     Load::Positions(positions.into())
                 }
@@ -232,7 +205,7 @@ impl Listed {
                     let dtype = element.dtype;
                     let may_stay =
                         dtype == dtype.compute() && (is_long || nest.routine.outputs() == 0);
-                    match points.mover(
+                    match lister.mover(
                         element,
                         lane::loader(dtype),
                         lane::listed_loader(dtype, !element.guards.is_empty()),
@@ -255,7 +228,7 @@ impl Listed {
                 !sink.is_read || (nest.routine.runs_in_place() && len.is_multiple_of(WIDTH));
             let is_plain = sink.combine == Combine::Store
                 && sink.element.dtype == sink.element.dtype.compute();
-            match (sink.source, points.store(sink)?) {
+            match (sink.source, lister.store(sink)?) {
                 (Source::Output(output), Store::Moved(Move::Even(origin, 1, _)))
                     if is_plain && is_long && may_overwrite && outputs[output].is_none() =>
                 {

@@ -1,8 +1,12 @@
 //! Chooses the loops of a pass: which one the vectors run along, which one adds rows to a run of lanes that would be
 //! short, and the order of the rest.
 
-use super::address::Cursor;
-use crate::simd::{RUN, WIDTH};
+use super::{
+    address::Cursor,
+    span::{Operand, Span},
+};
+use crate::simd::{Isa, RUN, WIDTH};
+use indicial_ir::DType;
 use indicial_runtime::bind::{Extent, Form, MergedAxis, Purpose, merge_axes};
 use smallvec::SmallVec;
 
@@ -11,6 +15,7 @@ use smallvec::SmallVec;
 pub struct LoopAxis {
     /// Positions in the pass's indices, innermost first.
     pub columns: SmallVec<[usize; 4]>,
+    /// In a [cell](super::span), they hold only for the forms that are even.
     pub steps: Cursor,
     /// The steps of the forms that are addresses, and of the guarded axes.
     strides: Cursor,
@@ -38,80 +43,173 @@ pub enum Order {
     AcrossSteps,
     /// Only that one.
     AlongSteps,
+    /// Its rows are the steps.
+    StepByRow,
 }
 
-/// `guards` has the form and the stride of each.
-pub fn arrange(forms: &[Form], guards: &[(usize, i64)], extents: &[Extent], order: Order) -> Loops {
-    let axis = |MergedAxis {
-                    columns,
-                    len,
-                    is_serial,
-                    ..
-                }: MergedAxis| LoopAxis {
-        steps: forms.iter().map(|form| form.step(columns[0])).collect(),
-        strides: (forms
-            .iter()
-            .filter(|form| form.purpose == Purpose::Address)
-            .map(|form| form.step(columns[0])))
-        .chain(
-            guards
-                .iter()
-                .map(|&(form, stride)| forms[form].step(columns[0]).wrapping_mul(stride)),
-        )
-        .collect(),
-        columns,
-        is_serial,
-        len,
-    };
-    let mut axes: SmallVec<[LoopAxis; 4]> =
-        merge_axes(forms, extents).into_iter().map(axis).collect();
-    axes.sort_by_key(|axis| axis.shortest_stride());
-    let is_allowed =
-        |axis: &LoopAxis| order == Order::Any || axis.is_serial == (order == Order::AlongSteps);
-    let candidates = || (0..axes.len()).filter(|&it| is_allowed(&axes[it]));
-    let serial_axes = axes.iter().filter(|it| it.is_serial).count();
-    let choices = candidates().flat_map(|lanes| {
-        let axis = &axes[lanes];
-        // Rows that each fold into a result of their own must be all that it folds.
-        let suits = move |&(rows, other): &(usize, &LoopAxis)| {
-            rows != lanes
-                && axis.len <= LONGEST_ROW
-                && (other.is_serial || !axis.is_serial || serial_axes == 1)
-        };
-        let rows = candidates().map(|it| (it, &axes[it])).filter(suits);
-        [None].into_iter().chain(rows.map(Some)).map(move |rows| {
-            (
-                lanes,
-                rows.map(|it| it.0),
-                axis.cost(forms, rows.map(|it| it.1)),
-            )
-        })
-    });
-    let Some((lanes, rows, _)) = choices.min_by(|a, b| a.2.total_cmp(&b.2)) else {
-        let one_lane = LoopAxis {
-            columns: SmallVec::new(),
-            steps: Cursor::from_elem(0, forms.len()),
-            strides: Cursor::new(),
-            is_serial: false,
-            len: 1,
-        };
-        axes.insert(0, one_lane);
-        return Loops {
-            axes,
-            has_rows: false,
-        };
-    };
-    axes[..=lanes].rotate_right(1);
-    if let Some(rows) = rows {
-        axes[1..=rows + usize::from(rows < lanes)].rotate_right(1);
+/// What the loops are chosen for. The last two are those of a [`Span`].
+pub struct Needs<'a> {
+    pub forms: &'a [Form],
+    pub extents: &'a [Extent],
+    pub operands: SmallVec<[Operand<'a>; 8]>,
+    /// The form of the first sink.
+    pub result: usize,
+    /// The type of the first fold or scan.
+    pub folds: Option<DType>,
+    pub order: Order,
+    pub isa: Option<Isa>,
+    pub splits_rows: bool,
+}
+
+/// The numbers of some axes, innermost first.
+type Numbers = SmallVec<[usize; 4]>;
+
+impl Needs<'_> {
+    pub fn span<'a>(&'a self, lanes: &'a LoopAxis, rows: Option<&'a LoopAxis>) -> Span<'a> {
+        Span {
+            forms: self.forms,
+            extents: self.extents,
+            lanes,
+            rows,
+            isa: self.isa,
+            splits_rows: self.splits_rows,
+        }
     }
-    Loops {
-        axes,
-        has_rows: rows.is_some(),
+
+    fn axis(&self, merged: MergedAxis) -> LoopAxis {
+        let steps: Cursor = self
+            .forms
+            .iter()
+            .map(|form| form.step(merged.columns[0]))
+            .collect();
+        let addresses = self
+            .forms
+            .iter()
+            .zip(&steps)
+            .filter(|it| it.0.purpose == Purpose::Address);
+        let guards = self.operands.iter().flat_map(|operand| match operand {
+            Operand::Element(element, _) => &element.guards[..],
+            Operand::Position(_) => &[],
+        });
+        let guarded = guards.map(|it| steps[it.position.form].wrapping_mul(it.stride));
+        LoopAxis {
+            strides: addresses.map(|it| *it.1).chain(guarded).collect(),
+            steps,
+            columns: merged.columns,
+            is_serial: merged.is_serial,
+            len: merged.len,
+        }
+    }
+
+    /// The innermost two or more of the serial axes, or of the result's, as long as they are short together.
+    fn cells(&self, axes: &[LoopAxis]) -> Vec<Numbers> {
+        let mut cells = Vec::new();
+        for is_serial in [false, true]
+            .into_iter()
+            .filter(|_| self.isa.is_some() && self.order == Order::Any)
+        {
+            let mut alike: Numbers = (0..axes.len())
+                .filter(|&it| axes[it].is_serial == is_serial)
+                .collect();
+            if !is_serial {
+                alike.sort_by_key(|&it| axes[it].steps[self.result].unsigned_abs());
+            }
+            let volume = |cell: &[usize]| {
+                cell.iter()
+                    .fold(1usize, |all, &it| all.saturating_mul(axes[it].len))
+            };
+            let prefixes = (2..=alike.len()).map(|count| &alike[..count]);
+            cells.extend(
+                prefixes
+                    .take_while(|it| volume(it) <= LONGEST_ROW)
+                    .map(Numbers::from),
+            );
+        }
+        cells
+    }
+
+    /// The axes of the lanes, and that of the rows.
+    fn cheapest(&self, axes: &[LoopAxis]) -> Option<(Numbers, Option<usize>)> {
+        let is_allowed = |&number: &usize, is_rows: bool| match self.order {
+            Order::Any => true,
+            Order::AcrossSteps => !axes[number].is_serial,
+            Order::AlongSteps => axes[number].is_serial,
+            Order::StepByRow => axes[number].is_serial == is_rows,
+        };
+        let singles = (0..axes.len())
+            .filter(|it| is_allowed(it, false))
+            .map(|it| Numbers::from_elem(it, 1));
+        let mut best: Option<(f32, Numbers, Option<usize>)> = None;
+        for parts in singles.chain(self.cells(axes)) {
+            let lanes = LoopAxis::joined(axes, &parts);
+            let is_whole = |it: &usize| !self.extents[*it].is_cut;
+            if parts.len() > 1 && !lanes.columns.iter().all(is_whole) {
+                continue;
+            }
+            // Rows that each fold into a result of their own must be all that it folds.
+            let folds_all = axes.iter().filter(|it| it.is_serial).count() == parts.len();
+            let suits = |rows: &usize| {
+                is_allowed(rows, true)
+                    && !parts.contains(rows)
+                    && lanes.len <= LONGEST_ROW
+                    && (axes[*rows].is_serial || !lanes.is_serial || folds_all)
+            };
+            let alone = (parts.len() == 1 && self.order != Order::StepByRow).then_some(None);
+            for rows in alone
+                .into_iter()
+                .chain((0..axes.len()).filter(suits).map(Some))
+            {
+                let cost = self
+                    .span(&lanes, rows.map(|it| &axes[it]))
+                    .cost(&self.operands, self.folds);
+                if cost < best.as_ref().map_or(f32::INFINITY, |it| it.0) {
+                    best = Some((cost, parts.clone(), rows));
+                }
+            }
+        }
+        best.map(|(_, parts, rows)| (parts, rows))
+    }
+
+    pub fn loops(&self) -> Loops {
+        let merged = merge_axes(self.forms, self.extents);
+        let mut all: SmallVec<[LoopAxis; 4]> = merged.into_iter().map(|it| self.axis(it)).collect();
+        all.sort_by_key(LoopAxis::shortest_stride);
+        let (parts, rows) = self.cheapest(&all).unwrap_or_else(|| {
+            let steps = all.iter().position(|it| it.is_serial);
+            (
+                Numbers::new(),
+                steps.filter(|_| self.order == Order::StepByRow),
+            )
+        });
+        let lanes = match parts[..] {
+            [] => LoopAxis {
+                columns: SmallVec::new(),
+                steps: Cursor::from_elem(0, self.forms.len()),
+                strides: Cursor::new(),
+                is_serial: false,
+                len: 1,
+            },
+            _ => LoopAxis::joined(&all, &parts),
+        };
+        let rest = (0..all.len()).filter(|&it| !parts.contains(&it) && Some(it) != rows);
+        let outer = rows.into_iter().chain(rest).map(|it| all[it].clone());
+        Loops {
+            axes: [lanes].into_iter().chain(outer).collect(),
+            has_rows: rows.is_some(),
+        }
     }
 }
 
 impl LoopAxis {
+    fn joined(axes: &[Self], parts: &[usize]) -> Self {
+        let mut joined = axes[parts[0]].clone();
+        for &part in &parts[1..] {
+            joined.columns.extend_from_slice(&axes[part].columns);
+            joined.len *= axes[part].len;
+        }
+        joined
+    }
+
     fn shortest_stride(&self) -> u64 {
         self.strides
             .iter()
@@ -126,51 +224,5 @@ impl LoopAxis {
         self.strides
             .iter()
             .any(|stride| stride.unsigned_abs() >= WIDTH as u64)
-    }
-
-    /// Roughly the cycles per point if the vectors run along this axis, and runs have these rows.
-    fn cost(&self, forms: &[Form], rows: Option<&Self>) -> f32 {
-        let of_stride = |stride: &i64| match stride {
-            0 | 1 => 0.0,
-            -1..=4 => 0.6,
-            _ if stride.unsigned_abs() < WIDTH as u64 => 1.0,
-            _ => 2.0,
-        };
-        let (mut per_lane, mut per_row) = (self.strides.iter().map(of_stride).sum::<f32>(), 0.0);
-        for (number, (form, &step)) in forms.iter().zip(&self.steps).enumerate() {
-            per_lane += match (form.purpose, step) {
-                (_, 0) | (Purpose::Result | Purpose::Address, _) => 0.0,
-                (Purpose::Position, _) => 0.1,
-                (Purpose::Indirect, _) => 1.5,
-            };
-            let Some(row_step) = rows.map(|it| it.steps[number]) else {
-                continue;
-            };
-            match form.purpose {
-                Purpose::Address if Some(row_step) != step.checked_mul(self.len as i64) => {
-                    // The rows are copied, and far apart each touches another line.
-                    per_row += if row_step.unsigned_abs() > RUN as u64 {
-                        6.0
-                    } else {
-                        2.0
-                    };
-                    per_lane += 0.1;
-                }
-                Purpose::Position if step != 0 && row_step != 0 => per_row += 15.0,
-                Purpose::Indirect if row_step != 0 => {
-                    per_row += if step == 0 { 1.5 } else { 100.0 }
-                }
-                _ => {}
-            }
-        }
-        if rows.is_some_and(|rows| rows.is_serial != self.is_serial) {
-            per_row += if self.len <= 4 { 2.0 } else { 10.0 };
-        }
-        let len = self.len.clamp(1, RUN);
-        let total = len * rows.map_or(1, |rows| rows.len.clamp(1, RUN / len));
-        let padding = if total < WIDTH { 2.0 } else { 1.0 };
-        let per_run =
-            (40.0 + 20.0 * forms.len() as f32) * padding + if self.is_serial { 40.0 } else { 0.0 };
-        per_lane + per_row / len as f32 + per_run / total as f32
     }
 }

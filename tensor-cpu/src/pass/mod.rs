@@ -1,6 +1,6 @@
 //! One pass over one block. `routine` computes the formula, `nest` binds it to tensors with the loops that `loops`
-//! and `prefetch` choose, and `walk` runs that, with `address` and `line` to find the elements, or `straight` if that is
-//! easy. A pass with few points is `listed` instead, and needs no loops.
+//! and `prefetch` choose, and `walk` runs that. It finds the elements by the patterns of `span`, with `address` and `line`, or
+//! `straight` if that is easy. A pass with few points is `listed` instead, and needs no loops.
 
 mod address;
 mod assemble;
@@ -9,10 +9,13 @@ mod line;
 mod listed;
 mod loops;
 mod memory;
+mod narrow;
 mod nest;
+mod points;
 mod prefetch;
 mod ramp;
 mod routine;
+mod span;
 mod stage;
 mod steps;
 mod straight;

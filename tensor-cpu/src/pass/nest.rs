@@ -3,13 +3,14 @@
 use super::{
     job::{Job, allocate_outputs},
     line::Lists,
-    loops::{self, LoopAxis, Loops, Order},
+    loops::{LoopAxis, Loops, Needs, Order},
     routine::{REGISTER_BYTES, Routine},
+    span::{Operand, Pattern, Span},
 };
 use crate::{
     blocks::Blocks,
     simd::{
-        FOLD_STATE_BYTES, Folder,
+        FOLD_STATE_BYTES, Folder, RUN,
         sheet::{self, Move, Mover},
     },
 };
@@ -28,6 +29,8 @@ use std::sync::Arc;
 
 /// The lanes of a block whose operands disagree about which axis is contiguous.
 const TILE_WIDTH: usize = 64;
+/// With fewer points, making patterns would take longer than they save in many calls.
+const LEAST_FOR_PATTERNS: usize = 4096;
 
 pub struct Nest {
     pub(super) routine: Arc<Routine>,
@@ -39,11 +42,13 @@ pub struct Nest {
     pub(super) sinks: Vec<BoundSink>,
     /// Whether the formula writes straight over one of its inputs.
     pub(super) is_in_place: bool,
-    order: Order,
+    pub(super) order: Order,
     /// The rest is set by [`Self::arrange`].
     pub(super) axes: SmallVec<[LoopAxis; 4]>,
     /// Whether a run spans some positions of the second axis too.
     pub(super) has_rows: bool,
+    /// The most lanes in a run.
+    pub(super) run: usize,
     pub(super) is_straight: bool,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
@@ -57,20 +62,22 @@ pub(super) struct BoundInput {
     pub(super) is_sunk: bool,
     pub(super) spacing: Spacing,
     pub(super) loader: Mover,
-    /// If it reads what the pass has written so many lanes before. Only that many lanes are then loaded.
+    /// If it reads what the pass has written so many steps before. Only that many are then loaded.
     pub(super) lag: Option<usize>,
 }
 
 /// The commonest inputs are recognised once, so that each run finds them in a few instructions.
-#[derive(Clone, Copy)]
 pub(super) enum Spacing {
     Any,
     /// The lanes of a row lie next to each other, in the compute type.
     Adjacent,
-    /// Every lane is the same, and has four or eight bytes.
+    /// Every lane is the same, in the compute type.
     Single,
     /// A position that the formula takes as a ramp.
     Ramp,
+    Patterned(Pattern),
+    /// A position that has these lanes in every run.
+    Tabled(Box<[i64]>),
 }
 
 pub(super) enum Feed {
@@ -83,6 +90,7 @@ pub(super) struct BoundSink {
     pub(super) combine: Combine,
     pub(super) source: Source,
     pub(super) writer: Mover,
+    pub(super) pattern: Option<Pattern>,
     /// The steps of a fold or a scan, and the number of its state.
     pub(super) folder: Option<(Folder, usize)>,
     /// Whether the pass reads the tensor too.
@@ -115,6 +123,32 @@ pub fn bind_all(
         Ok(nest)
     };
     jobs.iter().map(bind).collect()
+}
+
+/// How the lanes go to a tensor, unless they are folded on the way.
+fn movement(combine: Combine) -> Option<Move> {
+    match combine {
+        Combine::Store => Some(Move::Store),
+        Combine::Add => Some(Move::Add),
+        Combine::Fold(_) | Combine::Scan(_) => None,
+    }
+}
+
+impl BoundInput {
+    fn operand(&self) -> Operand<'_> {
+        match &self.source {
+            Feed::Element(element) => {
+                Operand::Element(element, self.lag.is_none().then_some(Move::Load))
+            }
+            Feed::Position(position) => Operand::Position(position),
+        }
+    }
+}
+
+impl BoundSink {
+    fn operand(&self) -> Operand<'_> {
+        Operand::Element(&self.element, movement(self.combine))
+    }
 }
 
 impl Nest {
@@ -171,13 +205,9 @@ impl Nest {
                 && element.dtype == element.dtype.compute()
                 && (!is_read || routine.runs_in_place());
             let (combine, source) = (sink.combine, sink.source);
-            let how = if combine == Combine::Add {
-                Move::Add
-            } else {
-                Move::Store
-            };
             sinks.push(BoundSink {
-                writer: sheet::mover(how, element.dtype, isa),
+                writer: sheet::mover(movement(combine).unwrap_or(Move::Store), element.dtype, isa),
+                pattern: None,
                 element,
                 combine,
                 source,
@@ -205,6 +235,7 @@ impl Nest {
             order: Order::Any,
             axes: SmallVec::new(),
             has_rows: false,
+            run: RUN,
             is_straight: false,
             slots: Dims::new(),
             streams: None,
@@ -216,29 +247,44 @@ impl Nest {
         self.order = Order::AcrossSteps;
     }
 
-    /// Lets them run along that alone, for a routine that [goes step by step](Routine::stepping).
+    /// Lets a run span it, for a routine that goes [step by step](Routine::stepping).
     pub fn run_along_steps(&mut self, carries: &[Carry]) {
-        self.order = Order::AlongSteps;
+        self.order = match self.routine.is_compiled() {
+            true => Order::StepByRow,
+            false => Order::AlongSteps,
+        };
         carries
             .iter()
             .for_each(|it| self.inputs[it.input].lag = Some(it.lag));
     }
 
-    fn loops(&self, extents: &[Extent]) -> Loops {
-        let inputs = self.inputs.iter().filter_map(|input| match &input.source {
-            Feed::Element(element) => Some(element),
-            Feed::Position(_) => None,
-        });
-        let elements = inputs.chain(self.sinks.iter().map(|sink| &sink.element));
-        let guards: Vec<_> = elements
-            .flat_map(|it| &it.guards)
-            .map(|it| (it.position.form, it.stride))
-            .collect();
-        loops::arrange(&self.forms, &guards, extents, self.order)
+    fn needs<'a>(&'a self, extents: &'a [Extent]) -> Needs<'a> {
+        let inputs = self.inputs.iter().map(BoundInput::operand);
+        let points = self
+            .extents
+            .iter()
+            .fold(1usize, |all, it| all.saturating_mul(it.len));
+        let settings = self.routine.settings;
+        Needs {
+            forms: &self.forms,
+            extents,
+            operands: inputs
+                .chain(self.sinks.iter().map(BoundSink::operand))
+                .collect(),
+            result: self.sinks[0].element.form,
+            folds: self
+                .sinks
+                .iter()
+                .find(|it| it.folder.is_some())
+                .map(|it| it.element.dtype),
+            order: self.order,
+            isa: (points >= settings.scaled(LEAST_FOR_PATTERNS)).then_some(settings.isa),
+            splits_rows: self.is_in_place,
+        }
     }
 
     pub fn preferred_order(&self) -> LoopOrder {
-        let Loops { axes, .. } = self.loops(&self.extents);
+        let Loops { axes, .. } = self.needs(&self.extents).loops();
         let columns = axes.iter().flat_map(|axis| &axis.columns);
         LoopOrder {
             indices: columns.map(|&column| self.indices[column]).collect(),
@@ -264,43 +310,76 @@ impl Nest {
             extents[column].len = blocks.extents[axis].min(blocks.sizes[axis]);
             extents[column].is_cut = blocks.pieces(axis) > 1;
         }
-        Loops {
-            axes: self.axes,
-            has_rows: self.has_rows,
-        } = self.loops(&extents);
+        let needs = self.needs(&extents);
+        let Loops { axes, has_rows } = needs.loops();
+        let span = needs.span(&axes[0], has_rows.then(|| &axes[1]));
+        let run = self.longest_run(span);
+        let spacings = Vec::from_iter((0..self.inputs.len()).map(|it| self.spacing(it, span, run)));
+        let pattern = |sink: &BoundSink| span.pattern(&sink.element, movement(sink.combine), run);
+        let patterns = Vec::from_iter(self.sinks.iter().map(pattern));
+        drop(needs);
+        for (input, spacing) in self.inputs.iter_mut().zip(spacings) {
+            input.spacing = spacing;
+        }
+        for (sink, pattern) in self.sinks.iter_mut().zip(patterns) {
+            sink.may_be_direct &= pattern.is_none() && axes[0].steps[sink.element.form] == 1;
+            sink.pattern = pattern;
+        }
+        (self.axes, self.has_rows, self.run) = (axes, has_rows, run);
+        self.is_straight = self.order == Order::Any && self.can_go_straight();
+    }
 
-        let (steps, row_steps) = (
-            &self.axes[0].steps,
-            &self.axes[usize::from(self.has_rows)].steps,
-        );
-        for (
-            number,
-            BoundInput {
-                source,
-                is_sunk,
-                spacing,
-                lag,
-                ..
-            },
-        ) in self.inputs.iter_mut().enumerate()
-        {
-            *spacing = match source {
-                _ if lag.is_some() => Spacing::Any,
-                Feed::Position(_) if self.routine.takes_ramp(number) && !*is_sunk => Spacing::Ramp,
-                Feed::Element(element) if element.guards.is_empty() => match steps[element.form] {
-                    0 if row_steps[element.form] == 0 && element.dtype.size() >= 4 && !*is_sunk => {
+    /// A map of narrow types takes more lanes at a time, unless it needs lists of positions.
+    fn longest_run(&self, span: Span) -> usize {
+        let needs_no_list = |operand| match operand {
+            Operand::Element(element, _) => element
+                .guards
+                .iter()
+                .all(|it| span.is_steady(Operand::Position(&it.position))),
+            Operand::Position(_) => span.is_steady(operand),
+        };
+        let is_plain_map = self.order == Order::Any
+            && self.inputs.iter().all(|it| needs_no_list(it.operand()))
+            && self
+                .sinks
+                .iter()
+                .all(|it| it.folder.is_none() && needs_no_list(it.operand()));
+        let varies = |input: usize| {
+            !span.is_steady(self.inputs[input].operand()) || self.inputs[input].is_sunk
+        };
+        match is_plain_map {
+            true => RUN * (size_of::<f32>() / self.routine.widest_lane(varies)).max(1),
+            false => RUN,
+        }
+    }
+
+    fn spacing(&self, number: usize, span: Span, run: usize) -> Spacing {
+        let input = &self.inputs[number];
+        match input.operand() {
+            _ if input.lag.is_some() => Spacing::Any,
+            Operand::Position(position) if let Some(table) = span.table(position) => {
+                Spacing::Tabled(table)
+            }
+            Operand::Position(_) if self.routine.takes_ramp(number) && !input.is_sunk => {
+                Spacing::Ramp
+            }
+            Operand::Element(element, how)
+                if let Some(pattern) = span.pattern(element, how, run) =>
+            {
+                Spacing::Patterned(pattern)
+            }
+            operand @ Operand::Element(element, _) if element.guards.is_empty() => {
+                let dtype = element.dtype;
+                match span.lanes.steps[element.form] {
+                    0 if span.is_steady(operand) && dtype == dtype.compute() && !input.is_sunk => {
                         Spacing::Single
                     }
-                    1 if element.dtype == element.dtype.compute() => Spacing::Adjacent,
+                    1 if dtype == dtype.compute() => Spacing::Adjacent,
                     _ => Spacing::Any,
-                },
-                _ => Spacing::Any,
-            };
+                }
+            }
+            _ => Spacing::Any,
         }
-        self.sinks
-            .iter_mut()
-            .for_each(|sink| sink.may_be_direct &= steps[sink.element.form] == 1);
-        self.is_straight = self.order == Order::Any && self.can_go_straight();
     }
 
     /// Sends a fold to `partials`, which has the result's axes after a first one for the pieces.

@@ -2,7 +2,8 @@
 //! operation at a time to a whole run, so that dispatch costs next to nothing.
 
 use super::{
-    assemble::{Assembly, BodyCall, Invocation, Slot},
+    assemble::{Assembly, BodyCall, Compiled, Invocation, Slot},
+    narrow::narrowed,
     ramp::{self, RAMP, Ramp, Shape},
     steps,
 };
@@ -12,7 +13,7 @@ use crate::{
 };
 use indicial_ir::{
     floats::FloatPart,
-    formula::Instruction,
+    formula::{Formula, Instruction},
     function::Class,
     plan::{Carry, Pass},
 };
@@ -21,18 +22,24 @@ use smallvec::SmallVec;
 /// Room for a run of any type. The extra line keeps registers apart in the cache.
 pub const REGISTER_BYTES: usize = RUN * 8 + 64;
 
+/// A step of a recurrence as a run of its own costs about as much as this many operations on single lanes, or as a compiled
+/// step of this many lanes.
+const MOST_SCALAR_OPERATIONS: usize = 40;
+const MOST_STEPPING_LANES: usize = 96;
+
 pub struct Routine {
     pub settings: Settings,
     /// The one loop that is all of the formula, if that takes the inputs as they come.
     only: Only,
     assembly: Assembly,
-    /// With a body that adds up its groups of lanes, and writes only one, and whether that is all of the formula.
+    /// With a body that adds up the groups of lanes of the `summed` outputs, and whether that is all of the formula.
     summing: Option<(Assembly, bool)>,
+    summed: u32,
     /// Those of the bodies.
     constants: Vec<u64>,
     /// For each input, whether it may be given as a ramp.
     takes_ramp: Vec<bool>,
-    outputs: usize,
+    formula: Formula,
     /// The size of the elements that it prefetches.
     lane_bytes: usize,
     cost: usize,
@@ -54,16 +61,18 @@ pub(super) fn cost(step: &Instruction) -> usize {
 
 impl Routine {
     pub fn new(pass: &Pass, bodies: &[Body], settings: Settings) -> Self {
-        let (formula, isa) = (&pass.formula, settings.isa);
+        let narrow = narrowed(&pass.formula);
+        let (formula, isa) = (narrow.as_ref().unwrap_or(&pass.formula), settings.isa);
         let part = FloatPart::of(formula).filter(|_| !bodies.is_empty());
         let map = part
             .as_ref()
-            .and_then(|part| Some((part, Body::find_map(bodies, part, isa)?)));
+            .and_then(|part| Some((part, Body::find_map(bodies, part, 0, isa)?)));
+        let summed = pass.summed_outputs();
         let sum = part
             .as_ref()
-            .filter(|part| pass.is_one_sum() && part.outputs == formula.outputs);
-        let sum = sum.and_then(|part| Some((part, Body::find_sum(bodies, part, isa)?)));
-        let assembly = Assembly::new(formula, map, isa);
+            .filter(|part| summed != 0 && part.outputs == formula.outputs);
+        let sum = sum.and_then(|part| Some((part, Body::find_map(bodies, part, summed, isa)?)));
+        let assembly = Assembly::new(formula, map.map(|it| (it.0, Compiled::Lanes(it.1))), isa);
 
         let is_in_order = |arguments: &[Slot]| {
             (0..)
@@ -91,32 +100,52 @@ impl Routine {
         Self {
             settings,
             only,
+            summed,
             summing: sum.map(|sum| {
                 (
-                    Assembly::new(formula, Some(sum), isa),
+                    Assembly::new(formula, Some((sum.0, Compiled::Lanes(sum.1))), isa),
                     sum.0.is_all_of(formula),
                 )
             }),
             constants: part.as_ref().map_or(vec![], Body::constants),
             takes_ramp: (0..pass.inputs.len()).map(takes_ramp).collect(),
             assembly,
-            outputs: formula.outputs.len(),
+            formula: formula.clone(),
             lane_bytes: floats.map(|it| it.size()).max().unwrap_or(size_of::<f32>()),
             cost: formula.steps.iter().map(|it| cost(&it.0)).sum(),
         }
     }
 
-    /// The routine for runs along the steps of a recurrence, with how many operations each step takes one by one.
-    pub fn stepping(pass: &Pass, carries: &[Carry], settings: Settings) -> Option<(Self, usize)> {
-        let assembly = Assembly::stepping(pass, carries, settings.isa)?;
-        let operations = assembly.steps.len();
+    /// The routine for runs that span the steps of a recurrence, with the most lanes for which that is quicker than a run for
+    /// each step. If it is compiled, the steps are the rows of a run.
+    pub fn stepping(
+        pass: &Pass,
+        carries: &[Carry],
+        bodies: &[Body],
+        settings: Settings,
+    ) -> Option<(Self, usize)> {
+        let part = FloatPart::of(&pass.formula);
+        let compiled = part.as_ref().and_then(|part| {
+            let run = Body::find_steps(bodies, part, part.carries(pass, carries)?, settings.isa)?;
+            Some(Assembly::new(
+                &pass.formula,
+                Some((part, Compiled::Steps(run))),
+                settings.isa,
+            ))
+        });
+        let assembly = compiled.or_else(|| Assembly::stepping(pass, carries, settings.isa))?;
+        let most_lanes = match assembly.body {
+            Some(_) => MOST_STEPPING_LANES,
+            None => MOST_SCALAR_OPERATIONS / assembly.steps.len().max(1),
+        };
         let routine = Self {
+            constants: part.as_ref().map_or(vec![], Body::constants),
             only: Only::None,
             assembly,
             takes_ramp: vec![false; pass.inputs.len()],
             ..Self::new(pass, &[], settings)
         };
-        Some((routine, operations))
+        Some((routine, most_lanes))
     }
 
     pub fn takes_ramp(&self, input: usize) -> bool {
@@ -124,7 +153,33 @@ impl Routine {
     }
 
     pub fn outputs(&self) -> usize {
-        self.outputs
+        self.formula.outputs.len()
+    }
+
+    /// The size of the largest lanes that fill a whole run, given the inputs that do.
+    pub fn widest_lane(&self, varies: impl Fn(usize) -> bool) -> usize {
+        let Formula { steps, outputs } = &self.formula;
+        let mut fills = Vec::with_capacity(steps.len());
+        for (number, (step, _)) in steps.iter().enumerate() {
+            let is_input = matches!(*step, Instruction::Input(input) if varies(input));
+            fills.push(
+                is_input
+                    || outputs.contains(&number)
+                    || step.operands().iter().any(|&it| fills[it]),
+            );
+        }
+        let sizes = steps
+            .iter()
+            .zip(fills)
+            .filter(|it| it.1)
+            .map(|it| it.0.1.size());
+        // A body fills its run with floats in any case.
+        let least = if self.is_compiled() {
+            size_of::<f32>()
+        } else {
+            1
+        };
+        sizes.fold(least, usize::max)
     }
 
     pub fn lane_bytes(&self) -> usize {
@@ -138,7 +193,7 @@ impl Routine {
     /// Whether an output may be one of the inputs: each lane is then read for the last time before it
     /// is written.
     pub fn runs_in_place(&self) -> bool {
-        matches!(self.only, Only::Body(_)) || self.outputs == 1
+        matches!(self.only, Only::Body(_)) || self.outputs() == 1
     }
 
     pub fn registers(&self) -> usize {
@@ -180,7 +235,11 @@ impl Routine {
         self.summing.is_some() && lanes.is_multiple_of(WIDTH)
     }
 
-    /// Writes one group of lanes whose sum is that of the output.
+    pub fn is_summed(&self, output: usize) -> bool {
+        self.summed.unbounded_shr(output as u32) & 1 == 1
+    }
+
+    /// [`Self::run`], but of each output that [is summed](Self::is_summed) it writes one group of lanes with the same sum.
     ///
     /// # Safety
     /// That of [`Self::run`], for a run that it [can sum](Self::can_sum).
@@ -197,7 +256,10 @@ impl Routine {
         // SAFETY: the caller's promise.
         unsafe {
             match &summing.body {
-                Some(body) if *is_all => self.call(body.run, inputs, outputs, shape.total(), ahead),
+                Some(BodyCall {
+                    run: Compiled::Lanes(run),
+                    ..
+                }) if *is_all => self.call(*run, inputs, outputs, shape.total(), ahead),
                 _ => self.interpret(summing, inputs, outputs, shape, registers, ahead),
             }
         }
@@ -405,13 +467,12 @@ impl Machine<'_> {
         let constants = self.routine.constants.as_ptr().cast();
         // SAFETY: see the type. A body takes floats, which are never ramps.
         unsafe {
-            (body.run)(
-                arguments.as_ptr(),
-                constants,
-                results.as_ptr(),
-                self.shape.total(),
-                ahead,
-            )
-        };
+            let (arguments, results) = (arguments.as_ptr(), results.as_ptr());
+            let Shape { len, rows } = self.shape;
+            match body.run {
+                Compiled::Lanes(run) => run(arguments, constants, results, len * rows, ahead),
+                Compiled::Steps(run) => run(arguments, constants, results, len, rows),
+            }
+        }
     }
 }

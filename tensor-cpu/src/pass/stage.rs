@@ -3,6 +3,7 @@
 use super::{
     address::Run,
     line::Lists,
+    loops::Order,
     nest::{BoundInput, Feed, Spacing},
     ramp::Shape,
 };
@@ -14,12 +15,24 @@ impl BoundInput {
     /// # Safety
     /// That of [`Run`].
     #[inline(never)]
-    pub unsafe fn stage(&self, run: Run, may_stay: bool, register: *mut u8, lists: Lists) -> Lanes {
+    pub unsafe fn stage(
+        &self,
+        run: Run,
+        order: Order,
+        may_stay: bool,
+        register: *mut u8,
+        lists: Lists,
+    ) -> Lanes {
         if let (Some(lag), Feed::Element(element)) = (self.lag, &self.source) {
-            let known = Run {
-                shape: Shape::line(lag.min(run.shape.len)),
-                ..run
+            let Shape { len, rows } = run.shape;
+            let shape = match order {
+                Order::StepByRow => Shape {
+                    len,
+                    rows: lag.min(rows),
+                },
+                _ => Shape::line(lag.min(len)),
             };
+            let known = Run { shape, ..run };
             // SAFETY: the caller's promise.
             let start = unsafe { known.load(element, self.loader, register, false, lists) };
             return Lanes { start, step: 1 };

@@ -1,4 +1,4 @@
-//! A recurrence with too few lanes to fill a vector, such as a moving average. Its runs go along the steps. What needs no
+//! A recurrence with too few lanes to fill a vector and no compiled body. Its runs go along the steps. What needs no
 //! earlier step is done for a whole run, and only the rest one element at a time.
 
 use super::assemble::Slot;

@@ -18,24 +18,29 @@ const MOST_ROWS: usize = RUN / WIDTH;
 impl Nest {
     /// Whether its inputs lie as the formula takes them, and its sinks take the formula's lanes as they are.
     pub(super) fn can_go_straight(&self) -> bool {
-        let lies_well = |spacing| matches!(spacing, Spacing::Adjacent | Spacing::Single);
+        let lies_well = |spacing: &Spacing| matches!(spacing, Spacing::Adjacent | Spacing::Single);
         let sinks = || self.sinks.iter().enumerate();
         !self.has_rows
             && self.routine.outputs() > 0
-            && self.inputs.iter().all(|it| lies_well(it.spacing))
+            && self.inputs.iter().all(|it| lies_well(&it.spacing))
             && sinks().all(|(number, sink)| {
                 let is_first = !self.sinks[..number]
                     .iter()
                     .any(|it| it.may_be_direct && it.source == sink.source);
-                !sink.is_read
-                    && (matches!(sink.combine, Combine::Fold(_)) || sink.may_be_direct && is_first)
+                match sink.combine {
+                    // Inputs are folded after the formula here, which must not have overwritten them.
+                    Combine::Fold(_) => {
+                        !(self.is_in_place && matches!(sink.source, Source::Input(_)))
+                    }
+                    _ => sink.may_be_direct && is_first,
+                }
             })
     }
 }
 
 impl Walker<'_> {
-    /// Runs a level whose every position is one run of `len` lanes, from [`WIDTH`] to [`RUN`]. Folds across the lanes are
-    /// finished, and those along them go on.
+    /// Runs a level whose every position is one run of `len` lanes, from [`WIDTH`] to [`RUN`], and whole groups if it
+    /// is in place. Folds across the lanes are finished, and those along them go on.
     ///
     /// # Safety
     /// See the type. The nest must [suit it](Nest::can_go_straight).
@@ -84,19 +89,27 @@ impl Walker<'_> {
                 });
             }
             let free = nest.inputs.len();
+            let sums = self.folding == Folding::Across && nest.routine.can_sum(len);
+            let is_summed =
+                |source| matches!(source, Source::Output(it) if sums && nest.routine.is_summed(it));
             let mut output_steps = SmallVec::<[isize; 4]>::new();
             for number in 0..self.outputs.len() {
-                let direct = nest
+                let mut sinks = nest
                     .sinks
                     .iter()
-                    .find(|it| it.may_be_direct && it.source == Source::Output(number));
-                self.outputs[number] =
-                    direct.map_or(self.register(free + number), |it| self.first(&it.element));
-                output_steps.push(direct.map_or(0, |it| bytes(it.element.form)));
-            }
-            let sums = self.folding == Folding::Across && nest.routine.can_sum(len);
-            if sums {
-                output_steps[0] = (WIDTH * nest.sinks[0].element.dtype.size()) as isize;
+                    .filter(|it| it.source == Source::Output(number));
+                let (start, step) = match sinks.find(|it| it.may_be_direct || is_summed(it.source))
+                {
+                    Some(direct) if direct.may_be_direct => {
+                        (self.first(&direct.element), bytes(direct.element.form))
+                    }
+                    sum => (
+                        self.register(free + number),
+                        sum.map_or(0, |it| WIDTH * it.element.dtype.size()) as isize,
+                    ),
+                };
+                self.outputs[number] = start;
+                output_steps.push(step);
             }
             let mut ahead = self.ahead();
             let ahead_steps = nest
@@ -109,36 +122,28 @@ impl Walker<'_> {
                 .filter_map(|sink| Some((sink, sink.folder.as_ref()?)));
 
             for row in 0..rows {
-                if sums {
-                    nest.routine.sum(
-                        self.inputs,
-                        self.outputs,
-                        Shape::line(len),
-                        registers,
-                        ahead,
-                    );
-                } else {
-                    nest.routine.run(
-                        self.inputs,
-                        self.outputs,
-                        Shape::line(len),
-                        registers,
-                        ahead,
-                    );
-                    for (sink, (folder, state)) in folds.clone() {
-                        let lanes = match sink.source {
-                            Source::Input(number) => self.inputs[number].start,
-                            Source::Output(number) => self.outputs[number],
-                        };
-                        if self.folding == Folding::Along {
-                            (folder.along)(self.state(*state), lanes, len);
-                            continue;
-                        }
-                        let out = self
-                            .result(sink)
-                            .offset(row as isize * bytes(sink.element.form));
-                        (folder.segments)(self.state(*state), lanes, len, len, out, 0);
+                let shape = Shape::line(len);
+                match sums {
+                    true => nest
+                        .routine
+                        .sum(self.inputs, self.outputs, shape, registers, ahead),
+                    false => nest
+                        .routine
+                        .run(self.inputs, self.outputs, shape, registers, ahead),
+                }
+                for (sink, (folder, state)) in folds.clone().filter(|it| !is_summed(it.0.source)) {
+                    let lanes = match sink.source {
+                        Source::Input(number) => self.inputs[number].start,
+                        Source::Output(number) => self.outputs[number],
+                    };
+                    if self.folding == Folding::Along {
+                        (folder.along)(self.state(*state), lanes, len);
+                        continue;
                     }
+                    let out = self
+                        .result(sink)
+                        .offset(row as isize * bytes(sink.element.form));
+                    (folder.segments)(self.state(*state), lanes, len, len, out, 0);
                 }
                 for (lanes, &step) in self.inputs.iter_mut().zip(&input_steps) {
                     lanes.start = lanes.start.wrapping_offset(step);
@@ -151,11 +156,14 @@ impl Walker<'_> {
                     ahead.1.wrapping_offset(ahead_steps[1]),
                 );
             }
-            for (sink, (folder, state)) in folds.filter(|_| sums) {
+            for (sink, (folder, state)) in folds.filter(|it| is_summed(it.0.source)) {
+                let Source::Output(number) = sink.source else {
+                    unreachable!("only an output is summed")
+                };
                 let (out, stride) = (self.result(sink), steps[sink.element.form] as isize);
                 (folder.segments)(
                     self.state(*state),
-                    self.register(free),
+                    self.register(free + number),
                     rows * WIDTH,
                     WIDTH,
                     out,

@@ -3,6 +3,7 @@
 use super::{
     address::{Cursor, Run},
     line::Lists,
+    loops::Order,
     memory::{Base, TaskMemory},
     nest::{BoundInput, BoundSink, Feed, Nest, Spacing},
     ramp::Shape,
@@ -69,7 +70,7 @@ impl Nest {
                     steps: &self.axes[axis].steps,
                     role: match axis {
                         0 => Role::Lanes,
-                        1 if self.has_rows => Role::Rows(RUN / len.max(1)),
+                        1 if self.has_rows => Role::Rows(self.rows_in_a_run(len)),
                         _ => Role::Plain,
                     },
                 });
@@ -106,6 +107,16 @@ impl Nest {
         };
         // SAFETY: the caller's promise.
         unsafe { walker.enter(0, Shape::line(if self.has_rows { len } else { 1 })) };
+    }
+
+    /// If there is room, they make whole groups of lanes.
+    fn rows_in_a_run(&self, len: usize) -> usize {
+        let (most, multiple) = (self.run / len.max(1), WIDTH * self.run / RUN);
+        if most < 2 * multiple {
+            most
+        } else {
+            most - most % multiple
+        }
     }
 }
 
@@ -345,7 +356,8 @@ impl Walker<'_> {
                 ([], Some(at)) if at <= depth && self.folding == Folding::Along => outer.len,
                 _ => 0,
             };
-            if (WIDTH..=RUN).contains(&len) {
+            if (WIDTH..=RUN).contains(&len) && (!self.nest.is_in_place || len.is_multiple_of(WIDTH))
+            {
                 // SAFETY: see the type.
                 return unsafe { self.go_straight(level, len) };
             }
@@ -362,7 +374,7 @@ impl Walker<'_> {
                     },
                 ),
                 Role::Lanes => {
-                    let len = left.min(RUN);
+                    let len = left.min(self.nest.run);
                     // Only whole groups of lanes can be written in place.
                     let len = if self.nest.is_in_place && len > WIDTH {
                         len - len % WIDTH
@@ -384,12 +396,13 @@ impl Walker<'_> {
     unsafe fn compute(&mut self, shape: Shape) {
         let (nest, total) = (self.nest, shape.total());
         // A formula reads and writes whole groups of lanes, which a short run only has in registers.
-        let is_short = total < WIDTH && !self.outputs.is_empty();
+        // So does a compiled recurrence at each of its steps.
+        let is_short = total < WIDTH && !self.outputs.is_empty() || nest.order == Order::StepByRow;
         // SAFETY: see the type. Registers hold a run of any type, and each loop matches its operands' types.
         unsafe {
             for (number, operand) in nest.inputs.iter().enumerate() {
                 let register = self.register(number);
-                self.inputs[number] = match (operand.spacing, &operand.source) {
+                self.inputs[number] = match (&operand.spacing, &operand.source) {
                     (Spacing::Adjacent, Feed::Element(element))
                         if !is_short && self.is_even(element, shape) =>
                     {
@@ -405,7 +418,23 @@ impl Walker<'_> {
                             step: 0,
                         }
                     }
-                    _ => operand.stage(self.run(shape), !is_short, register, self.lists),
+                    (Spacing::Tabled(table), _) => Lanes {
+                        start: table.as_ptr().cast(),
+                        step: 1,
+                    },
+                    (Spacing::Patterned(pattern), Feed::Element(element)) => {
+                        match self.run(shape).origin(element, pattern) {
+                            Some(tensor) => pattern.offsets.run(tensor, register, total),
+                            None => register.write_bytes(0, total * element.dtype.compute().size()),
+                        }
+                        Lanes {
+                            start: register,
+                            step: 1,
+                        }
+                    }
+                    _ => {
+                        operand.stage(self.run(shape), nest.order, !is_short, register, self.lists)
+                    }
                 };
             }
             // Inputs are sunk first: the formula may overwrite them.
@@ -433,20 +462,27 @@ impl Walker<'_> {
             }
             let ahead = self.ahead();
             let registers = self.register(free + self.outputs.len());
-            if self.folding == Folding::Across && nest.routine.can_sum(total) {
-                nest.routine
-                    .sum(self.inputs, self.outputs, shape, registers, ahead);
-                return self.sink(&nest.sinks[0], self.outputs[0], Shape::line(WIDTH));
+            let sums = self.folding == Folding::Across && nest.routine.can_sum(total);
+            match sums {
+                true => nest
+                    .routine
+                    .sum(self.inputs, self.outputs, shape, registers, ahead),
+                false => nest
+                    .routine
+                    .run(self.inputs, self.outputs, shape, registers, ahead),
             }
-            nest.routine
-                .run(self.inputs, self.outputs, shape, registers, ahead);
             for sink in &nest.sinks {
                 if let Source::Output(number) = sink.source
                     && !(sink.may_be_direct
                         && self.outputs[number] == self.first(&sink.element)
                         && self.is_even(&sink.element, shape))
                 {
-                    self.sink(sink, self.outputs[number], shape);
+                    let is_summed = sums && nest.routine.is_summed(number);
+                    self.sink(
+                        sink,
+                        self.outputs[number],
+                        if is_summed { Shape::line(WIDTH) } else { shape },
+                    );
                 }
             }
         }
@@ -477,6 +513,11 @@ impl Walker<'_> {
                                 self.row_steps[sink.element.form] as isize,
                             )
                         }
+                    }
+                }
+                _ if let Some(pattern) = &sink.pattern => {
+                    if let Some(tensor) = self.run(shape).origin(&sink.element, pattern) {
+                        pattern.offsets.run(tensor, lanes, shape.total());
                     }
                 }
                 _ => self

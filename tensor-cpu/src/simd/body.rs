@@ -1,17 +1,17 @@
 //! The loops that are compiled in the caller's crate, around the scalar formulas that the macro emits.
 
 use super::{
-    Ahead, BodyLoop, Isa, Lanes, Sweep, WIDTH,
-    fold::identity,
+    Ahead, BodyLoop, Isa, Lanes, StepLoop, Sweep, WIDTH,
+    fold::{combine_vectors, identity},
     isa::{Set, vectorised},
     lane::{Lane, with_lane},
-    prefetch,
-    vector::{self, MOST_LANES, Real, Vector},
+    prefetch, stepping,
+    vector::{self, MOST_LANES, Real, Target, Vector},
 };
 use indicial_ir::DType;
 use indicial_ir::{
     Op,
-    floats::FloatPart,
+    floats::{Carries, FloatPart},
     function::{Add, Function},
     plan::{Combine, Pass},
 };
@@ -78,9 +78,14 @@ pub struct Body {
 enum Loops {
     Map {
         outputs: usize,
+        sums: u32,
         loops: &'static [(Set, BodyLoop)],
     },
-    Sum(&'static [(Set, BodyLoop)]),
+    Steps {
+        outputs: usize,
+        carries: Carries,
+        loops: &'static [(Set, StepLoop)],
+    },
     Tile {
         fold: Op,
         columns: u32,
@@ -88,7 +93,7 @@ enum Loops {
     },
 }
 
-/// A list with an entry per instruction set, given its vector of `$T`. It is empty unless `$F` vectorises in that.
+/// A list with an entry per instruction set, given its `Target`. It is empty unless `$F` vectorises in `$T`.
 macro_rules! per_isa {
     ($T:ty, $F:ty, $entry:ident) => {
         match <$F>::IS_BASIC || matches!(<$T>::DTYPE, DType::F32) {
@@ -96,11 +101,11 @@ macro_rules! per_isa {
                 const {
                     &[
                         #[cfg(target_arch = "x86_64")]
-                        (Set::Avx2, $entry!(<$T>::In<vector::Avx2>)),
+                        (Set::Avx2, $entry!(vector::Avx2)),
                         #[cfg(target_arch = "x86_64")]
-                        (Set::Avx512, $entry!(<$T>::In<vector::Avx512>)),
+                        (Set::Avx512, $entry!(vector::Avx512)),
                         #[cfg(target_arch = "aarch64")]
-                        (Set::Baseline, $entry!(<$T>::In<vector::Baseline>)),
+                        (Set::Baseline, $entry!(vector::Baseline)),
                     ]
                 }
             }
@@ -126,12 +131,13 @@ impl Body {
         const N: usize,
         const K: usize,
         const M: usize,
+        const SUMS: u32,
     >(
         fingerprint: u64,
     ) -> Self {
         macro_rules! entry {
-            ($V:ty) => {
-                map::<T, $V, F, N, K, M, false> as BodyLoop
+            ($S:ty) => {
+                map::<T, T::In<$S>, F, N, K, M, SUMS> as BodyLoop
             };
         }
         Self::new::<T>(
@@ -140,20 +146,33 @@ impl Body {
             K,
             Loops::Map {
                 outputs: M,
+                sums: SUMS,
                 loops: per_isa!(T, F, entry),
             },
         )
     }
 
-    pub const fn sum<T: Real, F: Formula<N, K, 1>, const N: usize, const K: usize>(
+    pub const fn steps<
+        T: Real,
+        F: Formula<N, K, M>,
+        const N: usize,
+        const K: usize,
+        const M: usize,
+        const CARRIES: u128,
+    >(
         fingerprint: u64,
     ) -> Self {
         macro_rules! entry {
-            ($V:ty) => {
-                map::<T, $V, F, N, K, 1, true> as BodyLoop
+            ($S:ty) => {
+                stepping::run::<T, <$S as Target>::Modest, F, N, K, M, CARRIES> as StepLoop
             };
         }
-        Self::new::<T>(fingerprint, N, K, Loops::Sum(per_isa!(T, F, entry)))
+        let loops = Loops::Steps {
+            outputs: M,
+            carries: Carries(CARRIES),
+            loops: per_isa!(T, F, entry),
+        };
+        Self::new::<T>(fingerprint, N, K, loops)
     }
 
     pub const fn tile<
@@ -167,11 +186,11 @@ impl Body {
         fingerprint: u64,
     ) -> Self {
         macro_rules! entry {
-            ($V:ty) => {
+            ($S:ty) => {
                 Tiler {
                     rows: TILE_ROWS,
-                    columns: 2 * <$V>::LEN,
-                    run: tile::<T, $V, F, R, N, K, COLUMNS>,
+                    columns: 2 * <T::In<$S>>::LEN,
+                    run: tile::<T, T::In<$S>, F, R, N, K, COLUMNS>,
                 }
             };
         }
@@ -199,17 +218,36 @@ impl Body {
         bodies.iter().filter(matches).map(|body| &body.loops)
     }
 
-    pub(crate) fn find_map(bodies: &[Self], part: &FloatPart, isa: Isa) -> Option<BodyLoop> {
-        Self::matching(bodies, part).find_map(|loops| match loops {
-            Loops::Map { outputs, loops } if *outputs == part.outputs.len() => for_isa(loops, isa),
+    /// `wanted` has a bit for each output whose groups of lanes the loop adds up, to write only that one group. It then takes
+    /// only whole groups.
+    pub(crate) fn find_map(
+        bodies: &[Self],
+        part: &FloatPart,
+        wanted: u32,
+        isa: Isa,
+    ) -> Option<BodyLoop> {
+        Self::matching(bodies, part).find_map(|loops| match *loops {
+            Loops::Map {
+                outputs,
+                sums,
+                loops,
+            } if (outputs, sums) == (part.outputs.len(), wanted) => for_isa(loops, isa),
             _ => None,
         })
     }
 
-    /// A loop over whole groups of lanes that adds the groups up, and writes only that one group.
-    pub(crate) fn find_sum(bodies: &[Self], part: &FloatPart, isa: Isa) -> Option<BodyLoop> {
-        Self::matching(bodies, part).find_map(|loops| match loops {
-            Loops::Sum(loops) if part.outputs.len() == 1 => for_isa(loops, isa),
+    pub(crate) fn find_steps(
+        bodies: &[Self],
+        part: &FloatPart,
+        wanted: Carries,
+        isa: Isa,
+    ) -> Option<StepLoop> {
+        Self::matching(bodies, part).find_map(|loops| match *loops {
+            Loops::Steps {
+                outputs,
+                carries,
+                loops,
+            } if (outputs, carries) == (part.outputs.len(), wanted) => for_isa(loops, isa),
             _ => None,
         })
     }
@@ -270,7 +308,7 @@ unsafe fn map<
     const N: usize,
     const K: usize,
     const M: usize,
-    const SUMS: bool,
+    const SUMS: u32,
 >(
     inputs: *const Lanes,
     constants: *const u8,
@@ -291,7 +329,7 @@ unsafe fn map<
                     (*inputs, *outputs, constants.cast::<[T; K]>().read());
                 let mut pointers =
                     inputs.map(|input| input.start.cast::<T>().add(first * input.step));
-                let mut totals = [T::ZERO; WIDTH];
+                let mut totals = [[T::ZERO; WIDTH]; M];
                 for at in (first..end).step_by(WIDTH) {
                     for line in 0..size_of::<[T; WIDTH]>() / 64 {
                         ahead.plus(at * size_of::<T>() + 64 * line).prefetch();
@@ -308,10 +346,11 @@ unsafe fn map<
                         }
                     }
                     for m in 0..M {
-                        if SUMS {
-                            totals = std::array::from_fn(|lane| {
-                                T::call::<Add>([totals[lane], results[m][lane], T::ZERO])
-                            });
+                        if m < 32 && SUMS >> m & 1 == 1 {
+                            for lane in 0..WIDTH {
+                                totals[m][lane] =
+                                    T::call::<Add>([totals[m][lane], results[m][lane], T::ZERO]);
+                            }
                         } else {
                             outputs[m]
                                 .add(at)
@@ -323,8 +362,10 @@ unsafe fn map<
                         pointers[n] = pointers[n].add(inputs[n].step * WIDTH);
                     }
                 }
-                if SUMS {
-                    outputs[0].cast::<[T; WIDTH]>().write_unaligned(totals);
+                for m in 0..M {
+                    if m < 32 && SUMS >> m & 1 == 1 {
+                        outputs[m].cast::<[T; WIDTH]>().write_unaligned(totals[m]);
+                    }
                 }
             }
         );
@@ -426,7 +467,8 @@ unsafe fn tile<
                 totals = start;
                 sweep!(|row, pair| {
                     for part in 0..2 {
-                        totals[row][part] = fold::<S, R>(totals[row][part], pair[part][0]);
+                        totals[row][part] =
+                            combine_vectors::<S, R>(totals[row][part], pair[part][0]);
                     }
                 });
             }
@@ -436,22 +478,11 @@ unsafe fn tile<
                     (if is_first {
                         total
                     } else {
-                        fold::<S, R>(S::load(at), total)
+                        combine_vectors::<S, R>(S::load(at), total)
                     })
                     .store(at);
                 }
             }
         });
-    }
-}
-
-/// One step of a reduction on whole vectors. Left to itself, the compiler does `min` and `max` lane by lane.
-#[inline(always)]
-fn fold<S: Vector, R: Function>(total: S, value: S) -> S {
-    match R::OP {
-        Op::Add => total.add(value),
-        Op::Mul => total.mul(value),
-        Op::Maximum => value.max(total).with_nans_of(value),
-        _ => value.min(total).with_nans_of(value),
     }
 }

@@ -91,7 +91,7 @@ unsafe fn apply<S: Target, F: Approximation>(
                 len,
                 #[inline(always)]
                 |at| {
-                    let lanes = input.read::<f64>(at);
+                    let lanes = input.read::<f64, WIDTH>(at);
                     let (mut results, mut are_usual) = ([0.0; WIDTH], true);
                     for n in 0..WIDTH {
                         results[n] = F::of(lanes[n]);

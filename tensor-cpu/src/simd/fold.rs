@@ -8,7 +8,7 @@ use super::{
     isa::{vectorised, with_target},
     lane::{Lane, convert, with_lane},
     prefetch,
-    vector::{MOST_LANES, Target},
+    vector::{MOST_LANES, Target, Vector},
 };
 use indicial_ir::DType;
 use indicial_ir::{
@@ -32,7 +32,7 @@ const BYTES_AHEAD: usize = 2048;
 struct State<T: Lane> {
     short: [T; RUN],
     long: [T::Wide; RUN],
-    /// Runs taken since the start.
+    /// Runs taken since the start. The first defines the short totals, and the first full one the long ones.
     runs: usize,
 }
 
@@ -118,6 +118,17 @@ pub(super) fn combine<F: Function, T: Lane>(a: T, b: T) -> T {
     T::apply::<F, false>([a, b, b])
 }
 
+/// One step of a reduction on whole vectors. Left to itself, the compiler does `min` and `max` lane by lane.
+#[inline(always)]
+pub(super) fn combine_vectors<S: Vector, R: Function>(total: S, value: S) -> S {
+    match R::OP {
+        Op::Add => total.add(value),
+        Op::Mul => total.mul(value),
+        Op::Maximum => value.max(total).with_nans_of(value),
+        _ => value.min(total).with_nans_of(value),
+    }
+}
+
 #[inline(always)]
 pub(super) fn identity<F: Function, T: Lane>() -> T {
     let fold = match F::OP {
@@ -138,12 +149,23 @@ impl<T: Lane> State<T> {
         unsafe { &mut *state.cast() }
     }
 
+    /// Gives the short totals their values, if no run has.
+    #[inline(always)]
+    fn define<F: Function>(&mut self, width: usize) {
+        if self.runs == 0 && width > 1 {
+            self.short[..width].fill(identity::<F, T>());
+        }
+    }
+
     #[inline(always)]
     fn count_run<F: Function>(&mut self, width: usize) {
         self.runs += 1;
         if const { matches!(F::OP, Op::Add) && T::DTYPE.is_float() }
             && self.runs.is_multiple_of(SHORT_TOTAL)
         {
+            if self.runs == SHORT_TOTAL {
+                self.long[..width].fill(Default::default());
+            }
             for (short, long) in self.short[..width].iter_mut().zip(&mut self.long) {
                 *long = combine::<F, _>(*long, convert(std::mem::take(short)));
             }
@@ -151,18 +173,10 @@ impl<T: Lane> State<T> {
     }
 }
 
-unsafe fn start<F: Function, T: Lane>(state: *mut u8, width: usize) {
+unsafe fn start<F: Function, T: Lane>(state: *mut u8, _: usize) {
     // SAFETY: the promise of `Folder`.
     let state = unsafe { State::<T>::at(state) };
-    state.runs = 0;
-    // One result is the usual case, and a call to fill it would cost more than a short row.
-    (state.short[0], state.long[0]) = (identity::<F, T>(), Default::default());
-    if width > 1 {
-        state.short[..width].fill(identity::<F, T>());
-        if const { matches!(F::OP, Op::Add) } {
-            state.long[..width].fill(Default::default());
-        }
-    }
+    (state.runs, state.short[0]) = (0, identity::<F, T>());
 }
 
 unsafe fn across<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u8, len: usize) {
@@ -304,8 +318,18 @@ unsafe fn along<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: *const u
             std::slice::from_raw_parts(lanes.cast::<T>(), width),
         );
         vectorised!(S, {
-            for (total, &lane) in state.short.iter_mut().zip(lanes) {
-                *total = combine::<F, T>(*total, lane);
+            let totals = state.short.iter_mut().zip(lanes);
+            match state.runs {
+                0 => {
+                    for (total, &lane) in totals {
+                        *total = combine::<F, T>(identity::<F, T>(), lane);
+                    }
+                }
+                _ => {
+                    for (total, &lane) in totals {
+                        *total = combine::<F, T>(*total, lane);
+                    }
+                }
             }
             state.count_run::<F>(width);
         });
@@ -332,6 +356,7 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
             for group in 0..groups {
                 let (state, rows): (_, [_; STREAMS]) =
                     (State::<T>::at(state), array(|n| row(group * STREAMS + n)));
+                state.define::<F>(width);
                 for (n, total) in state.short[..width].iter_mut().enumerate() {
                     let pair = |first: usize| {
                         combine::<F, T>(rows[first].add(n).read(), rows[first + 1].add(n).read())
@@ -353,7 +378,8 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
 unsafe fn finish<F: Function, T: Lane>(state: *mut u8, width: usize, out: *mut u8, stride: isize) {
     // SAFETY: the promise of `Folder`.
     let state = unsafe { State::<T>::at(state) };
-    if const { matches!(F::OP, Op::Add) } && state.runs >= SHORT_TOTAL {
+    state.define::<F>(width);
+    if const { matches!(F::OP, Op::Add) && T::DTYPE.is_float() } && state.runs >= SHORT_TOTAL {
         for (short, long) in state.short[..width].iter_mut().zip(&state.long) {
             *short = convert(combine::<F, _>(*long, convert(*short)));
         }
@@ -438,6 +464,17 @@ unsafe fn segments<S: Target, F: Function, T: Lane>(
                 (2, 1) if len >= 32 => of_depth!(2),
                 (3, 1) if len >= 32 => of_depth!(3),
                 (4, 1) if len >= 32 => of_depth!(4),
+                (5..=LONGEST_FEW, _)
+                    if const { matches!(T::DTYPE, DType::F32) } && len >= 4 * depth =>
+                {
+                    side_by_side::<S, F>(
+                        lanes.as_ptr().cast(),
+                        len / depth,
+                        depth,
+                        out.cast(),
+                        stride,
+                    )
+                }
                 _ => {
                     let (mut rest, mut out) = (lanes, out);
                     while let Some((terms, later)) = rest.split_at_checked(depth) {
@@ -453,6 +490,70 @@ unsafe fn segments<S: Target, F: Function, T: Lane>(
                 }
             }
         )
+    }
+}
+
+/// Folds each segment to one vector, and then as many vectors as one has lanes to a vector of their results.
+///
+/// # Safety
+/// That of [`Segments`], for `count` of them.
+#[inline(always)]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "constant indices keep the vectors in registers"
+)]
+unsafe fn side_by_side<S: Target, F: Function>(
+    lanes: *const f32,
+    count: usize,
+    depth: usize,
+    out: *mut f32,
+    stride: isize,
+) {
+    let (whole, rest) = ((depth - 1) / S::LEN, (depth - 1) % S::LEN + 1);
+    // Adding minus zero changes no lane, and a lane that is not read is zero.
+    let filler: [f32; MOST_LANES] = array(|n| if n < rest { -0.0 } else { identity::<F, f32>() });
+    // SAFETY: the caller's promise. Segments beyond the last repeat it, and are not written.
+    unsafe {
+        let filler = S::load(filler.as_ptr());
+        for first in (0..count).step_by(S::LEN) {
+            let present = S::LEN.min(count - first);
+            let (mut starts, mut totals) = ([lanes; MOST_LANES], [filler; MOST_LANES]);
+            for n in 0..S::LEN {
+                starts[n] = lanes.add((first + n.min(present - 1)) * depth);
+                totals[n] = S::load_first(starts[n].add(whole * S::LEN), rest);
+                if const { !matches!(F::OP, Op::Add) } {
+                    totals[n] = totals[n].add(filler);
+                }
+            }
+            for part in 0..whole {
+                for n in 0..S::LEN {
+                    totals[n] =
+                        combine_vectors::<S, F>(totals[n], S::load(starts[n].add(part * S::LEN)));
+                }
+            }
+            macro_rules! halve {
+                ($($half:literal)*) => {$(
+                    for n in 0..if $half < S::LEN { $half } else { 0 } {
+                        let [low, high] = totals[n].zip(totals[n + $half]);
+                        totals[n] = combine_vectors::<S, F>(low, high);
+                    }
+                )*};
+            }
+            halve!(8 4 2 1);
+            if const { matches!(F::OP, Op::Add) } {
+                // A sum starts from zero, so it is never minus zero.
+                totals[0] = totals[0].add(S::splat(0.0));
+            }
+            if stride == 1 && present == S::LEN {
+                totals[0].store(out.add(first));
+                continue;
+            }
+            let mut results = [0.0; MOST_LANES];
+            totals[0].store(results.as_mut_ptr());
+            for n in 0..present {
+                out.offset((first + n) as isize * stride).write(results[n]);
+            }
+        }
     }
 }
 

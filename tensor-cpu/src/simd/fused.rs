@@ -67,9 +67,9 @@ unsafe fn apply<S: Target, T: Lane, F: Function, G: Function, const SIDE: usize>
                 move |at| {
                     pace.prefetch(at);
                     let (x, y, z, mut result) = (
-                        x.read::<T>(at),
-                        y.read::<T>(at),
-                        z.read::<T>(at),
+                        x.read::<T, WIDTH>(at),
+                        y.read::<T, WIDTH>(at),
+                        z.read::<T, WIDTH>(at),
                         [T::default(); WIDTH],
                     );
                     for n in 0..WIDTH {

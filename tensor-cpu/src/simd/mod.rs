@@ -10,11 +10,13 @@ pub mod lane;
 mod matmul;
 mod matvec;
 mod memory;
+pub mod offsets;
 mod ops;
 pub mod pairs;
 pub mod positions;
 pub mod quantized;
 pub mod sheet;
+mod stepping;
 mod taps;
 mod uniform;
 pub(crate) mod vector;
@@ -29,15 +31,20 @@ pub use matvec::{Matvec, matvec};
 use memory::write;
 pub use memory::{copy_past_caches, prefetch, read};
 pub use ops::{applies, cast_loop, op_loop};
+pub use stepping::StepLoop;
 pub use taps::{Tap, TapProduct};
 pub use uniform::{UniformLoop, uniform_loop};
 pub use vector::Real;
 pub use window::{Dots, Overlap, Sums, TOTALS};
 
-/// Elementwise loops work on this many lanes at a time.
+use std::mem::MaybeUninit;
+
+/// Elementwise loops work on this many lanes at a time, or on [`WIDE`] ones of narrow types.
 pub const WIDTH: usize = 16;
-/// The longest run that such a loop is given.
+const WIDE: usize = 64;
+/// The longest run that such a loop is given, but for a map of bytes or other narrow types.
 pub const RUN: usize = 1024;
+pub const LONGEST_RUN: usize = RUN * size_of::<f32>();
 
 /// An operand of an elementwise loop.
 #[derive(Clone, Copy)]
@@ -66,9 +73,9 @@ impl Lanes {
     }
 
     /// # Safety
-    /// The [`WIDTH`] lanes from `at` on must be readable as `T`.
+    /// The `N` lanes from `at` on must be readable as `T`.
     #[inline(always)]
-    unsafe fn read<T: Copy>(self, at: usize) -> [T; WIDTH] {
+    unsafe fn read<T: Copy, const N: usize>(self, at: usize) -> [T; N] {
         // SAFETY: the caller's promise.
         unsafe {
             read(
@@ -77,6 +84,25 @@ impl Lanes {
                     .wrapping_add(at.wrapping_mul(self.step))
                     .cast(),
             )
+        }
+    }
+
+    /// The same lanes, with [`WIDE`] copies in `spare` if all are the same.
+    ///
+    /// # Safety
+    /// They must be readable as `T`.
+    #[inline(always)]
+    unsafe fn widened<T: Copy>(self, spare: &mut MaybeUninit<[T; WIDE]>) -> Self {
+        match self.step {
+            // SAFETY: the caller's promise.
+            0 => Self {
+                start: spare
+                    .write([unsafe { self.start.cast::<T>().read() }; WIDE])
+                    .as_ptr()
+                    .cast(),
+                step: 0,
+            },
+            _ => self,
         }
     }
 }
@@ -215,3 +241,39 @@ fn sweep(len: usize, mut group: impl FnMut(usize)) {
         }
     }
 }
+
+/// [`sweep`] for a loop of the interpreter, which is compiled for wider groups too if its lanes are all narrow. Each input
+/// comes with its type, and the block sees their `$N` lanes from `$at` on.
+macro_rules! sweep_groups {
+    ($len:expr, $is_narrow:expr, |$N:ident, $at:ident, $($input:ident: $T:ty),*| $group:block) => {{
+        use $crate::simd::{WIDE, WIDTH};
+        let mut done = 0;
+        if const { $is_narrow } && $len >= WIDE + WIDTH {
+            const $N: usize = WIDE;
+            $(
+                let mut spare = std::mem::MaybeUninit::uninit();
+                let $input = $input.widened::<$T>(&mut spare);
+            )*
+            // What is left must be a whole group, or nothing.
+            let end = if $len % WIDE < WIDTH && $len % WIDE > 0 { $len - WIDTH } else { $len };
+            while done + WIDE <= end {
+                let $at = done;
+                $(let $input = $input.read::<$T, WIDE>($at);)*
+                $group
+                done += WIDE;
+                // This keeps the compiler from vectorising across groups.
+                std::hint::black_box(());
+            }
+        }
+        if done == 0 || done < $len {
+            const $N: usize = WIDTH;
+            $crate::simd::sweep($len - done, #[inline(always)] |at| {
+                let $at = done + at;
+                $(let $input = $input.read::<$T, WIDTH>($at);)*
+                $group
+            })
+        }
+    }};
+}
+
+pub(crate) use sweep_groups;

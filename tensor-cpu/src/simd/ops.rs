@@ -1,23 +1,24 @@
 //! The interpreter's loops: one operation over one run.
 
 use super::{
-    Isa, Lanes, MapLoop, Pace, WIDTH, double,
+    Isa, Lanes, MapLoop, Pace, double,
     isa::{vectorised, with_target},
     lane::{Flag, Lane, convert, with_lane},
-    sweep,
+    sweep_groups,
     vector::Target,
     write,
 };
 use indicial_ir::DType;
 use indicial_ir::{
     Op,
-    function::{Class, Function, Visitor},
+    function::{Class, Function, Pow, Visitor},
 };
 use std::{hint::select_unpredictable, marker::PhantomData};
 
 /// The loop for `op` on arguments of the compute type `dtype`.
 pub fn op_loop(op: Op, dtype: DType, isa: Isa) -> MapLoop {
     let found = with_target!(isa, S => match dtype {
+        DType::F32 if op == Op::Pow => Some(power::<S> as MapLoop),
         DType::F32 => op.visit(Choose::<S, f32>(PhantomData)),
         DType::F64 => double::op_loop::<S>(op).or_else(|| op.visit(Choose::<S, f64>(PhantomData))),
         DType::I32 => op.visit(Choose::<S, i32>(PhantomData)),
@@ -69,44 +70,97 @@ unsafe fn apply<S: Target, F: Function, T: Lane>(
                 ],
                 *outputs,
             );
-            sweep(
-                len,
-                #[inline(always)]
-                |at| {
+            if const { matches!(F::OP.class(), Class::Select) } {
+                return sweep_groups!(len, size_of::<T>() < 4, |N, at, x: Flag, y: T, z: T| {
                     if const { matches!(T::DTYPE, DType::F32) } {
                         pace.prefetch(at);
                     }
-                    let (y, z, mut result) =
-                        (y.read::<T>(at), z.read::<T>(at), [T::default(); WIDTH]);
-                    if const { matches!(F::OP.class(), Class::Select) } {
-                        let condition = x.read::<Flag>(at);
-                        for n in 0..WIDTH {
-                            result[n] = select_unpredictable(condition[n].0 != 0, y[n], z[n]);
-                        }
-                    } else {
-                        let x = x.read::<T>(at);
-                        for n in 0..WIDTH {
-                            let arguments = [x[n], y[n], z[n]];
-                            result[n] = if const { S::FMA } {
-                                T::apply::<F, true>(arguments)
-                            } else {
-                                T::apply::<F, false>(arguments)
-                            };
-                        }
+                    let mut result = [T::default(); N];
+                    for n in 0..N {
+                        result[n] = select_unpredictable(x[n].0 != 0, y[n], z[n]);
+                    }
+                    write(out.cast::<T>().wrapping_add(at).cast(), result);
+                });
+            }
+            sweep_groups!(
+                len,
+                size_of::<T>() < 4 && is_one_instruction(F::OP),
+                |N, at, x: T, y: T, z: T| {
+                    if const { matches!(T::DTYPE, DType::F32) } {
+                        pace.prefetch(at);
+                    }
+                    let mut result = [T::default(); N];
+                    for n in 0..N {
+                        let arguments = [x[n], y[n], z[n]];
+                        result[n] = if const { S::FMA } {
+                            T::apply::<F, true>(arguments)
+                        } else {
+                            T::apply::<F, false>(arguments)
+                        };
                     }
                     if const { matches!(F::OP.class(), Class::Compare) } {
-                        let mut flags = [Flag(0); WIDTH];
-                        for n in 0..WIDTH {
+                        let mut flags = [Flag(0); N];
+                        for n in 0..N {
                             flags[n] = Flag((result[n] != T::default()).into());
                         }
                         write(out.wrapping_add(at).cast(), flags);
                     } else {
                         write(out.cast::<T>().wrapping_add(at).cast(), result);
                     }
-                },
+                }
             )
         });
     }
+}
+
+/// If all exponents of a run are small whole numbers, as in a polynomial, it multiplies in `f64`.
+unsafe fn power<S: Target>(inputs: *const Lanes, outputs: *const *mut u8, len: usize, pace: &Pace) {
+    const BITS: u32 = 4;
+    // SAFETY: the promise of `MapLoop`.
+    unsafe {
+        let ([x, y], out) = ([*inputs, *inputs.add(1)], (*outputs).cast::<f32>());
+        let exponents =
+            std::slice::from_raw_parts(y.start.cast::<f32>(), if y.step == 0 { 1 } else { len });
+        let is_whole = |it: f32| (it.trunc() == it) & (it >= 0.0) & (it < (1 << BITS) as f32);
+        if !is_whole(exponents[0])
+            || !vectorised!(
+                S,
+                exponents.iter().fold(true, |all, &it| all & is_whole(it))
+            )
+        {
+            return apply::<S, Pow, f32>(inputs, outputs, len, pace);
+        }
+        vectorised!(
+            S,
+            sweep_groups!(len, false, |N, at, x: f32, y: f32| {
+                let mut result = [0.0; N];
+                for n in 0..N {
+                    let (mut square, mut product) = (f64::from(x[n]), 1.0);
+                    // The low bits of this sum are those of the exponent.
+                    let exponent = (y[n] + 1.0 / f32::EPSILON).to_bits();
+                    for bit in 0..BITS {
+                        product = select_unpredictable(
+                            exponent >> bit & 1 == 1,
+                            product * square,
+                            product,
+                        );
+                        square *= square;
+                    }
+                    result[n] = product as f32;
+                }
+                write(out.wrapping_add(at).cast(), result);
+            })
+        )
+    }
+}
+
+/// Whether vectors of narrow integers have the operation, more or less.
+const fn is_one_instruction(op: Op) -> bool {
+    matches!(op.class(), Class::Compare | Class::Logic | Class::Bitwise)
+        || matches!(
+            op,
+            Op::Add | Op::Sub | Op::Mul | Op::Minimum | Op::Maximum | Op::Clamp | Op::Abs
+        )
 }
 
 /// The loop that converts the compute type `from` to `to`, and then to `to`'s compute type.
@@ -167,13 +221,13 @@ unsafe fn cast<S: Target, A: Lane, B: Lane>(
         let (input, out) = (*inputs, (*outputs).cast::<B::Compute>());
         vectorised!(
             S,
-            sweep(
+            sweep_groups!(
                 len,
-                #[inline(always)]
-                |at| {
-                    let (from, mut result) = (input.read::<A>(at), [B::Compute::default(); WIDTH]);
-                    for n in 0..WIDTH {
-                        result[n] = convert(saturating::<A, B>(from[n]));
+                size_of::<A>() < 4 && size_of::<B::Compute>() < 4,
+                |N, at, input: A| {
+                    let mut result = [B::Compute::default(); N];
+                    for n in 0..N {
+                        result[n] = convert(saturating::<A, B>(input[n]));
                     }
                     write(out.wrapping_add(at).cast(), result);
                 }

@@ -278,7 +278,20 @@ macro_rules! in_groups {
 }
 
 unsafe fn rows<S: Target, T: Lane, const HOW: u8>(sheet: &Sheet) {
-    let sheet @ Sheet { len, stride, .. } = *sheet;
+    let sheet @ Sheet { len, stride, .. } = match *sheet {
+        column @ Sheet {
+            len: 1,
+            pitch: 1,
+            listing: None,
+            ..
+        } => Sheet {
+            stride: column.row_stride,
+            len: column.rows,
+            rows: 1,
+            ..column
+        },
+        sheet => sheet,
+    };
     macro_rules! each_row {
         (|$tensor:ident, $lanes:ident| $row:expr) => {
             sheet.for_each_row::<T, T::Compute, HOW>(

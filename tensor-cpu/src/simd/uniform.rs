@@ -1,11 +1,11 @@
 //! The interpreter's loops for a second argument that is the same in every lane: divisors, shifts and exponents.
 
 use super::{
-    Isa, Lanes, WIDTH, array,
+    Isa, Lanes,
     divide::Divisor,
     isa::{vectorised, with_target},
     lane::{Lane, with_lane},
-    sweep,
+    sweep_groups,
     vector::Target,
     write,
 };
@@ -50,18 +50,13 @@ unsafe fn each<T: Lane>(
     // SAFETY: the caller's promise.
     unsafe {
         let input = *inputs;
-        sweep(
-            len,
-            #[inline(always)]
-            |at| {
-                let lanes = input.read::<T>(at);
-                let results: [T; WIDTH] = array(
-                    #[inline(always)]
-                    |n| function(lanes[n]),
-                );
-                write(out.cast::<T>().wrapping_add(at).cast(), results);
-            },
-        );
+        sweep_groups!(len, size_of::<T>() < 4, |N, at, input: T| {
+            let mut results = [T::default(); N];
+            for n in 0..N {
+                results[n] = function(input[n]);
+            }
+            write(out.cast::<T>().wrapping_add(at).cast(), results);
+        });
     }
     true
 }
@@ -166,6 +161,10 @@ unsafe fn shift<S: Target, F: Function, T: Lane>(
                     len,
                     #[inline(always)]
                     |lane: T| match (F::OP, T::DTYPE) {
+                        (Op::Shl, _) if bits == 8 => (lane.to::<u8>() << count).to(),
+                        (Op::Shl, _) if bits == 16 => (lane.to::<u16>() << count).to(),
+                        (_, DType::U8) => (lane.to::<u8>() >> count).to(),
+                        (_, DType::U16) => (lane.to::<u16>() >> count).to(),
                         (Op::Shl, _) if bits <= 32 => (lane.to::<u32>() << count).to(),
                         (Op::Shl, _) => (lane.to::<u64>() << count).to(),
                         (_, DType::U64) => (lane.to::<u64>() >> count).to(),

@@ -32,7 +32,10 @@ fn factors(pass: &Pass) -> Option<[&Access; 2]> {
     else {
         return None;
     };
-    (pass.is_one_sum() && matches!(product, Instruction::Call(Op::Mul, _))).then_some([left, right])
+    (pass.sinks.len() == 1
+        && pass.summed_outputs() == 1
+        && matches!(product, Instruction::Call(Op::Mul, _)))
+    .then_some([left, right])
 }
 
 /// The half type, if each score and each product of the totals has factors of that type alone.

@@ -235,16 +235,17 @@ impl Pass {
         })
     }
 
-    /// Whether all that it does is to add up the formula's one output.
-    pub fn is_one_sum(&self) -> bool {
-        matches!(
-            self.sinks[..],
-            [Sink {
-                combine: Combine::Fold(Fold::Sum),
-                source: Source::Output(0),
-                ..
-            }]
-        )
+    /// A bit for each of the formula's first outputs that is added up, and used for nothing else.
+    pub fn summed_outputs(&self) -> u32 {
+        let is_summed = |&output: &usize| {
+            let mut sinks = self
+                .sinks
+                .iter()
+                .filter(|it| it.source == Source::Output(output));
+            sinks.all(|it| it.combine == Combine::Fold(Fold::Sum))
+        };
+        let outputs = 0..self.formula.outputs.len().min(u32::BITS as usize);
+        outputs.filter(is_summed).fold(0, |bits, it| bits | 1 << it)
     }
 }
 

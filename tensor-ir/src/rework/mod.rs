@@ -2,6 +2,7 @@
 
 mod band;
 mod overlap;
+mod split;
 
 use crate::{rewrite::Rewrite, sizes::Sizes, *};
 
@@ -10,6 +11,7 @@ use crate::{rewrite::Rewrite, sizes::Sizes, *};
 pub enum Rework {
     Gathers(overlap::Gathers),
     Bands(band::Bands),
+    Splits(split::Splits),
 }
 
 impl Rework {
@@ -18,7 +20,9 @@ impl Rework {
             return None;
         }
         let gathers = overlap::Gathers::find(typed, sizes).map(Self::Gathers);
-        gathers.or_else(|| band::Bands::find(typed, sizes).map(Self::Bands))
+        gathers
+            .or_else(|| band::Bands::find(typed, sizes).map(Self::Bands))
+            .or_else(|| split::Splits::find(typed, sizes).map(Self::Splits))
     }
 
     pub fn apply(&self, typed: &Typed) -> Typed {
@@ -26,6 +30,7 @@ impl Rework {
         match self {
             Self::Gathers(gathers) => gathers.apply(&mut typed),
             Self::Bands(bands) => bands.apply(&mut typed),
+            Self::Splits(splits) => splits.apply(&mut typed),
         }
         typed
     }

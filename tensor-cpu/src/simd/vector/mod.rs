@@ -15,7 +15,7 @@ pub use neon::Neon as Baseline;
 #[cfg(not(target_arch = "aarch64"))]
 pub use plain::Plain as Baseline;
 #[cfg(target_arch = "x86_64")]
-pub use x86::{Avx2, Avx512, Pairs, Vnni};
+pub use x86::{Avx2, Avx512, Pairs, Vbmi, Vnni};
 
 use super::lane::{Lane, widen};
 use indicial_ir::function::Function;

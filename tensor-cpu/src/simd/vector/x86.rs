@@ -32,19 +32,34 @@ macro_rules! features {
 features!(Avx2, with_avx2: "avx2" "fma" "f16c" "bmi1" "bmi2");
 features!(Avx512, with_avx512: "avx2" "fma" "f16c" "bmi1" "bmi2" "avx512f" "avx512bw" "avx512dq" "avx512vl");
 
-/// AVX-512 with sums of products of 16-bit integers.
-pub struct Vnni;
+/// AVX-512 and one more feature.
+macro_rules! extension {
+    ($(#[$doc:meta])* $Type:ident, $enter:ident: $feature:tt) => {
+        $(#[$doc])*
+        pub struct $Type;
 
-features!(Vnni, with_vnni: "avx2" "fma" "f16c" "bmi1" "bmi2" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni");
+        features!($Type, $enter: "avx2" "fma" "f16c" "bmi1" "bmi2" "avx512f" "avx512bw" "avx512dq" "avx512vl" $feature);
 
-impl Vnni {
-    /// # Safety
-    /// That of [`Vector::enter`].
-    #[inline(always)]
-    pub unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {
-        // SAFETY: the caller's promise.
-        unsafe { with_vnni(work) }
-    }
+        impl $Type {
+            /// # Safety
+            /// That of [`Vector::enter`].
+            #[inline(always)]
+            pub unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {
+                // SAFETY: the caller's promise.
+                unsafe { $enter(work) }
+            }
+        }
+    };
+}
+
+extension! {
+    /// AVX-512 with sums of products of 16-bit integers.
+    Vnni, with_vnni: "avx512vnni"
+}
+
+extension! {
+    /// AVX-512 with permutations of bytes.
+    Vbmi, with_vbmi: "avx512vbmi"
 }
 
 impl Vector for Avx2 {

@@ -43,6 +43,9 @@ impl Lowering {
                 both,
             ));
         }
+        if let Some(narrow) = self.narrowed(op, arguments) {
+            return Some(narrow);
+        }
         let second = self.known(*arguments.get(1)?)?.to_f64();
         match op {
             Op::Pow if second.abs() <= MOST_EXPONENT && (2.0 * second).fract() == 0.0 => {
@@ -59,6 +62,25 @@ impl Lowering {
             }
             _ => None,
         }
+    }
+
+    /// Compares an integer in its own type with a constant that the type holds.
+    fn narrowed(&mut self, op: Op, arguments: &[Value]) -> Option<Value> {
+        let (function::Class::Compare, &[left, right]) = (op.class(), arguments) else {
+            return None;
+        };
+        let (side, constant) = [(0, right), (1, left)]
+            .into_iter()
+            .find_map(|(side, other)| Some((side, self.known(other)?)))?;
+        let ValueNode::Cast(DType::I64, narrow) = self.draft.values[arguments[side]].node else {
+            return None;
+        };
+        let own = self.dtype(narrow);
+        let fits =
+            own.is_integer() && own.size() < 8 && constant.cast(own).to_i64() == constant.to_i64();
+        let mut both = [fits.then(|| self.draft.values.constant(constant, own))?; 2];
+        both[side] = narrow;
+        Some(self.call(op, both))
     }
 
     /// Takes a multiple of a half.
