@@ -4,7 +4,7 @@ use crate::{Race, floats, integers, matrix};
 use indicial::prelude::*;
 
 /// The gradient by `x` of the squares of `function`'s elements, halved.
-fn gradient<S: Shape, R: Shape>(
+pub fn gradient<S: Shape, R: Shape>(
     x: &Tensor<S>,
     function: impl Fn(&Tensor<S>) -> Tensor<R>,
 ) -> Tensor<S> {

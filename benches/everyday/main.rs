@@ -7,10 +7,12 @@ mod batches;
 #[path = "../rows/clock.rs"]
 mod clock;
 mod gradients;
+mod grids;
 mod maps;
 mod reductions;
 mod series;
 mod subscripts;
+mod tables;
 
 use indicial::prelude::*;
 use std::{env, hint::black_box, time::Duration};
@@ -131,6 +133,8 @@ fn main() {
     applied::run(&mut race);
     batches::run(&mut race);
     series::run(&mut race);
+    grids::run(&mut race);
+    tables::run(&mut race);
     let Race { ratios, .. } = race;
     let mean = (ratios.iter().map(|it| it.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let cliffs = ratios.iter().filter(|&&ratio| ratio > CLIFF).count();

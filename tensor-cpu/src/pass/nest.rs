@@ -50,6 +50,8 @@ pub struct Nest {
     /// The most lanes in a run.
     pub(super) run: usize,
     pub(super) is_straight: bool,
+    /// Whether all that it does is to load adjacent elements of its result.
+    pub(super) is_copy: bool,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
     /// What to prefetch during each run: a form, and how many elements ahead of it. The two may be the same.
@@ -237,6 +239,7 @@ impl Nest {
             has_rows: false,
             run: RUN,
             is_straight: false,
+            is_copy: false,
             slots: Dims::new(),
             streams: None,
         }
@@ -327,6 +330,26 @@ impl Nest {
         }
         (self.axes, self.has_rows, self.run) = (axes, has_rows, run);
         self.is_straight = self.order == Order::Any && self.can_go_straight();
+        self.is_copy = match (&self.inputs[..], &self.sinks[..]) {
+            (
+                [
+                    BoundInput {
+                        source: Feed::Element(from),
+                        ..
+                    },
+                ],
+                [sink @ BoundSink { element: to, .. }],
+            ) => {
+                (sink.combine, sink.source, self.order)
+                    == (Combine::Store, Source::Input(0), Order::Any)
+                    && [from.dtype, to.dtype] == [to.dtype.compute(); 2]
+                    && !sink.is_read
+                    && sink.pattern.is_none()
+                    && to.guards.is_empty()
+                    && self.axes[0].steps[to.form] == 1
+            }
+            _ => false,
+        };
     }
 
     /// A map of narrow types takes more lanes at a time, unless it needs lists of positions.

@@ -17,6 +17,8 @@ use smallvec::SmallVec;
 const CHEAP: f32 = 0.2;
 /// From this length on, the rows of a position are better kept as ramps.
 const LEAST_RAMP: usize = 32;
+/// The same for the stretches of a subscript with `/` or `%`.
+const LONG_PIECE: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub enum Operand<'a> {
@@ -221,6 +223,17 @@ impl Span<'_> {
         }
     }
 
+    /// Whether a position keeps its step for so many lanes that those are best copied as one stretch.
+    fn has_long_pieces(self, position: &Position) -> bool {
+        position.terms.iter().all(|(_, computed)| match computed {
+            Computed::Lookup(element) => self.is_steady(Operand::Element(element, None)),
+            Computed::Quotient(inner, by) | Computed::Remainder(inner, by) => {
+                self.has_long_pieces(inner)
+                    && self.lanes.steps[inner.form].unsigned_abs() <= by.unsigned_abs() / LONG_PIECE
+            }
+        })
+    }
+
     /// Roughly the cycles per lane to find an operand by its strides. That cannot be done if it is uneven in a cell.
     fn plain_cost(self, operand: Operand) -> f32 {
         let of_stride = |stride: i64| match stride {
@@ -236,6 +249,7 @@ impl Span<'_> {
                     of_stride(self.lanes.steps[guard.position.form].wrapping_mul(guard.stride));
             }
         }
+        let has_long_pieces = matches!(operand, Operand::Element(element, _) if element.guards.iter().all(|it| self.has_long_pieces(&it.position)));
         let is_one_line = operand.all_forms(&mut |it| self.continues(it));
         let is_even = operand.all_forms(&mut |form| {
             let (purpose, step) = (self.forms[form].purpose, self.lanes.steps[form]);
@@ -246,6 +260,7 @@ impl Span<'_> {
                 (Purpose::Indirect, _) if self.forms[form].origin.is_some() => {
                     1.5 + of_stride(step)
                 }
+                (Purpose::Indirect, _) if has_long_pieces => 0.1,
                 (Purpose::Indirect, _) => 1.5,
             };
             let row_step = self.rows.filter(|_| !is_one_line).map(|it| it.steps[form]);

@@ -398,10 +398,12 @@ impl Walker<'_> {
         // A formula reads and writes whole groups of lanes, which a short run only has in registers.
         // So does a compiled recurrence at each of its steps.
         let is_short = total < WIDTH && !self.outputs.is_empty() || nest.order == Order::StepByRow;
-        // SAFETY: see the type. Registers hold a run of any type, and each loop matches its operands' types.
+        let result = &nest.sinks[0].element;
+        let copy = (nest.is_copy && self.is_even(result, shape)).then(|| self.first(result));
+        // SAFETY: see the type. Registers hold a run of any type, a load writes no more than its lanes, and each loop matches its operands' types.
         unsafe {
             for (number, operand) in nest.inputs.iter().enumerate() {
-                let register = self.register(number);
+                let register = copy.unwrap_or(self.register(number));
                 self.inputs[number] = match (&operand.spacing, &operand.source) {
                     (Spacing::Adjacent, Feed::Element(element))
                         if !is_short && self.is_even(element, shape) =>
@@ -436,6 +438,9 @@ impl Walker<'_> {
                         operand.stage(self.run(shape), nest.order, !is_short, register, self.lists)
                     }
                 };
+            }
+            if copy.is_some_and(|it| it.cast_const() == self.inputs[0].start) {
+                return;
             }
             // Inputs are sunk first: the formula may overwrite them.
             let free = nest.inputs.len();

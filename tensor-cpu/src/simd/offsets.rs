@@ -4,7 +4,7 @@
 //! read under a mask and permuted. Otherwise the lanes move one by one.
 
 use super::{
-    Isa,
+    Isa, RUN,
     lane::{self, ListedTransfer, OUTSIDE},
     sheet::Move,
 };
@@ -62,6 +62,14 @@ type Permuter =
 type Permuters = fn(usize, bool) -> Permuter;
 
 impl Rows<'_> {
+    /// The fewest that make whole vectors and at least so many lanes, or else all.
+    fn in_a_period(self, width: usize, least: usize) -> usize {
+        let suits = |lanes: usize| lanes >= least && lanes.is_multiple_of(width);
+        (1..self.count)
+            .find(|it| suits(it * self.first.len()))
+            .unwrap_or(self.count)
+    }
+
     /// The offsets of the first lanes. `None` if one is too far.
     fn offsets(self, len: usize) -> Option<Vec<i32>> {
         let of_row = |row: usize| {
@@ -111,7 +119,10 @@ impl Offsets {
         } else {
             [1.0, 2.0]
         };
-        let permuted = 0.6 / width as f32 + per_window * windows;
+        // Each bundle is a call, which serves all periods.
+        let periods = rows.count.min(RUN / rows.first.len()) / rows.in_a_period(width, 1);
+        let per_vector = 0.6 + 5.0 / periods.max(1) as f32;
+        let permuted = per_vector / width as f32 + per_window * windows;
         let permuter = permuter(how, dtype, isa).filter(|_| permuted < per_lane + 0.2);
         // Even one by one, each window is another cache line.
         Some((
@@ -139,8 +150,7 @@ impl Offsets {
         let width = VECTOR_BYTES / size;
         let permuter = Self::way(rows, how, dtype, isa)?.1;
         let least = if permuter.is_some() { 1 } else { LEAST_PERIOD };
-        let repeats = |count: &usize| count * len >= least && (count * len).is_multiple_of(width);
-        let count = (1..rows.count).find(repeats).unwrap_or(rows.count);
+        let count = rows.in_a_period(width, least);
         let period = rows.offsets(count * len)?;
 
         let mut bundles = Vec::new();

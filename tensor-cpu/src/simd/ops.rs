@@ -21,9 +21,7 @@ pub fn op_loop(op: Op, dtype: DType, isa: Isa) -> MapLoop {
         DType::F32 if op == Op::Pow => Some(power::<S> as MapLoop),
         DType::F32 => op.visit(Choose::<S, f32>(PhantomData)),
         DType::F64 => double::op_loop::<S>(op).or_else(|| op.visit(Choose::<S, f64>(PhantomData))),
-        DType::I32 => op.visit(Choose::<S, i32>(PhantomData)),
-        DType::I64 => op.visit(Choose::<S, i64>(PhantomData)),
-        _ => with_lane!(dtype, T => op.visit(Choose::<<S as Target>::Modest, <T as Lane>::Compute>(PhantomData))),
+        _ => with_lane!(dtype, T => op.visit(Choose::<S, <T as Lane>::Compute>(PhantomData))),
     });
     found.unwrap_or_else(|| unreachable!("elaboration never applies `{}` to {dtype}", op.name()))
 }
@@ -35,10 +33,15 @@ impl<S: Target, T: Lane> Visitor for Choose<S, T> {
 
     fn visit<F: Function>(self) -> Option<MapLoop> {
         // A constant condition, so that loops which can never run are not compiled.
-        if const { applies(F::OP.class(), T::DTYPE) } {
+        if const { !applies(F::OP.class(), T::DTYPE) } {
+            None
+        } else if const {
+            matches!(T::DTYPE, DType::F32 | DType::F64 | DType::I32 | DType::I64)
+                || is_one_instruction(F::OP)
+        } {
             Some(apply::<S, F, T>)
         } else {
-            None
+            Some(apply::<S::Modest, F, T>)
         }
     }
 }
@@ -156,11 +159,13 @@ unsafe fn power<S: Target>(inputs: *const Lanes, outputs: *const *mut u8, len: u
 
 /// Whether vectors of narrow integers have the operation, more or less.
 const fn is_one_instruction(op: Op) -> bool {
-    matches!(op.class(), Class::Compare | Class::Logic | Class::Bitwise)
-        || matches!(
-            op,
-            Op::Add | Op::Sub | Op::Mul | Op::Minimum | Op::Maximum | Op::Clamp | Op::Abs
-        )
+    matches!(
+        op.class(),
+        Class::Compare | Class::Logic | Class::Bitwise | Class::Select
+    ) || matches!(
+        op,
+        Op::Add | Op::Sub | Op::Mul | Op::Minimum | Op::Maximum | Op::Clamp | Op::Abs
+    )
 }
 
 /// The loop that converts the compute type `from` to `to`, and then to `to`'s compute type.
@@ -168,11 +173,11 @@ pub fn cast_loop(from: DType, to: DType, isa: Isa) -> MapLoop {
     with_target!(isa, S => with_lane!(from, A => with_lane!(to, B => cast_for::<S, <A as Lane>::Compute, B>())))
 }
 
-/// Only the widest vectors convert 64-bit integers. Flags are common in front of a compiled body, and `i32` around bytes.
+/// Only the widest vectors convert 64-bit integers. Flags are common around a compiled body, and `i32` or `i16` around bytes.
 fn cast_for<S: Target, A: Lane, B: Lane>() -> MapLoop {
     if const {
-        matches!(A::DTYPE, DType::I64 | DType::I32 | DType::Bool)
-            || matches!(B::DTYPE, DType::I64 | DType::I32)
+        matches!(A::DTYPE, DType::I64 | DType::I32 | DType::I16 | DType::Bool)
+            || matches!(B::DTYPE, DType::I64 | DType::I32 | DType::I16 | DType::Bool)
     } {
         cast::<S, A, B>
     } else {
