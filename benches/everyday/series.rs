@@ -15,6 +15,11 @@ pub fn run(race: &mut Race) {
     race.run("queue", || tensor! { for t { y[t] = relu(pad(y[t - 1], 0.0) + x[t] - 0.1); } y }, || {
         xs.iter().scan(0.0f32, |y, x| { *y = (*y + x - 0.1).max(0.0); Some(*y) }).collect()
     });
+    race.run("level and season", || tensor! { for t { y[t] = x[t] + 0.5 * pad(y[t - 1], 0.0) + 0.3 * pad(y[t - 48], 0.0); } y }, || {
+        let mut y = xs.clone();
+        (1..n).for_each(|t| y[t] += 0.5 * y[t - 1] + if t < 48 { 0.0 } else { 0.3 * y[t - 48] });
+        y
+    });
     let (x, xs) = floats!(f64; n);
     race.run("f64 volatility", || tensor! { for t { y[t] = 0.01 + 0.1 * square(x[t]) + 0.85 * pad(y[t - 1], 1.0); } y }, || {
         xs.iter().scan(1.0, |y, x| { *y = 0.01 + 0.1 * x * x + 0.85 * *y; Some(*y) }).collect()

@@ -29,9 +29,9 @@ pub fn bodies(plans: &[Plan]) -> Option<String> {
             Work::Kernel(kernel) => (&kernel.head, &kernel.passes[..]),
             Work::Recurrence(pass, carries) => {
                 if let Some(part) = FloatPart::of(&pass.formula)
-                    && let Some(carries) = carries.as_ref().and_then(|it| part.carries(pass, it))
+                    && let Some(stride) = carries.as_ref().and_then(|it| part.stride(pass, it))
                 {
-                    let more = format!("{}, {}", part.outputs.len(), carries.0);
+                    let more = format!("{}, {}", part.outputs.len(), stride.carries.0);
                     entries.add(&part, None, "steps", &more);
                 }
                 (&None, std::slice::from_ref(pass))

@@ -14,6 +14,16 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub struct Carries(pub u128);
 
+/// How a body goes through a recurrence.
+#[derive(Clone, Copy)]
+pub struct Stride {
+    pub carries: Carries,
+    /// So many steps need nothing of each other and count as one, as in `y[t - 24]`.
+    pub steps: usize,
+    /// The least lag among the carries that are too long for the body. No run may have more steps.
+    pub most_steps: usize,
+}
+
 impl Carries {
     pub const MOST_LAG: usize = 4;
     const LAG_BITS: usize = 3;
@@ -165,10 +175,15 @@ impl FloatPart {
             && self.inputs.iter().chain(&self.outputs).all(is_own)
     }
 
-    /// The carries of a pass whose part this is. `None` unless they go from the part straight back to it, and to nothing else.
-    pub fn carries(&self, pass: &Pass, carries: &[Carry]) -> Option<Carries> {
+    /// Takes a pass whose part this is. `None` unless its carries go from the part straight back to it, and to nothing else.
+    pub fn stride(&self, pass: &Pass, carries: &[Carry]) -> Option<Stride> {
         let Formula { steps, outputs } = &pass.formula;
-        carries.iter().try_fold(Carries(0), |all, carry| {
+        let least = carries.iter().map(|it| it.lag).min().unwrap_or(1);
+        let (short, long): (Vec<&Carry>, Vec<_>) = carries
+            .iter()
+            .partition(|it| it.lag.is_multiple_of(least) && it.lag / least <= Carries::MOST_LAG);
+        let most_steps = long.iter().map(|it| it.lag).min().unwrap_or(usize::MAX);
+        let carries = short.into_iter().try_fold(Carries(0), |all, carry| {
             let input = self
                 .inputs
                 .iter()
@@ -190,7 +205,12 @@ impl FloatPart {
                 .outputs
                 .iter()
                 .position(|&it| it == outputs[output] && is_private)?;
-            all.with(input, output, carry.lag)
+            all.with(input, output, carry.lag / least)
+        })?;
+        Some(Stride {
+            carries,
+            steps: least,
+            most_steps,
         })
     }
 

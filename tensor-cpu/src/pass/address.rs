@@ -168,10 +168,11 @@ impl<'a> Run<'a> {
         may_stay: bool,
         lists: Lists,
     ) -> *const u8 {
-        let run = self
-            .flattened(Operand::Element(element, None))
-            .unwrap_or(self);
-        let Shape { len, rows } = run.shape;
+        if let Some(line) = self.flattened(Operand::Element(element, None)) {
+            // SAFETY: see the type.
+            return unsafe { line.load(element, loader, lanes, may_stay, lists) };
+        }
+        let Shape { len, rows } = self.shape;
         let (mut start, dtype) = (lanes, element.dtype);
         // SAFETY: see the type.
         let mut load = |sheet: Option<Sheet>, rows_at: *mut u8, total: usize| unsafe {
@@ -199,18 +200,18 @@ impl<'a> Run<'a> {
             }
         };
         // SAFETY: see the type.
-        unsafe { run.sheets(element, lanes, lists, &mut load) };
+        unsafe { self.sheets(element, lanes, lists, &mut load) };
         start
     }
 
     /// Stores or adds the lanes that are in range.
     pub unsafe fn write(self, element: &Element, mover: Mover, lanes: *mut u8, lists: Lists) {
-        let run = self
-            .flattened(Operand::Element(element, None))
-            .unwrap_or(self);
         // SAFETY: see the type.
         unsafe {
-            run.sheets(element, lanes, lists, &mut |sheet, _, _| {
+            if let Some(line) = self.flattened(Operand::Element(element, None)) {
+                return line.write(element, mover, lanes, lists);
+            }
+            self.sheets(element, lanes, lists, &mut |sheet, _, _| {
                 sheet.iter().for_each(|it| mover(it))
             })
         };

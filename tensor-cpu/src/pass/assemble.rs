@@ -10,9 +10,9 @@ use crate::simd::{
 };
 use indicial_ir::{
     DType, Op,
-    floats::{FloatPart, Phase},
+    floats::{FloatPart, Phase, Stride},
     formula::{Formula, Instruction},
-    plan::{Carry, Pass, Source},
+    plan::{Carry, Input, Pass, Source},
 };
 use smallvec::SmallVec;
 
@@ -39,7 +39,7 @@ pub struct Invocation {
 #[derive(Clone, Copy)]
 pub enum Compiled {
     Lanes(BodyLoop),
-    Steps(StepLoop),
+    Steps(StepLoop, Stride),
 }
 
 pub struct BodyCall {
@@ -53,6 +53,8 @@ pub struct BodyCall {
 #[derive(Default)]
 pub struct Assembly {
     pub instructions: Vec<Invocation>,
+    /// So many of the first need only positions. Nothing overwrites their results, so those may serve several runs.
+    pub prelude: usize,
     pub body: Option<BodyCall>,
     /// They follow the instructions.
     pub steps: Vec<Step>,
@@ -63,7 +65,13 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(formula: &Formula, body: Option<(&FloatPart, Compiled)>, isa: Isa) -> Self {
+    /// The formula takes the inputs of the pass.
+    pub fn new(
+        pass: &Pass,
+        formula: &Formula,
+        body: Option<(&FloatPart, Compiled)>,
+        isa: Isa,
+    ) -> Self {
         let mut assembler = Assembler::new(formula, isa);
         if body.is_none() {
             assembler.pair_up();
@@ -72,7 +80,25 @@ impl Assembly {
             let phase_of = move |step: usize| body.map_or(Phase::Before, |it| it.0.phases[step]);
             (0..formula.steps.len()).filter(move |&step| phase_of(step) == phase)
         };
-        steps(Phase::Before).for_each(|step| assembler.step(step));
+        let mut is_prelude = vec![false; formula.steps.len()];
+        for number in steps(Phase::Before).filter(|it| !formula.outputs.contains(it)) {
+            is_prelude[number] = match &formula.steps[number].0 {
+                Instruction::Input(input) => matches!(pass.inputs[*input], Input::Position(_)),
+                Instruction::Const(_) => true,
+                step => {
+                    let varies =
+                        |&it: &usize| !matches!(formula.steps[it].0, Instruction::Const(_));
+                    step.operands().iter().all(|&it| is_prelude[it])
+                        && step.operands().iter().any(varies)
+                }
+            };
+        }
+        let (prelude, rest): (Vec<_>, Vec<_>) =
+            steps(Phase::Before).partition(|&it| is_prelude[it]);
+        prelude.iter().for_each(|&step| assembler.step(step));
+        prelude.iter().for_each(|&step| assembler.uses[step] += 1);
+        assembler.assembly.prelude = assembler.assembly.instructions.len();
+        rest.into_iter().for_each(|step| assembler.step(step));
         if let Some((part, run)) = body {
             assembler.body(part, run);
         }

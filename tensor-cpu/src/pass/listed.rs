@@ -6,7 +6,7 @@ use super::{
     nest::{BoundSink, Feed, Nest},
     points::Points,
     ramp::Shape,
-    routine::{REGISTER_BYTES, Routine},
+    routine::{REGISTER_BYTES, Registers, Routine},
 };
 use crate::simd::{
     Ahead, Lanes, Segments, WIDTH,
@@ -327,7 +327,7 @@ impl Listed {
                 inputs,
                 outputs,
                 Shape::line(self.len),
-                register(inputs.len() + outputs.len()),
+                Registers::new(register(inputs.len() + outputs.len())),
                 Ahead::NONE,
             );
             for (output, store) in &self.late {
@@ -360,7 +360,7 @@ impl Launch for Direct {
                 inputs[..self.inputs.len()].assume_init_ref(),
                 &[output],
                 Shape::line(self.len),
-                output,
+                Registers::new(output),
                 Ahead::NONE,
             )
         };

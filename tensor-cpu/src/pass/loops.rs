@@ -56,6 +56,8 @@ pub struct Needs<'a> {
     pub result: usize,
     /// The type of the first fold or scan.
     pub folds: Option<DType>,
+    /// That of the [routine](super::Routine::overhead).
+    pub overhead: f32,
     pub order: Order,
     pub isa: Option<Isa>,
     pub splits_rows: bool,
@@ -159,9 +161,7 @@ impl Needs<'_> {
                 .into_iter()
                 .chain((0..axes.len()).filter(suits).map(Some))
             {
-                let cost = self
-                    .span(&lanes, rows.map(|it| &axes[it]))
-                    .cost(&self.operands, self.folds);
+                let cost = self.span(&lanes, rows.map(|it| &axes[it])).cost(self);
                 if cost < best.as_ref().map_or(f32::INFINITY, |it| it.0) {
                     best = Some((cost, parts.clone(), rows));
                 }

@@ -52,6 +52,8 @@ pub struct Nest {
     pub(super) is_straight: bool,
     /// Whether all that it does is to load adjacent elements of its result.
     pub(super) is_copy: bool,
+    /// Whether all its positions are [tables](Spacing::Tabled).
+    pub(super) has_fixed_positions: bool,
     /// For each axis of a block, its position in the pass's indices.
     pub(super) slots: Dims,
     /// What to prefetch during each run: a form, and how many elements ahead of it. The two may be the same.
@@ -240,6 +242,7 @@ impl Nest {
             run: RUN,
             is_straight: false,
             is_copy: false,
+            has_fixed_positions: false,
             slots: Dims::new(),
             streams: None,
         }
@@ -280,6 +283,7 @@ impl Nest {
                 .iter()
                 .find(|it| it.folder.is_some())
                 .map(|it| it.element.dtype),
+            overhead: self.routine.overhead(),
             order: self.order,
             isa: (points >= settings.scaled(LEAST_FOR_PATTERNS)).then_some(settings.isa),
             splits_rows: self.is_in_place,
@@ -330,6 +334,11 @@ impl Nest {
         }
         (self.axes, self.has_rows, self.run) = (axes, has_rows, run);
         self.is_straight = self.order == Order::Any && self.can_go_straight();
+        let mut positions = self
+            .inputs
+            .iter()
+            .filter(|it| matches!(it.source, Feed::Position(_)));
+        self.has_fixed_positions = positions.all(|it| matches!(it.spacing, Spacing::Tabled(_)));
         self.is_copy = match (&self.inputs[..], &self.sinks[..]) {
             (
                 [

@@ -12,7 +12,7 @@ use crate::{
     simd::{Ahead, Body, BodyLoop, Lanes, MapLoop, Pace, RUN, WIDTH},
 };
 use indicial_ir::{
-    floats::FloatPart,
+    floats::{FloatPart, Stride},
     formula::{Formula, Instruction},
     function::Class,
     plan::{Carry, Pass},
@@ -45,6 +45,23 @@ pub struct Routine {
     cost: usize,
 }
 
+/// Initialised memory for [`Routine::registers`] registers.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub start: *mut u8,
+    /// Whether the last run in them had the same positions and the same [way](Routine::sum) to run.
+    pub hold_prelude: bool,
+}
+
+impl Registers {
+    pub fn new(start: *mut u8) -> Self {
+        Self {
+            start,
+            hold_prelude: false,
+        }
+    }
+}
+
 enum Only {
     Body(BodyLoop),
     Operation(MapLoop),
@@ -72,7 +89,12 @@ impl Routine {
             .as_ref()
             .filter(|part| summed != 0 && part.outputs == formula.outputs);
         let sum = sum.and_then(|part| Some((part, Body::find_map(bodies, part, summed, isa)?)));
-        let assembly = Assembly::new(formula, map.map(|it| (it.0, Compiled::Lanes(it.1))), isa);
+        let assembly = Assembly::new(
+            pass,
+            formula,
+            map.map(|it| (it.0, Compiled::Lanes(it.1))),
+            isa,
+        );
 
         let is_in_order = |arguments: &[Slot]| {
             (0..)
@@ -103,7 +125,7 @@ impl Routine {
             summed,
             summing: sum.map(|sum| {
                 (
-                    Assembly::new(formula, Some((sum.0, Compiled::Lanes(sum.1))), isa),
+                    Assembly::new(pass, formula, Some((sum.0, Compiled::Lanes(sum.1))), isa),
                     sum.0.is_all_of(formula),
                 )
             }),
@@ -126,10 +148,12 @@ impl Routine {
     ) -> Option<(Self, usize)> {
         let part = FloatPart::of(&pass.formula);
         let compiled = part.as_ref().and_then(|part| {
-            let run = Body::find_steps(bodies, part, part.carries(pass, carries)?, settings.isa)?;
+            let stride = part.stride(pass, carries)?;
+            let run = Body::find_steps(bodies, part, stride.carries, settings.isa)?;
             Some(Assembly::new(
+                pass,
                 &pass.formula,
-                Some((part, Compiled::Steps(run))),
+                Some((part, Compiled::Steps(run, stride))),
                 settings.isa,
             ))
         });
@@ -148,8 +172,40 @@ impl Routine {
         Some((routine, most_lanes))
     }
 
+    /// How many rows to give it if there is room for `most`, if those are the steps of a recurrence. A last run with fewer is
+    /// rounded up to whole strides.
+    pub fn steps_in_a_run(&self, most: usize) -> Option<usize> {
+        let Compiled::Steps(
+            _,
+            Stride {
+                steps, most_steps, ..
+            },
+        ) = self.assembly.body.as_ref()?.run
+        else {
+            return None;
+        };
+        let most = most.min(most_steps);
+        Some(if most < steps {
+            most
+        } else {
+            most - most % steps
+        })
+    }
+
     pub fn takes_ramp(&self, input: usize) -> bool {
         self.takes_ramp[input]
+    }
+
+    pub fn formula(&self) -> &Formula {
+        &self.formula
+    }
+
+    /// Roughly the cycles that it takes to start a run.
+    pub fn overhead(&self) -> f32 {
+        match self.only {
+            Only::Body(_) | Only::Operation(_) => 25.0,
+            Only::None => 50.0 + 20.0 * self.assembly.instructions.len() as f32,
+        }
     }
 
     pub fn outputs(&self) -> usize {
@@ -207,15 +263,14 @@ impl Routine {
     }
 
     /// # Safety
-    /// That of [`MapLoop`], with the formula's types, and ramps in registers where it takes them. `registers` must be
-    /// initialised memory for [`Self::registers`] registers.
+    /// That of [`MapLoop`], with the formula's types, and ramps in registers where it takes them.
     #[inline]
     pub unsafe fn run(
         &self,
         inputs: &[Lanes],
         outputs: &[*mut u8],
         shape: Shape,
-        registers: *mut u8,
+        registers: Registers,
         ahead: Ahead,
     ) {
         let (first, len) = (inputs.as_ptr(), shape.total());
@@ -249,7 +304,7 @@ impl Routine {
         inputs: &[Lanes],
         outputs: &[*mut u8],
         shape: Shape,
-        registers: *mut u8,
+        registers: Registers,
         ahead: Ahead,
     ) {
         let (summing, is_all) = self.summing.as_ref().expect("it can sum");
@@ -297,33 +352,40 @@ impl Routine {
         inputs: &[Lanes],
         outputs: &[*mut u8],
         shape: Shape,
-        registers: *mut u8,
+        registers: Registers,
         ahead: Ahead,
     ) {
-        let lanes =
-            &mut SmallVec::<[_; 16]>::from_elem(Lanes::UNUSED, inputs.len() + assembly.registers);
-        lanes
-            .iter_mut()
-            .zip(inputs)
-            .for_each(|(own, input)| *own = input.by_fields());
+        let lanes = &mut SmallVec::<[_; 16]>::new();
+        inputs
+            .iter()
+            .for_each(|input| lanes.push(input.by_fields()));
+        for number in 0..assembly.registers {
+            let start = registers.start.wrapping_add(number * REGISTER_BYTES);
+            lanes.push(Lanes { start, step: 1 });
+        }
         let mut machine = Machine {
             routine: self,
             assembly,
             lanes,
             inputs: inputs.len(),
             outputs,
-            registers,
+            registers: registers.start,
             shape,
         };
-        let instructions = &assembly.instructions[..];
+        let skipped = if registers.hold_prelude {
+            assembly.prelude
+        } else {
+            0
+        };
+        let instructions = &assembly.instructions[skipped..];
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(body) = &assembly.body {
-                let (before, after) = instructions.split_at(body.position);
+                let (before, after) = instructions.split_at(body.position - skipped);
                 before
                     .iter()
                     .for_each(|it| machine.execute(it, &Pace::NONE));
-                machine.call(body, ahead.or(registers));
+                machine.call(body, ahead.or(registers.start));
                 return after.iter().for_each(|it| machine.execute(it, &Pace::NONE));
             }
             if !ahead.is_none() && assembly.pace > 0 && self.lane_bytes == size_of::<f32>() {
@@ -471,7 +533,13 @@ impl Machine<'_> {
             let Shape { len, rows } = self.shape;
             match body.run {
                 Compiled::Lanes(run) => run(arguments, constants, results, len * rows, ahead),
-                Compiled::Steps(run) => run(arguments, constants, results, len, rows),
+                Compiled::Steps(run, Stride { steps, .. }) => run(
+                    arguments,
+                    constants,
+                    results,
+                    len * steps.min(rows),
+                    rows.div_ceil(steps),
+                ),
             }
         }
     }

@@ -3,9 +3,12 @@
 //! A *pattern* is a table of where the lanes of every run lie. It lets the lanes run along a *cell*: several short axes that
 //! no one stride walks, such as those of a transposed 3 x 3 matrix.
 
-use super::{loops::LoopAxis, points::Points};
+use super::{
+    loops::{LoopAxis, Needs},
+    points::Points,
+};
 use crate::simd::{
-    Isa, LONGEST_RUN, RUN, WIDTH,
+    Isa, LONGEST_RUN, RUN, SHORT_ROW, WIDTH,
     offsets::{Offsets, Rows},
     sheet::Move,
 };
@@ -289,8 +292,16 @@ impl Span<'_> {
         }
     }
 
-    /// Roughly the cycles per point, apart from the formula, if it `folds` that type. It is infinite if the lanes cannot run so.
-    pub fn cost(self, operands: &[Operand], folds: Option<DType>) -> f32 {
+    /// Roughly the cycles per point, apart from the formula's own work. It is infinite if the lanes cannot run so.
+    pub fn cost(
+        self,
+        Needs {
+            operands,
+            folds,
+            overhead,
+            ..
+        }: &Needs,
+    ) -> f32 {
         let Self { lanes, rows, .. } = self;
         let of_operand = |&operand: &Operand| {
             let plain = self.plain_cost(operand);
@@ -298,16 +309,30 @@ impl Span<'_> {
         };
         let per_row = match rows {
             Some(rows) if rows.is_serial == lanes.is_serial || folds.is_none() => 0.0,
+            Some(_) if !lanes.is_serial && lanes.len < SHORT_ROW => 0.2 * lanes.len as f32,
             Some(_) if lanes.len <= 4 => 2.0,
-            Some(_) if lanes.is_serial && folds == Some(DType::F32) => 4.0,
+            Some(_) if lanes.is_serial && *folds == Some(DType::F32) => 4.0,
             Some(_) => 10.0,
             None => 0.0,
         };
         let len = lanes.len.clamp(1, RUN);
         let total = len * rows.map_or(1, |rows| rows.len.clamp(1, RUN / len));
         let padding = if total < WIDTH { 2.0 } else { 1.0 };
-        let per_run = (40.0 + 20.0 * self.forms.len() as f32) * padding
-            + if lanes.is_serial { 40.0 } else { 0.0 };
-        operands.iter().map(of_operand).sum::<f32>() + per_row / len as f32 + per_run / total as f32
+        let moving: f32 = operands.iter().map(of_operand).sum();
+        let is_plain =
+            |it: &Operand| matches!(it, Operand::Element(element, _) if element.guards.is_empty());
+        let goes_straight = rows.is_none()
+            && folds.is_none()
+            && moving == 0.0
+            && len >= WIDTH
+            && operands.iter().all(is_plain);
+        let per_run = match goes_straight {
+            true => overhead + 3.0 * operands.len() as f32,
+            false => {
+                (overhead + 15.0 + 20.0 * self.forms.len() as f32) * padding
+                    + if lanes.is_serial { 40.0 } else { 0.0 }
+            }
+        };
+        moving + per_row / len as f32 + per_run / total as f32
     }
 }

@@ -112,7 +112,7 @@ unsafe fn call<F: Function, T: Lane>(x: *const u8, y: *const u8, z: *const u8, r
     // SAFETY: the promise of `Scalar`. A select's first argument and a comparison's result are flags.
     unsafe {
         let read = |lane: *const u8| lane.cast::<T>().read();
-        match F::OP.class() {
+        match const { F::OP.class() } {
             Class::Select => result
                 .cast::<T>()
                 .write(read(if x.read() != 0 { y } else { z })),

@@ -5,11 +5,15 @@
 use super::{
     nest::{Feed, Nest, Spacing},
     ramp::Shape,
+    routine::Registers,
     stage::spread,
     walk::{Folding, Level, Walker},
 };
 use crate::simd::{Ahead, Lanes, RUN, WIDTH};
-use indicial_ir::plan::{Combine, Source};
+use indicial_ir::{
+    DType,
+    plan::{Combine, Source},
+};
 use smallvec::SmallVec;
 
 /// A register holds a group of lanes for each of so many rows.
@@ -40,7 +44,7 @@ impl Nest {
 
 impl Walker<'_> {
     /// Runs a level whose every position is one run of `len` lanes, from [`WIDTH`] to [`RUN`], and whole groups if it
-    /// is in place. Folds across the lanes are finished, and those along them go on.
+    /// is in place and folds. Folds across the lanes are finished, and those along them go on.
     ///
     /// # Safety
     /// See the type. The nest must [suit it](Nest::can_go_straight).
@@ -52,6 +56,55 @@ impl Walker<'_> {
             self.advance(level.steps, rows as i64);
         }
         self.advance(level.steps, (level.len as i64).wrapping_neg());
+    }
+
+    /// Runs the formula in place on the whole groups, and then on a last one. That overlaps the group before and spoils it, so
+    /// that one is put back.
+    unsafe fn in_two_parts(&mut self, len: usize, registers: Registers, ahead: Ahead) {
+        let (routine, whole) = (&self.nest.routine, len - len % WIDTH);
+        let (mut inputs, mut outputs) = (
+            SmallVec::<[Lanes; 12]>::new(),
+            SmallVec::<[*mut u8; 4]>::new(),
+        );
+        // SAFETY: the promise of `go_straight`. Without folds each output is direct, which leaves its register free.
+        unsafe {
+            routine.run(
+                self.inputs,
+                self.outputs,
+                Shape::line(whole),
+                registers,
+                ahead,
+            );
+            for (lanes, dtype) in self.inputs.iter().zip(routine.formula().input_types()) {
+                let start = lanes.start.add(lanes.step * (len - WIDTH) * dtype.size());
+                inputs.push(Lanes { start, ..*lanes });
+            }
+            let sizes = || {
+                self.outputs
+                    .iter()
+                    .zip(routine.formula().output_types().map(DType::size))
+                    .enumerate()
+            };
+            let spare = |number: usize| self.register(self.inputs.len() + number);
+            for (number, (output, size)) in sizes() {
+                output
+                    .add((whole - WIDTH) * size)
+                    .copy_to_nonoverlapping(spare(number), WIDTH * size);
+                outputs.push(output.add((len - WIDTH) * size));
+            }
+            routine.run(
+                &inputs,
+                &outputs,
+                Shape::line(WIDTH),
+                registers,
+                Ahead::NONE,
+            );
+            for (number, (output, size)) in sizes() {
+                output
+                    .add((whole - WIDTH) * size)
+                    .copy_from_nonoverlapping(spare(number), WIDTH * size);
+            }
+        }
     }
 
     unsafe fn straight_rows(&mut self, steps: &[i64], Shape { len, rows }: Shape) {
@@ -115,7 +168,7 @@ impl Walker<'_> {
             let ahead_steps = nest
                 .streams
                 .map_or([0; 2], |both| both.map(|it| bytes(it.0)));
-            let registers = self.register(free + self.outputs.len());
+            let registers = Registers::new(self.register(free + self.outputs.len()));
             let folds = nest
                 .sinks
                 .iter()
@@ -127,6 +180,9 @@ impl Walker<'_> {
                     true => nest
                         .routine
                         .sum(self.inputs, self.outputs, shape, registers, ahead),
+                    false if nest.is_in_place && !len.is_multiple_of(WIDTH) => {
+                        self.in_two_parts(len, registers, ahead)
+                    }
                     false => nest
                         .routine
                         .run(self.inputs, self.outputs, shape, registers, ahead),

@@ -7,7 +7,7 @@ use super::{
     memory::{Base, TaskMemory},
     nest::{BoundInput, BoundSink, Feed, Nest, Spacing},
     ramp::Shape,
-    routine::REGISTER_BYTES,
+    routine::{REGISTER_BYTES, Registers},
     stage::spread,
 };
 use crate::{
@@ -104,6 +104,7 @@ impl Nest {
             states,
             lists: Lists(states.wrapping_add(folds * FOLD_STATE_BYTES).cast()),
             piece,
+            last_run: (0, false),
         };
         // SAFETY: the caller's promise.
         unsafe { walker.enter(0, Shape::line(if self.has_rows { len } else { 1 })) };
@@ -112,11 +113,12 @@ impl Nest {
     /// If there is room, they make whole groups of lanes.
     fn rows_in_a_run(&self, len: usize) -> usize {
         let (most, multiple) = (self.run / len.max(1), WIDTH * self.run / RUN);
-        if most < 2 * multiple {
+        let rows = if most < 2 * multiple {
             most
         } else {
             most - most % multiple
-        }
+        };
+        self.routine.steps_in_a_run(most).unwrap_or(rows)
     }
 }
 
@@ -165,6 +167,8 @@ pub(super) struct Walker<'a> {
     states: *mut u8,
     lists: Lists,
     piece: usize,
+    /// Its lanes, and whether a body summed them.
+    last_run: (usize, bool),
 }
 
 impl Walker<'_> {
@@ -356,8 +360,8 @@ impl Walker<'_> {
                 ([], Some(at)) if at <= depth && self.folding == Folding::Along => outer.len,
                 _ => 0,
             };
-            if (WIDTH..=RUN).contains(&len) && (!self.nest.is_in_place || len.is_multiple_of(WIDTH))
-            {
+            let is_uneven = self.nest.is_in_place && !len.is_multiple_of(WIDTH);
+            if (WIDTH..=RUN).contains(&len) && (!is_uneven || self.result_level.is_none()) {
                 // SAFETY: see the type.
                 return unsafe { self.go_straight(level, len) };
             }
@@ -466,8 +470,12 @@ impl Walker<'_> {
                 return;
             }
             let ahead = self.ahead();
-            let registers = self.register(free + self.outputs.len());
             let sums = self.folding == Folding::Across && nest.routine.can_sum(total);
+            let registers = Registers {
+                start: self.register(free + self.outputs.len()),
+                hold_prelude: std::mem::replace(&mut self.last_run, (total, sums)) == (total, sums)
+                    && nest.has_fixed_positions,
+            };
             match sums {
                 true => nest
                     .routine

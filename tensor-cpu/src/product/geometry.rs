@@ -168,17 +168,26 @@ impl Geometry {
         if let Some(stride) = even_stride(axes.iter().map(|&it| (self.sizes[it], strides[it]))) {
             return offsets.extend(range.map(|at| at as isize * stride));
         }
-        let (inner, mut at) = (axes[axes.len() - 1], range.start);
+        let stride =
+            |axes: &[usize]| even_stride(axes.iter().map(|&it| (self.sizes[it], strides[it])));
+        let (outer, inner, stride) = (1..axes.len())
+            .find_map(|first| {
+                Some((
+                    &axes[..first],
+                    self.volume(&axes[first..]),
+                    stride(&axes[first..])?,
+                ))
+            })
+            .expect("the last axis has one stride");
+        let mut at = range.start;
         while at < range.end {
-            let (mut rest, mut first) = (at, 0);
-            for &axis in axes.iter().rev() {
-                (rest, first) = (
-                    rest / self.sizes[axis],
-                    first + (rest % self.sizes[axis]) as isize * strides[axis],
-                );
+            let (mut rest, mut first) = (at / inner, (at % inner) as isize * stride);
+            for &axis in outer.iter().rev() {
+                first += (rest % self.sizes[axis]) as isize * strides[axis];
+                rest /= self.sizes[axis];
             }
-            let count = (self.sizes[inner] - at % self.sizes[inner]).min(range.end - at);
-            offsets.extend((0..count as isize).map(|n| first + n * strides[inner]));
+            let count = (inner - at % inner).min(range.end - at);
+            offsets.extend((0..count as isize).map(|n| first + n * stride));
             at += count;
         }
     }

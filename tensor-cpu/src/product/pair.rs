@@ -87,7 +87,7 @@ impl Multiplier for Epilogue<'_> {
                     head = plain(frame, &factors);
                     let [left, right] = factors.each_ref().map(|it| frame.strided(it, &indices));
                     let geometry = left.zip(right).and_then(|it| geometry(frame, it.into()));
-                    chosen = geometry.map(|mut it| (choose(frame, &mut it, dtype), it));
+                    chosen = geometry.and_then(|mut it| Some((choose(frame, &mut it, dtype)?, it)));
                 }
             }
             match chosen {
@@ -131,8 +131,8 @@ fn sliding(
     Some((method, geometry))
 }
 
-/// Picks the method, and turns the product the way that suits it.
-fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Box<dyn Method> {
+/// Picks the method, and turns the product the way that suits it. `None` if it is quicker as a plain pass.
+fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Option<Box<dyn Method>> {
     let (rows, columns) = (
         geometry.volume(&geometry.rows),
         geometry.volume(&geometry.columns),
@@ -147,12 +147,10 @@ fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Box<dyn Metho
         geometry.transpose();
     }
     match (dtype, Direct::new(geometry)) {
-        (DType::F64, _) => {
-            by_tiles::<f64>(geometry).unwrap_or_else(|| Box::new(Portable::<f64>::new()))
-        }
-        (_, Some(direct)) => Box::new(direct),
-        _ if let Some(rounded) = on_integers(frame, geometry) => rounded,
-        _ => by_tiles::<f32>(geometry).unwrap_or_else(|| Box::new(Portable::<f32>::new())),
+        (DType::F64, _) => by_tiles::<f64>(geometry, Box::new(Portable::<f64>::new())),
+        (_, Some(direct)) => Some(Box::new(direct)),
+        _ if let Some(rounded) = on_integers(frame, geometry) => Some(rounded),
+        _ => by_tiles::<f32>(geometry, Box::new(Portable::<f32>::new())),
     }
 }
 
@@ -169,9 +167,16 @@ fn on_integers(_: &Frame, _: &mut Geometry) -> Option<Box<dyn Method>> {
     None
 }
 
-fn by_tiles<T: Real>(geometry: &mut Geometry) -> Option<Box<dyn Method>> {
-    Some(match Windows::<T>::new(geometry) {
-        Some(windows) => Box::new(windows),
-        None => Box::new(Matrix::<T>::new(geometry)?),
-    })
+fn by_tiles<T: Real>(
+    geometry: &mut Geometry,
+    portable: Box<dyn Method>,
+) -> Option<Box<dyn Method>> {
+    if let Some(windows) = Windows::<T>::new(geometry) {
+        return Some(Box::new(windows));
+    }
+    // With one row, each element that was packed would be used once.
+    if geometry.volume(&geometry.rows) == 1 && geometry.operands[1].dtype.quantization().is_none() {
+        return None;
+    }
+    Some(Matrix::<T>::new(geometry).map_or(portable, |it| Box::new(it)))
 }

@@ -16,6 +16,7 @@ use indicial_ir::{
     function::{Add, Function, Maximum, Minimum, Mul},
     plan::Fold,
 };
+use std::mem::MaybeUninit;
 
 /// The runs that a short total takes before it is added to the long one.
 const SHORT_TOTAL: usize = 64;
@@ -24,6 +25,9 @@ const ACCUMULATORS: usize = 32;
 
 /// Up to this many lanes are folded with eight accumulators.
 const LONGEST_FEW: usize = 128;
+
+/// Adjacent rows that are shorter than this are folded many at a time.
+pub const SHORT_ROW: usize = 32;
 
 /// The hardware stops fetching ahead at the end of each page.
 const BYTES_AHEAD: usize = 2048;
@@ -343,6 +347,16 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
     pitch: isize,
     count: usize,
 ) {
+    if width < SHORT_ROW && pitch == width as isize && count >= 16 {
+        // SAFETY: the promise of `Folder`.
+        return unsafe {
+            short_rows::<S, F, T>(
+                state,
+                std::slice::from_raw_parts(lanes.cast(), width * count),
+                width,
+            )
+        };
+    }
     // Several streams at once keep more reads in flight, and touch the totals less often.
     const STREAMS: usize = 8;
     let (row, groups) = (
@@ -372,6 +386,37 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
         );
         (groups * STREAMS..count)
             .for_each(|number| along::<S, F, T>(state, row(number).cast(), width));
+    }
+}
+
+/// Folds the second half of the rows into the first, again and again, so that the vectors are full.
+unsafe fn short_rows<S: Target, F: Function, T: Lane>(state: *mut u8, lanes: &[T], width: usize) {
+    let mut room = [MaybeUninit::<T>::uninit(); 2 * RUN];
+    for part in lanes.chunks(RUN / width * 2 * width) {
+        let (mut from, mut rows) = (part.as_ptr(), part.len() / width);
+        let mut to = room.as_mut_ptr().cast::<T>();
+        // SAFETY: the promise of `Folder`. The halves add up to less than the part, and each is written before it is read.
+        unsafe {
+            vectorised!(S, {
+                while rows > 1 {
+                    let half = rows / 2 * width;
+                    for n in 0..half {
+                        to.add(n).write(combine::<F, T>(
+                            from.add(n).read(),
+                            from.add(half + n).read(),
+                        ));
+                    }
+                    for n in 0..rows % 2 * width {
+                        to.add(n).write(combine::<F, T>(
+                            to.add(n).read(),
+                            from.add(2 * half + n).read(),
+                        ));
+                    }
+                    (from, to, rows) = (to, to.add(half), rows / 2);
+                }
+                along::<S, F, T>(state, from.cast(), width)
+            });
+        }
     }
 }
 

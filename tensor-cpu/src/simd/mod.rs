@@ -23,7 +23,7 @@ pub(crate) mod vector;
 mod window;
 
 pub use body::{Body, CompiledTile, DEPTH, Formula, ROW_PITCH, Tiler};
-pub use fold::{FOLD_STATE_BYTES, Folder, Segments};
+pub use fold::{FOLD_STATE_BYTES, Folder, SHORT_ROW, Segments};
 pub use fused::fused_loop;
 pub use isa::Isa;
 pub use matmul::{Matmul, TILE_ROWS};
