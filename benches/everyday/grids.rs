@@ -27,6 +27,17 @@ pub fn run(race: &mut Race) {
     race.run("pixel shuffle", || tensor!(y[c, i < {2 * n}, j < {2 * n}] = x[c, 2 * (i % 2) + j % 2, i / 2, j / 2]), || {
         matrix(8 * n, 2 * n, |row, j| { let (c, i) = (row / (2 * n), row % (2 * n)); xs[((4 * c + 2 * (i % 2) + j % 2) * n + i / 2) * n + j / 2] })
     });
+    let ((x, xs), (w, ws)) = (floats!(32, 56, 56), floats!(32, 3, 3));
+    race.run("padded depthwise 3 x 3", || tensor!(y[c, i < 56, j < 56] = pad(x[c, i + p - 1, j + q - 1], 0.0) * w[c, p, q]), || {
+        let mut y = vec![0.0; xs.len()];
+        for (row, line) in y.chunks_mut(56).enumerate() {
+            for tap in (0..9).filter(|tap| (1..57).contains(&(row % 56 + tap / 3))) {
+                let from = &xs[(row + tap / 3 - 1) * 56..][usize::from(tap % 3 == 2)..56];
+                line[usize::from(tap % 3 == 0)..].iter_mut().zip(from).for_each(|(y, x)| *y += x * ws[row / 56 * 9 + tap]);
+            }
+        }
+        y
+    });
     let (v, vs) = floats!(66, 66, 66);
     race.run(
         "Laplacian in space",

@@ -15,7 +15,7 @@ pub use core::{
     marker::PhantomData,
     primitive::{str as Text, usize as Count},
 };
-pub use indicial_cpu::{Body, Formula, Isa, Real, Settings};
+pub use indicial_cpu::{Body, BodyNumber, Formula, Isa, Real, Settings};
 pub use indicial_ir::{function, types};
 pub use indicial_shapes::{Const, expression, rules, slice};
 

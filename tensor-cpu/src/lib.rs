@@ -23,4 +23,4 @@ use indicial_runtime::blocks;
 pub use backend::DEVICE;
 pub use code::Hints;
 pub use settings::Settings;
-pub use simd::{Body, Formula, Isa, Real};
+pub use simd::{Body, BodyNumber, Formula, Isa, Real};

@@ -28,8 +28,9 @@ pub fn bodies(plans: &[Plan]) -> Option<String> {
         let (head, passes) = match &step.work {
             Work::Kernel(kernel) => (&kernel.head, &kernel.passes[..]),
             Work::Recurrence(pass, carries) => {
-                if let Some(part) = FloatPart::of(&pass.formula)
-                    && let Some(stride) = carries.as_ref().and_then(|it| part.stride(pass, it))
+                if let Some((part, stride)) = carries
+                    .as_ref()
+                    .and_then(|it| FloatPart::of_recurrence(pass, it))
                 {
                     let more = format!("{}, {}", part.outputs.len(), stride.carries.0);
                     entries.add(&part, None, "steps", &more);
@@ -101,9 +102,13 @@ impl Entries {
             );
             next
         });
+        let number_type = match part.dtype.is_float() {
+            true => REAL.into(),
+            false => format!("{LIBRARY}::types::{}", part.dtype),
+        };
         let fingerprint = part.formula.fingerprint();
         let call = format!(
-            "{LIBRARY}::Body::{constructor}::<{REAL}, __F{number}, {inputs}, {constants}, {more}>({fingerprint}u64)"
+            "{LIBRARY}::Body::{constructor}::<{number_type}, __F{number}, {inputs}, {constants}, {more}>({fingerprint}u64)"
         );
         if self.printed.insert(call.clone()) {
             self.calls.push(call);
@@ -139,8 +144,9 @@ fn scalar(part: &FloatPart, factors: Option<[usize; 2]>) -> String {
     }
     let (constants, outputs) = (part.constants.len(), formula.outputs.len());
     let results: Vec<_> = formula.outputs.iter().map(name).collect();
-    let signature =
-        format!("<T: {LIBRARY}::Real>(__inputs: [T; {inputs}], __constants: [T; {constants}])");
+    let signature = format!(
+        "<T: {LIBRARY}::BodyNumber>(__inputs: [T; {inputs}], __constants: [T; {constants}])"
+    );
     let factors = factors.map_or(String::new(), |[a, b]| {
         let (a, b) = (name(&a), name(&b));
         format!("#[inline(always)] fn factors{signature} -> ::core::option::Option<[T; 2]> {{ {lets} ::core::option::Option::Some([{a}, {b}]) }}")

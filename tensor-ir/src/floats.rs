@@ -83,8 +83,25 @@ impl FloatPart {
         let dtype = [DType::F64, DType::F32]
             .into_iter()
             .max_by_key(|&it| count(it));
-        let dtype = dtype.filter(|&it| count(it) > 0)?;
+        Self::in_type(whole, dtype.filter(|&it| count(it) > 0)?)
+    }
 
+    /// The part that goes through the steps of a recurrence. If that carries integers, the part is its work on those.
+    pub fn of_recurrence(pass: &Pass, carries: &[Carry]) -> Option<(Self, Stride)> {
+        let part = match pass.formula.input_types().nth(carries.first()?.input)? {
+            // A vector would divide lane by lane.
+            dtype @ (DType::I32 | DType::I64) => {
+                Self::in_type(&pass.formula, dtype).filter(|it| it.calls().all(|op| op != Op::Div))
+            }
+            _ => Self::of(&pass.formula),
+        }?;
+        let stride = part.stride(pass, carries)?;
+        Some((part, stride))
+    }
+
+    fn in_type(whole: &Formula, dtype: DType) -> Option<Self> {
+        let steps = &whole.steps;
+        let operand_type = |step: &Instruction| step.operands().last().map(|&it| steps[it].1);
         let mut phases = Vec::with_capacity(steps.len());
         for (step, own) in steps {
             let has = |phase| step.operands().iter().any(|&it| phases[it] == phase);
@@ -176,7 +193,7 @@ impl FloatPart {
     }
 
     /// Takes a pass whose part this is. `None` unless its carries go from the part straight back to it, and to nothing else.
-    pub fn stride(&self, pass: &Pass, carries: &[Carry]) -> Option<Stride> {
+    fn stride(&self, pass: &Pass, carries: &[Carry]) -> Option<Stride> {
         let Formula { steps, outputs } = &pass.formula;
         let least = carries.iter().map(|it| it.lag).min().unwrap_or(1);
         let (short, long): (Vec<&Carry>, Vec<_>) = carries

@@ -33,7 +33,7 @@ impl Int {
         }
     }
 
-    fn times(&self, other: &Self) -> Self {
+    pub(crate) fn times(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Literal(1), factor) | (factor, Self::Literal(1)) => factor.clone(),
             _ => Self::Product(vec![self.clone(), other.clone()]),

@@ -7,7 +7,24 @@ use indicial_ir::{plan::Plan, *};
 
 /// A constant expression of type `&[Body]`, unless there are none.
 pub fn likely(program: &Program) -> Option<String> {
-    let mut tensors = vec![(DType::F32, 0); program.tensors.len()];
+    let mut plans = with_gradient(program).unwrap_or_default();
+    // The interpreter is slow only on the integers of a recurrence.
+    if recurrence::reads_early(program) {
+        let guesses =
+            [DType::I32, DType::I64].map(|it| elaborate(program, &signature(program, it)));
+        let typed = guesses.into_iter().flatten().filter(|it| {
+            it.dtypes
+                .iter()
+                .all(|it| it.is_integer() || *it == DType::Bool)
+        });
+        plans.extend(typed.map(Plan::new));
+    }
+    body::bodies(&plans)
+}
+
+/// Whatever is not a position or a condition has this type.
+fn signature(program: &Program, dtype: DType) -> Signature {
+    let mut tensors = vec![(dtype, 0); program.tensors.len()];
     for statement in &program.statements {
         statement.for_each_access(&mut |access| {
             tensors[access.tensor].1 = tensors[access.tensor].1.max(access.subscripts.len());
@@ -28,10 +45,14 @@ pub fn likely(program: &Program) -> Option<String> {
             }
         });
     }
-    let signature = Signature {
+    Signature {
         operands: program.operands().map(|tensor| tensors[tensor]).collect(),
-        numbers: vec![DType::F32; program.numbers],
-    };
+        numbers: vec![dtype; program.numbers],
+    }
+}
+
+fn with_gradient(program: &Program) -> Option<Vec<Plan>> {
+    let signature = signature(program, DType::F32);
     let typed = elaborate(program, &signature).ok();
     let typed = typed.filter(|typed| !complex::is_used(typed))?;
     // A write to the caller's tensor is seldom differentiated.
@@ -50,5 +71,5 @@ pub fn likely(program: &Program) -> Option<String> {
             .into_iter()
             .flat_map(|it| [it.forward, it.backward]),
     );
-    body::bodies(&programs.map(Plan::new).collect::<Vec<_>>())
+    Some(programs.map(Plan::new).collect())
 }

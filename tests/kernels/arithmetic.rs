@@ -196,3 +196,69 @@ fn narrowing_to_bf16_rounds_as_the_half_crate_does() {
         }
     });
 }
+
+#[test]
+fn whole_exponents_that_vary_keep_the_special_cases_of_pow() {
+    let bases = [
+        0.0,
+        -0.0,
+        1.5,
+        -0.7,
+        3e38,
+        -1e-30,
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+        f32::NAN,
+    ];
+    let x = vector(&bases);
+    for last in [15, 16] {
+        on_every_path(|| {
+            let y = tensor!(y[i, p < {last + 1}] = pow(x[i], index(p) as f32)).to_vec();
+            for (at, found) in y.into_iter().enumerate() {
+                let exact = f64::from(bases[at / (last + 1)]).powi((at % (last + 1)) as i32) as f32;
+                assert!(
+                    found.to_bits().abs_diff(exact.to_bits()) <= 4
+                        || found.is_nan() && exact.is_nan(),
+                    "{at}: {found}, not {exact}"
+                );
+            }
+        });
+    }
+}
+
+#[test]
+fn bytes_of_any_length_compare_and_blend_as_wide_integers_do() {
+    for len in [15, 64, 80, 131, 4097, 9000] {
+        let [xs, ys] = [1, 2].map(|seed| {
+            Vec::from_iter((0..len).scan(fastrand::Rng::with_seed(seed), |rng, _| Some(rng.u8(..))))
+        });
+        let (x, y) = (vector(&xs), vector(&ys));
+        let each = |function: fn(i32, i32) -> i32| {
+            Vec::from_iter(
+                xs.iter()
+                    .zip(&ys)
+                    .map(|(&x, &y)| function(x.into(), y.into()) as u8),
+            )
+        };
+        on_every_path(|| {
+            let found = tensor!(
+                z[i] = if x[i] > 100 && 200 != y[i] && x[i] < 300 && y[i] > -1 {
+                    x[i] >> 1
+                } else {
+                    y[i]
+                }
+            );
+            assert_eq!(
+                found.to_vec(),
+                each(|x, y| if x > 100 && y != 200 { x >> 1 } else { y })
+            );
+            let found = tensor!(z[i] = clamp((x[i] as i32 * 5 - y[i] as i32) / 3, 0, 255) as u8);
+            assert_eq!(found.to_vec(), each(|x, y| ((x * 5 - y) / 3).clamp(0, 255)));
+            let found = tensor!(z[i] = ((x[i] as i32 * y[i] as i32 * 3 + 1) >> 10) as u8);
+            assert_eq!(found.to_vec(), each(|x, y| (x * y * 3 + 1) >> 10));
+            let mut sum = vector(&xs);
+            tensor!(mut sum[i] += y[i]);
+            assert_eq!(sum.to_vec(), each(|x, y| x + y));
+        });
+    }
+}

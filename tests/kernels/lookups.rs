@@ -76,44 +76,25 @@ fn one_position_out_of_range_among_many_is_an_error() {
 }
 
 #[test]
-fn reductions_and_scans_of_short_rows() {
-    for width in [2, 3, 5, 10, 17, 32] {
-        let x = random_of((Dyn::<'_'>(1201), Dyn::<'_'>(width)), 1);
-        let at = reader(&x);
-        on_every_path(|| {
-            assert_matches(&x.cumsum::<1>(), 1e-5, |[n, c]| sum(c + 1, |k| at([n, k])));
-            assert_matches(&x.softmax::<1>(), 1e-6, |[n, c]| {
-                at([n, c]).exp() / sum(width, |k| at([n, k]).exp())
-            });
-            assert_matches(&x.argmin::<1>(), 0.0, |[n]| {
-                let least = (0..width).min_by(|&a, &b| at([n, a]).total_cmp(&at([n, b])));
-                least.unwrap() as f64
-            });
-        });
-    }
-}
-
-#[test]
-fn a_recurrence_of_few_lanes_keeps_its_order() {
-    for lanes in [1, 3] {
-        let x = random_of((Dyn::<'_'>(2500), Dyn::<'_'>(lanes)), 1);
-        let at = reader(&x);
-        let mut expected = vec![vec![1.0f64, 1.0]; lanes];
-        for (lane, h) in expected.iter_mut().enumerate() {
-            (0..2500)
-                .for_each(|t| h.push((0.7 * h[t + 1] - 0.2 * h[t]).tanh() + at([t, lane]).exp()));
-        }
-        on_every_path(|| {
-            let h = tensor! {
-                for t { h[t, c] = tanh(0.7 * pad(h[t - 1, c], 1.0) - 0.2 * pad(h[t - 2, c], 1.0)) + exp(x[t, c]); }
-                h
+fn the_gradient_through_a_quotient_or_a_remainder_is_a_sum() {
+    for (rows, columns, by) in [(12, 35, 5), (12, 34, 5), (11, 70, 10), (12, 7, 1)] {
+        let x = random_of((Dyn::<'_'>(4), Dyn::<'_'>(7)), 1).requires_grad();
+        let seed = random_of((Dyn::<'_'>(rows), Dyn::<'_'>(columns)), 2);
+        let at = reader(&seed);
+        let y = tensor!(y[i < rows, j < columns] = square(x[i % 4, j / {by}]));
+        let (gradients, trace) = indicial::trace(|| y.backward_with(&seed));
+        let xs = reader(&x);
+        assert_matches(&gradients.of(&x), 1e-5, |[a, b]| {
+            let term = |i, j| {
+                if (i % 4, j / by) == (a, b) {
+                    at([i, j])
+                } else {
+                    0.0
+                }
             };
-            assert_matches(&h, 1e-5, |[t, c]| expected[c][t + 2]);
-            let later =
-                tensor! { for t.rev() { g[t, c] = x[t, c] + 0.5 * pad(g[t + 1, c], 0.0); } g };
-            assert_matches(&later, 1e-5, |[t, c]| {
-                sum(30.min(2500 - t), |k| at([t + k, c]) * 0.5f64.powi(k as i32))
-            });
+            2.0 * xs([a, b]) * sum(rows, |i| sum(columns, |j| term(i, j)))
         });
+        let covers = rows == 12 && columns == 7 * by;
+        assert_eq!(trace.to_string().contains("scatter"), !covers, "{trace}");
     }
 }

@@ -6,7 +6,9 @@ mod lookups;
 mod masks;
 mod products;
 mod quantized;
+mod recurrences;
 mod rows;
+mod short_axes;
 mod stream_spellings;
 mod streams;
 #[allow(dead_code)]

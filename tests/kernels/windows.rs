@@ -58,7 +58,7 @@ fn convolutions_and_their_gradients_match_plain_loops() {
     }
 }
 
-/// Images with their channels first or last, each border and stride, and now and then a weight or a pixel that is not finite.
+/// Images with their channels first or last, each border, stride and dilation, and now and then a weight or a pixel that is not finite.
 #[test]
 fn convolutions_of_many_channels_match_plain_loops() {
     for seed in 0..24 {
@@ -67,9 +67,13 @@ fn convolutions_of_many_channels_match_plain_loops() {
             [(); 2].map(|()| [9, 13, 17, 70][rng.usize(..3 + usize::from(seed % 8 == 0))]);
         let [[tall, si, pi], [wide, sj, pj]] =
             [(); 2].map(|()| [rng.usize(1..5), rng.usize(1..4), rng.usize(..3)]);
-        let (height, width) = (7 * si + rng.usize(2..5), 7 * sj + rng.usize(2..5));
+        let di = 1 + seed as usize / 2 % 3;
+        let (height, width) = (
+            7 * si + 3 * (di - 1) + rng.usize(2..5),
+            7 * sj + rng.usize(2..5),
+        );
         let (m, n) = (
-            (height + 2 * pi - tall) / si + 1,
+            (height + 2 * pi - (tall - 1) * di - 1) / si + 1,
             (width + 2 * pj - wide) / sj + 1,
         );
         let any = Dyn::<'_'>;
@@ -96,7 +100,7 @@ fn convolutions_of_many_channels_match_plain_loops() {
                 tap / (tall * wide),
                 out / (m * n) % outputs * taps + tap,
             );
-            let i = (out / n % m * si + tap / wide % tall).wrapping_sub(pi);
+            let i = (out / n % m * si + tap / wide % tall * di).wrapping_sub(pi);
             let j = (out % n * sj + tap % wide).wrapping_sub(pj);
             let is_inside = i < height && j < width;
             let value = if is_inside { pixel([b, c, i, j]) } else { 0.0 };
@@ -110,7 +114,7 @@ fn convolutions_of_many_channels_match_plain_loops() {
         macro_rules! check {
             ($E:ty) => {{
                 let [x, w] = [&x, &w].map(|it| it.cast::<$E>().requires_grad());
-                let y = tensor!(y[b, o, i < m, j < n] = pad(x[b, c, {si} * i + p - {pi}, {sj} * j + q - {pj}], 0.0) * w[o, c, p, q]);
+                let y = tensor!(y[b, o, i < m, j < n] = pad(x[b, c, {si} * i + {di} * p - {pi}, {sj} * j + q - {pj}], 0.0) * w[o, c, p, q]);
                 let gradients = y.backward_with(&dy.cast());
                 [y, gradients.of(&x), gradients.of(&w)].map(|it| it.cast::<f64>().to_vec())
             }};
@@ -150,6 +154,20 @@ fn padding_copies_nothing_and_the_gradient_of_an_image_is_not_unfolded() {
         if Settings::current().isa.has_fma() && device().is_cpu() {
             assert_eq!(forward.allocated_bytes(), y.len() * 4, "{forward}");
         }
+    }
+}
+
+#[test]
+fn shallow_depthwise_and_half_precision_windows_copy_no_padding_either() {
+    let (x, w) = (random::<R4<2, 4, 30, 30>>(1), random::<R4<4, 4, 3, 3>>(2));
+    let (halves, weights) = (x.cast::<bf16>(), w.cast::<bf16>());
+    let (_, traced) = trace(|| {
+        tensor!(y[b, o, i < 30, j < 30] = pad(x[b, c, i + p - 1, j + q - 1], 0.0) * w[o, c, p, q]);
+        tensor!(y[b, c, i < 30, j < 30] = pad(x[b, c, i + p - 1, j + q - 1], 0.0) * w[0, c, p, q]);
+        tensor!(y[b, o, i < 30, j < 30] = pad(halves[b, c, i + p - 1, j + q - 1], 0.0) * weights[o, c, p, q])
+    });
+    if Settings::current().isa.has_fma() && device().is_cpu() {
+        assert_eq!(traced.allocated_bytes(), x.len() * (4 + 4 + 2), "{traced}");
     }
 }
 

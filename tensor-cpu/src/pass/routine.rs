@@ -146,14 +146,13 @@ impl Routine {
         bodies: &[Body],
         settings: Settings,
     ) -> Option<(Self, usize)> {
-        let part = FloatPart::of(&pass.formula);
-        let compiled = part.as_ref().and_then(|part| {
-            let stride = part.stride(pass, carries)?;
+        let part = FloatPart::of_recurrence(pass, carries).filter(|_| !bodies.is_empty());
+        let compiled = part.as_ref().and_then(|(part, stride)| {
             let run = Body::find_steps(bodies, part, stride.carries, settings.isa)?;
             Some(Assembly::new(
                 pass,
                 &pass.formula,
-                Some((part, Compiled::Steps(run, stride))),
+                Some((part, Compiled::Steps(run, *stride))),
                 settings.isa,
             ))
         });
@@ -163,7 +162,7 @@ impl Routine {
             None => MOST_SCALAR_OPERATIONS / assembly.steps.len().max(1),
         };
         let routine = Self {
-            constants: part.as_ref().map_or(vec![], Body::constants),
+            constants: part.map_or(vec![], |it| Body::constants(&it.0)),
             only: Only::None,
             assembly,
             takes_ramp: vec![false; pass.inputs.len()],
@@ -527,7 +526,7 @@ impl Machine<'_> {
         let arguments: SmallVec<[_; 12]> = body.arguments.iter().map(|&it| self.read(it)).collect();
         let results: SmallVec<[_; 4]> = body.results.iter().map(|&it| self.place(it, 1)).collect();
         let constants = self.routine.constants.as_ptr().cast();
-        // SAFETY: see the type. A body takes floats, which are never ramps.
+        // SAFETY: see the type. A body takes no ramps: it has floats, or its routine takes none.
         unsafe {
             let (arguments, results) = (arguments.as_ptr(), results.as_ptr());
             let Shape { len, rows } = self.shape;

@@ -1,6 +1,6 @@
 //! Gives each task one block of a product's result. The epilogue runs on it while it is still in cache.
 
-use super::geometry::Geometry;
+use super::{geometry::Geometry, margin::Margin};
 use crate::{
     blocks::{Block, Blocks},
     pass::{self, Improvised, Job, Nest, TaskMemory},
@@ -28,6 +28,8 @@ pub struct Epilogue<'a> {
 
 /// A block has so many whole products, if each has few enough steps.
 const BATCH_STEPS: usize = 1 << 15;
+/// Each thread has a margin of its own. A larger one costs more than one copy for all.
+const MOST_MARGIN_BYTES: usize = 4 << 20;
 
 /// The products of a block that has several.
 #[derive(Clone, Copy)]
@@ -83,10 +85,39 @@ pub trait Method: Send + Sync {
     );
 }
 
+/// How a product is computed.
+pub struct Choice {
+    pub geometry: Geometry,
+    pub method: Box<dyn Method>,
+    pub margin: Option<Margin>,
+}
+
+impl Choice {
+    pub fn new(geometry: Geometry, method: Box<dyn Method>) -> Self {
+        Self {
+            geometry,
+            method,
+            margin: None,
+        }
+    }
+
+    /// `None` if a block would read too much of the tensor. That does not depend on the number of threads.
+    pub fn with_margin(self, margin: Margin) -> Option<Self> {
+        let largest = choose_blocks(&self.geometry, &*self.method, 1);
+        (margin.scratch_bytes(&largest.extents) <= MOST_MARGIN_BYTES).then(|| Self {
+            margin: Some(margin),
+            ..self
+        })
+    }
+}
+
 pub fn bind(
     frame: &mut Frame,
-    geometry: Geometry,
-    method: Box<dyn Method>,
+    Choice {
+        geometry,
+        method,
+        margin,
+    }: Choice,
     target: &Access,
     epilogue: Epilogue,
 ) -> Result<()> {
@@ -115,7 +146,14 @@ pub fn bind(
     let columns = blocks
         .span(geometry.columns.iter().copied())
         .next_multiple_of(tile_columns);
-    let own_bytes = method.scratch_bytes(&geometry, rows, columns);
+    let method_bytes = method
+        .scratch_bytes(&geometry, rows, columns)
+        .next_multiple_of(64);
+    let own_bytes = method_bytes
+        + margin
+            .as_ref()
+            .map_or(0, |it| it.scratch_bytes(&blocks.extents));
+    let margin = margin.map(|it| (it, method_bytes));
 
     // With nothing to follow, blocks go straight to the result.
     if epilogue.jobs.is_empty() && epilogue.locals.is_empty() && dtype == dtype.compute() {
@@ -128,6 +166,7 @@ pub fn bind(
                 batch_stride: geometry.batch.last().map_or(0, |&axis| out.strides[axis]),
                 geometry,
                 method,
+                margin,
                 blocks,
                 out,
                 pitch,
@@ -200,6 +239,7 @@ pub fn bind(
         batch_stride,
         geometry,
         method,
+        margin,
         blocks,
         out,
         pitch,
@@ -214,6 +254,8 @@ pub fn bind(
 struct ProductLaunch {
     geometry: Geometry,
     method: Box<dyn Method>,
+    /// With where it lies in the scratch memory of the method.
+    margin: Option<(Margin, usize)>,
     blocks: Blocks,
     /// Where each block goes, and the distance between its rows there.
     out: Strided,
@@ -283,7 +325,17 @@ impl Launch for ProductLaunch {
                 let block = self.blocks.get(number);
                 let memory = TaskMemory { arguments, scratch };
                 let at = |operand: &Strided| memory.locate(operand.at(&block.origin));
-                let origins: SmallVec<[_; 4]> = self.geometry.operands.iter().map(at).collect();
+                let origin = |operand: &Strided| match &self.margin {
+                    Some((margin, offset)) if Margin::is_copy(operand) => Location {
+                        // SAFETY: the scratch memory is as it was laid out.
+                        handle: unsafe {
+                            margin.fill(memory, &block, scratch.add(self.own + offset))
+                        },
+                        offset: 0,
+                    },
+                    _ => at(operand),
+                };
+                let origins: SmallVec<[_; 4]> = self.geometry.operands.iter().map(origin).collect();
                 // SAFETY: the scratch memory is as it was laid out, and a result holds every block. Blocks are disjoint, and
                 // the plan lets an epilogue write only what no other block reads.
                 unsafe {

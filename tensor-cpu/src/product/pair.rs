@@ -1,9 +1,10 @@
 //! Chooses how to multiply two factors.
 
 use super::{
-    blocked::{self, Epilogue, Method},
+    blocked::{self, Choice, Epilogue, Method},
     direct::Direct,
     geometry::Geometry,
+    margin::Margin,
     matrix::Matrix,
     portable::Portable,
     sliding::Sliding,
@@ -77,23 +78,35 @@ impl Multiplier for Epilogue<'_> {
                 let other = 1 - window.unwrap_or(1);
                 factors[other] = bordered(frame, self, factors[other].clone())?;
                 chosen = window.and_then(|window| {
-                    let Padded { strided, borders } = frame.padded(&factors[window], &indices)?;
-                    let mut operands = [strided, frame.strided(&factors[other], &indices)?];
-                    operands.rotate_left(window);
-                    sliding(geometry(frame, operands)?, window, borders, dtype)
+                    let with = |strided| {
+                        let mut operands = [strided, frame.strided(&factors[other], &indices)?];
+                        operands.rotate_left(window);
+                        geometry(frame, operands)
+                    };
+                    let Padded {
+                        strided, borders, ..
+                    } = frame.padded(&factors[window], &indices)?;
+                    sliding(with(strided)?, window, borders, dtype).or_else(|| {
+                        let (margin, copy) = Margin::new(
+                            frame,
+                            &factors[window],
+                            &indices,
+                            &sides.batch,
+                            settings.isa,
+                        )?;
+                        choose(frame, with(copy)?, dtype)?.with_margin(margin)
+                    })
                 });
                 if chosen.is_none() {
                     factors[1 - other] = bordered(frame, self, factors[1 - other].clone())?;
                     head = plain(frame, &factors);
                     let [left, right] = factors.each_ref().map(|it| frame.strided(it, &indices));
                     let geometry = left.zip(right).and_then(|it| geometry(frame, it.into()));
-                    chosen = geometry.and_then(|mut it| Some((choose(frame, &mut it, dtype)?, it)));
+                    chosen = geometry.and_then(|it| choose(frame, it, dtype));
                 }
             }
             match chosen {
-                Some((method, geometry)) => {
-                    blocked::bind(frame, geometry, method, target, epilogue)?
-                }
+                Some(choice) => blocked::bind(frame, choice, target, epilogue)?,
                 None => {
                     rows::bind_with_epilogue(frame, head.job(), epilogue.jobs, epilogue.locals)?
                 }
@@ -119,7 +132,7 @@ fn sliding(
     mut window: usize,
     borders: Vec<Border>,
     dtype: DType,
-) -> Option<(Box<dyn Method>, Geometry)> {
+) -> Option<Choice> {
     if geometry.rows.last() > geometry.columns.last() {
         geometry.transpose();
         window = 1 - window;
@@ -128,11 +141,11 @@ fn sliding(
         DType::F64 => Box::new(Sliding::<f64>::new(&geometry, window, borders)?),
         _ => Box::new(Sliding::<f32>::new(&geometry, window, borders)?),
     };
-    Some((method, geometry))
+    Some(Choice::new(geometry, method))
 }
 
 /// Picks the method, and turns the product the way that suits it. `None` if it is quicker as a plain pass.
-fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Option<Box<dyn Method>> {
+fn choose(frame: &Frame, mut geometry: Geometry, dtype: DType) -> Option<Choice> {
     let (rows, columns) = (
         geometry.volume(&geometry.rows),
         geometry.volume(&geometry.columns),
@@ -146,12 +159,13 @@ fn choose(frame: &Frame, geometry: &mut Geometry, dtype: DType) -> Option<Box<dy
     } {
         geometry.transpose();
     }
-    match (dtype, Direct::new(geometry)) {
-        (DType::F64, _) => by_tiles::<f64>(geometry, Box::new(Portable::<f64>::new())),
-        (_, Some(direct)) => Some(Box::new(direct)),
-        _ if let Some(rounded) = on_integers(frame, geometry) => Some(rounded),
-        _ => by_tiles::<f32>(geometry, Box::new(Portable::<f32>::new())),
-    }
+    let method = match (dtype, Direct::new(&geometry)) {
+        (DType::F64, _) => by_tiles::<f64>(&mut geometry, Box::new(Portable::<f64>::new()))?,
+        (_, Some(direct)) => Box::new(direct),
+        _ if let Some(rounded) = on_integers(frame, &mut geometry) => rounded,
+        _ => by_tiles::<f32>(&mut geometry, Box::new(Portable::<f32>::new()))?,
+    };
+    Some(Choice::new(geometry, method))
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -1,7 +1,7 @@
 //! Reductions over pairs that are not sums of products, such as distances.
 
 use super::{
-    blocked::{self, Epilogue, Method},
+    blocked::{self, Choice, Epilogue, Method},
     geometry::Geometry,
     packed::Packed,
 };
@@ -46,7 +46,7 @@ pub fn tile(
             DType::F64 => Box::new(Packed::<f64>::new(tiler, constants, cost)),
             _ => Box::new(Packed::<f32>::new(tiler, constants, cost)),
         };
-        return blocked::bind(frame, geometry, method, target, epilogue);
+        return blocked::bind(frame, Choice::new(geometry, method), target, epilogue);
     }
     rows::bind_with_epilogue(frame, job, epilogue.jobs, epilogue.locals)
 }

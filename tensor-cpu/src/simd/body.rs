@@ -6,7 +6,7 @@ use super::{
     isa::{Set, vectorised},
     lane::{Lane, with_lane},
     prefetch, stepping,
-    vector::{self, MOST_LANES, Real, Target, Vector},
+    vector::{self, BodyNumber, MOST_LANES, Real, Target, Vector},
 };
 use indicial_ir::DType;
 use indicial_ir::{
@@ -21,11 +21,11 @@ pub trait Formula<const INPUTS: usize, const CONSTANTS: usize, const OUTPUTS: us
     /// See [`FloatPart::is_basic`].
     const IS_BASIC: bool;
 
-    fn eval<T: Real>(inputs: [T; INPUTS], constants: [T; CONSTANTS]) -> [T; OUTPUTS];
+    fn eval<T: BodyNumber>(inputs: [T; INPUTS], constants: [T; CONSTANTS]) -> [T; OUTPUTS];
 
     /// Two factors of the one output, for a tile that adds it up with a fused multiply-add.
     #[inline(always)]
-    fn factors<T: Real>(_inputs: [T; INPUTS], _constants: [T; CONSTANTS]) -> Option<[T; 2]> {
+    fn factors<T: BodyNumber>(_inputs: [T; INPUTS], _constants: [T; CONSTANTS]) -> Option<[T; 2]> {
         None
     }
 }
@@ -115,7 +115,12 @@ macro_rules! per_isa {
 }
 
 impl Body {
-    const fn new<T: Real>(fingerprint: u64, inputs: usize, constants: usize, loops: Loops) -> Self {
+    const fn new<T: BodyNumber>(
+        fingerprint: u64,
+        inputs: usize,
+        constants: usize,
+        loops: Loops,
+    ) -> Self {
         Self {
             fingerprint,
             dtype: T::DTYPE,
@@ -153,7 +158,7 @@ impl Body {
     }
 
     pub const fn steps<
-        T: Real,
+        T: BodyNumber,
         F: Formula<N, K, M>,
         const N: usize,
         const K: usize,

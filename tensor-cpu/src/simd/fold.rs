@@ -347,7 +347,7 @@ unsafe fn rows<S: Target, F: Function, T: Lane>(
     pitch: isize,
     count: usize,
 ) {
-    if width < SHORT_ROW && pitch == width as isize && count >= 16 {
+    if (1..SHORT_ROW).contains(&width) && pitch == width as isize && count >= 16 {
         // SAFETY: the promise of `Folder`.
         return unsafe {
             short_rows::<S, F, T>(

@@ -34,7 +34,7 @@ pub use ops::{applies, cast_loop, op_loop};
 pub use stepping::StepLoop;
 pub use taps::{Tap, TapProduct};
 pub use uniform::{UniformLoop, uniform_loop};
-pub use vector::Real;
+pub use vector::{BodyNumber, Real};
 pub use window::{Dots, Overlap, Sums, TOTALS};
 
 use std::mem::MaybeUninit;

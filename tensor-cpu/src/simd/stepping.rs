@@ -5,7 +5,7 @@ use super::{
     Formula, Lanes, array,
     isa::vectorised,
     prefetch, read,
-    vector::{Real, Target},
+    vector::{BodyNumber, Target},
     write,
 };
 use indicial_ir::floats::Carries;
@@ -31,7 +31,7 @@ pub type StepLoop = unsafe fn(
     reason = "constant indices keep the past in registers"
 )]
 pub unsafe fn run<
-    T: Real,
+    T: BodyNumber,
     S: Target,
     F: Formula<N, K, M>,
     const N: usize,

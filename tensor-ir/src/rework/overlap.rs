@@ -2,7 +2,8 @@
 //!
 //! The gradient of a convolution's input is `dx[i + p] += dy[i] * w[p]`. As it stands, that stores a term for each `i` and
 //! `p`. With a stride of one it is the convolution `dx[a] += dy[a - p] * w[p]`, which stores none. With a stride
-//! `s`, each *phase* `r` below that is a convolution of its own: `dx[s * a + r] += dy[a - m] * w[s * m + r]`.
+//! `s` and a dilation `d`, each *phase* `r` below `s` is a convolution of its own:
+//! `dx[s * a + d * r] += dy[a - d * m] * w[s * m + r]`.
 
 use super::Substitution;
 use crate::{rewrite::Rewrite, sizes::Sizes, *};
@@ -65,28 +66,32 @@ impl Window {
             unreachable!("only such a window has phases")
         };
         let count = (len - phase).div_ceil(self.stride) as i64;
-        let position = program.add_index(
-            "",
-            Range::Given(Int::Sum(vec![windows, Int::Literal(count - 1)])),
-        );
-        let tap = program.add_index("", Range::Given(Int::Literal(count)));
         let dilation = rest
             .remove(rest.iter().position(|it| it.atom == Atom::Index(taps))?)
             .factor;
-        let offset = Term {
-            factor: Int::Literal(phase as i64),
+        let dilated = |factor: i64| dilation.times(&Int::Literal(factor));
+        let position = program.add_index(
+            "",
+            Range::Given(Int::Sum(vec![windows, dilated(count - 1)])),
+        );
+        let tap = program.add_index("", Range::Given(Int::Literal(count)));
+        let offset = |factor| Term {
+            factor,
             atom: Atom::One,
         };
-        rest.extend([term(stride.clone(), position), offset.clone()]);
+        rest.extend([
+            term(stride.clone(), position),
+            offset(dilated(phase as i64)),
+        ]);
         *window = Subscript::Sum(rest);
         for (index, sum) in [
             (
                 self.leaving,
-                [term(Int::Literal(1), position), term(Int::Literal(-1), tap)],
+                [term(Int::Literal(1), position), term(dilated(-1), tap)],
             ),
             (
                 taps,
-                [term(Int::Product(vec![stride, dilation]), tap), offset],
+                [term(stride, tap), offset(Int::Literal(phase as i64))],
             ),
         ] {
             statement.value = Substitution(index, sum.into()).expr(&statement.value);
@@ -202,7 +207,7 @@ fn windows(program: &Program, statement: &Statement, sizes: &Sizes) -> Option<Ve
         let &(taps, dilation) = moving.iter().find(|it| it.0 != index)?;
         let has_phases = moving.len() == 2
             && is_once(taps)
-            && sizes.int(dilation) == 1
+            && (1..=sizes.indices[index] as i64).contains(&sizes.int(dilation))
             && matches!(program.indices[index].range, Range::Given(_));
         (stride == 1 || has_phases).then_some(())?;
         windows.push(Window {

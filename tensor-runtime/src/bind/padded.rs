@@ -11,9 +11,12 @@ const FARTHEST: u128 = 1 << 40;
 pub struct Padded {
     pub strided: Strided,
     pub borders: Vec<Border>,
+    /// For each axis of the tensor, the change of its position along each index.
+    pub slopes: Vec<Strides>,
 }
 
 pub struct Border {
+    pub axis: usize,
     pub size: isize,
     /// The position at the first point, and its change along each index.
     pub start: isize,
@@ -30,9 +33,10 @@ impl Frame<'_> {
             dtype,
             strides: indices.iter().map(|_| 0).collect(),
         };
-        let mut borders = Vec::new();
+        let (mut borders, mut all_slopes) = (Vec::new(), Vec::new());
         let axes = (self.shape(access.tensor).iter()).zip(self.strides(access.tensor));
-        for (subscript, (&size, &stride)) in access.subscripts.iter().zip(axes) {
+        for (axis, (subscript, (&size, &stride))) in access.subscripts.iter().zip(axes).enumerate()
+        {
             let mut slopes = Strides::from_elem(0, indices.len());
             self.for_each_factor(subscript, |index, factor| {
                 let column = indices.iter().position(|&it| it == index);
@@ -46,6 +50,7 @@ impl Frame<'_> {
             for (all, slope) in strided.strides.iter_mut().zip(&slopes) {
                 *all = all.wrapping_add(slope.wrapping_mul(stride));
             }
+            all_slopes.push(slopes.clone());
             let bytes = stride.wrapping_mul(dtype.size() as isize);
             if let Some(origin) = self.prove(subscript, size, strided.origin, bytes) {
                 strided.origin = origin;
@@ -60,11 +65,16 @@ impl Frame<'_> {
                 constants.fold(0i64, |sum, it| sum.wrapping_add(self.int(&it.factor))) as isize;
             strided.origin = strided.origin.plus(start.wrapping_mul(bytes));
             borders.push(Border {
+                axis,
                 size: size.try_into().ok()?,
                 start,
                 slopes,
             });
         }
-        Some(Padded { strided, borders })
+        Some(Padded {
+            strided,
+            borders,
+            slopes: all_slopes,
+        })
     }
 }

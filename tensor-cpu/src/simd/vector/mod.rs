@@ -23,37 +23,48 @@ use indicial_ir::function::Function;
 /// The lanes of the longest vector.
 pub const MOST_LANES: usize = 16;
 
-/// A type that vectors are made of.
-pub trait Real: Lane {
+/// A type that a compiled body computes in.
+pub trait BodyNumber: Lane {
     const ZERO: Self;
     const ONE: Self;
-    /// Its vector in an instruction set.
-    type In<S: Target>: Vector<Lane = Self>;
 
     /// Applies a function on a CPU with a fused multiply-add.
     fn call<F: Function>(arguments: [Self; 3]) -> Self;
 }
 
-impl Real for f32 {
-    const ZERO: Self = 0.0;
-    const ONE: Self = 1.0;
-    type In<S: Target> = S;
+macro_rules! body_numbers {
+    ($($T:ty: |$arguments:ident| $call:expr;)*) => {$(
+        impl BodyNumber for $T {
+            const ZERO: Self = 0 as $T;
+            const ONE: Self = 1 as $T;
 
-    #[inline(always)]
-    fn call<F: Function>(arguments: [Self; 3]) -> Self {
-        F::single::<true>(arguments)
-    }
+            #[inline(always)]
+            fn call<F: Function>($arguments: [Self; 3]) -> Self {
+                $call
+            }
+        }
+    )*};
+}
+
+body_numbers! {
+    f32: |arguments| F::single::<true>(arguments);
+    f64: |arguments| F::double(arguments);
+    i32: |arguments| Self::apply::<F, true>(arguments);
+    i64: |arguments| F::integer(arguments);
+}
+
+/// A type that vectors are made of.
+pub trait Real: BodyNumber {
+    /// Its vector in an instruction set.
+    type In<S: Target>: Vector<Lane = Self>;
+}
+
+impl Real for f32 {
+    type In<S: Target> = S;
 }
 
 impl Real for f64 {
-    const ZERO: Self = 0.0;
-    const ONE: Self = 1.0;
     type In<S: Target> = S::Double;
-
-    #[inline(always)]
-    fn call<F: Function>(arguments: [Self; 3]) -> Self {
-        F::double(arguments)
-    }
 }
 
 /// A vector of some instruction set.
