@@ -11,6 +11,7 @@ mod grids;
 mod maps;
 mod reductions;
 mod series;
+mod signals;
 mod subscripts;
 mod tables;
 
@@ -135,6 +136,7 @@ fn main() {
     series::run(&mut race);
     grids::run(&mut race);
     tables::run(&mut race);
+    signals::run(&mut race);
     let Race { ratios, .. } = race;
     let mean = (ratios.iter().map(|it| it.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let cliffs = ratios.iter().filter(|&&ratio| ratio > CLIFF).count();
