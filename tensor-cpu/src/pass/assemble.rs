@@ -5,8 +5,8 @@ use super::{
     steps::{self, Step},
 };
 use crate::simd::{
-    BodyLoop, Isa, MapLoop, StepLoop, UniformLoop, WIDTH, cast_loop, fused_loop, lane, op_loop,
-    uniform_loop,
+    BodyLoop, ChainLoop, Isa, Link, MapLoop, StepLoop, UniformLoop, WIDTH, cast_loop, chain_loop,
+    lane, op_loop, uniform_loop,
 };
 use indicial_ir::{
     DType, Op,
@@ -24,8 +24,17 @@ pub enum Slot {
     Output(usize),
 }
 
+/// A longer chain is cut, so that its arguments fit on the stack.
+pub const MOST_LINKS: usize = 15;
+
+pub enum Interpreted {
+    Operation(MapLoop),
+    /// With whether it sums.
+    Chain(ChainLoop, Vec<Link>, bool),
+}
+
 pub struct Invocation {
-    pub run: MapLoop,
+    pub run: Interpreted,
     /// What to try first if the second argument is the same in every lane.
     pub by_uniform: Option<UniformLoop>,
     /// The operation, if it can take ramps.
@@ -56,6 +65,8 @@ pub struct Assembly {
     /// So many of the first need only positions. Nothing overwrites their results, so those may serve several runs.
     pub prelude: usize,
     pub body: Option<BodyCall>,
+    /// A bit for each output of which it writes just one group of lanes, with the sum of all.
+    pub sums: u32,
     /// They follow the instructions.
     pub steps: Vec<Step>,
     pub constants: Vec<[u64; WIDTH]>,
@@ -65,16 +76,18 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    /// The formula takes the inputs of the pass.
+    /// The formula takes the inputs of the pass. Without a body, chains add up those of the `sums` that they can.
     pub fn new(
         pass: &Pass,
         formula: &Formula,
         body: Option<(&FloatPart, Compiled)>,
+        sums: u32,
         isa: Isa,
     ) -> Self {
         let mut assembler = Assembler::new(formula, isa);
-        if body.is_none() {
-            assembler.pair_up();
+        match body {
+            Some(_) => assembler.assembly.sums = sums,
+            None => assembler.find_chains(sums),
         }
         let steps = |phase| {
             let phase_of = move |step: usize| body.map_or(Phase::Before, |it| it.0.phases[step]);
@@ -111,6 +124,10 @@ impl Assembly {
         assembly
     }
 
+    pub fn is_summed(&self, output: usize) -> bool {
+        self.sums.unbounded_shr(output as u32) & 1 == 1
+    }
+
     /// For runs along the steps of a recurrence. `None` if those do not suit it.
     pub fn stepping(pass: &Pass, carries: &[Carry], isa: Isa) -> Option<Self> {
         let (formula, phases) = (&pass.formula, steps::phases(pass, carries)?);
@@ -144,6 +161,9 @@ impl Assembly {
     }
 }
 
+/// Steps, each with its link and the side on which it takes the one before.
+type Chain = Vec<(usize, Link, usize)>;
+
 struct Assembler<'a> {
     formula: &'a Formula,
     isa: Isa,
@@ -152,9 +172,9 @@ struct Assembler<'a> {
     slots: Vec<Option<Slot>>,
     uses: Vec<usize>,
     free: Vec<Slot>,
-    /// For each step, the argument that it computes itself and the loop for both; and whether another step computes it.
-    pairs: Vec<Option<(usize, MapLoop)>>,
-    is_paired: Vec<bool>,
+    /// For each step, the chain that it ends, and whether it is an earlier link of one.
+    chains: Vec<Option<Chain>>,
+    is_linked: Vec<bool>,
 }
 
 impl<'a> Assembler<'a> {
@@ -170,32 +190,81 @@ impl<'a> Assembler<'a> {
             slots: vec![None; formula.steps.len()],
             uses,
             free: vec![],
-            pairs: vec![None; formula.steps.len()],
-            is_paired: vec![false; formula.steps.len()],
+            chains: vec![None; formula.steps.len()],
+            is_linked: vec![false; formula.steps.len()],
         }
     }
 
-    /// Goes from the last step, which is likeliest to be slow enough to hide another.
-    fn pair_up(&mut self) {
-        for (position, (step, dtype)) in self.formula.steps.iter().enumerate().rev() {
-            let (Instruction::Call(second, arguments), false) = (step, self.is_paired[position])
-            else {
-                continue;
-            };
-            self.pairs[position] = arguments.iter().enumerate().find_map(|(side, &argument)| {
-                let Instruction::Call(first, _) = self.formula.steps[argument].0 else {
-                    return None;
+    fn link(&self, position: usize, side: usize) -> Option<Link> {
+        match &self.formula.steps[position] {
+            (Instruction::Call(op, _), dtype) => Link::of(*op, side, *dtype),
+            _ => None,
+        }
+    }
+
+    fn find_chains(&mut self, sums: u32) {
+        for last in (0..self.formula.steps.len()).rev() {
+            let (mut chain, mut position) = (Chain::new(), last);
+            while let Some(first) = self.link(position, 0).filter(|_| !self.is_linked[last]) {
+                let mut operands = self.formula.steps[position].0.operands().iter().enumerate();
+                let earlier = operands.find_map(|(side, &operand)| {
+                    // A link that is an output too is followed by one that keeps it.
+                    let suits = self.uses[operand] == 1
+                        && self.link(operand, 0).is_some()
+                        && 2 * (chain.len() + 2) <= MOST_LINKS + 1;
+                    Some((self.link(position, side).filter(|_| suits)?, side, operand))
+                });
+                let Some((link, side, operand)) = earlier else {
+                    chain.push((position, first, 0));
+                    break;
                 };
-                let is_private = self.uses[argument] == 1 && self.output(argument).is_none();
-                Some((
-                    side,
-                    fused_loop([first, *second], side, *dtype, self.isa).filter(|_| is_private)?,
-                ))
-            });
-            if let Some((side, _)) = self.pairs[position] {
-                self.is_paired[arguments[side]] = true;
+                chain.push((position, link, side));
+                (self.is_linked[operand], position) = (true, operand);
+            }
+            let bit = match self.output(last) {
+                Some(Slot::Output(number)) if !chain.is_empty() && self.uses[last] == 0 => {
+                    1u32.unbounded_shl(number as u32)
+                }
+                _ => 0,
+            };
+            let is_summed = sums & bit != 0;
+            self.assembly.sums |= sums & bit;
+            chain.reverse();
+            self.chains[last] = Some(chain).filter(|it| it.len() > 1 || is_summed);
+        }
+    }
+
+    /// Returns the steps that it reads.
+    fn chain(&mut self, chain: &Chain, result: Slot) -> SmallVec<[usize; 3]> {
+        let steps = &self.formula.steps;
+        let ((first, ..), (last, ..)) = (chain[0], chain[chain.len() - 1]);
+        let mut operands = SmallVec::from_elem(steps[first].0.operands()[0], 1);
+        let (mut links, mut arguments) =
+            (Vec::new(), SmallVec::from_elem(self.slot(operands[0]), 1));
+        for &(position, link, side) in chain {
+            let other = steps[position].0.operands().get(1 - side).copied();
+            operands.extend(other);
+            links.push(link);
+            arguments.push(other.map_or(arguments[0], |it| self.slot(it)));
+            if let Some(kept) = self.output(position).filter(|_| position != last) {
+                links.push(Link::Keep);
+                arguments.push(kept);
             }
         }
+        let (dtype, costs) = (
+            steps[last].1,
+            chain.iter().map(|it| super::routine::cost(&steps[it.0].0)),
+        );
+        let sums = matches!(result, Slot::Output(it) if self.assembly.is_summed(it));
+        self.assembly.instructions.push(Invocation {
+            run: Interpreted::Chain(chain_loop(dtype, self.isa), links, sums),
+            by_uniform: None,
+            on_ramps: None,
+            weight: if dtype == DType::F32 { costs.sum() } else { 0 },
+            arguments,
+            result,
+        });
+        operands
     }
 
     fn scalar_step(&mut self, position: usize) {
@@ -248,7 +317,7 @@ impl<'a> Assembler<'a> {
     fn cast(&mut self, from: Slot, types: [DType; 2], to: Option<Slot>) -> Slot {
         let result = to.unwrap_or_else(|| self.register());
         self.assembly.instructions.push(Invocation {
-            run: cast_loop(types[0], types[1], self.isa),
+            run: Interpreted::Operation(cast_loop(types[0], types[1], self.isa)),
             by_uniform: None,
             on_ramps: None,
             weight: 0,
@@ -260,15 +329,11 @@ impl<'a> Assembler<'a> {
 
     fn step(&mut self, position: usize) {
         let (step, dtype) = &self.formula.steps[position];
-        if self.is_paired[position] {
+        if self.is_linked[position] {
             return;
         }
-        let (output, pair) = (self.output(position), self.pairs[position]);
+        let output = self.output(position);
         let mut operands = SmallVec::<[usize; 3]>::from_slice(step.operands());
-        if let Some((side, _)) = pair {
-            let first = operands.remove(side);
-            operands.insert_from_slice(0, self.formula.steps[first].0.operands());
-        }
         let operand_type = operands
             .last()
             .map_or(*dtype, |&it| self.formula.steps[it].1);
@@ -280,11 +345,16 @@ impl<'a> Assembler<'a> {
                 Slot::Constant(self.assembly.constants.len() - 1)
             }
             Instruction::Cast(to, from) => self.cast(self.slot(*from), [operand_type, *to], output),
+            Instruction::Call(..) if let Some(chain) = self.chains[position].take() => {
+                let result = output.unwrap_or_else(|| self.register());
+                operands = self.chain(&chain, result);
+                result
+            }
             Instruction::Call(op, _) => {
                 let result = output.unwrap_or_else(|| self.register());
                 let takes_ramps = operand_type == DType::I64 && ramp::takes_ramps(*op);
                 self.assembly.instructions.push(Invocation {
-                    run: pair.map_or_else(|| op_loop(*op, operand_type, self.isa), |it| it.1),
+                    run: Interpreted::Operation(op_loop(*op, operand_type, self.isa)),
                     by_uniform: uniform_loop(*op, operand_type, self.isa),
                     on_ramps: (takes_ramps && output.is_none()).then_some(*op),
                     weight: if operand_type == DType::F32 {

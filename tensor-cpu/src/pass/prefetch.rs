@@ -161,11 +161,14 @@ pub fn prefetch_next_blocks(
     let sweeps = |job: &Job| {
         !job.pass.formula.outputs.is_empty() && frame.volume(&job.pass.indices) == points
     };
-    // Only a compiled loop can compute between one prefetch and the next.
-    let has_compiled = jobs
-        .iter()
-        .any(|job| sweeps(job) && job.routine.is_compiled());
-    let suits = |job: &Job| sweeps(job) && job.routine.is_compiled() == has_compiled;
+    // Prefetches hide best behind a compiled loop, and else behind the slowest of the others.
+    let all = || jobs.iter().filter(|job| sweeps(job)).map(|job| job.routine);
+    let has_compiled = all().any(|it| it.is_compiled());
+    let heaviest = all().map(|it| it.weight()).max().unwrap_or(0);
+    let suits = |job: &Job| match has_compiled {
+        true => sweeps(job) && job.routine.is_compiled(),
+        false => sweeps(job) && 3 * job.routine.weight() >= heaviest,
+    };
     let (Some(reader), Some(writer), false) = (
         jobs.iter().position(suits),
         jobs.iter().rposition(suits),

@@ -2,7 +2,7 @@
 //! operation at a time to a whole run, so that dispatch costs next to nothing.
 
 use super::{
-    assemble::{Assembly, BodyCall, Compiled, Invocation, Slot},
+    assemble::{Assembly, BodyCall, Compiled, Interpreted, Invocation, MOST_LINKS, Slot},
     narrow::narrowed,
     ramp::{self, RAMP, Ramp, Shape},
     steps,
@@ -18,6 +18,7 @@ use indicial_ir::{
     plan::{Carry, Pass},
 };
 use smallvec::SmallVec;
+use std::mem::MaybeUninit;
 
 /// Room for a run of any type. The extra line keeps registers apart in the cache.
 pub const REGISTER_BYTES: usize = RUN * 8 + 64;
@@ -32,9 +33,8 @@ pub struct Routine {
     /// The one loop that is all of the formula, if that takes the inputs as they come.
     only: Only,
     assembly: Assembly,
-    /// With a body that adds up the groups of lanes of the `summed` outputs, and whether that is all of the formula.
+    /// One that adds up the groups of lanes of some outputs, and whether a body is all of it.
     summing: Option<(Assembly, bool)>,
-    summed: u32,
     /// Those of the bodies.
     constants: Vec<u64>,
     /// For each input, whether it may be given as a ramp.
@@ -89,12 +89,18 @@ impl Routine {
             .as_ref()
             .filter(|part| summed != 0 && part.outputs == formula.outputs);
         let sum = sum.and_then(|part| Some((part, Body::find_map(bodies, part, summed, isa)?)));
-        let assembly = Assembly::new(
-            pass,
-            formula,
-            map.map(|it| (it.0, Compiled::Lanes(it.1))),
-            isa,
-        );
+        let assemble = |body: Option<(_, BodyLoop)>, sums| {
+            Assembly::new(
+                pass,
+                formula,
+                body.map(|it| (it.0, Compiled::Lanes(it.1))),
+                sums,
+                isa,
+            )
+        };
+        let assembly = assemble(map, 0);
+        let summing =
+            (summed != 0 && (sum.is_some() || map.is_none())).then(|| assemble(sum, summed));
 
         let is_in_order = |arguments: &[Slot]| {
             (0..)
@@ -106,11 +112,14 @@ impl Routine {
             (
                 None,
                 [
-                    only @ Invocation {
-                        by_uniform: None, ..
+                    Invocation {
+                        run: Interpreted::Operation(run),
+                        by_uniform: None,
+                        arguments,
+                        ..
                     },
                 ],
-            ) if is_in_order(&only.arguments) => Only::Operation(only.run),
+            ) if is_in_order(arguments) => Only::Operation(*run),
             _ => Only::None,
         };
         let takes_ramp = |input| {
@@ -122,13 +131,9 @@ impl Routine {
         Self {
             settings,
             only,
-            summed,
-            summing: sum.map(|sum| {
-                (
-                    Assembly::new(pass, formula, Some((sum.0, Compiled::Lanes(sum.1))), isa),
-                    sum.0.is_all_of(formula),
-                )
-            }),
+            summing: summing
+                .filter(|it| it.sums != 0)
+                .map(|it| (it, sum.is_some_and(|sum| sum.0.is_all_of(formula)))),
             constants: part.as_ref().map_or(vec![], Body::constants),
             takes_ramp: (0..pass.inputs.len()).map(takes_ramp).collect(),
             assembly,
@@ -153,6 +158,7 @@ impl Routine {
                 pass,
                 &pass.formula,
                 Some((part, Compiled::Steps(run, *stride))),
+                0,
                 settings.isa,
             ))
         });
@@ -193,6 +199,11 @@ impl Routine {
 
     pub fn takes_ramp(&self, input: usize) -> bool {
         self.takes_ramp[input]
+    }
+
+    /// The work on `f32` that the interpreter can spread its prefetches over.
+    pub fn weight(&self) -> usize {
+        self.assembly.instructions.iter().map(|it| it.weight).sum()
     }
 
     pub fn formula(&self) -> &Formula {
@@ -290,7 +301,9 @@ impl Routine {
     }
 
     pub fn is_summed(&self, output: usize) -> bool {
-        self.summed.unbounded_shr(output as u32) & 1 == 1
+        self.summing
+            .as_ref()
+            .is_some_and(|it| it.0.is_summed(output))
     }
 
     /// [`Self::run`], but of each output that [is summed](Self::is_summed) it writes one group of lanes with the same sum.
@@ -462,6 +475,16 @@ impl Machine<'_> {
         }
     }
 
+    /// Where a result goes, and its lanes. What is the same in every lane is computed for one group only.
+    #[inline(always)]
+    fn room(&mut self, slot: Slot, varies: bool) -> (*mut u8, usize) {
+        let varies = varies || matches!(slot, Slot::Output(_));
+        (
+            self.place(slot, varies.into()),
+            if varies { self.shape.total() } else { WIDTH },
+        )
+    }
+
     #[inline(always)]
     fn arguments(&self, instruction: &Invocation) -> [Lanes; 3] {
         let mut arguments = [Lanes::UNUSED; 3];
@@ -473,6 +496,27 @@ impl Machine<'_> {
 
     #[inline(always)]
     unsafe fn execute(&mut self, instruction: &Invocation, pace: &Pace) {
+        let run = match &instruction.run {
+            Interpreted::Operation(run) => run,
+            Interpreted::Chain(run, links, sums) => {
+                let (mut arguments, mut varies) = ([MaybeUninit::uninit(); MOST_LINKS + 1], false);
+                for (lanes, &slot) in arguments.iter_mut().zip(&instruction.arguments) {
+                    varies |= lanes.write(self.read(slot)).step != 0;
+                }
+                let (out, len) = self.room(instruction.result, varies);
+                // SAFETY: see the type. Those arguments were just written, and a chain has no type that may be a ramp.
+                return unsafe {
+                    run(
+                        links,
+                        arguments[..links.len() + 1].assume_init_ref(),
+                        out,
+                        len,
+                        *sums,
+                        pace,
+                    )
+                };
+            }
+        };
         let mut arguments = self.arguments(instruction);
         if arguments.iter().any(|it| it.step == RAMP) {
             // SAFETY: see the type.
@@ -481,16 +525,12 @@ impl Machine<'_> {
             }
             arguments = self.arguments(instruction);
         }
-        // What is the same in every lane is computed for one group only.
-        let varies = arguments.iter().any(|it| it.step != 0)
-            || matches!(instruction.result, Slot::Output(_));
-        let out = self.place(instruction.result, varies.into());
-        let len = if varies { self.shape.total() } else { WIDTH };
+        let (out, len) = self.room(instruction.result, arguments.iter().any(|it| it.step != 0));
         // SAFETY: each loop was chosen for its operands' types, and a register holds a run of any.
         unsafe {
             let by_uniform = instruction.by_uniform.filter(|_| arguments[1].step == 0);
             if !by_uniform.is_some_and(|run| run(arguments.as_ptr(), out, len)) {
-                (instruction.run)(arguments.as_ptr(), &out, len, pace);
+                run(arguments.as_ptr(), &out, len, pace);
             }
         }
     }

@@ -1,10 +1,10 @@
 //! The innermost loops, each compiled once per instruction set.
 
 mod body;
+mod chain;
 mod divide;
 mod double;
 mod fold;
-mod fused;
 pub(crate) mod isa;
 pub mod lane;
 mod matmul;
@@ -23,8 +23,8 @@ pub(crate) mod vector;
 mod window;
 
 pub use body::{Body, CompiledTile, DEPTH, Formula, ROW_PITCH, Tiler};
+pub use chain::{ChainLoop, Link, chain_loop};
 pub use fold::{FOLD_STATE_BYTES, Folder, SHORT_ROW, Segments};
-pub use fused::fused_loop;
 pub use isa::Isa;
 pub use matmul::{Matmul, TILE_ROWS};
 pub use matvec::{Matvec, matvec};
