@@ -178,6 +178,9 @@ impl FloatPart {
                 part.outputs.push(step);
             }
         }
+        // In the order of the whole, the part may be all of it.
+        part.outputs
+            .sort_by_key(|step| whole.outputs.iter().position(|it| it == step));
         part.formula.outputs = part.outputs.iter().map(|&it| numbers[it]).collect();
         (!part.outputs.is_empty() && !part.inputs.is_empty()).then_some(part)
     }

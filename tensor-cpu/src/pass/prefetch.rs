@@ -169,18 +169,30 @@ pub fn prefetch_next_blocks(
         true => sweeps(job) && job.routine.is_compiled(),
         false => sweeps(job) && 3 * job.routine.weight() >= heaviest,
     };
-    let (Some(reader), Some(writer), false) = (
-        jobs.iter().position(suits),
-        jobs.iter().rposition(suits),
-        inputs.is_empty(),
-    ) else {
+    let hosts = Vec::from_iter((0..jobs.len()).filter(|&it| suits(&jobs[it])));
+    if hosts.is_empty() || inputs.is_empty() {
         return;
-    };
+    }
+    // The inputs and then the output are spread from the first of those to the last, so that memory is never idle.
+    let streams = Vec::from_iter(
+        inputs
+            .iter()
+            .map(|it| &it.1)
+            .take(2 * hosts.len())
+            .chain(&output),
+    );
+    let host = |number: usize| hosts[number * (hosts.len() - 1) / (streams.len() - 1).max(1)];
     let lead =
         (points / frame.volume(&last.pass.slots) * blocks.span(0..blocks.sizes.len())) as i64;
     for (position, nest) in nests.iter_mut().enumerate() {
-        let outputs = output.iter().filter(|_| position == writer);
-        let mut own = outputs.chain(inputs.iter().map(|it| &it.1).filter(|_| position == reader));
+        let mut own = (0..streams.len())
+            .filter(|&it| host(it) == position)
+            .map(|it| streams[it])
+            .collect::<Vec<_>>();
+        if output.is_some() && host(streams.len() - 1) == position {
+            own.rotate_right(1);
+        }
+        let mut own = own.into_iter();
         let [first, second] = [(); 2].map(|()| Some((nest.follow(own.next()?), lead)));
         nest.streams = first.map(|first| [first, second.unwrap_or(first)]);
     }
