@@ -93,16 +93,14 @@ impl Lanes {
     /// They must be readable as `T`.
     #[inline(always)]
     unsafe fn widened<T: Copy>(self, spare: &mut MaybeUninit<[T; WIDE]>) -> Self {
-        match self.step {
-            // SAFETY: the caller's promise.
-            0 => Self {
-                start: spare
-                    .write([unsafe { self.start.cast::<T>().read() }; WIDE])
-                    .as_ptr()
-                    .cast(),
-                step: 0,
-            },
-            _ => self,
+        if self.step != 0 {
+            return self;
+        }
+        // SAFETY: the caller's promise.
+        let copies = spare.write([unsafe { self.start.cast::<T>().read() }; WIDE]);
+        Self {
+            start: copies.as_ptr().cast(),
+            step: 0,
         }
     }
 }
