@@ -84,3 +84,12 @@ fn integers_are_carried_and_wrap() {
         assert_eq!(hash.to_vec(), hashes);
     });
 }
+
+#[test]
+fn a_position_feeds_the_steps_of_few_lanes() {
+    let k = Tensor::<R2<2000, 4>, i64>::ones();
+    on_every_path(|| {
+        let y = tensor! { for t { y[t, c] = pad(y[t - 1, c], 0i64) * k[t, c] + index(c); } y };
+        assert_matches(&y, 0.0, |[t, c]| ((t + 1) * c) as f64);
+    });
+}

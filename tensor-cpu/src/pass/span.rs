@@ -213,7 +213,8 @@ impl Span<'_> {
             .row()
             .positions(position)
             .expect("a fixed position reads no tensor");
-        Some(row.into_iter().cycle().take(RUN).collect())
+        // Like a register, it has room for the group that a compiled recurrence reads past its last lane.
+        Some(row.into_iter().cycle().take(RUN + WIDTH).collect())
     }
 
     /// What each row costs more for touching a cache line that nothing has asked for.
