@@ -47,11 +47,11 @@ pub enum Order {
     StepByRow,
 }
 
-/// What the loops are chosen for. The last two are those of a [`Span`].
+/// What the loops are chosen for.
 pub struct Needs<'a> {
     pub forms: &'a [Form],
     pub extents: &'a [Extent],
-    pub operands: SmallVec<[Operand<'a>; 8]>,
+    pub operands: Vec<Operand<'a>>,
     /// The form of the first sink.
     pub result: usize,
     /// The type of the first fold or scan.
@@ -59,7 +59,9 @@ pub struct Needs<'a> {
     /// That of the [routine](super::Routine::overhead).
     pub overhead: f32,
     pub order: Order,
+    /// The set to make patterns for. `None` if the pass is too small to repay them.
     pub isa: Option<Isa>,
+    /// Whether a run may start inside a row.
     pub splits_rows: bool,
 }
 
@@ -69,12 +71,9 @@ type Numbers = SmallVec<[usize; 4]>;
 impl Needs<'_> {
     pub fn span<'a>(&'a self, lanes: &'a LoopAxis, rows: Option<&'a LoopAxis>) -> Span<'a> {
         Span {
-            forms: self.forms,
-            extents: self.extents,
+            needs: self,
             lanes,
             rows,
-            isa: self.isa,
-            splits_rows: self.splits_rows,
         }
     }
 
@@ -161,7 +160,7 @@ impl Needs<'_> {
                 .into_iter()
                 .chain((0..axes.len()).filter(suits).map(Some))
             {
-                let cost = self.span(&lanes, rows.map(|it| &axes[it])).cost(self);
+                let cost = self.span(&lanes, rows.map(|it| &axes[it])).cost();
                 if cost < best.as_ref().map_or(f32::INFINITY, |it| it.0) {
                     best = Some((cost, parts.clone(), rows));
                 }

@@ -7,7 +7,7 @@ use indicial_ir::Op;
 pub const RAMP: usize = usize::MAX;
 
 /// Below this, comparing every lane is quicker than finding where each row flips.
-const LEAST_ROW: usize = 32;
+pub const LEAST_ROW: usize = 32;
 
 /// The lanes of a run, in rows.
 #[derive(Clone, Copy)]

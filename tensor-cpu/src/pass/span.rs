@@ -6,6 +6,7 @@
 use super::{
     loops::{LoopAxis, Needs},
     points::Points,
+    ramp,
 };
 use crate::simd::{
     Isa, LONGEST_RUN, RUN, SHORT_ROW, WIDTH,
@@ -18,9 +19,7 @@ use smallvec::SmallVec;
 
 /// Up to this many cycles per lane, an operand gains nothing from a pattern.
 const CHEAP: f32 = 0.2;
-/// From this length on, the rows of a position are better kept as ramps.
-const LEAST_RAMP: usize = 32;
-/// The same for the stretches of a subscript with `/` or `%`.
+/// From this length on, the stretches of a subscript with `/` or `%` are copied as they are.
 const LONG_PIECE: u64 = 256;
 
 #[derive(Clone, Copy)]
@@ -38,14 +37,9 @@ pub struct Pattern {
 
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
-    pub forms: &'a [Form],
-    pub extents: &'a [Extent],
+    pub needs: &'a Needs<'a>,
     pub lanes: &'a LoopAxis,
     pub rows: Option<&'a LoopAxis>,
-    /// The set to make patterns for. `None` if the pass is too small to repay them.
-    pub isa: Option<Isa>,
-    /// Whether a run may start inside a row.
-    pub splits_rows: bool,
 }
 
 impl Operand<'_> {
@@ -72,9 +66,9 @@ impl Operand<'_> {
 impl Span<'_> {
     /// Whether one step walks a form along all the lanes.
     fn is_even(self, form: usize) -> bool {
-        let (form, mut step) = (&self.forms[form], self.lanes.steps[form]);
+        let (form, mut step) = (&self.needs.forms[form], self.lanes.steps[form]);
         self.lanes.columns.iter().all(|&column| {
-            let next = step.wrapping_mul(self.extents[column].len as i64);
+            let next = step.wrapping_mul(self.needs.extents[column].len as i64);
             form.step(column) == std::mem::replace(&mut step, next)
         })
     }
@@ -95,12 +89,12 @@ impl Span<'_> {
     /// Whether every row of every run has all the lanes.
     fn has_whole_rows(self) -> bool {
         self.lanes.len <= RUN
-            && (self.rows.is_some() || !self.splits_rows)
+            && (self.rows.is_some() || !self.needs.splits_rows)
             && self
                 .lanes
                 .columns
                 .iter()
-                .all(|&it| !self.extents[it].is_cut)
+                .all(|&it| !self.needs.extents[it].is_cut)
     }
 
     /// Whether a position depends on the lane in its row, and on nothing else.
@@ -112,19 +106,19 @@ impl Span<'_> {
         };
         self.has_whole_rows()
             && Operand::Position(position).all_forms(&mut |form| {
-                let form = &self.forms[form];
-                form.origin.is_none() && self.extents.iter().all(|it| stays(form, it))
+                let form = &self.needs.forms[form];
+                form.origin.is_none() && self.needs.extents.iter().all(|it| stays(form, it))
             })
     }
 
     fn row(&self) -> Points<'_> {
         Points {
-            forms: self.forms,
+            forms: self.needs.forms,
             axes: self
                 .lanes
                 .columns
                 .iter()
-                .map(|&it| (it, self.extents[it].len))
+                .map(|&it| (it, self.needs.extents[it].len))
                 .collect(),
         }
     }
@@ -137,6 +131,7 @@ impl Span<'_> {
         then: impl FnOnce(Rows, Isa) -> Option<T>,
     ) -> Option<T> {
         let isa = self
+            .needs
             .isa
             .filter(|_| element.dtype.quantization().is_none())?;
         let is_steady = |it: &&Guard| self.is_steady(Operand::Position(&it.position));
@@ -178,8 +173,8 @@ impl Span<'_> {
                 cost + self.far_rows(element.form) / self.lanes.len as f32
             }
             Operand::Position(position) => {
-                let suits = self.lanes.len < LEAST_RAMP || plain.is_infinite();
-                (self.isa.is_some() && suits && self.is_fixed(position)).then_some(CHEAP)?
+                let suits = self.lanes.len < ramp::LEAST_ROW || plain.is_infinite();
+                (self.needs.isa.is_some() && suits && self.is_fixed(position)).then_some(CHEAP)?
             }
         };
         Some(cost).filter(|&it| it < plain)
@@ -256,12 +251,12 @@ impl Span<'_> {
         let has_long_pieces = matches!(operand, Operand::Element(element, _) if element.guards.iter().all(|it| self.has_long_pieces(&it.position)));
         let is_one_line = operand.all_forms(&mut |it| self.continues(it));
         let is_even = operand.all_forms(&mut |form| {
-            let (purpose, step) = (self.forms[form].purpose, self.lanes.steps[form]);
+            let (purpose, step) = (self.needs.forms[form].purpose, self.lanes.steps[form]);
             per_lane += match (purpose, step) {
                 (_, 0) | (Purpose::Result, _) => 0.0,
                 (Purpose::Address, _) => of_stride(step),
                 (Purpose::Position, _) => 0.1,
-                (Purpose::Indirect, _) if self.forms[form].origin.is_some() => {
+                (Purpose::Indirect, _) if self.needs.forms[form].origin.is_some() => {
                     1.5 + of_stride(step)
                 }
                 (Purpose::Indirect, _) if has_long_pieces => 0.1,
@@ -294,15 +289,13 @@ impl Span<'_> {
     }
 
     /// Roughly the cycles per point, apart from the formula's own work. It is infinite if the lanes cannot run so.
-    pub fn cost(
-        self,
-        Needs {
+    pub fn cost(self) -> f32 {
+        let Needs {
             operands,
             folds,
             overhead,
             ..
-        }: &Needs,
-    ) -> f32 {
+        } = self.needs;
         let Self { lanes, rows, .. } = self;
         let of_operand = |&operand: &Operand| {
             let plain = self.plain_cost(operand);
@@ -330,7 +323,7 @@ impl Span<'_> {
         let per_run = match goes_straight {
             true => overhead + 3.0 * operands.len() as f32,
             false => {
-                (overhead + 15.0 + 20.0 * self.forms.len() as f32) * padding
+                (overhead + 15.0 + 20.0 * self.needs.forms.len() as f32) * padding
                     + if lanes.is_serial { 40.0 } else { 0.0 }
             }
         };

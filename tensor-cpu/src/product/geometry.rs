@@ -165,11 +165,11 @@ impl Geometry {
         offsets: &mut Vec<isize>,
     ) {
         offsets.clear();
-        if let Some(stride) = even_stride(axes.iter().map(|&it| (self.sizes[it], strides[it]))) {
-            return offsets.extend(range.map(|at| at as isize * stride));
-        }
         let stride =
             |axes: &[usize]| even_stride(axes.iter().map(|&it| (self.sizes[it], strides[it])));
+        if let Some(stride) = stride(axes) {
+            return offsets.extend(range.map(|at| at as isize * stride));
+        }
         let (outer, inner, stride) = (1..axes.len())
             .find_map(|first| {
                 Some((

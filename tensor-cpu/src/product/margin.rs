@@ -30,7 +30,6 @@ pub struct Margin {
 }
 
 /// Positions count from that at the product's first point.
-#[derive(Clone)]
 struct Axis {
     slopes: Strides,
     /// Those that the tensor has.
