@@ -219,3 +219,10 @@ fn a_graph_refuses_a_sparse_operand() {
         ErrorKind::Unsupported
     );
 }
+
+#[test]
+fn an_empty_result_checks_no_position() {
+    let (x, none, shift) = (leaf::<R1<6>>(1), leaf::<R1<0>>(2), 2usize);
+    agree!(a [x] tensor!(y[i, j] = if x[i + { shift }] > 0.0 { a[i, k] * x[k] } else { none[j] }));
+    agree!(a [x] tensor!(y[i, j] = sum[k](a[i, k] * x[k + { shift }]) + none[j]));
+}

@@ -2,7 +2,9 @@
 
 use super::{
     substitute::Substitution,
-    sum::{SparseSum, factors_of, is_plain, rewrite_guarded, sparse_factor},
+    sum::{
+        Domain, SparseSum, all_of, factors_of, is_plain, may_fail, rewrite_guarded, sparse_factor,
+    },
 };
 use crate::*;
 use std::collections::BTreeSet;
@@ -61,6 +63,7 @@ pub fn expand(typed: &Typed, operands: &[(Option<Stored>, bool)]) -> Result<Expa
             .collect(),
         parts: vec![],
         name: String::new(),
+        first_range: typed.program.numbers,
     };
     let Typed {
         program, numbers, ..
@@ -112,6 +115,8 @@ struct Expander {
     parts: Vec<(TensorId, Part, TensorId)>,
     /// For the tensors made on the way.
     name: String,
+    /// The number that has the range of the first index.
+    first_range: usize,
 }
 
 impl Expander {
@@ -120,10 +125,14 @@ impl Expander {
             .name
             .clone();
         let mut outcome = Ok(());
+        let domain = Domain {
+            scope: statement.target.ordered_indices(),
+            guard: None,
+        };
         // Inner sums come first, so they are dense factors by the time that an outer one is looked at.
-        rewrite_guarded(&mut statement.value, None, &mut |expr, guard| {
+        rewrite_guarded(&mut statement.value, &domain, &mut |expr, domain| {
             if let (Expr::Reduce(Reducer::Sum, bound, body), Ok(())) = (&*expr, &outcome) {
-                match self.recognise(bound, body, guard) {
+                match self.recognise(bound, body, domain) {
                     Ok(Some(sum)) => {
                         *expr = self
                             .as_product(&sum)
@@ -178,7 +187,7 @@ impl Expander {
         &self,
         bound: &[IndexId],
         body: &Expr,
-        guard: Option<&Expr>,
+        domain: &Domain,
     ) -> Result<Option<SparseSum>, String> {
         let Some(access) = sparse_factor(body, &|tensor| self.is_sparse(tensor)) else {
             return Ok(None);
@@ -196,7 +205,7 @@ impl Expander {
                     axes: [row, column],
                     bound: bound.into(),
                     body: body.clone(),
-                    guard: guard.cloned(),
+                    guard: self.guard(body, domain),
                 }))
             }
             _ => Err(self.refusal(
@@ -204,6 +213,17 @@ impl Expander {
                 "takes two different plain indices as its subscripts",
             )),
         }
+    }
+
+    /// A sum gets statements of its own, which lack some indices around it. If one of those is empty, they must not fail.
+    fn guard(&self, body: &Expr, Domain { scope, guard }: &Domain) -> Option<Expr> {
+        let may_fail = guard
+            .iter()
+            .chain([body])
+            .any(|it| may_fail(&self.typed, it));
+        let is_used = |index| Op::Gt.of([Expr::Number(self.first_range + index), Expr::int(0)]);
+        let used = scope.iter().filter(|_| may_fail).map(is_used);
+        all_of(used.chain(guard.clone()))
     }
 
     fn define(&mut self, axes: &[IndexId], value: Expr) -> Access {
@@ -371,10 +391,10 @@ impl Expander {
         }];
         let mut body = self.masked(guard.as_ref(), body);
         // What runs along a whole axis cannot be computed for one entry, so it is stored first.
-        rewrite_guarded(&mut body, None, &mut |expr, guard| {
+        rewrite_guarded(&mut body, &Domain::default(), &mut |expr, domain| {
             if matches!(expr, Expr::Along(_, along, _) if along.iter().any(|index| replaced.contains(index)))
             {
-                let value = self.masked(guard, expr.clone());
+                let value = self.masked(domain.guard.as_ref(), expr.clone());
                 *expr = Expr::Read(self.define(&Vec::from_iter(value.free_indices()), value));
             }
         });

@@ -13,11 +13,19 @@ pub struct SparseSum {
     pub guard: Option<Expr>,
 }
 
+/// Where a part of a statement is evaluated.
+#[derive(Clone, Default)]
+pub struct Domain {
+    /// The indices around it.
+    pub scope: Vec<IndexId>,
+    pub guard: Option<Expr>,
+}
+
 /// Lets `change` rewrite everything in an expression and then the expression itself, given where that is evaluated.
 pub fn rewrite_guarded(
     expr: &mut Expr,
-    guard: Option<&Expr>,
-    change: &mut dyn FnMut(&mut Expr, Option<&Expr>),
+    domain: &Domain,
+    change: &mut dyn FnMut(&mut Expr, &Domain),
 ) {
     let within = |condition: Expr, expected: bool| {
         let condition = if expected {
@@ -25,30 +33,57 @@ pub fn rewrite_guarded(
         } else {
             Op::Not.of([condition])
         };
-        guard.map_or(condition.clone(), |outer| {
-            Op::And.of([outer.clone(), condition])
-        })
+        let guards = domain.guard.iter().cloned().chain([condition]);
+        Domain {
+            scope: domain.scope.clone(),
+            guard: all_of(guards),
+        }
     };
     match expr {
         Expr::Call(op @ (Op::Select | Op::And | Op::Or), arguments) => {
-            rewrite_guarded(&mut arguments[0], guard, change);
+            rewrite_guarded(&mut arguments[0], domain, change);
             for position in 1..arguments.len() {
                 let inner = within(arguments[0].clone(), position == 1 && *op != Op::Or);
-                rewrite_guarded(&mut arguments[position], Some(&inner), change);
+                rewrite_guarded(&mut arguments[position], &inner, change);
             }
         }
         Expr::Pad(access, fill) => {
             // Inside the tensor, two different fills give the same: its element, or NaN twice.
             let padded = |fill| Expr::Pad(access.clone(), Expr::float(fill).into());
             let is_outside = Op::Lt.of([padded(0.0), padded(1.0)]);
-            rewrite_guarded(fill, Some(&within(is_outside, true)), change);
+            rewrite_guarded(fill, &within(is_outside, true), change);
+        }
+        Expr::Reduce(_, bound, body) => {
+            let mut inner = domain.clone();
+            inner.scope.extend(&*bound);
+            rewrite_guarded(body, &inner, change);
         }
         _ => expr
             .children_mut()
             .iter_mut()
-            .for_each(|child| rewrite_guarded(child, guard, change)),
+            .for_each(|child| rewrite_guarded(child, domain, change)),
     }
-    change(expr, guard);
+    change(expr, domain);
+}
+
+/// Each condition is evaluated only where those before it hold.
+pub fn all_of(conditions: impl Iterator<Item = Expr>) -> Option<Expr> {
+    conditions.reduce(|outer, inner| Op::And.of([outer, inner]))
+}
+
+/// Whether it has a position or an integer divisor that must be checked.
+pub fn may_fail(typed: &Typed, expr: &Expr) -> bool {
+    let mut may_fail = false;
+    expr.walk(&mut |part| {
+        may_fail |= match part {
+            Expr::Read(_) => !is_plain(part),
+            Expr::Pad(access, _) => !access.is_affine(),
+            Expr::Call(Op::Div | Op::Rem, _) => typed.dtype(part).is_integer(),
+            Expr::Reduce(reducer, ..) => reducer.needs_elements(),
+            _ => false,
+        }
+    });
+    may_fail
 }
 
 /// The read of a sparse matrix that makes the expression zero where it is zero.
