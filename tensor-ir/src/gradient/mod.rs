@@ -11,6 +11,7 @@ mod reducers;
 mod rules;
 mod sparse;
 mod steps;
+mod terms;
 
 pub use in_place::{InPlace, Start};
 
@@ -117,6 +118,9 @@ fn derive(
         (backward.program.statements).splice(..0, record.definitions(unkept));
         backward.unchecked.clear();
         let mut needed = drop_unused(&mut backward.program);
+        if !recurrence::reads_early(&backward.program) {
+            terms::gather(&mut backward.program);
+        }
         needed.retain(|tensor| *tensor < record.typed.dtypes.len() && !unkept.contains(tensor));
         (backward, sizes, gradients, needed, reached)
     };

@@ -101,7 +101,10 @@ impl Lowering {
     fn sum(&mut self, bound: &[IndexId], body: Value) -> Value {
         let mut factors = Factors::of(&self.draft.values, body, bound);
         if !factors.is_contraction(&self.draft.values, bound) {
-            return self.fold(Fold::Sum, bound, body);
+            return match self.is_checked {
+                true => self.fold(Fold::Sum, bound, body),
+                false => self.sum_early(bound, body, factors),
+            };
         }
         self.round_pair(&mut factors.inner);
         let product = self.product(&factors.inner);
@@ -111,6 +114,24 @@ impl Lowering {
             product.expect("a contraction has factors"),
         );
         self.with_outer(sum, factors)
+    }
+
+    /// A sum of a derivative need not wait for a factor that is itself computed, so it can share a pass with earlier ones.
+    fn sum_early(&mut self, bound: &[IndexId], body: Value, factors: Factors) -> Value {
+        let Draft {
+            values, program, ..
+        } = &self.draft;
+        let outer = values.accesses(factors.outer.iter().map(|it| it.1));
+        let waits = (outer.iter()).any(|it| program.tensors[it.tensor].role == Role::Defined);
+        let Some(product) = waits.then(|| self.product(&factors.inner)).flatten() else {
+            return self.fold(Fold::Sum, bound, body);
+        };
+        let sum = self.fold(Fold::Sum, bound, product);
+        let scaled = self.with_outer(sum, factors);
+        // An empty sum is zero, even beside an infinite factor.
+        let count = (self.draft.values).add(ValueNode::Int(Int::count(bound)), DType::I64);
+        let has_terms = self.draft.values.cast(count, DType::Bool);
+        self.call(Op::Select, [has_terms, scaled, sum])
     }
 
     pub(super) fn product(&mut self, factors: &[Value]) -> Option<Value> {

@@ -140,6 +140,9 @@ impl Joint {
         let access = access.rename(&rename);
         let value = draft.values.rename(*value, &rename);
         let reads = draft.values.accesses([value]);
+        if *combine == Combine::Store && reads.iter().any(|it| self.cuts_across(draft, it)) {
+            return false;
+        }
         if !reads
             .into_iter()
             .chain([&access])
@@ -162,6 +165,17 @@ impl Joint {
             &draft.values,
         );
         true
+    }
+
+    /// Whether the read is of a result for each row, and this stage folds across the rows. A store that needs one is
+    /// better left to follow it while the row is in the cache.
+    fn cuts_across(&self, draft: &Draft, read: &Access) -> bool {
+        let indices = read.indices();
+        self.folds
+            && draft.program.tensors[read.tensor].role == Role::Defined
+            && !draft.hoisted.contains(&read.tensor)
+            && indices.len() < self.stage.indices.len()
+            && self.stage.serial.iter().any(|it| indices.contains(it))
     }
 
     /// Matches the indices through a tensor that both cover. The last write decides, or else the last read.
