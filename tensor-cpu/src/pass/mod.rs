@@ -1,9 +1,10 @@
 //! One pass over one block. `routine` computes the formula, `nest` binds it to tensors with the loops that `loops`
 //! and `prefetch` choose, and `walk` runs that. It finds the elements by the patterns of `span`, with `address` and `line`, or
-//! `straight` if that is easy. A pass with few points is `listed` instead, and needs no loops.
+//! `straight` if that is easy, and a block that is `flat` needs no walk. A pass with few points is `listed` instead, and needs no loops.
 
 mod address;
 mod assemble;
+mod flat;
 mod job;
 mod line;
 mod listed;

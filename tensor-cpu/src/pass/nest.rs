@@ -1,11 +1,13 @@
 //! A pass bound to its tensors, with its loops chosen.
 
 use super::{
+    flat::Flat,
     job::{Job, allocate_outputs},
     line::Lists,
     loops::{LoopAxis, Loops, Needs, Order},
     routine::{REGISTER_BYTES, Routine},
     span::{Operand, Pattern, Span},
+    straight::Route,
 };
 use crate::{
     blocks::Blocks,
@@ -25,7 +27,7 @@ use indicial_runtime::{
     launch::Origin,
 };
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The lanes of a block whose operands disagree about which axis is contiguous.
 const TILE_WIDTH: usize = 64;
@@ -49,7 +51,9 @@ pub struct Nest {
     pub(super) has_rows: bool,
     /// The most lanes in a run.
     pub(super) run: usize,
-    pub(super) is_straight: bool,
+    pub(super) route: Option<Route>,
+    /// It is made on first use, as prefetches add forms.
+    pub(super) flat: OnceLock<Option<Flat>>,
     /// Whether all that it does is to load adjacent elements of its result.
     pub(super) is_copy: bool,
     /// Whether all its positions are [tables](Spacing::Tabled).
@@ -240,7 +244,8 @@ impl Nest {
             axes: SmallVec::new(),
             has_rows: false,
             run: RUN,
-            is_straight: false,
+            route: None,
+            flat: OnceLock::new(),
             is_copy: false,
             has_fixed_positions: false,
             slots: Dims::new(),
@@ -333,7 +338,7 @@ impl Nest {
             sink.pattern = pattern;
         }
         (self.axes, self.has_rows, self.run) = (axes, has_rows, run);
-        self.is_straight = self.order == Order::Any && self.can_go_straight();
+        self.route = Route::of(self).filter(|_| self.order == Order::Any);
         let mut positions = self
             .inputs
             .iter()

@@ -2,6 +2,7 @@
 
 use super::{
     address::{Cursor, Run},
+    flat::Flat,
     line::Lists,
     loops::Order,
     memory::{Base, TaskMemory},
@@ -9,6 +10,7 @@ use super::{
     ramp::Shape,
     routine::{REGISTER_BYTES, Registers},
     stage::spread,
+    straight::{MOST_ROWS, Route, Straight},
 };
 use crate::{
     blocks::Block,
@@ -27,6 +29,22 @@ impl Nest {
     /// memory must be initialised, and hold the locals and [`Self::scratch_bytes`] more from `own` on. No other thread
     /// may touch what this block writes, or write what it reads.
     pub unsafe fn run(&self, memory: TaskMemory, block: &Block, piece: usize, own: usize) {
+        let registers = memory.scratch.wrapping_add(own);
+        let flat = self.flat.get_or_init(|| Flat::of(self));
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (flat, &self.route) {
+                (Some(flat), Some(route))
+                    if flat.run(self, route, memory, block, piece, registers) => {}
+                _ => self.walk(memory, block, piece, registers),
+            }
+        }
+    }
+
+    /// # Safety
+    /// That of [`Self::run`].
+    #[inline(never)]
+    unsafe fn walk(&self, memory: TaskMemory, block: &Block, piece: usize, registers: *mut u8) {
         let mut extents: Dims = self.extents.iter().map(|extent| extent.len).collect();
         let mut cursor: Cursor = self.forms.iter().map(|form| form.start).collect();
         for (axis, &column) in self.slots.iter().enumerate() {
@@ -76,7 +94,6 @@ impl Nest {
                 });
             }
         }
-        let registers = memory.scratch.wrapping_add(own);
         let states = registers.wrapping_add(self.registers() * REGISTER_BYTES);
         let folds = self
             .sinks
@@ -122,9 +139,9 @@ impl Nest {
     }
 }
 
-pub(super) struct Level<'a> {
-    pub len: usize,
-    pub steps: &'a [i64],
+struct Level<'a> {
+    len: usize,
+    steps: &'a [i64],
     role: Role,
 }
 
@@ -151,18 +168,18 @@ pub(super) enum Folding {
 
 /// The state of one [`Nest::run`]. Its unsafe methods rely on that function's promise, and on the
 /// cursor being at a point of the block with a run of the given shape left in it.
-pub(super) struct Walker<'a> {
-    pub nest: &'a Nest,
+struct Walker<'a> {
+    nest: &'a Nest,
     levels: &'a [Level<'a>],
     /// The level outside which folds start and finish.
     result_level: Option<usize>,
-    pub folding: Folding,
+    folding: Folding,
     lane_steps: &'a [i64],
     row_steps: &'a [i64],
     cursor: &'a mut [i64],
-    pub inputs: &'a mut [Lanes],
-    pub outputs: &'a mut [*mut u8],
-    pub bases: &'a [Base],
+    inputs: &'a mut [Lanes],
+    outputs: &'a mut [*mut u8],
+    bases: &'a [Base],
     registers: *mut u8,
     states: *mut u8,
     lists: Lists,
@@ -172,11 +189,11 @@ pub(super) struct Walker<'a> {
 }
 
 impl Walker<'_> {
-    pub fn register(&self, number: usize) -> *mut u8 {
+    fn register(&self, number: usize) -> *mut u8 {
         self.registers.wrapping_add(number * REGISTER_BYTES)
     }
 
-    pub fn state(&self, number: usize) -> *mut u8 {
+    fn state(&self, number: usize) -> *mut u8 {
         self.states.wrapping_add(number * FOLD_STATE_BYTES)
     }
 
@@ -194,13 +211,13 @@ impl Walker<'_> {
 
     /// The element at the cursor, for one that has no guards.
     #[inline(always)]
-    pub fn first(&self, element: &Element) -> *mut u8 {
+    fn first(&self, element: &Element) -> *mut u8 {
         self.bases[element.form].pointer(self.cursor[element.form])
     }
 
     /// The same for a fold or a scan, in this task's piece of it.
     #[inline(always)]
-    pub fn result(&self, sink: &BoundSink) -> *mut u8 {
+    fn result(&self, sink: &BoundSink) -> *mut u8 {
         self.first(&sink.element)
             .wrapping_add(self.piece * sink.piece_bytes)
     }
@@ -214,7 +231,7 @@ impl Walker<'_> {
     }
 
     #[inline(always)]
-    pub fn ahead(&self) -> Ahead {
+    fn ahead(&self) -> Ahead {
         let at = |(form, lead): (usize, i64)| {
             self.bases[form].pointer(self.cursor[form].wrapping_add(lead))
         };
@@ -223,7 +240,7 @@ impl Walker<'_> {
             .map_or(Ahead::NONE, |[first, second]| Ahead(at(first), at(second)))
     }
 
-    pub fn advance(&mut self, steps: &[i64], count: i64) {
+    fn advance(&mut self, steps: &[i64], count: i64) {
         let counters = self.cursor.iter_mut().zip(steps);
         match count {
             0 => {}
@@ -347,7 +364,12 @@ impl Walker<'_> {
 
     unsafe fn repeat(&mut self, depth: usize, outer: Shape) {
         let level = &self.levels[depth];
-        if self.nest.is_straight && level.role == Role::Plain {
+        if let Some(route) = self
+            .nest
+            .route
+            .as_ref()
+            .filter(|_| level.role == Role::Plain)
+        {
             let len = match (&self.levels[depth + 1..], self.result_level) {
                 ([only], None) if only.role == Role::Lanes => only.len,
                 ([only], Some(at))
@@ -360,10 +382,9 @@ impl Walker<'_> {
                 ([], Some(at)) if at <= depth && self.folding == Folding::Along => outer.len,
                 _ => 0,
             };
-            let is_uneven = self.nest.is_in_place && !len.is_multiple_of(WIDTH);
-            if (WIDTH..=RUN).contains(&len) && (!is_uneven || self.result_level.is_none()) {
+            if route.takes(self.nest, len) {
                 // SAFETY: see the type.
-                return unsafe { self.go_straight(level, len) };
+                return unsafe { self.go_straight(route, level, len) };
             }
         }
         let mut left = level.len;
@@ -395,6 +416,32 @@ impl Walker<'_> {
             let back = if left > 0 { 0 } else { level.len as i64 };
             self.advance(level.steps, (count as i64).wrapping_sub(back));
         }
+    }
+
+    /// Runs a level whose every position is one run of `len` lanes.
+    unsafe fn go_straight(&mut self, route: &Route, level: &Level, len: usize) {
+        for first in (0..level.len).step_by(MOST_ROWS) {
+            let rows = MOST_ROWS.min(level.len - first);
+            let straight = Straight {
+                nest: self.nest,
+                route,
+                locate: |form: usize| {
+                    let base = self.bases[form];
+                    (
+                        base.pointer(self.cursor[form]),
+                        base.element_bytes,
+                        level.steps[form] as isize,
+                    )
+                },
+                folding: self.folding,
+                registers: self.registers,
+                piece: self.piece,
+            };
+            // SAFETY: see the type.
+            unsafe { straight.run(Shape { len, rows }) };
+            self.advance(level.steps, rows as i64);
+        }
+        self.advance(level.steps, (level.len as i64).wrapping_neg());
     }
 
     unsafe fn compute(&mut self, shape: Shape) {
