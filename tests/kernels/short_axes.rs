@@ -94,3 +94,15 @@ fn rows_of_any_length_are_updated_in_place_once() {
         });
     }
 }
+
+#[test]
+fn a_sum_over_several_empty_rows_is_zero() {
+    let none = random_of((Dyn::<'_'>(4), Dyn::<'_'>(0)), 1);
+    let (ids, x) = (Tensor::from([1i32, 2]), random_of((Dyn::<'_'>(40),), 2));
+    on_every_path(|| {
+        // It leaves numbers in the registers.
+        let total = tensor!(y[] = sum[i](exp(x[i]) * x[i]));
+        let y = tensor!(y[] = total[] + sum[i, j](none[ids[i], j] * none[1 + ids[i], j]));
+        assert_eq!(y.item(), total.item());
+    });
+}

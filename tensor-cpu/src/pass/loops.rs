@@ -152,7 +152,7 @@ impl Needs<'_> {
             let suits = |rows: &usize| {
                 is_allowed(rows, true)
                     && !parts.contains(rows)
-                    && lanes.len <= LONGEST_ROW
+                    && (1..=LONGEST_ROW).contains(&lanes.len)
                     && (axes[*rows].is_serial || !lanes.is_serial || folds_all)
             };
             let alone = (parts.len() == 1 && self.order != Order::StepByRow).then_some(None);

@@ -137,7 +137,9 @@ impl Span<'_> {
         let is_steady = |it: &&Guard| self.is_steady(Operand::Position(&it.position));
         let moving = || element.guards.iter().filter(|it| !is_steady(it));
         let form = element.form;
-        if moving().next().is_none() && self.is_even(form) && self.continues(form) {
+        // At the edge, a block has fewer lanes, and the rows of a local then have gaps between them.
+        let is_one_line = self.continues(form) && (self.rows.is_none() || self.has_whole_rows());
+        if moving().next().is_none() && self.is_even(form) && is_one_line {
             let (step, count) = (self.lanes.steps[form], run);
             return then(
                 Rows {

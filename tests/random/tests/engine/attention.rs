@@ -62,14 +62,22 @@ fn long_attention_matches_the_evaluator() {
     require_all(seeds(0..12), make, |_, _, rng| vec![long(rng)]);
 }
 
+fn check_gradients(seed: u64) -> bool {
+    let mut rng = Rng::with_seed(seed);
+    in_small_blocks(seed, || {
+        check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng)
+    })
+}
+
 #[test]
 fn gradients_of_attention_match_finite_differences() {
-    require_most(seeds(0..300), |seed| {
-        let mut rng = Rng::with_seed(seed);
-        in_small_blocks(seed, || {
-            check_case(&Case::attention(seed, DType::F64), sizes(&mut rng), rng)
-        })
-    });
+    require_most(seeds(0..300), check_gradients);
+}
+
+/// This one reads a local by a pattern, along an axis whose last block is short.
+#[test]
+fn a_short_last_block_keeps_the_pitch_of_its_locals() {
+    assert!(check_gradients(30291));
 }
 
 /// The gradient of each of a random subset of the operands. Their values are exact in every float type.
