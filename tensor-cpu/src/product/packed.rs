@@ -58,7 +58,7 @@ impl<T: Real> Packed<T> {
             if extents == (rows, columns) {
                 return run(panels, constants, depth, out.cast(), pitch, is_first);
             }
-            let mut whole = SmallVec::<[T; 128]>::from_elem(T::ZERO, rows * columns);
+            let mut whole = SmallVec::<[T; 192]>::from_elem(T::ZERO, rows * columns);
             let whole = whole.as_mut_ptr();
             for row in (0..extents.0).filter(|_| !is_first) {
                 whole
@@ -170,7 +170,7 @@ impl<T: Real> Method for Packed<T> {
                             {
                                 let (next, share) = (
                                     buffer.wrapping_add((column + tile_columns) * depth),
-                                    tile_columns * DEPTH / ROW_GROUP + 1,
+                                    tile_columns * depth / ROW_GROUP + 1,
                                 );
                                 (row * share..(row + tile_rows) * share)
                                     .step_by(LINE / size_of::<T>())

@@ -1,7 +1,7 @@
 //! The loops that are compiled in the caller's crate, around the scalar formulas that the macro emits.
 
 use super::{
-    Ahead, BodyLoop, Isa, Lanes, StepLoop, Sweep, WIDTH,
+    Ahead, BodyLoop, Isa, Lanes, StepLoop, Sweep, WIDTH, array,
     fold::{combine_vectors, identity},
     isa::{Set, vectorised},
     lane::{Lane, with_lane},
@@ -63,8 +63,16 @@ pub struct CompiledTile {
     pub constants: Vec<u64>,
 }
 
-/// The rows of a compiled tile; its columns are two vectors.
-const TILE_ROWS: usize = 4;
+const MOST_TILE_ROWS: usize = 6;
+
+/// The rows of a compiled tile, whose columns are two vectors. AVX-512 has the registers for more.
+const fn tile_rows<S>() -> usize {
+    if size_of::<S>() == 64 {
+        MOST_TILE_ROWS
+    } else {
+        4
+    }
+}
 
 /// One formula, compiled for each instruction set that has a fused multiply-add.
 pub struct Body {
@@ -193,7 +201,7 @@ impl Body {
         macro_rules! entry {
             ($S:ty) => {
                 Tiler {
-                    rows: TILE_ROWS,
+                    rows: tile_rows::<T::In<$S>>(),
                     columns: 2 * <T::In<$S>>::LEN,
                     run: tile::<T, T::In<$S>, F, R, N, K, COLUMNS>,
                 }
@@ -399,15 +407,16 @@ unsafe fn tile<
 ) {
     // SAFETY: the promise of `Tiler`.
     unsafe {
-        let panels = panels.cast::<[*const T; N]>().read();
+        // They have just been stored one by one, and a wider load would wait for those stores.
+        let panels: [*const T; N] = array(|n| panels.add(n).read_volatile().cast());
         let (constants, out) = (constants.cast::<[T; K]>().read(), out.cast::<T>());
         vectorised!(S, {
             let half = S::LEN;
-            for row in 0..TILE_ROWS {
+            for row in 0..tile_rows::<S>() {
                 prefetch(out.add(row * pitch));
                 prefetch(out.add(row * pitch + 2 * half - 1));
             }
-            let start = [[S::splat(identity::<R, T>()); 2]; TILE_ROWS];
+            let start = [[S::splat(identity::<R, T>()); 2]; MOST_TILE_ROWS];
             // Adding through the multipliers leaves the adders to the formula.
             let one = std::hint::black_box(T::ONE);
             // `$step` folds a row's two vectors. The rows are written out, because the totals stay in registers
@@ -423,10 +432,10 @@ unsafe fn tile<
                                 vectors[n] = [first.read_volatile(), first.add(1).read_volatile()];
                             }
                         }
-                        sweep!(@rows k, vectors, $row, $pair, $step, 0 1 2 3);
+                        sweep!(@rows k, vectors, $row, $pair, $step, 0 1 2 3 4 5);
                     }
                 };
-                (@rows $k:ident, $vectors:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(
+                (@rows $k:ident, $vectors:ident, $row:ident, $pair:ident, $step:block, $($number:literal)*) => {$(if const { $number < tile_rows::<S>() } {
                     let [mut values, mut others] = [[T::ZERO; 2 * MOST_LANES]; 2];
                     for lane in 0..2 * S::LEN {
                         let mut arguments = [T::ZERO; N];
@@ -446,11 +455,11 @@ unsafe fn tile<
                         [S::load(values.as_ptr().add(half)), S::load(others.as_ptr().add(half))],
                     ]);
                     $step
-                )*};
+                })*};
             }
             // The hardware's `min` and `max` lose NaN, but a sum of products keeps it. If that sum is NaN, for
             // this reason or another, the tile is done again with care.
-            let (mut totals, mut canaries) = (start, [S::splat(T::ZERO); TILE_ROWS]);
+            let (mut totals, mut canaries) = (start, [S::splat(T::ZERO); 4]);
             sweep!(|row, both| {
                 let pair = [both[0][0], both[1][0]];
                 for part in 0..2 {
@@ -462,7 +471,7 @@ unsafe fn tile<
                     };
                 }
                 if const { matches!(R::OP, Op::Maximum | Op::Minimum) } {
-                    canaries[row] = pair[0].mul_add(pair[1], canaries[row]);
+                    canaries[row % 4] = pair[0].mul_add(pair[1], canaries[row % 4]);
                 }
             });
             let [a, b, c, d] = canaries;
@@ -477,7 +486,7 @@ unsafe fn tile<
                     }
                 });
             }
-            for row in 0..TILE_ROWS {
+            for row in 0..tile_rows::<S>() {
                 for part in 0..2 {
                     let (at, total) = (out.add(row * pitch + part * half), totals[row][part]);
                     (if is_first {
