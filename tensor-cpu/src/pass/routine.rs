@@ -367,14 +367,16 @@ impl Routine {
         registers: Registers,
         ahead: Ahead,
     ) {
-        let lanes = &mut SmallVec::<[_; 16]>::new();
-        inputs
-            .iter()
-            .for_each(|input| lanes.push(input.by_fields()));
-        for number in 0..assembly.registers {
-            let start = registers.start.wrapping_add(number * REGISTER_BYTES);
-            lanes.push(Lanes { start, step: 1 });
-        }
+        let register = |number: usize| Lanes {
+            start: registers.start.wrapping_add(number * REGISTER_BYTES),
+            step: 1,
+        };
+        let mut room = SmallVec::new();
+        let lanes = fill(&mut room, inputs.len() + assembly.registers, |at| {
+            inputs
+                .get(at)
+                .map_or_else(|| register(at - inputs.len()), |it| it.by_fields())
+        });
         let mut machine = Machine {
             routine: self,
             assembly,
@@ -428,6 +430,23 @@ impl Routine {
             }
         }
     }
+}
+
+/// Fills an empty list. Pushing would test for the heap and store the length for each item, in every run.
+#[inline(always)]
+fn fill<T: Copy>(
+    list: &mut SmallVec<[T; 24]>,
+    len: usize,
+    mut item: impl FnMut(usize) -> T,
+) -> &mut [T] {
+    list.reserve(len);
+    let start = list.as_mut_ptr();
+    // SAFETY: there is room for so many, and each is written before it counts.
+    unsafe {
+        (0..len).for_each(|at| start.add(at).write(item(at)));
+        list.set_len(len);
+    }
+    list
 }
 
 /// The state of one run. Its unsafe methods rely on the promise of [`Routine::run`].
@@ -563,8 +582,13 @@ impl Machine<'_> {
     }
 
     unsafe fn call(&mut self, body: &BodyCall, ahead: Ahead) {
-        let arguments: SmallVec<[_; 12]> = body.arguments.iter().map(|&it| self.read(it)).collect();
-        let results: SmallVec<[_; 4]> = body.results.iter().map(|&it| self.place(it, 1)).collect();
+        let (mut arguments, mut results) = (SmallVec::new(), SmallVec::new());
+        fill(&mut arguments, body.arguments.len(), |at| {
+            self.read(body.arguments[at])
+        });
+        fill(&mut results, body.results.len(), |at| {
+            self.place(body.results[at], 1)
+        });
         let constants = self.routine.constants.as_ptr().cast();
         // SAFETY: see the type. A body takes no ramps: it has floats, or its routine takes none.
         unsafe {
