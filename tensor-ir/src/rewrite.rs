@@ -117,3 +117,42 @@ impl Subscript {
             .collect()
     }
 }
+
+/// Gives an expression other indices.
+pub struct Renaming<F>(pub F);
+
+impl<F: Fn(IndexId) -> IndexId> Rewrite for Renaming<F> {
+    fn access(&mut self, access: &Access) -> Access {
+        access.rename(&self.0)
+    }
+
+    fn index(&self, index: IndexId) -> IndexId {
+        self.0(index)
+    }
+
+    fn int(&self, int: &Int) -> Int {
+        int.clone()
+    }
+}
+
+/// The index on each axis, if each stands alone and none twice.
+pub fn plain_indices(access: &Access) -> Option<Vec<IndexId>> {
+    let bare = |subscript: &Subscript| match subscript {
+        Subscript::Whole(index) => Some(*index),
+        _ => None,
+    };
+    let indices: Vec<_> = access.subscripts.iter().map(bare).collect::<Option<_>>()?;
+    (access.indices().len() == indices.len()).then_some(indices)
+}
+
+/// Turns the indices of one access into those on the same axes of another, if both have [plain](plain_indices) ones.
+pub fn by_axis(
+    from: &Access,
+    to: &Access,
+) -> Option<Renaming<impl Fn(IndexId) -> IndexId + use<>>> {
+    let (own, theirs) = (plain_indices(from)?, plain_indices(to)?);
+    Some(Renaming(move |index| {
+        let axis = own.iter().position(|&it| it == index);
+        axis.map_or(index, |axis| theirs[axis])
+    }))
+}

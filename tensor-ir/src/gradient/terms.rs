@@ -2,7 +2,10 @@
 //!
 //! The gradient of a norm's input has three terms, and two of them wait for sums along the row.
 
-use crate::*;
+use crate::{
+    rewrite::{Rewrite, by_axis},
+    *,
+};
 use std::collections::HashMap;
 
 /// A longer term stays where it is, so that no expression grows without end.
@@ -55,25 +58,9 @@ fn is_cheap(value: &Expr) -> bool {
 
 /// The value of a definition at the indices of another access, if that has one index for each axis too.
 fn value_at(definition: &Statement, access: &Access) -> Option<Expr> {
-    let (own, others) = (&definition.target, access.ordered_indices());
-    let mut value = definition.value.clone();
-    if own == access {
-        return Some(value);
+    let Statement { target, value, .. } = definition;
+    match target == access {
+        true => Some(value.clone()),
+        false => Some(by_axis(target, access)?.expr(value)),
     }
-    let axes = own.ordered_indices();
-    let is_whole = |access: &Access, indices: &[IndexId]| {
-        *access == Access::whole(access.tensor, indices.iter().copied())
-    };
-    (is_whole(own, &axes) && is_whole(access, &others)).then_some(())?;
-    let rename = |index| {
-        axes.iter()
-            .position(|&it| it == index)
-            .map_or(index, |at| others[at])
-    };
-    value.rewrite(&mut |part| match part {
-        Expr::Read(read) | Expr::Pad(read, _) => *read = read.rename(&rename),
-        Expr::Index(index) => *index = rename(*index),
-        _ => {}
-    });
-    Some(value)
 }

@@ -26,7 +26,10 @@ pub use mask::Mask;
 pub(crate) use region::{Region, regions};
 pub(crate) use route::{Leg, Part, Route};
 
-use crate::{rewrite::Rewrite, *};
+use crate::{
+    rewrite::{Renaming, plain_indices},
+    *,
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A program in the form that streams need.
@@ -79,16 +82,6 @@ fn reads(statement: &Statement) -> Vec<&Access> {
     reads
 }
 
-/// The index on each axis, if each stands alone and none twice.
-fn plain_indices(access: &Access) -> Option<Vec<IndexId>> {
-    let bare = |subscript: &Subscript| match subscript {
-        Subscript::Whole(index) => Some(*index),
-        _ => None,
-    };
-    let indices: Vec<_> = access.subscripts.iter().map(bare).collect::<Option<_>>()?;
-    (access.indices().len() == indices.len()).then_some(indices)
-}
-
 /// Looks through conversions that lose nothing of a float.
 fn uncast<'a>(typed: &Typed, expr: &'a Expr) -> &'a Expr {
     match expr {
@@ -128,23 +121,6 @@ pub(crate) fn as_shift<'a>(typed: &Typed, expr: &'a Expr) -> Option<(&'a Access,
         return None;
     };
     (*expr == shift_of(values, along, typed.dtype(expr))).then_some((values, along))
-}
-
-/// Gives an expression other indices.
-struct Renaming<F>(F);
-
-impl<F: Fn(IndexId) -> IndexId> Rewrite for Renaming<F> {
-    fn access(&mut self, access: &Access) -> Access {
-        access.rename(&self.0)
-    }
-
-    fn index(&self, index: IndexId) -> IndexId {
-        self.0(index)
-    }
-
-    fn int(&self, int: &Int) -> Int {
-        int.clone()
-    }
 }
 
 /// Sets of numbers that can be joined.

@@ -4,8 +4,11 @@
 //! - A factor that waits for the row, such as that last one or a softmax's divisor, leaves the sums along the row.
 //! - A gather from a wide value becomes a sum of the one term at that position.
 
-use super::{Partition, Renaming, Streamed, as_shift, plain_indices, reads, shift_of, uncast};
-use crate::{rewrite::Rewrite, *};
+use super::{Partition, Streamed, as_shift, plain_indices, reads, shift_of, uncast};
+use crate::{
+    rewrite::{Rewrite, by_axis},
+    *,
+};
 use std::collections::{BTreeSet, HashMap};
 
 pub fn rewrite(streamed: &mut Streamed) {
@@ -256,11 +259,7 @@ impl Rewriter<'_> {
     fn factors_at(&self, read: &Access) -> Option<(Access, Factors)> {
         let (core, factors) = self.factored.get(&read.tensor)?;
         let definition = &self.typed.program.statements[self.definitions[&read.tensor]];
-        let (own, theirs) = (plain_indices(&definition.target)?, plain_indices(read)?);
-        let mut renaming = Renaming(|index| {
-            let axis = own.iter().position(|&it| it == index);
-            axis.map_or(index, |axis| theirs[axis])
-        });
+        let mut renaming = by_axis(&definition.target, read)?;
         let factors = (factors.iter()).map(|(op, factor)| (*op, renaming.expr(factor)));
         let factors = factors.collect();
         Some((renaming.access(core), factors))

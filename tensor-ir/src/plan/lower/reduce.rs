@@ -116,7 +116,8 @@ impl Lowering {
         self.with_outer(sum, factors)
     }
 
-    /// A sum of a derivative need not wait for a factor that is itself computed, so it can share a pass with earlier ones.
+    /// In a derivative or the body of a stream, a sum need not wait for a factor that is itself computed. So it can share a
+    /// pass with earlier ones.
     fn sum_early(&mut self, bound: &[IndexId], body: Value, factors: Factors) -> Value {
         let Draft {
             values, program, ..
