@@ -5,6 +5,7 @@
 mod address;
 mod assemble;
 mod flat;
+mod interpret;
 mod job;
 mod line;
 mod listed;
